@@ -1,0 +1,451 @@
+/* gpuann: vector search on NVIDIA GPUs and on the CPU. This header is the whole contract.
+ *
+ * These rules hold for every function that does not say otherwise.
+ *
+ * Errors     A function returns GPUANN_OK or another status, and on failure writes the cause to
+ *            `error`, which may be NULL. A failed call changes no handle and leaves nothing to
+ *            free; its output buffers hold unspecified values. Any function may return
+ *            GPUANN_INVALID_ARGUMENT, GPUANN_OUT_OF_MEMORY or GPUANN_INTERNAL, and any that uses
+ *            a GPU may return GPUANN_DEVICE_LOST.
+ * Structs    Zero the struct, set `struct_size` to its size, then set what you need. Zero means
+ *            the default, and a NULL options pointer means all defaults. A struct from a newer
+ *            header is accepted if the fields that this library does not know are zero.
+ * Buffers    The caller owns every buffer, and the library keeps no pointer to it. Matrices are
+ *            dense, row after row, and aligned to their element type. A buffer marked [any] may
+ *            be in host memory or, if the context has a GPU, in GPU memory: the library finds out
+ *            which. All others are in host memory. Calls block until their outputs are complete.
+ * Threads    Any thread may call any function. Calls that take a const handle run side by side;
+ *            one that changes an index runs alone on it. No call may overlap the destruction of a
+ *            handle that it was given. Callbacks run on the calling thread, and must neither call
+ *            the library nor jump out of it.
+ * Processes  After fork(), inherited handles give GPUANN_UNAVAILABLE, as does the GPU if the
+ *            parent had used it. New CPU contexts work.
+ * Results    Each query gets k slots, best first, ties to the lower id. Spare slots hold id -1
+ *            and the metric's worst value, an infinity.
+ * Bad rows   A vector is bad if a component is not finite, if its squared length overflows
+ *            float, or if it is zero under cosine. A bad query gets no hits and does not disturb
+ *            the others. Any other bad vector fails the call, and the message names its row.
+ *
+ * Everything here belongs to API version 1.
+ */
+#ifndef GPUANN_H
+#define GPUANN_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GPUANN_VERSION "0.1.0"
+#define GPUANN_API_VERSION 1
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef int32_t gpuann_status;
+#define GPUANN_OK 0
+#define GPUANN_INVALID_ARGUMENT 1
+#define GPUANN_OUT_OF_MEMORY 2
+#define GPUANN_CANCELLED 3    /* a callback asked to stop */
+#define GPUANN_CORRUPT_DATA 4 /* a saved index is damaged, or is not an index */
+#define GPUANN_IO_ERROR 5
+#define GPUANN_UNAVAILABLE 6 /* this machine, process or build cannot do it */
+#define GPUANN_DEVICE_LOST 7 /* the GPU failed for good; destroying handles and the CPU work */
+#define GPUANN_INTERNAL 8    /* a fault in the library */
+
+typedef struct gpuann_error {
+  char message[512]; /* one line, NUL-terminated; empty after success */
+} gpuann_error;
+
+/* ---- Constants shared by several calls ------------------------------------------------------- */
+
+/* Element types of vectors and queries. */
+#define GPUANN_TYPE_F32 1
+#define GPUANN_TYPE_F16 2
+#define GPUANN_TYPE_BF16 3
+#define GPUANN_TYPE_U8 4
+#define GPUANN_TYPE_I8 5
+
+#define GPUANN_METRIC_L2 1            /* squared distance, ascending, never negative */
+#define GPUANN_METRIC_INNER_PRODUCT 2 /* the product, descending */
+#define GPUANN_METRIC_COSINE 3        /* 1 - cos, ascending */
+
+/* Values of a switch, for which 0 is "default". */
+#define GPUANN_ON 1
+#define GPUANN_OFF (-1)
+
+/* ---- The library ----------------------------------------------------------------------------- */
+
+typedef struct gpuann_limits {
+  uint32_t struct_size;
+  int32_t max_dimension;
+  int32_t max_lists;
+  int32_t max_devices; /* in one context */
+  int64_t max_k;       /* of a search, and of its re-ranking depth */
+  int64_t max_rows;    /* of one index on one device */
+} gpuann_limits;
+
+typedef struct gpuann_gpu_info {
+  uint32_t struct_size;
+  int32_t gpu_count;          /* GPUs that this process can see */
+  int32_t compute_capability; /* 90 for 9.0 */
+  int32_t multiprocessors;
+  uint64_t memory_bytes;
+  uint64_t memory_bytes_per_second; /* the card's rated bandwidth */
+  char name[256];
+} gpuann_gpu_info;
+
+/* The loaded library's GPUANN_VERSION, as a static string. */
+const char* gpuann_version(void);
+
+/* A static name for any status, such as "out of memory". */
+const char* gpuann_status_name(gpuann_status status);
+
+gpuann_status gpuann_get_limits(gpuann_limits* limits, gpuann_error* error);
+
+/* Describes the CUDA device numbered `gpu`. This loads the driver.
+ * GPUANN_UNAVAILABLE: there is no such GPU, no driver, or no CUDA in this build. */
+gpuann_status gpuann_get_gpu_info(int32_t gpu, gpuann_gpu_info* info, gpuann_error* error);
+
+/* ---- Options of one call --------------------------------------------------------------------- */
+
+/* Stages of GPU work. */
+#define GPUANN_STAGE_TRANSFER 0 /* copying, converting and checking input; copying output */
+#define GPUANN_STAGE_COARSE 1   /* choosing lists */
+#define GPUANN_STAGE_BOUND 2    /* planning a scan and bounding its scores */
+#define GPUANN_STAGE_SCAN 3
+#define GPUANN_STAGE_SELECT 4
+#define GPUANN_STAGE_RERANK 5
+#define GPUANN_STAGE_TRAIN 6
+#define GPUANN_STAGE_ENCODE 7 /* encoding and storing rows */
+
+typedef struct gpuann_timings {
+  uint32_t struct_size;
+  uint32_t reserved;
+  double wall_seconds;    /* the whole call, on a monotonic clock */
+  double gpu_seconds[16]; /* by GPUANN_STAGE_*, from CUDA events, summed over the GPUs */
+} gpuann_timings;
+
+/* Reports that `done` of `total` units of `task` are finished. `task` is a static string fit to
+ * show to people. Return 0 to go on; anything else ends the call with GPUANN_CANCELLED. */
+typedef int32_t (*gpuann_progress_fn)(void* user, const char* task, int64_t done, int64_t total);
+
+typedef struct gpuann_call_options {
+  uint32_t struct_size;
+  uint32_t reserved;
+  /* A cudaStream_t. The call starts after the work now queued on it. NULL orders the call after
+   * CUDA's legacy default stream, if any buffer is in GPU memory. */
+  void* stream;
+  gpuann_progress_fn progress;
+  void* progress_user;
+  gpuann_timings* timings; /* filled on success; NULL keeps the timers off */
+} gpuann_call_options;
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+/* Devices, threads and scratch memory, shared by any number of indexes. */
+typedef struct gpuann_context gpuann_context;
+
+typedef struct gpuann_context_options {
+  uint32_t struct_size;
+  /* Most threads that work on one call, the caller's included; 1 starts none. Default: the
+   * processors that the process may use. */
+  int32_t threads;
+  /* Cap on each device's scratch memory, which is taken on need; at least 16 MiB. Larger batches
+   * are cut to fit. Default: 2 GiB on a GPU, at most an eighth of the card; 256 MiB on the CPU. */
+  uint64_t scratch_bytes;
+} gpuann_context_options;
+
+typedef struct gpuann_context_info {
+  uint32_t struct_size;
+  int32_t device_count;
+  int32_t gpu_count; /* how many of the devices are GPUs */
+  int32_t threads;
+  uint64_t gpu_bytes;         /* GPU memory held now by the context and its indexes */
+  uint64_t gpu_scratch_bytes; /* the part of it that is scratch */
+  char devices[256];          /* as gpuann_context_create takes them, with "auto" resolved */
+  char fallback_reason[512];  /* why "auto" chose the CPU; otherwise empty */
+} gpuann_context_info;
+
+/* Creates a context, which the caller destroys. `devices` is one of these, or several joined by
+ * commas (all GPUs or all CPUs; see `distribution` in gpuann_index_options):
+ *   "auto" or NULL   the first GPU if it is usable, else the CPU; stands alone
+ *   "cpu"            the CPU, with SIMD and threads
+ *   "cpu:reference"  the plain, slow implementation that every other is tested against
+ *   "cuda", "cuda:N" CUDA device 0, or N
+ * GPUANN_UNAVAILABLE: a GPU was named and cannot be used. */
+gpuann_status gpuann_context_create(const char* devices, const gpuann_context_options* options,
+                                    gpuann_context** context, gpuann_error* error);
+
+/* Accepts NULL. Indexes of the context stay usable, and the last one frees its resources. */
+void gpuann_context_destroy(gpuann_context* context);
+
+gpuann_status gpuann_context_get_info(const gpuann_context* context, gpuann_context_info* info,
+                                      gpuann_error* error);
+
+/* ---- Indexes --------------------------------------------------------------------------------- */
+
+typedef struct gpuann_index gpuann_index;
+
+#define GPUANN_KIND_IVF_PQ 1 /* compressed and approximate; needs training */
+#define GPUANN_KIND_FLAT 2   /* exact */
+
+#define GPUANN_IDS_DEVICE_64 1
+#define GPUANN_IDS_DEVICE_32 2 /* refuses ids from 2^32 up, on every device */
+#define GPUANN_IDS_HOST 3      /* saves GPU memory, and costs speed */
+
+#define GPUANN_VECTORS_DEVICE 1
+#define GPUANN_VECTORS_HOST 2 /* saves GPU memory; re-ranking reads them over the bus */
+
+#define GPUANN_DISTRIBUTION_REPLICAS 1 /* each device holds every row and takes some queries */
+#define GPUANN_DISTRIBUTION_SHARDS 2   /* each device holds some rows and takes every query */
+
+typedef struct gpuann_index_options {
+  uint32_t struct_size;
+
+  /* What the index is. These are fixed for its life. */
+  int32_t kind;          /* GPUANN_KIND_*; default IVF-PQ */
+  int32_t metric;        /* GPUANN_METRIC_*; default L2 */
+  int32_t lists;         /* default: about the square root of the rows, chosen by training */
+  int32_t subquantizers; /* 1 to the dimension; default: one for every 2 to 8 components */
+  int32_t bits;          /* of each sub-quantizer, 4 to 8; default 8 */
+  int32_t refine;        /* a switch: store the vectors and re-rank from them; default off */
+  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, or GPUANN_TYPE_F16 */
+
+  /* How it is held and searched. These are saved, and loading or copying may change them. */
+  int32_t probes;            /* for searches that give none; default: by the number of lists */
+  int32_t scoring_type;      /* GPUANN_TYPE_F16, the default, allows tensor cores; or _F32 */
+  int32_t precomputed_terms; /* a switch: 4 bytes a row that speed up small batches; default on */
+  int32_t id_storage;        /* GPUANN_IDS_*; default 64 bits on the device */
+  int32_t vector_storage;    /* GPUANN_VECTORS_*; default on the device */
+  int32_t distribution;      /* GPUANN_DISTRIBUTION_*, over several devices; default replicas */
+
+  /* For training. */
+  int64_t expected_rows; /* sizes the default `lists`; default: the rows given to training */
+  uint64_t seed;
+} gpuann_index_options;
+
+typedef struct gpuann_index_info {
+  uint32_t struct_size;
+  int32_t dimension;
+  int32_t trained;    /* 1 once rows can be added; a flat index always is */
+  int32_t code_bytes; /* of one row; 0 for a flat index */
+  int64_t rows;
+  int64_t min_training_rows; /* the larger of `lists` and 2^bits; 0 for a flat index */
+  int64_t longest_list;      /* in rows */
+  int32_t page_rows;         /* lists grow by pages of this many rows */
+  int32_t reserved;
+  /* Memory held, summed over the devices. */
+  uint64_t gpu_model_bytes;  /* centroids, codebooks and per-list tables */
+  uint64_t gpu_row_bytes;    /* codes, terms, ids and page tables, spare room included */
+  uint64_t gpu_vector_bytes; /* stored vectors */
+  uint64_t host_bytes;       /* everything in host memory, the id map included */
+  uint64_t id_map_bytes;     /* the map between ids and places */
+} gpuann_index_info;
+
+/* Creates an empty index of vectors with `dimension` components, which the caller destroys. */
+gpuann_status gpuann_index_create(const gpuann_context* context, int32_t dimension,
+                                  const gpuann_index_options* options, gpuann_index** index,
+                                  gpuann_error* error);
+
+/* Accepts NULL. */
+void gpuann_index_destroy(gpuann_index* index);
+
+/* Fills `info` and `options`, either of which may be NULL. The options come with their defaults
+ * resolved; those that training chooses are 0 until then. */
+gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info* info,
+                                    gpuann_index_options* options, gpuann_error* error);
+
+/* Learns the lists and codebooks from `count` vectors [any], at least `min_training_rows`. Pass all
+ * that you have: every row is checked, and a random sample is used. No row is added. The index
+ * must be empty. On a flat index this only checks the rows. */
+gpuann_status gpuann_index_train(gpuann_index* index, const void* vectors, int32_t type,
+                                 int64_t count, const gpuann_call_options* call,
+                                 gpuann_error* error);
+
+/* Adds `count` vectors [any] to a trained index: all of them, or none. `ids` [any] holds one
+ * non-negative id for each; an id that is repeated, or is in the index already, fails the call.
+ * With `ids` NULL the rows are numbered on from the largest id in the index, or from 0. */
+gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t type,
+                               int64_t count, const int64_t* ids, const gpuann_call_options* call,
+                               gpuann_error* error);
+
+/* Ways to scan IVF-PQ lists on a GPU. All give the same answers. */
+#define GPUANN_SCAN_LIST_MAJOR 1      /* tensor cores; for large batches */
+#define GPUANN_SCAN_QUERY_MAJOR 2     /* one table a query, with precomputed terms */
+#define GPUANN_SCAN_RESIDUAL_TABLES 3 /* one table for each query and list; takes every index */
+
+typedef struct gpuann_search_options {
+  uint32_t struct_size;
+  /* Non-empty lists to scan for each query; more than there are means all. Default: the index's. */
+  int32_t probes;
+  /* Candidates to re-rank from the stored vectors, raised to k if it is less; or GPUANN_OFF.
+   * Default: a multiple of k that grows as codes get coarser, if the index has `refine` on. */
+  int32_t rerank;
+  /* For benchmarks: a GPUANN_SCAN_* to use wherever it can run. Default: the fastest. */
+  int32_t scan;
+} gpuann_search_options;
+
+/* Finds the k nearest rows of each of `count` queries [any]. Writes count x k `ids` [any] and
+ * `distances` [any], and the number of hits of each query to `hit_counts` [any], which may be NULL.
+ * An index with no rows, trained or not, gives no hits. Distances are to the stored vectors in a
+ * flat index and after re-ranking, and otherwise to the decoded codes. */
+gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries, int32_t type,
+                                  int64_t count, int64_t k, const gpuann_search_options* options,
+                                  int64_t* ids, float* distances, int64_t* hit_counts,
+                                  const gpuann_call_options* call, gpuann_error* error);
+
+/* Makes an independent copy in `context`, which the caller destroys: this is how an index moves
+ * between the CPU and GPUs. Non-zero fields of `options` replace the index's; those that are fixed
+ * for life must be 0 or unchanged. */
+gpuann_status gpuann_index_copy(const gpuann_index* index, const gpuann_context* context,
+                                const gpuann_index_options* options, gpuann_index** copy,
+                                const gpuann_call_options* call, gpuann_error* error);
+
+/* ---- Saving and loading ---------------------------------------------------------------------- */
+
+#define GPUANN_FORMAT_NATIVE 1 /* versioned and checksummed; the same for every device */
+#define GPUANN_FORMAT_FAISS 2  /* what Faiss's read_index opens */
+
+/* Each moves exactly `size` bytes and returns 0. Anything else gives GPUANN_IO_ERROR. */
+typedef int32_t (*gpuann_write_fn)(void* user, const void* data, uint64_t size);
+typedef int32_t (*gpuann_read_fn)(void* user, void* data, uint64_t size);
+
+/* Writes the index, front to back, in a GPUANN_FORMAT_*; 0 means the native one. */
+gpuann_status gpuann_index_save(const gpuann_index* index, int32_t format, gpuann_write_fn write,
+                                void* user, const gpuann_call_options* call, gpuann_error* error);
+
+/* Replaces the file at `path` atomically and durably: a reader, or a crash, sees the old file or
+ * the new one, whole. GPUANN_IO_ERROR: the message gives the system's reason. */
+gpuann_status gpuann_index_save_file(const gpuann_index* index, int32_t format, const char* path,
+                                     const gpuann_call_options* call, gpuann_error* error);
+
+/* Writes to `buffer`, and sets `size` to the bytes needed, also if `capacity` is too small, which
+ * is an invalid argument. With `buffer` NULL it only sets `size`. */
+gpuann_status gpuann_index_save_memory(const gpuann_index* index, int32_t format, void* buffer,
+                                       uint64_t capacity, uint64_t* size,
+                                       const gpuann_call_options* call, gpuann_error* error);
+
+/* Reads an index of `size` bytes, front to back, in either format, into `context`. The caller
+ * destroys it. `options` is as for gpuann_index_copy. The input need not be trusted.
+ * GPUANN_CORRUPT_DATA: it is damaged or cut short. GPUANN_UNAVAILABLE: it needs a newer library,
+ * or holds a Faiss record that is not supported. */
+gpuann_status gpuann_index_load(const gpuann_context* context, gpuann_read_fn read, void* user,
+                                uint64_t size, const gpuann_index_options* options,
+                                gpuann_index** index, const gpuann_call_options* call,
+                                gpuann_error* error);
+
+gpuann_status gpuann_index_load_file(const gpuann_context* context, const char* path,
+                                     const gpuann_index_options* options, gpuann_index** index,
+                                     const gpuann_call_options* call, gpuann_error* error);
+
+gpuann_status gpuann_index_load_memory(const gpuann_context* context, const void* data,
+                                       uint64_t size, const gpuann_index_options* options,
+                                       gpuann_index** index, const gpuann_call_options* call,
+                                       gpuann_error* error);
+
+/* ---- Without an index ------------------------------------------------------------------------ */
+
+/* Exact search of `vectors` [any] for the k nearest of each of `queries` [any]. An id is a row
+ * number of `vectors`; outputs [any] are as for gpuann_index_search. `metric` 0 means L2. Vectors
+ * pass through the devices a piece at a time, so they need not fit there. */
+gpuann_status gpuann_knn(const gpuann_context* context, int32_t metric, int32_t dimension,
+                         const void* vectors, int32_t vector_type, int64_t vector_count,
+                         const void* queries, int32_t query_type, int64_t query_count, int64_t k,
+                         int64_t* ids, float* distances, int64_t* hit_counts,
+                         const gpuann_call_options* call, gpuann_error* error);
+
+#define GPUANN_SELECT_SMALLEST 1
+#define GPUANN_SELECT_LARGEST 2
+
+/* Ways to select on a GPU. All give the same bytes. */
+#define GPUANN_SELECT_BY_WARP 1
+#define GPUANN_SELECT_BY_BLOCK 2
+#define GPUANN_SELECT_BY_GRID 3 /* each row is split over many blocks */
+
+typedef struct gpuann_select_options {
+  uint32_t struct_size;
+  int32_t direction; /* GPUANN_SELECT_SMALLEST, the default, or GPUANN_SELECT_LARGEST */
+  int32_t method;    /* for benchmarks: a GPUANN_SELECT_BY_* to use wherever it can run */
+  int32_t reserved;
+} gpuann_select_options;
+
+/* For each row of `matrix` [any], writes its k smallest or largest elements, best first, to
+ * `values` [any], and their columns to `positions` [any]; both are rows x k. k is 1 to `columns`,
+ * which is below 2^31. Ties go to the lower column, -0 ties with 0, and NaN comes last in both
+ * directions. It runs on the context's first device. */
+gpuann_status gpuann_select(const gpuann_context* context, const float* matrix, int64_t rows,
+                            int64_t columns, int64_t k, const gpuann_select_options* options,
+                            int64_t* positions, float* values, const gpuann_call_options* call,
+                            gpuann_error* error);
+
+/* Merges the results of `parts` searches for the same `count` queries, such as those of shards on
+ * other machines. `part_ids` [any] and `part_distances` [any] are parts x count x k, each row in
+ * the order that a search under `metric` gives. An id found in several parts is kept once, at its
+ * best distance. Outputs [any] are as for gpuann_index_search. */
+gpuann_status gpuann_merge(const gpuann_context* context, int32_t metric, const int64_t* part_ids,
+                           const float* part_distances, int64_t parts, int64_t count, int64_t k,
+                           int64_t* ids, float* distances, int64_t* hit_counts,
+                           const gpuann_call_options* call, gpuann_error* error);
+
+/* ---- The function table ---------------------------------------------------------------------- */
+
+/* Every function above, for hosts that use dlopen. The table only grows, at its end. */
+typedef struct gpuann_api {
+  const char* (*version)(void);
+  const char* (*status_name)(gpuann_status);
+  gpuann_status (*get_limits)(gpuann_limits*, gpuann_error*);
+  gpuann_status (*get_gpu_info)(int32_t, gpuann_gpu_info*, gpuann_error*);
+  gpuann_status (*context_create)(const char*, const gpuann_context_options*, gpuann_context**,
+                                  gpuann_error*);
+  void (*context_destroy)(gpuann_context*);
+  gpuann_status (*context_get_info)(const gpuann_context*, gpuann_context_info*, gpuann_error*);
+  gpuann_status (*index_create)(const gpuann_context*, int32_t, const gpuann_index_options*,
+                                gpuann_index**, gpuann_error*);
+  void (*index_destroy)(gpuann_index*);
+  gpuann_status (*index_get_info)(const gpuann_index*, gpuann_index_info*, gpuann_index_options*,
+                                  gpuann_error*);
+  gpuann_status (*index_train)(gpuann_index*, const void*, int32_t, int64_t,
+                               const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_add)(gpuann_index*, const void*, int32_t, int64_t, const int64_t*,
+                             const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_search)(const gpuann_index*, const void*, int32_t, int64_t, int64_t,
+                                const gpuann_search_options*, int64_t*, float*, int64_t*,
+                                const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_copy)(const gpuann_index*, const gpuann_context*,
+                              const gpuann_index_options*, gpuann_index**,
+                              const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_save)(const gpuann_index*, int32_t, gpuann_write_fn, void*,
+                              const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_save_file)(const gpuann_index*, int32_t, const char*,
+                                   const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_save_memory)(const gpuann_index*, int32_t, void*, uint64_t, uint64_t*,
+                                     const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_load)(const gpuann_context*, gpuann_read_fn, void*, uint64_t,
+                              const gpuann_index_options*, gpuann_index**,
+                              const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_load_file)(const gpuann_context*, const char*, const gpuann_index_options*,
+                                   gpuann_index**, const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_load_memory)(const gpuann_context*, const void*, uint64_t,
+                                     const gpuann_index_options*, gpuann_index**,
+                                     const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*knn)(const gpuann_context*, int32_t, int32_t, const void*, int32_t, int64_t,
+                       const void*, int32_t, int64_t, int64_t, int64_t*, float*, int64_t*,
+                       const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*select)(const gpuann_context*, const float*, int64_t, int64_t, int64_t,
+                          const gpuann_select_options*, int64_t*, float*,
+                          const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*merge)(const gpuann_context*, int32_t, const int64_t*, const float*, int64_t,
+                         int64_t, int64_t, int64_t*, float*, int64_t*, const gpuann_call_options*,
+                         gpuann_error*);
+} gpuann_api;
+
+/* Pass GPUANN_API_VERSION. Gives a static table, or NULL if this library is older than that. */
+const gpuann_api* gpuann_get_api(uint32_t version);
+typedef const gpuann_api* (*gpuann_get_api_fn)(uint32_t version);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GPUANN_H */

@@ -1,0 +1,210 @@
+// The interface that cpu/ and cuda/ implement. Arguments have been validated, and failures are
+// thrown as Error or std::bad_alloc. A span is always in host memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpuann.h"
+#include "src/backend/model.hpp"
+#include "src/backend/rows.hpp"
+#include "src/base/call.hpp"
+
+namespace gpuann {
+
+constexpr int32_t kPageRows = 64;  // lists grow by pages of this many rows
+constexpr int32_t kMaxDimension = 16384;
+constexpr int32_t kMaxLists = 1 << 22;
+constexpr int64_t kMaxK = 1 << 17;
+constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store
+
+// ---- Training
+
+// The state of k-means, run at once on each sub-vector of `shape`; `shape.bits` is not used. The
+// lists are trained as a single sub-vector.
+struct Centres {
+  CodeShape shape;
+  int32_t count = 0;           // centres of each sub-vector; at most 256 if there are several
+  std::vector<float> values;   // [subquantizers][count][width]
+  std::vector<int64_t> sizes;  // [subquantizers][count]: points nearest to the centre
+  std::vector<double> errors;  // likewise: the sum of their squared distances from it
+};
+
+// Training points, as floats on the device.
+class Sample {
+ public:
+  virtual ~Sample() = default;
+
+  // Copies the first out.size() / dimension points.
+  virtual void read(std::span<float> out, Call& call) = 0;
+
+  // One step of Lloyd's algorithm: gives each point to its nearest centre, ties to the lower, fills
+  // the sizes and errors, and moves each centre that has points to their mean, summed in double.
+  virtual void improve(Centres& centres, Call& call) = 0;
+
+  // Keeps only the first `count` points, and takes its nearest centroid from each.
+  virtual void keep_residuals(int64_t count, std::span<const float> centroids, Call& call) = 0;
+};
+
+// ---- Holding rows
+
+enum class IdStorage : uint8_t {
+  device64 = GPUANN_IDS_DEVICE_64,
+  device32 = GPUANN_IDS_DEVICE_32,
+  host = GPUANN_IDS_HOST,
+};
+
+// Choices that change memory and speed, but not answers. A device ignores those it has no use for.
+struct StoreOptions {
+  bool half_scoring = true;
+  bool precomputed_terms = true;
+  bool vectors_on_host = false;
+  IdStorage ids = IdStorage::device64;
+};
+
+// Lists are dense: a list of n rows has them in slots 0 to n - 1. src/ hands out the slots.
+struct Place {
+  uint32_t list;
+  uint32_t slot;
+};
+
+struct ListState {
+  uint32_t list;
+  uint32_t rows;
+  bool probed;  // it counts as non-empty: it has rows here, or in another shard
+};
+
+// Rows in the form that files hold and devices exchange.
+struct EncodedRows {
+  std::span<const uint32_t> lists;
+  std::span<const uint8_t> codes;    // [row][Model::code_bytes()]
+  std::span<const uint8_t> vectors;  // [row][Model::vector_bytes()]
+};
+
+// Encoded rows on their way into one Store. A batch holds scratch memory, so a thread may have only
+// one for each device, and must not use that device otherwise until the batch is gone. It may
+// refer to the rows and to the Call that it was made from.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+
+  virtual std::span<const uint32_t> lists() const = 0;
+
+  // Puts row i at places[i], growing the list to reach it. Slots past a list's published size are
+  // not searched.
+  virtual void write(std::span<const Place> places, std::span<const int64_t> ids) = 0;
+
+  // Copies the rows out, so that a replica can store the very same bytes.
+  virtual void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) = 0;
+};
+
+enum class Scan : uint8_t {
+  fastest = 0,
+  list_major = GPUANN_SCAN_LIST_MAJOR,
+  query_major = GPUANN_SCAN_QUERY_MAJOR,
+  residual_tables = GPUANN_SCAN_RESIDUAL_TABLES,
+};
+
+struct Search {
+  Rows queries;
+  Results results;
+  int32_t probes = 0;  // at least 1 for IVF-PQ; the store lowers it to the lists that are probed
+  int64_t rerank = 0;  // 0, or the number of best codes, k or more, to re-rank
+  Scan scan = Scan::fastest;
+
+  // For shards, which must agree on the candidates before they re-rank them. If set, with `rerank`
+  // 0, it gets the distance to each hit's stored vector: [query][k], in host memory.
+  float* exact_distances = nullptr;
+};
+
+struct StoreMemory {
+  uint64_t gpu_model = 0;
+  uint64_t gpu_rows = 0;
+  uint64_t gpu_vectors = 0;
+  uint64_t host = 0;
+};
+
+// The rows of one index on one device. Const members may run side by side; others run alone.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // Most rows in one batch, and in one read().
+  virtual int64_t batch_rows() const = 0;
+
+  // Checks, transforms and encodes rows. Calls refuse_row() for the first bad one.
+  virtual std::unique_ptr<Batch> encode(const Rows& rows, Call& call) = 0;
+
+  virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
+
+  // Sets the sizes that searches see, and frees for reuse the pages past them. Passing the old
+  // sizes undoes a write. It fails only if the device is lost.
+  virtual void publish(std::span<const ListState> lists) = 0;
+
+  // Copies rows out in the form of EncodedRows. An empty span is skipped.
+  virtual void read(std::span<const Place> places, std::span<uint8_t> codes,
+                    std::span<uint8_t> vectors, Call& call) const = 0;
+
+  // Takes any number of queries, an empty store included, and fills every slot of the results.
+  // It reports no progress: src/ does, between pieces of a very large batch.
+  virtual void search(const Search& search, Call& call) const = 0;
+
+  virtual StoreMemory memory() const = 0;
+};
+
+// ---- Devices
+
+enum class SelectMethod : uint8_t {
+  fastest = 0,
+  warp = GPUANN_SELECT_BY_WARP,
+  block = GPUANN_SELECT_BY_BLOCK,
+  grid = GPUANN_SELECT_BY_GRID,
+};
+
+// The arguments of gpuann_select().
+struct Selection {
+  const float* matrix = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t k = 0;
+  bool largest = false;
+  SelectMethod method = SelectMethod::fastest;
+  int64_t* positions = nullptr;
+  float* values = nullptr;
+};
+
+struct DeviceMemory {
+  uint64_t gpu = 0;          // held now, by the device and all that was made from it
+  uint64_t gpu_scratch = 0;  // the part of it that is scratch
+  uint64_t scratch_cap = 0;  // on this device, whichever kind it is
+};
+
+// Thread-safe. It must outlive everything that it makes.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Checks every row as Store::encode() does, and keeps those numbered `chosen`, which are
+  // distinct, in that order. `normalise` is for cosine.
+  virtual std::unique_ptr<Sample> sample(const Rows& rows, bool normalise,
+                                         std::span<const int64_t> chosen, Call& call) = 0;
+
+  virtual std::unique_ptr<Store> create_store(std::shared_ptr<const Model> model,
+                                              const StoreOptions& options) = 0;
+
+  virtual void select(const Selection& selection, Call& call) = 0;
+
+  // Whether the host can use this buffer of the caller's directly, with no need to wait for a
+  // stream; if not, use copy().
+  virtual bool on_host(const void* buffer, const Call& call) const = 0;
+
+  // Copies between any two buffers, after the work on the caller's stream.
+  virtual void copy(void* to, const void* from, size_t bytes, Call& call) = 0;
+
+  virtual DeviceMemory memory() const = 0;
+};
+
+}  // namespace gpuann

@@ -1,0 +1,95 @@
+// Everything that defines an index apart from its rows. It lives on the host, and does not change
+// once a Store has been made from it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "gpuann.h"
+#include "src/base/integers.hpp"
+
+namespace gpuann {
+
+enum class Metric : uint8_t {
+  l2 = GPUANN_METRIC_L2,
+  inner_product = GPUANN_METRIC_INNER_PRODUCT,
+  cosine = GPUANN_METRIC_COSINE,  // rows and queries are normalised first; then half of L2
+};
+
+// y = matrix x + bias. With no matrix, y = x / |x|, and zero stays zero.
+struct Transform {
+  int32_t inputs = 0;
+  int32_t outputs = 0;
+  std::vector<float> matrix;  // [outputs][inputs]
+  std::vector<float> bias;    // [outputs], or empty
+
+  bool normalises() const { return matrix.empty(); }
+};
+
+// How a vector is cut into sub-vectors, and their sub-codes packed.
+struct CodeShape {
+  int32_t dimension = 0;
+  int32_t subquantizers = 0;
+  int32_t bits = 0;
+
+  // Sub-quantizer m covers the components from start(m) to before start(m + 1). Where they are
+  // fewer than width(), its codewords end in a zero.
+  constexpr int32_t start(int32_t m) const { return m * dimension / subquantizers; }
+  constexpr int32_t width() const { return ceil_div(dimension, subquantizers); }
+  constexpr int32_t codewords() const { return 1 << bits; }
+
+  // A code is one little-endian integer, with sub-code m at bit m * bits. Spare bits are zero.
+  constexpr int32_t code_bytes() const { return ceil_div(subquantizers * bits, 8); }
+};
+
+// A row belongs to the list whose centroid is nearest by L2, ties to the lower list. It stands for
+// the list's origin plus its codewords laid end to end.
+struct Quantizer {
+  CodeShape shape;
+  int32_t lists = 0;
+  std::vector<float> centroids;  // [lists][shape.dimension]
+  std::vector<float> codebook;   // [subquantizers][codewords][width]
+
+  // A query probes the non-empty lists with the best centroids, ties to the lower list.
+  bool probes_by_product = false;  // best by inner product; otherwise by L2
+  bool by_residual = true;         // a list's origin is its centroid; otherwise it is zero
+
+  std::vector<Transform> transforms;  // from the stored vector to the one that is encoded
+};
+
+enum class VectorType : uint8_t { none, f32, f16 };
+
+struct Model {
+  int32_t dimension = 0;  // of the caller's vectors
+  Metric metric = Metric::l2;
+  std::vector<Transform> transforms;  // from the caller's vector to the one that is stored
+  VectorType vector_type = VectorType::none;
+  std::optional<Quantizer> quantizer;  // a flat index has none, and keeps all its rows in list 0
+
+  int32_t lists() const { return quantizer ? quantizer->lists : 1; }
+  int32_t code_bytes() const { return quantizer ? quantizer->shape.code_bytes() : 0; }
+  int32_t stored_dimension() const {
+    return transforms.empty() ? dimension : transforms.back().outputs;
+  }
+
+  // The size of a stored vector, which has the same bytes on every device and in files.
+  //   f32  the components
+  //   f16  a float s, the components over s as halves, and a zero half if they are odd in number
+  // s is half_scale() of the largest magnitude, so data of any scale keeps all of fp16's digits.
+  size_t vector_bytes() const {
+    const auto components = static_cast<size_t>(stored_dimension());
+    if (vector_type == VectorType::f16) return 4 + 2 * round_up(components, size_t{2});
+    return vector_type == VectorType::f32 ? 4 * components : 0;
+  }
+};
+
+// The bits of the power of two that brings a magnitude, given by its bits, into [2^14, 2^15); or
+// of the smallest normal float, if that is larger.
+constexpr uint32_t half_scale(uint32_t magnitude_bits) {
+  const uint32_t exponent = magnitude_bits >> 23U;
+  return (exponent > 15 ? exponent - 14 : 1) << 23U;
+}
+
+}  // namespace gpuann

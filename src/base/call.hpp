@@ -1,0 +1,39 @@
+// What every layer may need to know about the ABI call that it serves.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "gpuann.h"
+#include "src/base/error.hpp"
+
+namespace gpuann {
+
+enum class Stage : uint8_t {
+  transfer = GPUANN_STAGE_TRANSFER,
+  coarse = GPUANN_STAGE_COARSE,
+  bound = GPUANN_STAGE_BOUND,
+  scan = GPUANN_STAGE_SCAN,
+  select = GPUANN_STAGE_SELECT,
+  rerank = GPUANN_STAGE_RERANK,
+  train = GPUANN_STAGE_TRAIN,
+  encode = GPUANN_STAGE_ENCODE,
+};
+
+// Belongs to one thread. Work handed to another thread gets a Call of its own, with no callback.
+struct Call {
+  void* stream = nullptr;  // the caller's cudaStream_t
+  gpuann_progress_fn progress = nullptr;
+  void* progress_user = nullptr;
+  bool timed = false;
+  std::array<double, std::extent_v<decltype(gpuann_timings::gpu_seconds)>> gpu_seconds{};
+
+  // Throws if the callback asks to stop, so call it only where the work can still be undone.
+  void report(const char* task, int64_t done, int64_t total) const {
+    if (progress != nullptr && progress(progress_user, task, done, total) != 0) {
+      fail(GPUANN_CANCELLED, "the progress callback stopped ", task);
+    }
+  }
+};
+
+}  // namespace gpuann
