@@ -1,0 +1,35 @@
+# Finds the CUDA toolkit. Sets HAVE_CUDA and the rule for .cu files, or else WHY_NO_CUDA.
+
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+NVCC_MAJOR := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p'))
+
+ifeq ($(NVCC),)
+WHY_NO_CUDA := there is no nvcc
+else ifeq ($(NVCC_MAJOR),)
+WHY_NO_CUDA := $(NVCC) is not a working nvcc
+else ifeq ($(shell test $(NVCC_MAJOR) -ge 12 && echo recent),)
+WHY_NO_CUDA := $(NVCC) is from CUDA $(NVCC_MAJOR), and gpuann needs CUDA 12 or later
+else
+HAVE_CUDA := 1
+
+# Ampere, Ada, Hopper, and Blackwell's two families, as far as this nvcc knows them. Code for one
+# architecture also runs on the later ones of its family: 80 on 86, and 100 on 103.
+KNOWN_ARCHS := $(patsubst sm_%,%,$(shell $(NVCC) --list-gpu-code))
+CUDA_ARCHS ?= $(filter $(KNOWN_ARCHS) $(KNOWN_ARCHS:%=%a),80 89 90a 100 120)
+
+# Ada needs nothing that Ampere lacks, so the two share the slow first half of the compilation.
+gencode = -gencode arch=compute_$(1:89=80),code=sm_$(1)
+
+# Toolkits are laid out in several ways; nvcc's dry run tells where its own files are.
+toolkit_flags = $(shell $(NVCC) --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^.. $(1)=//p' | tr -d '"')
+CUDA_INCLUDE := $(patsubst -I%,-isystem %,$(call toolkit_flags,INCLUDES))
+CUDA_LIBS := $(call toolkit_flags,LIBRARIES) -lcudart_static -ldl -lrt
+
+COMPILE_CU = $(NVCC) $(LANGUAGE) -MMD -MP -O3 --expt-relaxed-constexpr -Xcompiler -fPIC,-Wall \
+  -Xfatbin -compress-all $(if $(WERROR),-Werror all-warnings) \
+  $(foreach arch,$(CUDA_ARCHS),$(call gencode,$(arch))) $(CPPFLAGS) $(NVCCFLAGS)
+
+$(BUILD)/obj/%.cu.o: %.cu $(call setting,COMPILE_CU)
+	@mkdir -p $(@D)
+	$(COMPILE_CU) -c $< -o $@
+endif

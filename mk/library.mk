@@ -1,0 +1,32 @@
+# libgpuann.so, which needs only glibc and exports only gpuann_*.
+
+VERSION := $(shell sed -n 's/^.define GPUANN_VERSION "\(.*\)"/\1/p' include/gpuann.h)
+SONAME := libgpuann.so.$(firstword $(subst ., ,$(VERSION)))
+LIBRARY := $(BUILD)/lib/libgpuann.so
+
+HOST_OBJECTS := $(call objects,$(call sources,src cpu,*.cpp))
+NO_CUDA_OBJECTS := $(call objects,cuda/absent.cpp)
+ifdef HAVE_CUDA
+CUDA_OBJECTS := $(call objects,$(call sources,cuda,*.cu) $(call sources,cuda,*.cpp))
+CUDA_OBJECTS := $(filter-out $(NO_CUDA_OBJECTS),$(CUDA_OBJECTS))
+$(CUDA_OBJECTS): EXTRA_FLAGS := $(CUDA_INCLUDE)
+$(CUDA_OBJECTS): $(call setting,CUDA_INCLUDE)
+endif
+LIBRARY_OBJECTS := $(or $(CUDA_OBJECTS),$(NO_CUDA_OBJECTS)) $(HOST_OBJECTS)
+
+LINK_LIBRARY = $(LINK) -shared $(LIBRARY_OBJECTS) $(CUDA_LIBS) -static-libstdc++ -static-libgcc \
+  -ldl -Wl,-soname,$(SONAME),--version-script=src/exports.map,--exclude-libs,ALL \
+  -Wl,--gc-sections,-z,nodelete,-z,defs
+
+$(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS) src/exports.map $(call setting,LINK_LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK_LIBRARY) -o $@
+
+$(LIBRARY): | $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+.PHONY: library
+library: $(LIBRARY)
+ifndef HAVE_CUDA
+	@echo 'gpuann is built for the CPU alone: $(WHY_NO_CUDA).'
+endif

@@ -1,0 +1,49 @@
+# The command line, the examples and the test programs. Each lies one folder below $(BUILD) and
+# finds the library at ../lib, so the build folder can be moved, or copied to another machine.
+
+RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+USE_LIBRARY := -L$(BUILD)/lib -lgpuann $(RPATH)
+
+# $(call program,PATH,VARIABLE), where the variable holds the objects and the libraries.
+define program
+$(1): $$(filter %.o %.a,$$($(2))) $$(call setting,$(2)) $$(call setting,LINK)
+	@mkdir -p $$(@D)
+	$$(LINK) $$($(2)) -o $$@
+endef
+
+CLI := $(BUILD)/bin/gpuann
+CLI_INPUTS := $(call objects,$(call sources,cli,*.cpp)) $(USE_LIBRARY) -lz
+$(eval $(call program,$(CLI),CLI_INPUTS))
+
+# The tests of the ABI: everything in tests/ that is not named below.
+ABI_TESTS := $(BUILD)/bin/gpuann_tests
+ABI_TEST_SOURCES := $(filter-out tests/cpu/% tests/programs/%,$(call sources,tests,*.cpp))
+DOCTEST_MAIN := $(BUILD)/obj/doctest_main.a
+ABI_TEST_INPUTS := $(call objects,$(ABI_TEST_SOURCES)) $(DOCTEST_MAIN) $(USE_LIBRARY) -ldl
+$(eval $(call program,$(ABI_TESTS),ABI_TEST_INPUTS))
+
+# tests/cpu/ calls functions that the library does not export.
+CPU_TESTS := $(BUILD)/bin/gpuann_cpu_tests
+CPU_TEST_INPUTS := $(call objects,$(call sources,tests/cpu,*.cpp)) $(DOCTEST_MAIN) \
+  $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
+$(eval $(call program,$(CPU_TESTS),CPU_TEST_INPUTS))
+
+# An archive, so that it is left out of a program with a main of its own.
+$(DOCTEST_MAIN): $(call setting,COMPILE_CXX)
+	@mkdir -p $(@D)
+	echo '#include <doctest/doctest.h>' | \
+	  $(COMPILE_CXX) -O0 -DDOCTEST_CONFIG_IMPLEMENT_WITH_MAIN -x c++ -c - -MF /dev/null -o $(@:.a=.o)
+	$(AR) rcs $@ $(@:.a=.o)
+
+# Each file in tests/programs/ is a process that tests start. It is linked to the library only if
+# it calls it directly, so one that uses dlopen starts without it.
+TEST_HELPERS := $(patsubst tests/programs/%.cpp,$(BUILD)/bin/%,$(wildcard tests/programs/*.cpp))
+$(TEST_HELPERS): $(BUILD)/bin/%: $(call objects,tests/programs/%.cpp) $(call setting,LINK)
+	@mkdir -p $(@D)
+	$(LINK) $< -Wl,--as-needed $(USE_LIBRARY) -ldl -o $@
+
+$(CLI) $(ABI_TESTS) $(TEST_HELPERS): | $(LIBRARY)
+$(ABI_TESTS): | $(TEST_HELPERS)
+
+.PHONY: cli
+cli: $(if $(wildcard cli),$(CLI))

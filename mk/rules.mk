@@ -1,0 +1,37 @@
+# What every part of the build shares: finding sources, and compiling C++.
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.PHONY: FORCE
+
+# $(call sources,FOLDERS,PATTERN)
+sources = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
+objects = $(1:%=$(BUILD)/obj/%.o)
+
+# $(call setting,VARIABLE) names a file that holds the variable's value and is rewritten when that
+# changes, so that whatever depends on it is rebuilt.
+setting = $(eval $(call setting_rule,$(1)))$(BUILD)/settings/$(1)
+define setting_rule
+ifneq ($$(strip $$(file <$(BUILD)/settings/$(1))),$$(strip $$($(1))))
+$(BUILD)/settings/$(1): FORCE
+endif
+endef
+
+$(BUILD)/settings/%: | $(BUILD)/settings
+	$(file >$@,$(strip $($*)))
+
+# Making this folder comes before all else, so it is where missing packages are reported.
+$(BUILD)/settings:
+	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check build
+	@mkdir -p $@
+
+WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
+LANGUAGE := -std=c++20 -I. -Iinclude
+COMPILE_CXX = $(CXX) $(LANGUAGE) -MMD -MP -fPIC $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS)
+LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
+
+$(BUILD)/obj/%.cpp.o: %.cpp $(call setting,COMPILE_CXX)
+	@mkdir -p $(@D)
+	$(COMPILE_CXX) $(EXTRA_FLAGS) -c $< -o $@
+
+-include $(call sources,$(BUILD)/obj,*.d)

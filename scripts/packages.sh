@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Usage: packages.sh check|install GROUP...
+# Finds the Debian and Ubuntu packages that the groups need and this machine lacks. `check` names
+# them and fails; `install` names them and installs them. It looks for the things themselves, not
+# for the packages, so that copies from elsewhere count.
+set -euo pipefail
+
+missing=()
+
+need() {
+  local package=$1
+  shift
+  "$@" >/dev/null 2>&1 || missing+=("$package")
+}
+
+# CXX may hold several words.
+has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | ${CXX:-g++} -E -x c++ -; }
+has_library() { /sbin/ldconfig -p | grep -F "$1"; }
+
+need_for_build() {
+  need g++ has_header vector
+  need libxxhash-dev has_header xxhash.h
+  need libcli11-dev has_header CLI/CLI.hpp
+  need zlib1g-dev has_header zlib.h
+}
+
+need_for_demo() {
+  need libopenblas0-pthread has_library libopenblas.so.0
+  need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
+}
+
+need_for_test() {
+  need doctest-dev has_header doctest/doctest.h
+  need pkg-config command -v pkg-config
+}
+
+need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }
+
+need_for_lint() {
+  need clang-format command -v clang-format
+  need clang-tidy command -v clang-tidy
+}
+
+action=$1
+shift
+for group in "$@"; do "need_for_$group"; done
+((${#missing[@]} > 0)) || exit 0
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+
+if [[ $action == check ]] || ! command -v apt-get >/dev/null; then
+  echo "Missing packages: ${missing[*]}" >&2
+  echo "On Debian or Ubuntu, run:" "${as_root[@]}" "apt-get install ${missing[*]}" >&2
+  exit 1
+fi
+
+echo "Installing missing packages with apt-get: ${missing[*]}"
+"${as_root[@]}" apt-get update -q
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -q -y --no-install-recommends "${missing[@]}"
