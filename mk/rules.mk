@@ -18,7 +18,7 @@ endif
 endef
 
 $(BUILD)/settings/%: | $(BUILD)/settings
-	$(file >$@,$(strip $($*)))
+	@printf '%s\n' '$(subst ','\'',$($*))' >$@
 
 # Making this folder comes before all else, so it is where missing packages are reported.
 $(BUILD)/settings:
