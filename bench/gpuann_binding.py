@@ -1,0 +1,286 @@
+"""A small ctypes binding of include/gpuann.h, for the benchmarks and the Python tests.
+
+The library is the file that GPUANN_LIBRARY names, or else build/lib/libgpuann.so. A buffer is a
+contiguous NumPy array, or a tensor with data_ptr() in host or GPU memory. Keyword options are the
+fields of the header's option structs.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from ctypes import c_char, c_char_p, c_double, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_U8, TYPE_I8 = 1, 2, 3, 4, 5
+METRIC_L2, METRIC_INNER_PRODUCT, METRIC_COSINE = 1, 2, 3
+ON, OFF = 1, -1
+KIND_IVF_PQ, KIND_FLAT = 1, 2
+SCAN_LIST_MAJOR, SCAN_QUERY_MAJOR, SCAN_RESIDUAL_TABLES = 1, 2, 3
+FORMAT_NATIVE, FORMAT_FAISS = 1, 2
+SELECT_BY_WARP, SELECT_BY_BLOCK, SELECT_BY_GRID = 1, 2, 3
+STAGES = ("transfer", "coarse", "bound", "scan", "select", "rerank", "train", "encode")
+
+Buffer = Any
+Call = Callable[[], None]
+
+_TYPES = {
+    "float32": TYPE_F32,
+    "float16": TYPE_F16,
+    "bfloat16": TYPE_BF16,
+    "uint8": TYPE_U8,
+    "int8": TYPE_I8,
+}
+
+
+class GpuannError(RuntimeError):
+    """A call failed with `status`."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class _Sized(ctypes.Structure):
+    """A struct that starts with its own size."""
+
+    _fields_ = _fields(c_uint32, "struct_size")
+
+    def __init__(self, **values: int | None) -> None:
+        if unknown := values.keys() - {field[0] for field in self._fields_}:
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        super().__init__(struct_size=ctypes.sizeof(self), **values)
+
+
+class Timings(_Sized):
+    _fields_ = (
+        _fields(c_uint32, "reserved")
+        + _fields(c_double, "wall_seconds")
+        + _fields(c_double * 16, "gpu_seconds")
+    )
+
+
+class _CallOptions(_Sized):
+    _fields_ = _fields(c_uint32, "reserved") + _fields(
+        c_void_p, "stream progress progress_user timings"
+    )
+
+
+class _ContextOptions(_Sized):
+    _fields_ = _fields(c_int32, "threads") + _fields(c_uint64, "scratch_bytes")
+
+
+class IndexOptions(_Sized):
+    _fields_ = (
+        _fields(c_int32, "kind metric lists subquantizers bits refine vector_type probes")
+        + _fields(c_int32, "scoring_type precomputed_terms id_storage vector_storage distribution")
+        + _fields(c_int64, "expected_rows")
+        + _fields(c_uint64, "seed")
+    )
+
+
+class IndexInfo(_Sized):
+    _fields_ = (
+        _fields(c_int32, "dimension trained code_bytes")
+        + _fields(c_int64, "rows min_training_rows longest_list")
+        + _fields(c_int32, "page_rows reserved")
+        + _fields(c_uint64, "gpu_model_bytes gpu_row_bytes gpu_vector_bytes")
+        + _fields(c_uint64, "host_bytes id_map_bytes")
+    )
+
+
+class _SearchOptions(_Sized):
+    _fields_ = _fields(c_int32, "probes rerank scan")
+
+
+class _SelectOptions(_Sized):
+    _fields_ = _fields(c_int32, "direction method reserved")
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The loaded library."""
+    default = Path(__file__).resolve().parent.parent / "build/lib/libgpuann.so"
+    return ctypes.CDLL(os.environ.get("GPUANN_LIBRARY", str(default)))
+
+
+def _address(buffer: Buffer | None) -> c_void_p:
+    if buffer is None:
+        return c_void_p()
+    is_array = isinstance(buffer, np.ndarray)
+    if not (buffer.flags.c_contiguous if is_array else buffer.is_contiguous()):
+        raise ValueError("a buffer must be contiguous")
+    address = c_void_p(buffer.ctypes.data if is_array else buffer.data_ptr())
+    address.__dict__["owner"] = buffer  # a prepared call keeps its buffers alive
+    return address
+
+
+def _rows(matrix: Buffer, dimension: int) -> tuple[c_void_p, c_int32, c_int64]:
+    """The (pointer, type, count) arguments that describe a matrix."""
+    element = str(matrix.dtype).removeprefix("torch.")
+    if element not in _TYPES:
+        raise ValueError(f"vectors of type {element} are not supported")
+    if tuple(matrix.shape[1:]) != (dimension,):
+        raise ValueError(f"the shape is {tuple(matrix.shape)}, but the dimension is {dimension}")
+    return _address(matrix), c_int32(_TYPES[element]), c_int64(len(matrix))
+
+
+def _call_options(timings: Timings | None) -> Any:
+    if timings is None:
+        return None
+    return ctypes.byref(_CallOptions(timings=ctypes.addressof(timings)))
+
+
+def _prepare(name: str, *arguments: Any) -> Call:
+    """Binds all of a function's arguments, so that a timed call pays for none of them."""
+    function = getattr(library(), f"gpuann_{name}")
+    error = (c_char * 512)()
+    bound = functools.partial(function, *arguments, error)
+
+    def call() -> None:
+        if status := bound():
+            raise GpuannError(status, error.value.decode(errors="replace"))
+
+    return call
+
+
+def _results(count: int, k: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    return np.empty((count, k), np.int64), np.empty((count, k), np.float32)
+
+
+class _Handle:
+    """Destroyed by close(), by leaving a `with` block, or by collection."""
+
+    def __init__(self, kind: str) -> None:
+        self.handle = c_void_p()
+        self._destroy = getattr(library(), f"gpuann_{kind}_destroy")
+
+    def close(self) -> None:
+        if self.handle:
+            self._destroy(self.handle)
+            self.handle.value = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+
+class Index(_Handle):
+    """A gpuann_index. Get one from a Context."""
+
+    def __init__(self) -> None:
+        super().__init__("index")
+
+    def info(self) -> IndexInfo:
+        info = IndexInfo()
+        _prepare("index_get_info", self.handle, ctypes.byref(info), None)()
+        return info
+
+    def options(self) -> IndexOptions:
+        options = IndexOptions()
+        _prepare("index_get_info", self.handle, None, ctypes.byref(options))()
+        return options
+
+    def train(self, vectors: Buffer, timings: Timings | None = None) -> None:
+        rows = _rows(vectors, self.info().dimension)
+        _prepare("index_train", self.handle, *rows, _call_options(timings))()
+
+    def add(
+        self, vectors: Buffer, ids: Buffer | None = None, timings: Timings | None = None
+    ) -> None:
+        """`ids` holds one int64 a row."""
+        rows = _rows(vectors, self.info().dimension)
+        _prepare("index_add", self.handle, *rows, _address(ids), _call_options(timings))()
+
+    def prepare_search(
+        self,
+        queries: Buffer,
+        ids: Buffer,
+        distances: Buffer,
+        timings: Timings | None = None,
+        **options: int,
+    ) -> Call:
+        """A search that fills `ids` (int64) and `distances` (float32), both queries x k."""
+        return _prepare(
+            "index_search",
+            self.handle,
+            *_rows(queries, self.info().dimension),
+            c_int64(ids.shape[1]),
+            ctypes.byref(_SearchOptions(**options)),
+            _address(ids),
+            _address(distances),
+            None,
+            _call_options(timings),
+        )
+
+    def search(
+        self, queries: Buffer, k: int, **options: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The ids and the distances, in that order."""
+        ids, distances = _results(len(queries), k)
+        self.prepare_search(queries, ids, distances, None, **options)()
+        return ids, distances
+
+    def save(self, path: str | Path, file_format: int = FORMAT_NATIVE) -> None:
+        _prepare("index_save_file", self.handle, c_int32(file_format), os.fsencode(path), None)()
+
+    def to_bytes(self, file_format: int = FORMAT_NATIVE) -> NDArray[np.uint8]:
+        size = c_uint64()
+
+        def save(buffer: Buffer | None) -> None:
+            where = _address(buffer), c_uint64(size.value), ctypes.byref(size)
+            _prepare("index_save_memory", self.handle, c_int32(file_format), *where, None)()
+
+        save(None)
+        data = np.empty(size.value, np.uint8)
+        save(data)
+        return data
+
+
+class Context(_Handle):
+    """A gpuann_context."""
+
+    def __init__(self, devices: str = "auto", **options: int) -> None:
+        super().__init__("context")
+        arguments = c_char_p(devices.encode()), ctypes.byref(_ContextOptions(**options))
+        _prepare("context_create", *arguments, ctypes.byref(self.handle))()
+
+    def create_index(self, dimension: int, **options: int) -> Index:
+        index = Index()
+        arguments = c_int32(dimension), ctypes.byref(IndexOptions(**options))
+        _prepare("index_create", self.handle, *arguments, ctypes.byref(index.handle))()
+        return index
+
+    def load_index(self, path: str | Path, **options: int) -> Index:
+        index = Index()
+        arguments = os.fsencode(path), ctypes.byref(IndexOptions(**options))
+        _prepare("index_load_file", self.handle, *arguments, ctypes.byref(index.handle), None)()
+        return index
+
+    def prepare_select(
+        self, matrix: Buffer, positions: Buffer, values: Buffer, **options: int
+    ) -> Call:
+        """A selection from float32 `matrix` into `positions` (int64) and `values`, rows x k."""
+        return _prepare(
+            "select",
+            self.handle,
+            _address(matrix),
+            *map(c_int64, (*matrix.shape, positions.shape[1])),
+            ctypes.byref(_SelectOptions(**options)),
+            _address(positions),
+            _address(values),
+            None,
+        )
