@@ -1,0 +1,140 @@
+// Thin owners of the ABI's handles. They set each `struct_size`, fill outputs with junk before a
+// call, and throw Failure for any status but GPUANN_OK.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "gpuann.h"
+#include "tests/support/buffer.hpp"
+#include "tests/support/data.hpp"
+#include "tests/support/verdict.hpp"
+
+namespace gpuann::test {
+
+struct Failure : std::runtime_error {
+  Failure(gpuann_status code, const std::string& cause);
+
+  gpuann_status status;
+  std::string message;
+};
+
+// Also throws if the message breaks its rule: one line, empty after success and only then.
+void throw_unless_ok(gpuann_status status, const gpuann_error& error);
+gpuann_error junk_error();
+
+// Calls a function of the ABI, adding its last argument.
+template <class Function, class... Arguments>
+void checked(Function function, Arguments... arguments) {
+  gpuann_error error = junk_error();
+  const gpuann_status status = function(arguments..., &error);
+  throw_unless_ok(status, error);
+}
+
+// Whether `action` throws a Failure with this status, whose message holds each of the words.
+Verdict fails(const std::function<void()>& action, gpuann_status status,
+              std::initializer_list<std::string> words);
+
+template <class Struct>
+Struct sized(Struct fields = {}) {
+  fields.struct_size = sizeof(Struct);
+  return fields;
+}
+
+// How a call is made: where each buffer lies, and its gpuann_call_options.
+struct Call {
+  Memory vectors = Memory::host;  // or the matrix of a selection
+  Memory queries = Memory::host;
+  Memory ids = Memory::host;
+  Memory distances = Memory::host;
+  Memory counts = Memory::host;
+  gpuann_call_options options{};
+};
+
+Call all_in(Memory memory);
+
+// What a search, a selection or a merge wrote.
+struct Hits {
+  int64_t k = 0;
+  Ids ids;           // [query][k]
+  Floats distances;  // [query][k]
+  Ids counts;        // [query]
+
+  int64_t queries() const { return std::ssize(counts); }
+
+  // Without the spare slots.
+  Ids ids_of(int64_t query) const;
+  Floats distances_of(int64_t query) const;
+
+  void append(const Hits& more);
+};
+
+bool is_gpu(const std::string& device);
+gpuann_limits limits();
+
+class Context {
+ public:
+  explicit Context(const std::string& devices, gpuann_context_options options = {});
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() { gpuann_context_destroy(handle_); }
+
+  gpuann_context* get() const { return handle_; }
+  gpuann_context_info info() const;
+
+  Hits knn(int32_t metric, const Matrix& vectors, const Matrix& queries, int64_t k,
+           const Call& call = {}) const;
+
+  // Gives the positions as ids, and the values as distances.
+  Hits select(const Matrix& matrix, int64_t k, gpuann_select_options options = {},
+              const Call& call = {}) const;
+
+  Hits merge(int32_t metric, const std::vector<Hits>& parts, const Call& call = {}) const;
+
+ private:
+  gpuann_context* handle_ = nullptr;
+};
+
+class Index {
+ public:
+  explicit Index(gpuann_index* handle) : handle_(handle) {}
+  Index(const Context& context, int32_t dimension, gpuann_index_options options = {});
+  Index(Index&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Index& operator=(Index&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~Index() { gpuann_index_destroy(handle_); }
+
+  // Creates, trains and adds. With no ids, the library numbers the rows.
+  static Index build(const Context& context, const Matrix& vectors,
+                     const gpuann_index_options& options = {}, const Ids& ids = {});
+  static Index load(const Context& context, const Bytes& saved, gpuann_index_options options = {},
+                    const Call& call = {});
+
+  gpuann_index* get() const { return handle_; }
+  gpuann_index_info info() const;
+  gpuann_index_options options() const;
+
+  void train(const Matrix& vectors, const Call& call = {});
+  void add(const Matrix& vectors, const Ids& ids = {}, const Call& call = {});
+  Hits search(const Matrix& queries, int64_t k, gpuann_search_options options = {},
+              const Call& call = {}) const;
+
+  // One call for every `batch` queries.
+  Hits search_in_batches(const Matrix& queries, int64_t batch, int64_t k,
+                         const gpuann_search_options& options = {}, const Call& call = {}) const;
+
+  Index copy_to(const Context& context, gpuann_index_options options = {},
+                const Call& call = {}) const;
+  Bytes save(int32_t format = GPUANN_FORMAT_NATIVE, const Call& call = {}) const;
+
+ private:
+  gpuann_index* handle_ = nullptr;
+};
+
+}  // namespace gpuann::test

@@ -1,0 +1,22 @@
+// For cases about the life of a process. They belong in the suite "fork".
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+
+#include "tests/support/verdict.hpp"
+
+namespace gpuann::test {
+
+// Whether this process was started for one case. Nothing has then used the library before it.
+bool in_own_process();
+
+// Runs the current case again in a new process, with these NAME=value settings added to its
+// environment. It must pass, exit cleanly, and write nothing to standard error.
+Verdict passes_in_own_process(std::initializer_list<std::string> settings = {});
+
+// Runs `body` in a forked child, which must end within a minute.
+Verdict passes_in_child(const std::function<Verdict()>& body);
+
+}  // namespace gpuann::test
