@@ -112,6 +112,12 @@ def library() -> ctypes.CDLL:
     return ctypes.CDLL(os.environ.get("GPUANN_LIBRARY", str(default)))
 
 
+def version() -> str:
+    function = library().gpuann_version
+    function.restype = c_char_p
+    return str(function().decode())
+
+
 def _address(buffer: Buffer | None) -> c_void_p:
     if buffer is None:
         return c_void_p()
@@ -271,7 +277,12 @@ class Context(_Handle):
         return index
 
     def prepare_select(
-        self, matrix: Buffer, positions: Buffer, values: Buffer, **options: int
+        self,
+        matrix: Buffer,
+        positions: Buffer,
+        values: Buffer,
+        timings: Timings | None = None,
+        **options: int,
     ) -> Call:
         """A selection from float32 `matrix` into `positions` (int64) and `values`, rows x k."""
         return _prepare(
@@ -282,5 +293,5 @@ class Context(_Handle):
             ctypes.byref(_SelectOptions(**options)),
             _address(positions),
             _address(values),
-            None,
+            _call_options(timings),
         )

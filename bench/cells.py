@@ -1,0 +1,121 @@
+"""What is measured, and the figures to reach on one H100."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import gpuann_binding as gpuann
+
+QUERIES = 10_000
+SELECT_COLUMNS = 40_000
+SWEEP_BATCHES = (1, 4, 16, 32, 64, 128, 256, 1024, QUERIES)
+
+
+class Workload(NamedTuple):
+    """A data set's size, and the IVF-PQ settings that every library uses on it."""
+
+    rows: int
+    metric: int
+    lists: int = 0
+    subquantizers: int = 0
+    probes: int = 0
+
+
+# sift1m comes last, so that its descriptors have the longest time to get ready.
+WORKLOADS = {
+    "embed1m": Workload(1_000_000, gpuann.METRIC_INNER_PRODUCT, 1024, 96, 32),
+    "deep20m": Workload(20_000_000, gpuann.METRIC_L2, 16_384, 48, 64),
+    "fashion": Workload(60_000, gpuann.METRIC_L2),
+    "sift1m": Workload(1_000_000, gpuann.METRIC_L2, 1024, 64, 32),
+}
+
+# part: (title, unit)
+PARTS = {
+    "build": ("Train and add, data on the device (embed1m as cosine)", "s"),
+    "memory": ("GPU memory, spare room included", "bytes a row"),
+    "ivfpq": ("IVF-PQ, large batches", "ms"),
+    "small": ("IVF-PQ, small batches", "ms"),
+    "refine": ("IVF-PQ with refine and otherwise default options", "ms"),
+    "exact": ("Exact search of a resident flat index", "ms"),
+    "select": ("k-selection, sorted", "ms"),
+    "sweep": ("IVF-PQ with each scan forced", "ms"),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    part: str
+    workload: str = ""
+    batch: int = QUERIES
+    k: int = 10
+    buffers: str = "device"  # or "host": where the queries and the results are
+
+    def __str__(self) -> str:
+        if self.part in ("build", "memory"):
+            return self.workload
+        return f"{self.workload} {self.batch} x {self.k} {self.buffers}".strip()
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Upper limits in the part's unit; or, with `over`, speed-ups over the fastest such peer."""
+
+    first_step: float | None = None
+    target: float | None = None
+    recall: float = 0.0  # a figure counts only at this recall@10 or more
+    over: tuple[str, ...] = ()
+
+
+_FAISS, _BOTH = ("faiss",), ("faiss", "flashlib")
+_SIFT, _DEEP, _EMBED = 0.858, 0.873, 0.584  # Faiss's recall less 0.003
+_EXACT = 0.999  # rounding may order near-ties otherwise than the truth does
+
+GOALS = {
+    Cell("build", "sift1m"): Goal(0.5, 0.03, _SIFT),
+    Cell("build", "deep20m"): Goal(8, 1.2, _DEEP),
+    Cell("build", "embed1m"): Goal(1.5, 0.10, 0.674),
+    Cell("memory", "sift1m"): Goal(1.15 * (64 + 16)),
+    Cell("memory", "deep20m"): Goal(1.15 * (48 + 16)),
+    Cell("memory", "embed1m"): Goal(1.15 * (96 + 16)),
+    Cell("ivfpq", "sift1m"): Goal(0.50, 0.30, _SIFT),
+    Cell("ivfpq", "sift1m", k=100): Goal(0.70, 0.42, _SIFT),
+    Cell("ivfpq", "deep20m"): Goal(1.7, 1.0, _DEEP),
+    Cell("ivfpq", "deep20m", k=100): Goal(2.2, 1.3, _DEEP),
+    Cell("ivfpq", "embed1m"): Goal(3.3, 1.7, _EMBED),
+    Cell("ivfpq", "embed1m", k=100): Goal(3.7, 2.0, _EMBED),
+    Cell("ivfpq", "sift1m", QUERIES, 10, "host"): Goal(None, 7, _SIFT, _BOTH),
+    Cell("ivfpq", "sift1m", QUERIES, 100, "host"): Goal(None, 20, _SIFT, _BOTH),
+    Cell("ivfpq", "deep20m", QUERIES, 10, "host"): Goal(None, 22, _DEEP, _BOTH),
+    Cell("ivfpq", "deep20m", QUERIES, 100, "host"): Goal(None, 20, _DEEP, _BOTH),
+    Cell("ivfpq", "embed1m", QUERIES, 10, "host"): Goal(None, 5, _EMBED, _BOTH),
+    Cell("ivfpq", "embed1m", QUERIES, 100, "host"): Goal(None, 17, _EMBED, _BOTH),
+    **{
+        Cell("small", workload, batch, 10, "host"): Goal(1.7, target, over=_FAISS)
+        for workload in ("sift1m", "deep20m", "embed1m")
+        for batch, target in ((256, 3), (16, 3), (1, 3.5))
+    },
+    **{Cell("refine", workload): Goal(recall=0.95) for workload in WORKLOADS},
+    Cell("exact", "sift1m", 1, 10, "host"): Goal(0.5, 0.22),
+    Cell("exact", "sift1m", QUERIES, 10, "host"): Goal(15, 6.5, _EXACT),
+    Cell("exact", "embed1m", QUERIES, 10, "host"): Goal(70, 33, _EXACT),
+    Cell("select", k=1): Goal(0.6, 0.54),
+    Cell("select", k=10): Goal(0.9, 0.57),
+    Cell("select", k=100): Goal(0.9, 0.60),
+    Cell("select", k=256): Goal(1.2, 0.65),
+    Cell("select", k=1024): Goal(2.0, 0.85),
+    Cell("select", k=2048): Goal(2.7, 1.2),
+}
+
+
+def _all_cells() -> Iterator[Cell]:
+    yield from GOALS
+    for name, workload in WORKLOADS.items():
+        if workload.lists:
+            yield from (Cell("sweep", name, batch) for batch in SWEEP_BATCHES)
+
+
+def chosen_cells(parts: list[str], workloads: list[str]) -> list[Cell]:
+    """In the order to run them: selection, which needs no data set, then workload by workload."""
+    order = ["", *(name for name in WORKLOADS if name in workloads)]
+    cells = [cell for cell in _all_cells() if cell.part in parts and cell.workload in order]
+    return sorted(cells, key=lambda cell: order.index(cell.workload))

@@ -1,0 +1,42 @@
+"""Prints where a call of gpuann's spends its time: by stage, by kernel and by CUDA call."""
+
+import re
+
+import gpuann_binding as gpuann
+from timing import Call
+from torch.profiler import profile
+
+_MOST_KERNELS, _MOST_CUDA_CALLS = 14, 5
+
+
+def _short_name(kernel: str) -> str:
+    name = re.sub(r"^void |\w+::|\(anonymous namespace\)::", "", kernel)
+    return (name if name.startswith("Mem") else name.split("(")[0])[:60]
+
+
+def _print_largest(heading: str, totals: list[tuple[float, int, str]], most: int) -> None:
+    largest = sorted(totals, reverse=True)[:most]
+    entries = [f"{_short_name(name)} {time:.0f} x{count}" for time, count, name in largest]
+    print(f"  {heading}: {'; '.join(entries)}", flush=True)
+
+
+def print_profile(title: str, call: Call, timings: gpuann.Timings) -> None:
+    """`call` fills `timings`. Times are totals in microseconds."""
+    with profile() as profiler:
+        call()
+    stages = zip(gpuann.STAGES, timings.gpu_seconds, strict=False)
+    spent = ", ".join(f"{stage} {1e6 * time:.0f}" for stage, time in stages if time)
+    print(f"{title}, us: wall {1e6 * timings.wall_seconds:.0f}; {spent}")
+    events = profiler.key_averages()
+    kernels = [
+        (event.device_time_total, event.count, event.key)
+        for event in events
+        if event.device_type.name == "CUDA"
+    ]
+    cuda_calls = [
+        (event.cpu_time_total, event.count, event.key)
+        for event in events
+        if event.device_type.name == "CPU"
+    ]
+    _print_largest("GPU", kernels, _MOST_KERNELS)
+    _print_largest("host", cuda_calls, _MOST_CUDA_CALLS)

@@ -1,0 +1,104 @@
+"""Times calls that return complete results, and checks those results."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+from cells import Cell
+from report import Result
+from torch import Tensor
+from truth import recall
+from workloads import DEVICE, Data, synchronize
+
+Call = Callable[[], object]
+
+# Binds the input, the ids or positions, and the distances or values, outside the timed region.
+Prepare = Callable[[Tensor, Tensor, Tensor], Call]
+
+_FEWEST_TURNS, _MOST_TURNS = 3, 200
+_BUDGET_SECONDS = 0.1
+_CHECKED_SELECTION_ROWS = 256
+
+
+class Engine(Protocol):
+    """gpuann or a peer."""
+
+    version: str
+
+    def runs(self, cell: Cell) -> bool: ...
+
+    def measure(self, cell: Cell) -> Result: ...
+
+
+def awaited(queue_work: Call) -> Call:
+    """Turns a call that only queues work on the GPU into one that finishes it."""
+
+    def call() -> None:
+        queue_work()
+        synchronize()
+
+    return call
+
+
+def seconds(call: Call) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def _median_ms(calls: Sequence[Call]) -> tuple[float, int]:
+    """Goes round `calls` after a warm-up. Also gives how many of them ran."""
+    calls[0]()
+    times: list[float] = []
+    while len(times) < _FEWEST_TURNS or (len(times) < _MOST_TURNS and sum(times) < _BUDGET_SECONDS):
+        times.append(seconds(calls[(len(times) + 1) % len(calls)]))
+    return 1e3 * statistics.median(times), min(len(times) + 1, len(calls))
+
+
+def _poisoned_outputs(rows: int, k: int, device: str) -> tuple[Tensor, Tensor]:
+    outputs = (
+        torch.full((rows, k), -2, dtype=torch.int64, device=device),
+        torch.full((rows, k), torch.nan, device=device),
+    )
+    synchronize()
+    return outputs
+
+
+def search_calls(prepare: Prepare, data: Data, cell: Cell) -> tuple[list[Call], list[Tensor]]:
+    """Calls for successive batches, so that none finds its lists in cache; and the ids of each."""
+    device = "cpu" if cell.buffers == "host" else DEVICE
+    batch = min(cell.batch, len(data.queries))
+    count = batch * min(len(data.queries) // batch, _MOST_TURNS)
+    buffers = data.queries[:count].to(device), *_poisoned_outputs(count, cell.k, device)
+    batches = list(zip(*(torch.split(buffer, batch) for buffer in buffers), strict=True))
+    return [prepare(*batch) for batch in batches], [ids for _, ids, _ in batches]
+
+
+def time_search(prepare: Prepare, data: Data, cell: Cell, note: str = "") -> Result:
+    calls, ids = search_calls(prepare, data, cell)
+    milliseconds, ran = _median_ms(calls)
+    return Result(milliseconds, recall(torch.cat(ids[:ran]), data.truth), note)
+
+
+def search_recall(prepare: Prepare, data: Data, cell: Cell) -> float:
+    calls, ids = search_calls(prepare, data, cell)
+    calls[0]()
+    return recall(ids[0], data.truth)
+
+
+def selection_call(prepare: Prepare, matrix: Tensor, k: int) -> tuple[Call, Tensor, Tensor]:
+    positions, values = _poisoned_outputs(len(matrix), k, DEVICE)
+    return prepare(matrix, positions, values), positions, values
+
+
+def time_selection(prepare: Prepare, matrix: Tensor, k: int, note: str = "") -> Result:
+    call, positions, values = selection_call(prepare, matrix, k)
+    milliseconds, _ = _median_ms([call])
+    rows = slice(None, None, max(1, len(matrix) // _CHECKED_SELECTION_ROWS))
+    wanted = matrix[rows].sort().values[:, :k]
+    pointed_at = matrix[rows].gather(1, positions[rows].clamp(0, matrix.shape[1] - 1))
+    if not (values[rows].equal(wanted) and pointed_at.equal(wanted)):
+        raise ValueError(f"the selection is wrong (it took {milliseconds:.3f} ms)")
+    return Result(milliseconds, note=note)
