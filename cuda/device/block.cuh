@@ -1,0 +1,119 @@
+// Order statistics by a whole block of any number of warps. Every thread takes part, every thread
+// gets the result, and each function ends with a barrier.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/device/warp.cuh"
+
+namespace gpuann::cuda {
+
+template <class Key>
+struct Bound {
+  Key key;
+  uint32_t count;  // of the keys that are no larger
+};
+
+namespace detail {
+
+constexpr int kBinBits = 8;
+constexpr int kBins = 1 << kBinBits;
+
+__device__ __forceinline__ int bit_width(uint32_t x) { return 32 - __clz(x); }
+__device__ __forceinline__ int bit_width(unsigned long long x) { return 64 - __clzll(x); }
+
+struct Bin {
+  uint32_t number;
+  uint32_t before;  // keys in lower bins
+  uint32_t size;
+};
+
+// By one warp: the bin that holds the k-th key. It leaves the histogram zero.
+__device__ __forceinline__ void find_bin(uint32_t* histogram, uint32_t k, Bin& found) {
+  constexpr int kEach = kBins / 32;
+  uint32_t sizes[kEach];
+  uint32_t mine = 0;
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    mine += sizes[i] = histogram[lane_id() * kEach + i];
+    histogram[lane_id() * kEach + i] = 0;
+  }
+  uint32_t before = warp_running_sum(mine) - mine;
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    if (before < k && k <= before + sizes[i])
+      found = {lane_id() * kEach + i + 0U, before, sizes[i]};
+    before += sizes[i];
+  }
+}
+
+}  // namespace detail
+
+// Finds a key that k to `most` of the keys do not exceed. Where ties leave no such key, it is the
+// k-th itself and the count is higher; where there are fewer than k, it is the largest and the
+// count is lower. each_key(visit) calls visit(key) for this thread's share of them, and is run a
+// few times: each round narrows their range to one of 256 bins. Key is uint32_t or unsigned long
+// long, and 1 <= k <= most.
+template <class Key, class EachKey>
+__device__ Bound<Key> block_bound(EachKey each_key, uint32_t k, uint32_t most) {
+  using namespace detail;
+  __shared__ __align__(16) uint32_t histogram[kBins];
+  __shared__ Key lows[32];
+  __shared__ Key highs[32];
+  __shared__ uint32_t counts[32];
+  __shared__ Bin bin;
+
+  Key low = ~Key{0};
+  Key high = 0;
+  uint32_t count = 0;
+  each_key([&](Key key) { low = min(low, key), high = max(high, key), ++count; });
+  low = warp_min(low), high = warp_max(high), count = warp_sum(count);
+  if (lane_id() == 0) lows[warp_id()] = low, highs[warp_id()] = high, counts[warp_id()] = count;
+  for (int i = threadIdx.x; i < kBins; i += blockDim.x) histogram[i] = 0;
+  __syncthreads();
+  const bool is_warp = lane_id() < warp_count();
+  low = warp_min(is_warp ? lows[lane_id()] : ~Key{0});
+  high = warp_max(is_warp ? highs[lane_id()] : Key{0});
+  count = warp_sum(is_warp ? counts[lane_id()] : 0U);
+
+  uint32_t below = 0;  // keys under `low`
+  while (count > most && low < high) {
+    const int shift = max(bit_width(high - low) - kBinBits, 0);
+    each_key([&](Key key) {
+      if (key - low <= high - low) atomicAdd(&histogram[(key - low) >> shift], 1U);
+    });
+    __syncthreads();
+    if (warp_id() == 0) find_bin(histogram, k - below, bin);
+    __syncthreads();
+    low += Key{bin.number} << shift;
+    high = low + min(high - low, (Key{1} << shift) - 1);
+    below += bin.before;
+    count = below + bin.size;
+  }
+  __syncthreads();
+  return {high, count};
+}
+
+// Sorts items in shared or global memory, which a barrier must already have made visible, by
+// operator<. This form of the bitonic network only ever moves the lesser item down, so any count
+// works without padding.
+template <class Item>
+__device__ void block_sort(Item* items, uint32_t count) {
+  for (uint32_t half = 1; half < count; half *= 2) {
+    for (uint32_t stride = half; stride > 0; stride /= 2) {
+      const uint32_t flip = stride == half ? 2 * half - 1 : stride;
+      for (uint32_t pair = threadIdx.x;; pair += blockDim.x) {
+        const uint32_t low = 2 * pair - (pair & (stride - 1));
+        const uint32_t high = low ^ flip;
+        if (low >= count) break;
+        if (high >= count) continue;
+        const Item first = items[low];
+        const Item second = items[high];
+        if (second < first) items[low] = second, items[high] = first;
+      }
+      __syncthreads();
+    }
+  }
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,104 @@
+// The product of a tile of 64 rows, in the registers of a warpgroup, with N queries in shared
+// memory: by wgmma on Hopper, and by mma.sync elsewhere. Both take the same layouts.
+//
+// Each warp has 16 rows. Lane (g, t) = (lane / 4, lane % 4) works on rows 2g and 2g + 1 of them.
+//
+//   rows     A step covers 32 components, of which the lane holds 8t to 8t + 7. Register 2p + h of
+//            the step is their pair p, of row 2g + h.
+//   queries  8 x 8 core matrices. For queries 8j to 8j + 7, pair p of step s is the 32 words from
+//            (4s + p) * 32 in the 4 * depth words of group j; lane (g, t) writes word `lane` there,
+//            for query 8j + g.
+//   sums     Number 4j + 2h + e of a lane is row 2g + h against query 8j + 2t + e.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/device/ptx.cuh"
+#include "cuda/device/warp.cuh"
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "cuda/device/wgmma.cuh"
+#endif
+
+namespace gpuann::cuda {
+
+constexpr int kStepDepth = 32;
+constexpr int kStepRegisters = 8;
+constexpr int kStepBytes = 512;  // of a group of 8 queries
+
+// Each thread that wrote queries calls this before the barrier that hands them to the product.
+__device__ __forceinline__ void publish_queries() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  wgmma::publish_shared();
+#endif
+}
+
+// Adds the first `steps` of STEPS steps to `sums`. `queries` is the shared address of the first of
+// those steps, and `depth` the components of a whole query.
+template <int N, int STEPS>
+__device__ __forceinline__ void multiply_tile(float (&sums)[N / 2],
+                                              uint32_t (&rows)[STEPS][kStepRegisters], int steps,
+                                              uint32_t queries, int depth) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  const uint64_t operand = wgmma::describe(queries, 16 * depth);
+  const auto run = [&](int count) {
+    wgmma::pin(sums);
+#pragma unroll
+    for (int s = 0; s < count; ++s) wgmma::pin(rows[s]);
+    wgmma::fence();
+#pragma unroll
+    for (int s = 0; s < count; ++s) {
+      wgmma::multiply<N>(sums, rows[s], operand + s * kStepBytes / 16);
+      wgmma::multiply<N>(sums, rows[s] + 4, operand + (s * kStepBytes + kStepBytes / 2) / 16);
+    }
+    wgmma::commit();
+    wgmma::wait();
+    wgmma::pin(sums);
+  };
+  // The compiler serialises products that have a branch among them, so each count has its own run.
+#pragma unroll
+  for (int count = STEPS; count > 0; --count) {
+    if (steps >= count) return run(count);
+  }
+#else
+#pragma unroll
+  for (int s = 0; s < STEPS; ++s) {
+    if (s >= steps) break;
+#pragma unroll
+    for (int j = 0; j < N / 8; ++j) {
+      uint32_t fragments[4];
+      load_matrices(fragments, queries + j * 16 * depth + s * kStepBytes + lane_id() * 16);
+      mma(sums + 4 * j, rows[s], fragments[0], fragments[1]);
+      mma(sums + 4 * j, rows[s] + 4, fragments[2], fragments[3]);
+    }
+  }
+#endif
+}
+
+// values[i] for an i known only at run time, by a tree of selects, so that they stay in registers.
+template <int N>
+__device__ __forceinline__ float pick(const float* values, int i) {
+  if constexpr (N == 1) {
+    return values[0];
+  } else {
+    constexpr int kHalf = N > 16 ? 16 : N > 8 ? 8 : N / 2;
+    const float low = pick<kHalf>(values, i);
+    const float high = pick<N - kHalf>(values + kHalf, i);
+    return (i & kHalf) != 0 ? high : low;
+  }
+}
+
+// Bit i is the sign of values[i]. Two chains, since each shift waits for the last.
+template <int N>
+__device__ __forceinline__ uint32_t sign_bits(const float* values) {
+  static_assert(N <= 32);
+  uint32_t low = 0;
+  uint32_t high = 0;
+#pragma unroll
+  for (int i = N / 2 - 1; i >= 0; --i) {
+    low = __funnelshift_l(__float_as_uint(values[i]), low, 1);
+    high = __funnelshift_l(__float_as_uint(values[N / 2 + i]), high, 1);
+  }
+  return low + (high << N / 2);
+}
+
+}  // namespace gpuann::cuda

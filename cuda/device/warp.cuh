@@ -1,0 +1,65 @@
+// Thread numbers, and reductions in which all 32 lanes take part and all get the result.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace gpuann::cuda {
+
+constexpr unsigned kAllLanes = 0xffffffffU;
+
+__device__ __forceinline__ int lane_id() { return threadIdx.x % 32; }
+__device__ __forceinline__ int warp_id() { return threadIdx.x / 32; }
+__device__ __forceinline__ int warp_count() { return blockDim.x / 32; }
+
+// The item of this thread or warp, in a grid from thread_each() or warp_each().
+__device__ __forceinline__ int64_t thread_item() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+__device__ __forceinline__ int64_t warp_item() { return thread_item() / 32; }
+
+template <class T, class Combine>
+__device__ __forceinline__ T warp_reduce(T value, Combine combine) {
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+template <class T>
+__device__ __forceinline__ T warp_sum(T value) {
+  return warp_reduce(value, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+__device__ __forceinline__ T warp_min(T value) {
+  return warp_reduce(value, [](T a, T b) { return b < a ? b : a; });
+}
+
+template <class T>
+__device__ __forceinline__ T warp_max(T value) {
+  return warp_reduce(value, [](T a, T b) { return a < b ? b : a; });
+}
+
+__device__ __forceinline__ uint32_t warp_sum(uint32_t x) { return __reduce_add_sync(kAllLanes, x); }
+__device__ __forceinline__ uint32_t warp_min(uint32_t x) { return __reduce_min_sync(kAllLanes, x); }
+__device__ __forceinline__ uint32_t warp_max(uint32_t x) { return __reduce_max_sync(kAllLanes, x); }
+
+// The sum of `value` over this lane and all lower ones.
+__device__ __forceinline__ uint32_t warp_running_sum(uint32_t value) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const uint32_t lower = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_id() >= distance) value += lower;
+  }
+  return value;
+}
+
+// How many of `lanes` are below this one.
+__device__ __forceinline__ int rank_among(unsigned lanes) {
+  return __popc(lanes & ((1U << lane_id()) - 1));
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,38 @@
+// Talking to CUDA without disturbing the host process: errors, contexts and the device's limits.
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gpuann::cuda {
+
+// Throws the Error that matches a failed CUDA call.
+void check(cudaError_t status);
+
+// Throws GPUANN_UNAVAILABLE, with the reason, unless this process can use device `ordinal`.
+// Returns the number of devices.
+int require_gpu(int ordinal);
+
+int device_attribute(cudaDeviceAttr attribute, int ordinal);
+
+// The device's primary context, which the host's own CUDA code shares. It is kept for the life of
+// the process, because the last release would reset the device.
+CUcontext primary_context(int ordinal);
+
+// Makes a context current on this thread, and then puts the caller's back. If that fails, the next
+// CUDA call says why.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context) noexcept;
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool entered_;
+};
+
+}  // namespace gpuann::cuda

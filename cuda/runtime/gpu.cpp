@@ -1,0 +1,105 @@
+#include "cuda/runtime/gpu.hpp"
+
+#include "cuda/runtime/driver.hpp"
+#include "src/base/error.hpp"
+
+// A build can plan for a smaller card than it runs on, to test that card's paths.
+#ifndef GPUANN_SHARED_BYTES_LIMIT
+#define GPUANN_SHARED_BYTES_LIMIT SIZE_MAX
+#endif
+
+namespace gpuann::cuda {
+namespace {
+
+constexpr size_t kMaxLanes = 32;
+
+size_t default_scratch_cap(int ordinal) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, ordinal));
+  return std::min(size_t{2} << 30, properties.totalGlobalMem / 8);
+}
+
+}  // namespace
+
+Gpu::Gpu(int ordinal, uint64_t scratch_cap)
+    : ordinal_(ordinal),
+      multiprocessors_(device_attribute(cudaDevAttrMultiProcessorCount, ordinal)),
+      shared_bytes_(
+          std::min<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
+                           GPUANN_SHARED_BYTES_LIMIT)),
+      scratch_cap_(scratch_cap != 0 ? scratch_cap : default_scratch_cap(ordinal)),
+      heap_{primary_context(ordinal)} {}
+
+Gpu::~Gpu() {
+  const ContextScope scope(heap_.context);
+  // In an exit handler CUDA may be gone already, and cuBLAS does not survive being called then.
+  if (!lanes_.empty() && cudaStreamQuery(lanes_.front().stream) == cudaSuccess) blas_.close();
+  for (const Lane& lane : lanes_) {
+    for (cudaEvent_t event : lane.events) cudaEventDestroy(event);
+    cudaStreamDestroy(lane.stream);
+  }
+}
+
+void Gpu::allow_all_shared(const void* kernel) {
+  const std::lock_guard lock(mutex_);
+  if (allowed_kernels_.contains(kernel)) return;
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(shared_bytes_ - attributes.sharedSizeBytes)));
+  allowed_kernels_.insert(kernel);
+}
+
+Lane& Gpu::acquire() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    if (lost_) fail(GPUANN_DEVICE_LOST, "CUDA device ", ordinal_, " failed in an earlier call");
+    const auto idle = std::ranges::find(lanes_, false, &Lane::busy);
+    if (idle != lanes_.end()) {
+      idle->busy = true;
+      return *idle;
+    }
+    if (lanes_.size() < kMaxLanes) {
+      std::list<Lane> added(1);
+      check(cudaStreamCreateWithFlags(&added.front().stream, cudaStreamNonBlocking));
+      lanes_.splice(lanes_.end(), added);
+    } else {
+      released_.wait(lock);
+    }
+  }
+}
+
+void Gpu::release(Lane& lane, bool lost) noexcept {
+  const std::lock_guard lock(mutex_);
+  lane.busy = false;
+  lost_ = lost_ || lost;
+  released_.notify_all();
+}
+
+void Gpu::drop_scratch(Lane& lane) noexcept {
+  scratch_bytes_ -= lane.scratch.bytes();
+  lane.scratch = {};
+}
+
+// The cap is on all lanes together. A lane waits only while it holds nothing, so none can deadlock.
+void Gpu::grow_scratch(Lane& lane, size_t bytes) {
+  if (bytes > scratch_cap_) {
+    fail(GPUANN_OUT_OF_MEMORY, "this call needs ", bytes,
+         " bytes of scratch memory at the least, and scratch_bytes is ", scratch_cap_);
+  }
+  // Some room to spare, so that slowly growing needs do not allocate on every call.
+  const size_t wanted = std::min(bytes + bytes / 8, scratch_cap_);
+  std::unique_lock lock(mutex_);
+  drop_scratch(lane);
+  released_.notify_all();
+  released_.wait(lock, [&] {
+    for (Lane& other : lanes_) {
+      if (!other.busy && scratch_bytes_ + wanted > scratch_cap_) drop_scratch(other);
+    }
+    return scratch_bytes_ + wanted <= scratch_cap_;
+  });
+  lane.scratch = Allocation(heap_, wanted);
+  scratch_bytes_ += wanted;
+}
+
+}  // namespace gpuann::cuda

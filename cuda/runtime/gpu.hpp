@@ -1,0 +1,89 @@
+// One GPU as a context sees it: its limits, and the streams and scratch memory that calls share.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <unordered_set>
+#include <vector>
+
+#include "cuda/runtime/blas.hpp"
+#include "cuda/runtime/memory.hpp"
+#include "src/base/integers.hpp"
+
+namespace gpuann::cuda {
+
+// What one call at a time works with. Its memory stays for the next call.
+struct Lane {
+  cudaStream_t stream = nullptr;
+  std::vector<cudaEvent_t> events;
+  Allocation scratch;
+  Allocation pinned;
+  bool busy = false;
+};
+
+// Thread-safe.
+class Gpu {
+ public:
+  Gpu(int ordinal, uint64_t scratch_cap);
+  ~Gpu();
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+
+  int ordinal() const { return ordinal_; }
+  int multiprocessors() const { return multiprocessors_; }
+  size_t shared_bytes() const { return shared_bytes_; }  // the most that one block may have
+  size_t scratch_cap() const { return scratch_cap_; }
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  Heap& heap() { return heap_; }
+  Blas& blas() { return blas_; }
+
+  // How many of `count` items to take at a time, in even pieces, so that the scratch that
+  // divide(arena, items) takes stays under the cap. At least 1.
+  template <class Divide>
+  int64_t piece_size(int64_t count, Divide divide) const {
+    int64_t items = std::max<int64_t>(count, 1);
+    while (items > 1) {
+      Arena sizing;
+      divide(sizing, items);
+      if (sizing.peak() <= scratch_cap_) break;
+      const double share = static_cast<double>(scratch_cap_) / static_cast<double>(sizing.peak());
+      const auto fitting = static_cast<int64_t>(static_cast<double>(items) * std::min(share, 0.9));
+      items = std::min(items - 1, ceil_div(count, ceil_div(count, std::max<int64_t>(fitting, 1))));
+    }
+    return items;
+  }
+
+  // Lets a kernel have all the shared memory that a block may. The context must be current.
+  void allow_all_shared(const void* kernel);
+
+ private:
+  friend class Workspace;
+
+  Lane& acquire();
+  void release(Lane& lane, bool lost) noexcept;
+  void grow_scratch(Lane& lane, size_t bytes);
+  void drop_scratch(Lane& lane) noexcept;
+
+  int ordinal_;
+  int multiprocessors_;
+  size_t shared_bytes_;
+  size_t scratch_cap_;
+  Heap heap_;
+  Blas blas_;
+
+  std::mutex mutex_;
+  std::condition_variable released_;
+  std::list<Lane> lanes_;
+  std::atomic<size_t> scratch_bytes_{0};
+  std::unordered_set<const void*> allowed_kernels_;
+  bool lost_ = false;
+};
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,39 @@
+// The one place where kernels are launched.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/runtime/workspace.hpp"
+#include "src/base/integers.hpp"
+
+namespace gpuann::cuda {
+
+struct Grid {
+  dim3 blocks;
+  int threads;
+  size_t shared_bytes = 0;
+};
+
+// A grid with one thread, or one warp, for each of `count` items.
+inline Grid thread_each(int64_t count) {
+  return {static_cast<unsigned>(ceil_div(count, 256)), 256};
+}
+inline Grid warp_each(int64_t count) { return thread_each(32 * count); }
+
+// An empty grid is skipped.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const Grid& grid, const Workspace& workspace,
+            const Arguments&... arguments) {
+  constexpr size_t kSharedWithoutAsking = 40 << 10;  // of 48 KiB; the rest is for static arrays
+  if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
+  if (grid.shared_bytes > kSharedWithoutAsking) {
+    workspace.gpu().allow_all_shared(reinterpret_cast<const void*>(kernel));
+  }
+  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, workspace.stream()>>>(arguments...);
+  check(cudaGetLastError());
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,83 @@
+// One call's hold on a GPU: the current context, a stream, scratch memory and timers.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "cuda/runtime/memory.hpp"
+#include "src/base/call.hpp"
+
+namespace gpuann::cuda {
+
+// Where a buffer of the caller's is.
+enum class Location : uint8_t {
+  host,
+  here,       // in this GPU's memory
+  elsewhere,  // on another GPU, or managed
+};
+
+// A thread may hold one for each Gpu at a time. Its destructor waits for the stream, so nothing is
+// left running on memory that an exception frees, provided that the memory outlives it.
+class Workspace {
+ public:
+  Workspace(Gpu& gpu, Call& call);
+  ~Workspace();
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  Gpu& gpu() const { return gpu_; }
+  cudaStream_t stream() const { return lane_.stream; }
+
+  // Finds a buffer of the caller's, and waits for the caller's work on it.
+  Location locate(const void* buffer);
+
+  // Runs divide(arena) once to measure and once on real memory, and returns what the second run
+  // made. Scratch from an earlier call of this is gone.
+  template <class Divide>
+  auto divide_scratch(Divide divide) {
+    Arena sizing;
+    divide(sizing);
+    Arena arena = reserve(sizing);
+    return divide(arena);
+  }
+
+  // Queued on the stream. Pageable host memory may be reused as soon as copy() returns.
+  void copy(void* to, const void* from, size_t bytes) const;
+  void zero(void* memory, size_t bytes) const;
+
+  // Allocates GPU memory outside the scratch, and queues its filling.
+  template <class T>
+  Allocation upload(std::span<const T> values) const {
+    Allocation allocation(gpu_.heap(), values.size_bytes());
+    copy(allocation.data(), values.data(), values.size_bytes());
+    return allocation;
+  }
+
+  // Counts what is queued from now on towards `stage`, if the call is timed.
+  void begin(Stage stage);
+
+  // Waits for everything queued.
+  void finish();
+
+ private:
+  Arena reserve(const Arena& sizing);
+  void record_event();
+
+  Gpu& gpu_;
+  Call& call_;
+  ContextScope scope_;
+  Lane& lane_;
+  std::vector<Stage> stages_;  // stage i runs from event i to the next
+  bool waited_for_caller_ = false;
+};
+
+// The context must be current.
+cudaPointerAttributes describe_pointer(const void* pointer);
+
+}  // namespace gpuann::cuda
