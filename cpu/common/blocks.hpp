@@ -1,0 +1,24 @@
+// Cutting a run of rows into blocks for the threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "src/base/integers.hpp"
+#include "src/base/thread_pool.hpp"
+
+namespace gpuann::cpu {
+
+// Rows in a block that is worth another thread's while, for work of a cycle or so a component.
+constexpr int64_t rows_per_block(int64_t dimension) {
+  return ceil_div(int64_t{1} << 15, dimension);
+}
+
+// Calls task(first, end) for each block of `count` rows.
+template <class Task>
+void for_each_block(ThreadPool& threads, int64_t count, int64_t block, const Task& task) {
+  threads.parallel_for(ceil_div(count, block),
+                       [&](int64_t i) { task(i * block, std::min(count, (i + 1) * block)); });
+}
+
+}  // namespace gpuann::cpu

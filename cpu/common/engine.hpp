@@ -1,0 +1,92 @@
+// The arithmetic in which the reference and the fast path differ. The rest of a CPU device, from
+// checking rows to holding them, is written once, in this folder.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "cpu/common/lists.hpp"
+#include "cpu/common/questions.hpp"
+#include "src/backend/backend.hpp"
+#include "src/base/thread_pool.hpp"
+
+namespace gpuann::cpu {
+
+// Centres for each sub-vector of a shape: the codebook, or the centroids as a single sub-vector.
+struct Codebook {
+  CodeShape shape;
+  int32_t count = 0;
+  const float* values = nullptr;  // [subquantizers][count][width]
+
+  static Codebook of_centroids(std::span<const float> centroids, int32_t dimension) {
+    const auto count = static_cast<int32_t>(std::ssize(centroids) / dimension);
+    return {{dimension, 1, 0}, count, centroids.data()};
+  }
+
+  static Codebook of_codewords(const Quantizer& quantizer) {
+    return {quantizer.shape, quantizer.shape.codewords(), quantizer.codebook.data()};
+  }
+
+  int32_t length(int32_t m) const { return shape.start(m + 1) - shape.start(m); }
+  int64_t number(int32_t m, int64_t centre) const { return int64_t{m} * count + centre; }
+  const float* at(int32_t m, int64_t centre) const {
+    return values + number(m, centre) * shape.width();
+  }
+};
+
+// Thread-safe. It refers to the values of the codebook that it was made from.
+class Assigner {
+ public:
+  virtual ~Assigner() = default;
+
+  // Writes the nearest centre of each sub-vector, ties to the lower: [point][subquantizers].
+  virtual void assign(Points points, uint32_t* nearest) const = 0;
+
+  virtual uint64_t bytes() const = 0;
+};
+
+// Thread-safe. It refers to the model and the lists that it was made from.
+class Searcher {
+ public:
+  virtual ~Searcher() = default;
+
+  // Fills in what a search wants kept beside each of these codes.
+  virtual void measure(const EncodedRows& rows, std::span<CodeTerms> terms) const = 0;
+
+  // Answers every question.
+  virtual void search(const Questions& questions) const = 0;
+
+  virtual uint64_t bytes() const = 0;
+};
+
+// What one call may use. Half of the scratch is for the rows in hand, and half for the engine.
+struct Resources {
+  ThreadPool& threads;
+  uint64_t scratch_bytes;
+
+  // How many things of this size fit into one of `shares` equal parts of the scratch; at least 1.
+  int64_t fit(uint64_t bytes_each, uint64_t shares) const {
+    return static_cast<int64_t>(std::max<uint64_t>(1, scratch_bytes / shares / bytes_each));
+  }
+};
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual ThreadPool& threads() = 0;
+  virtual std::unique_ptr<Assigner> assigner(const Codebook& codebook,
+                                             const Resources& resources) const = 0;
+  virtual std::unique_ptr<Searcher> searcher(const Model& model, const Lists& lists,
+                                             const Resources& resources) const = 0;
+
+  // Fills `positions` with the columns of the row's best elements, best first.
+  virtual void select(std::span<const float> row, bool largest,
+                      std::span<int64_t> positions) const = 0;
+};
+
+std::unique_ptr<Device> open_device(std::unique_ptr<Engine> engine, uint64_t scratch_bytes);
+
+}  // namespace gpuann::cpu

@@ -1,0 +1,87 @@
+// The rows of one index in host memory. Each list is a run of pages, so adding never moves a row.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "src/backend/backend.hpp"
+
+namespace gpuann::cpu {
+
+// What the fast scans keep beside a code. y is its codewords laid end to end.
+struct CodeTerms {
+  float squared_length = 0;  // |y|^2
+  float table_term = 0;      // the part of a table scan's score that no query changes
+};
+
+// A code may be read in whole words, up to this many bytes past its end.
+constexpr size_t kCodeSlack = 8;
+
+// Memory that is not cleared, so that the part not yet written costs nothing.
+using RawBytes = std::unique_ptr<uint8_t[]>;  // NOLINT(*-avoid-c-arrays)
+
+inline RawBytes raw_bytes(size_t size) { return RawBytes(size == 0 ? nullptr : new uint8_t[size]); }
+
+struct Page {
+  std::array<int64_t, kPageRows> ids{};
+  std::array<float, kPageRows> squared_lengths{};
+  std::array<float, kPageRows> table_terms{};
+  std::vector<uint8_t> codes;  // [row][Model::code_bytes()], then kCodeSlack
+  RawBytes vectors;            // [row][Model::vector_bytes()]
+};
+
+class Lists {
+ public:
+  explicit Lists(const Model& model);
+
+  size_t code_bytes() const { return code_bytes_; }
+  size_t vector_bytes() const { return vector_bytes_; }
+
+  // As published.
+  uint32_t size(uint32_t list) const { return lists_[list].rows; }
+  int64_t rows() const { return rows_; }
+  int32_t probed_count() const { return probed_count_; }
+  bool probed(uint32_t list) const { return ((probed_[list / 32] >> (list % 32)) & 1U) != 0; }
+  std::span<const uint32_t> probed_bits() const { return probed_; }
+
+  const Page& page(Place place) const { return *lists_[place.list].pages[place.slot / kPageRows]; }
+  int64_t id(Place place) const { return page(place).ids[place.slot % kPageRows]; }
+
+  const uint8_t* code(Place place) const {
+    return page(place).codes.data() + place.slot % kPageRows * code_bytes_;
+  }
+
+  const uint8_t* vector(Place place) const {
+    return page(place).vectors.get() + place.slot % kPageRows * vector_bytes_;
+  }
+
+  // Grows the list to hold the place.
+  void reach(Place place);
+
+  // The place must have been reached. Threads may write different places side by side.
+  void write(Place place, int64_t id, const uint8_t* code, CodeTerms terms, const uint8_t* vector);
+
+  void publish(const ListState& state) noexcept;
+
+  uint64_t bytes() const;
+
+ private:
+  struct List {
+    std::vector<std::unique_ptr<Page>> pages;
+    uint32_t rows = 0;
+  };
+
+  size_t code_bytes_;
+  size_t vector_bytes_;
+  std::vector<List> lists_;
+  std::vector<uint32_t> probed_;  // one bit a list
+  int32_t probed_count_ = 0;
+  int64_t rows_ = 0;
+  uint64_t pages_ = 0;
+};
+
+}  // namespace gpuann::cpu

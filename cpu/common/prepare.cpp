@@ -1,0 +1,152 @@
+#include "cpu/common/prepare.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numeric>
+
+#include "src/base/half.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+constexpr double kLargestFloat = std::numeric_limits<float>::max();
+
+// Loops of this fixed length, over local arrays, are ones that compilers vectorise unasked.
+constexpr size_t kRun = 16;
+
+template <class Element, class Convert>
+void convert_all(const void* from, std::span<float> out, const Convert& convert) {
+  const auto* elements = static_cast<const Element*>(from);
+  size_t i = 0;
+  for (; i + kRun <= out.size(); i += kRun) {
+    std::array<float, kRun> run{};
+    for (size_t j = 0; j < kRun; ++j) run[j] = convert(elements[i + j]);
+    std::memcpy(&out[i], run.data(), sizeof run);
+  }
+  for (; i < out.size(); ++i) out[i] = convert(elements[i]);
+}
+
+void convert_row(const void* from, ElementType type, std::span<float> out) {
+  const auto cast = [](auto integer) { return static_cast<float>(integer); };
+  switch (type) {
+    case ElementType::f32:
+      std::memcpy(out.data(), from, out.size_bytes());
+      break;
+    case ElementType::f16:
+      convert_all<uint16_t>(from, out, [](uint16_t half) { return f16_to_float(half); });
+      break;
+    case ElementType::bf16:
+      convert_all<uint16_t>(from, out, [](uint16_t half) { return bf16_to_float(half); });
+      break;
+    case ElementType::u8:
+      convert_all<uint8_t>(from, out, cast);
+      break;
+    case ElementType::i8:
+      convert_all<int8_t>(from, out, cast);
+      break;
+  }
+}
+
+// In double, no product of floats overflows or vanishes.
+double dot(const float* a, std::span<const float> b) {
+  std::array<double, kRun> sums{};
+  size_t i = 0;
+  for (; i + kRun <= b.size(); i += kRun) {
+#pragma GCC unroll 16
+    for (size_t j = 0; j < kRun; ++j) sums[j] += double{a[i + j]} * b[i + j];
+  }
+  for (; i < b.size(); ++i) sums[0] += double{a[i]} * b[i];
+  return std::reduce(sums.begin(), sums.end());
+}
+
+void scale_to_unit(std::span<float> vector, double squared_length) {
+  if (squared_length == 0) return;
+  const double factor = 1 / std::sqrt(squared_length);
+  convert_all<float>(vector.data(), vector,
+                     [factor](float x) { return static_cast<float>(x * factor); });
+}
+
+}  // namespace
+
+RowFault load_row(const Rows& rows, int64_t row, bool normalise, float* out) {
+  const std::span vector(out, static_cast<size_t>(rows.dimension));
+  convert_row(rows.slice(row, 1).data, rows.type, vector);
+  const double squared_length = dot(out, vector);
+  if (!std::isfinite(squared_length)) return RowFault::not_finite;
+  if (squared_length > kLargestFloat) return RowFault::overflows;
+  if (!normalise) return RowFault::none;
+  scale_to_unit(vector, squared_length);
+  return squared_length == 0 ? RowFault::zero : RowFault::none;
+}
+
+RowFault RowPreparer::prepare(const Rows& rows, int64_t row) {
+  stored_.resize(rows.dimension);
+  const RowFault fault = load_row(rows, row, model_.metric == Metric::cosine, stored_.data());
+  if (fault != RowFault::none) return fault;
+  apply(model_.transforms, stored_);
+  if (model_.quantizer && has_own_coded_form(model_)) {
+    coded_ = stored_;
+    apply(model_.quantizer->transforms, coded_);
+  }
+  return RowFault::none;
+}
+
+void RowPreparer::apply(std::span<const Transform> transforms, std::vector<float>& vector) {
+  for (const Transform& transform : transforms) {
+    if (transform.normalises()) {
+      scale_to_unit(vector, dot(vector.data(), vector));
+      continue;
+    }
+    spare_.resize(transform.outputs);
+    for (size_t i = 0; i < spare_.size(); ++i) {
+      const double bias = transform.bias.empty() ? 0 : transform.bias[i];
+      const double output = dot(&transform.matrix[i * vector.size()], vector) + bias;
+      // An infinity here would turn distances into NaN.
+      spare_[i] = static_cast<float>(std::clamp(output, -kLargestFloat, kLargestFloat));
+    }
+    vector.swap(spare_);
+  }
+}
+
+void pack_vector(std::span<const float> vector, VectorType type, uint8_t* bytes) {
+  if (type == VectorType::f32) std::memcpy(bytes, vector.data(), vector.size_bytes());
+  if (type != VectorType::f16) return;
+  float largest = 0;
+  for (const float x : vector) largest = std::max(largest, std::abs(x));
+  const auto scale = std::bit_cast<float>(half_scale(std::bit_cast<uint32_t>(largest)));
+  const float inverse = 1 / scale;  // exact, for a power of two
+  std::memcpy(bytes, &scale, sizeof scale);
+  for (size_t i = 0; i < round_up(vector.size(), size_t{2}); ++i) {
+    const uint16_t half = i < vector.size() ? float_to_f16(vector[i] * inverse) : 0;
+    std::memcpy(bytes + sizeof scale + i * sizeof half, &half, sizeof half);
+  }
+}
+
+void unpack_vector(const uint8_t* bytes, VectorType type, std::span<float> vector) {
+  if (type == VectorType::f32) {
+    std::memcpy(vector.data(), bytes, vector.size_bytes());
+    return;
+  }
+  float scale = 0;
+  std::memcpy(&scale, bytes, sizeof scale);
+  convert_all<uint16_t>(bytes + sizeof scale, vector,
+                        [scale](uint16_t half) { return f16_to_float(half) * scale; });
+}
+
+void pack_code(const uint32_t* subcodes, const CodeShape& shape, uint8_t* code) {
+  uint32_t window = 0;
+  uint32_t held = 0;  // bits in the window
+  for (int32_t m = 0; m < shape.subquantizers; ++m) {
+    window |= subcodes[m] << held;
+    for (held += shape.bits; held >= 8; held -= 8, window >>= 8U) {
+      *code++ = static_cast<uint8_t>(window);
+    }
+  }
+  if (held > 0) *code = static_cast<uint8_t>(window);
+}
+
+}  // namespace gpuann::cpu

@@ -1,0 +1,85 @@
+#include "cpu/common/questions.hpp"
+
+#include <algorithm>
+
+#include "cpu/common/blocks.hpp"
+#include "cpu/common/prepare.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+int32_t own_coded_dimension(const Model& model) {
+  if (!model.quantizer || !RowPreparer::has_own_coded_form(model)) return 0;
+  return model.quantizer->shape.dimension;
+}
+
+void move_row(std::vector<float>& matrix, int64_t dimension, int64_t from, int64_t to) {
+  std::copy_n(matrix.begin() + from * dimension, dimension, matrix.begin() + to * dimension);
+}
+
+}  // namespace
+
+Questions::Questions(const Model& model, const Search& search, int64_t first, int64_t count,
+                     ThreadPool& threads)
+    : model_(model),
+      search_(search),
+      coded_dimension_(own_coded_dimension(model)),
+      stored_(count * model.stored_dimension()),
+      coded_(count * coded_dimension_) {
+  std::vector<RowFault> faults(count);
+  for_each_block(threads, count, rows_per_block(model.dimension), [&](int64_t begin, int64_t end) {
+    RowPreparer preparer(model);
+    for (int64_t i = begin; i < end; ++i) {
+      faults[i] = preparer.prepare(search.queries, first + i);
+      if (faults[i] != RowFault::none) continue;
+      std::ranges::copy(preparer.stored(), stored_.begin() + i * model.stored_dimension());
+      std::copy_n(preparer.coded().begin(), coded_dimension_,
+                  coded_.begin() + i * coded_dimension_);
+    }
+  });
+  drop_bad(first, faults);
+}
+
+Points Questions::coded() const {
+  return coded_dimension_ == 0 ? stored() : Points{coded_.data(), coded_dimension_, count()};
+}
+
+void Questions::answer_exact(int64_t i, std::span<const Hit> hits) const {
+  write_distances(hits, search_.exact_distances + numbers_[i] * search_.results.k);
+}
+
+void Questions::drop_bad(int64_t first, std::span<const RowFault> faults) {
+  numbers_.reserve(faults.size());
+  for (int64_t i = 0; i < std::ssize(faults); ++i) {
+    if (faults[i] != RowFault::none) {
+      write(first + i, {});
+      continue;
+    }
+    if (count() != i) {
+      move_row(stored_, model_.stored_dimension(), i, count());
+      move_row(coded_, coded_dimension_, i, count());
+    }
+    numbers_.push_back(first + i);
+  }
+}
+
+void Questions::write(int64_t query, std::span<const Hit> hits) const {
+  const Results results = search_.results.from(query);
+  int64_t* spare = std::ranges::transform(hits, results.ids, &Hit::id).out;
+  std::fill(spare, results.ids + results.k, -1);
+  write_distances(hits, results.distances);
+  if (results.counts != nullptr) *results.counts = std::ssize(hits);
+  if (search_.exact_distances != nullptr) {
+    write_distances(hits, search_.exact_distances + query * results.k);
+  }
+}
+
+void Questions::write_distances(std::span<const Hit> hits, float* distances) const {
+  const bool negated = model_.metric == Metric::inner_product;
+  for (int64_t i = 0; i < search_.results.k; ++i) {
+    const float score = i < std::ssize(hits) ? static_cast<float>(hits[i].score) : kInfinity;
+    distances[i] = negated ? 0 - score : score;  // not -score, which would give -0
+  }
+}
+
+}  // namespace gpuann::cpu

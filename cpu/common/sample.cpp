@@ -1,0 +1,172 @@
+#include "cpu/common/sample.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cpu/common/blocks.hpp"
+#include "cpu/common/prepare.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+// Sums the points of each centre. One thread owns a centre and takes its points in order, so the
+// sums do not depend on the number of threads.
+class Tally {
+ public:
+  explicit Tally(Centres& centres)
+      : centres_(centres),
+        codebook_{centres.shape, centres.count, centres.values.data()},
+        total_(codebook_.number(centres.shape.subquantizers, 0)),
+        sums_(centres.values.size()) {
+    centres.sizes.assign(total_, 0);
+    centres.errors.assign(total_, 0);
+  }
+
+  const Codebook& codebook() const { return codebook_; }
+
+  void add(Points points, const uint32_t* nearest, ThreadPool& threads) {
+    // Several sub-vectors are dealt out by the cache line; a single one, by its centres.
+    const int64_t block = codebook_.shape.subquantizers > 1
+                              ? codebook_.number(ceil_div(32, codebook_.shape.width()), 0)
+                              : ceil_div(total_, threads.threads());
+    for_each_block(threads, total_, block,
+                   [&](int64_t first, int64_t end) { add_to(first, end, points, nearest); });
+  }
+
+  void move_centres() {
+    const int64_t width = codebook_.shape.width();
+    for (int64_t centre = 0; centre < total_; ++centre) {
+      const auto size = static_cast<double>(centres_.sizes[centre]);
+      for (int64_t i = centre * width; size > 0 && i < (centre + 1) * width; ++i) {
+        centres_.values[i] = static_cast<float>(sums_[i] / size);
+      }
+    }
+  }
+
+ private:
+  // Serves the centres with a Codebook::number() from `first` to before `end`.
+  void add_to(int64_t first, int64_t end, Points points, const uint32_t* nearest) {
+    const CodeShape shape = codebook_.shape;
+    const int64_t width = shape.width();
+    const auto first_m = static_cast<int32_t>(first / codebook_.count);
+    std::vector<int32_t> starts = {shape.start(first_m)};
+    for (int32_t m = first_m; codebook_.number(m, 0) < end; ++m) {
+      starts.push_back(shape.start(m + 1));
+    }
+    for (int64_t i = 0; i < points.count; ++i, nearest += shape.subquantizers) {
+      for (int32_t j = 0; j + 1 < std::ssize(starts); ++j) {
+        const int64_t centre = codebook_.number(first_m + j, nearest[first_m + j]);
+        if (centre < first || centre >= end) continue;
+        add_one({points[i] + starts[j], points[i] + starts[j + 1]}, centre, centre * width);
+      }
+    }
+  }
+
+  void add_one(std::span<const float> part, int64_t centre, int64_t offset) {
+    double error = 0;
+    for (int64_t j = 0; j < std::ssize(part); ++j) {
+      const double difference = double{part[j]} - codebook_.values[offset + j];
+      error += difference * difference;
+      sums_[offset + j] += part[j];
+    }
+    centres_.errors[centre] += error;
+    ++centres_.sizes[centre];
+  }
+
+  Centres& centres_;
+  Codebook codebook_;
+  int64_t total_;  // centres of all the sub-vectors
+  std::vector<double> sums_;
+};
+
+class HostSample final : public Sample {
+ public:
+  HostSample(const Engine& engine, const Resources& resources, std::vector<float> values,
+             int32_t dimension)
+      : engine_(engine), resources_(resources), values_(std::move(values)), dimension_(dimension) {}
+
+  void read(std::span<float> out, Call& /*call*/) override {
+    std::copy_n(values_.begin(), out.size(), out.begin());
+  }
+
+  void improve(Centres& centres, Call& /*call*/) override {
+    Tally tally(centres);
+    assign(tally.codebook(), [&](int64_t first, int64_t count, std::span<const uint32_t> nearest) {
+      tally.add(points().slice(first, count), nearest.data(), resources_.threads);
+    });
+    tally.move_centres();
+  }
+
+  void keep_residuals(int64_t count, std::span<const float> centroids, Call& /*call*/) override {
+    values_.resize(count * dimension_);
+    const Codebook codebook = Codebook::of_centroids(centroids, dimension_);
+    assign(codebook, [&](int64_t first, int64_t /*count*/, std::span<const uint32_t> nearest) {
+      subtract_centroids(codebook, nearest, &values_[first * dimension_], resources_.threads);
+    });
+  }
+
+ private:
+  Points points() const { return {values_.data(), dimension_, std::ssize(values_) / dimension_}; }
+
+  // Calls use(first, count, nearest) for one piece of the points after another.
+  template <class Use>
+  void assign(const Codebook& codebook, const Use& use) {
+    const auto assigner = engine_.assigner(codebook, resources_);
+    const int64_t piece = resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2);
+    std::vector<uint32_t> nearest;
+    for (int64_t first = 0; first < points().count; first += piece) {
+      const int64_t count = std::min(piece, points().count - first);
+      nearest.resize(count * codebook.shape.subquantizers);
+      assigner->assign(points().slice(first, count), nearest.data());
+      use(first, count, nearest);
+    }
+  }
+
+  const Engine& engine_;
+  Resources resources_;
+  std::vector<float> values_;
+  int32_t dimension_;
+};
+
+void check_rows(const Rows& rows, bool normalise, ThreadPool& threads) {
+  for_each_block(threads, rows.count, rows_per_block(rows.dimension),
+                 [&](int64_t first, int64_t end) {
+                   std::vector<float> row(rows.dimension);
+                   for (int64_t i = first; i < end; ++i) {
+                     const RowFault fault = load_row(rows, i, normalise, row.data());
+                     if (fault != RowFault::none) refuse_row(rows.first + i, fault);
+                   }
+                 });
+}
+
+}  // namespace
+
+std::unique_ptr<Sample> take_sample(const Engine& engine, const Resources& resources,
+                                    const Rows& rows, bool normalise,
+                                    std::span<const int64_t> chosen) {
+  check_rows(rows, normalise, resources.threads);
+  std::vector<float> values(chosen.size() * rows.dimension);
+  for_each_block(resources.threads, std::ssize(chosen), rows_per_block(rows.dimension),
+                 [&](int64_t first, int64_t end) {
+                   for (int64_t i = first; i < end; ++i) {
+                     load_row(rows, chosen[i], normalise, &values[i * rows.dimension]);
+                   }
+                 });
+  return std::make_unique<HostSample>(engine, resources, std::move(values), rows.dimension);
+}
+
+void subtract_centroids(const Codebook& centroids, std::span<const uint32_t> lists, float* points,
+                        ThreadPool& threads) {
+  const int64_t dimension = centroids.shape.dimension;
+  for_each_block(threads, std::ssize(lists), rows_per_block(dimension),
+                 [&](int64_t first, int64_t end) {
+                   for (int64_t i = first; i < end; ++i) {
+                     float* point = points + i * dimension;
+                     const float* centroid = centroids.at(0, lists[i]);
+                     for (int64_t j = 0; j < dimension; ++j) point[j] -= centroid[j];
+                   }
+                 });
+}
+
+}  // namespace gpuann::cpu

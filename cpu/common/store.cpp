@@ -1,0 +1,191 @@
+#include "cpu/common/store.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cpu/common/blocks.hpp"
+#include "cpu/common/prepare.hpp"
+#include "cpu/common/sample.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+// Larger batches are no faster, and leave longer between reports of progress.
+constexpr int64_t kMostBatchRows = 8192;
+
+// The memory behind the EncodedRows of a batch that was encoded here.
+struct Encoding {
+  std::vector<uint32_t> lists;
+  std::vector<uint8_t> codes;
+  RawBytes vectors;
+};
+
+class HostBatch final : public Batch {
+ public:
+  HostBatch(Lists& target, ThreadPool& threads, const Searcher& searcher, const EncodedRows& rows,
+            Encoding owned)
+      : target_(target),
+        threads_(threads),
+        rows_(rows),
+        owned_(std::move(owned)),
+        terms_(rows.lists.size()) {
+    searcher.measure(rows_, terms_);
+  }
+
+  std::span<const uint32_t> lists() const override { return rows_.lists; }
+
+  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+    for (const Place place : places) target_.reach(place);
+    const auto code_bytes = static_cast<int64_t>(target_.code_bytes());
+    const auto vector_bytes = static_cast<int64_t>(target_.vector_bytes());
+    const int64_t block = rows_per_block(ceil_div(code_bytes + vector_bytes, 4));
+    for_each_block(threads_, std::ssize(places), block, [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) {
+        target_.write(places[i], ids[i], rows_.codes.data() + i * code_bytes, terms_[i],
+                      rows_.vectors.data() + i * vector_bytes);
+      }
+    });
+  }
+
+  void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) override {
+    if (!codes.empty()) std::ranges::copy(rows_.codes, codes.begin());
+    if (!vectors.empty()) std::ranges::copy(rows_.vectors, vectors.begin());
+  }
+
+ private:
+  Lists& target_;
+  ThreadPool& threads_;
+  EncodedRows rows_;
+  Encoding owned_;
+  std::vector<CodeTerms> terms_;
+};
+
+class HostStore final : public Store {
+ public:
+  HostStore(const Engine& engine, const Resources& resources, std::shared_ptr<const Model> model)
+      : resources_(resources),
+        model_(std::move(model)),
+        lists_(*model_),
+        searcher_(engine.searcher(*model_, lists_, resources)) {
+    if (const auto& quantizer = model_->quantizer) {
+      shape_ = quantizer->shape;
+      centroids_ = Codebook::of_centroids(quantizer->centroids, shape_.dimension);
+      by_residual_ = quantizer->by_residual;
+      list_assigner_ = engine.assigner(centroids_, resources);
+      code_assigner_ = engine.assigner(Codebook::of_codewords(*quantizer), resources);
+    }
+  }
+
+  int64_t batch_rows() const override {
+    const size_t row_bytes = sizeof(uint32_t) * (1 + shape_.dimension + shape_.subquantizers) +
+                             sizeof(CodeTerms) + lists_.code_bytes() + lists_.vector_bytes();
+    return std::min(kMostBatchRows, resources_.fit(row_bytes, 2));
+  }
+
+  std::unique_ptr<Batch> encode(const Rows& rows, Call& /*call*/) override {
+    const size_t vector_bytes = rows.count * lists_.vector_bytes();
+    Encoding encoding{std::vector<uint32_t>(rows.count),
+                      std::vector<uint8_t>(rows.count * lists_.code_bytes()),
+                      raw_bytes(vector_bytes)};
+    std::vector<float> coded(rows.count * shape_.dimension);
+    prepare(rows, encoding.vectors.get(), coded.data());
+    if (model_->quantizer) quantize(coded, encoding);
+    const EncodedRows view{encoding.lists, encoding.codes, {encoding.vectors.get(), vector_bytes}};
+    return batch_of(view, std::move(encoding));
+  }
+
+  std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& /*call*/) override {
+    return batch_of(rows, {});
+  }
+
+  void publish(std::span<const ListState> lists) override {
+    for (const ListState& state : lists) lists_.publish(state);
+  }
+
+  void read(std::span<const Place> places, std::span<uint8_t> codes, std::span<uint8_t> vectors,
+            Call& /*call*/) const override {
+    const size_t code_bytes = codes.empty() ? 0 : lists_.code_bytes();
+    const size_t vector_bytes = vectors.empty() ? 0 : lists_.vector_bytes();
+    for (size_t i = 0; i < places.size(); ++i) {
+      std::copy_n(lists_.code(places[i]), code_bytes, codes.data() + i * code_bytes);
+      std::copy_n(lists_.vector(places[i]), vector_bytes, vectors.data() + i * vector_bytes);
+    }
+  }
+
+  void search(const Search& search, Call& /*call*/) const override {
+    const size_t query_bytes =
+        sizeof(float) * (model_->stored_dimension() + shape_.dimension) + 2 * sizeof(int64_t);
+    const int64_t piece = resources_.fit(query_bytes, 2);
+    for (int64_t first = 0; first < search.queries.count; first += piece) {
+      const int64_t count = std::min(piece, search.queries.count - first);
+      searcher_->search(Questions(*model_, search, first, count, resources_.threads));
+    }
+  }
+
+  StoreMemory memory() const override {
+    StoreMemory memory{.host = lists_.bytes() + searcher_->bytes()};
+    if (model_->quantizer) memory.host += list_assigner_->bytes() + code_assigner_->bytes();
+    return memory;
+  }
+
+ private:
+  // Writes each row's stored vector, and the floats that are to be encoded.
+  void prepare(const Rows& rows, uint8_t* vectors, float* coded) const {
+    const auto prepare_block = [&](int64_t first, int64_t end) {
+      RowPreparer preparer(*model_);
+      for (int64_t i = first; i < end; ++i) {
+        const RowFault fault = preparer.prepare(rows, i);
+        if (fault != RowFault::none) refuse_row(rows.first + i, fault);
+        pack_vector(preparer.stored(), model_->vector_type, vectors + i * lists_.vector_bytes());
+        std::copy_n(preparer.coded().begin(), shape_.dimension, coded + i * shape_.dimension);
+      }
+    };
+    for_each_block(resources_.threads, rows.count, rows_per_block(rows.dimension), prepare_block);
+  }
+
+  // Fills the lists and codes. It leaves residuals in `coded`.
+  void quantize(std::vector<float>& coded, Encoding& encoding) const {
+    const Points points{coded.data(), shape_.dimension, std::ssize(encoding.lists)};
+    list_assigner_->assign(points, encoding.lists.data());
+    if (by_residual_) {
+      subtract_centroids(centroids_, encoding.lists, coded.data(), resources_.threads);
+    }
+    std::vector<uint32_t> subcodes(points.count * shape_.subquantizers);
+    code_assigner_->assign(points, subcodes.data());
+    const auto pack_block = [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) {
+        pack_code(&subcodes[i * shape_.subquantizers], shape_,
+                  &encoding.codes[i * shape_.code_bytes()]);
+      }
+    };
+    for_each_block(resources_.threads, points.count, rows_per_block(shape_.subquantizers),
+                   pack_block);
+  }
+
+  std::unique_ptr<Batch> batch_of(const EncodedRows& rows, Encoding owned) {
+    return std::make_unique<HostBatch>(lists_, resources_.threads, *searcher_, rows,
+                                       std::move(owned));
+  }
+
+  Resources resources_;
+  std::shared_ptr<const Model> model_;
+  Lists lists_;
+  std::unique_ptr<Searcher> searcher_;
+
+  // A flat index leaves these empty.
+  CodeShape shape_;
+  Codebook centroids_;
+  bool by_residual_ = false;
+  std::unique_ptr<Assigner> list_assigner_;
+  std::unique_ptr<Assigner> code_assigner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> create_store(const Engine& engine, const Resources& resources,
+                                    std::shared_ptr<const Model> model) {
+  return std::make_unique<HostStore>(engine, resources, std::move(model));
+}
+
+}  // namespace gpuann::cpu

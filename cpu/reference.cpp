@@ -1,0 +1,236 @@
+// The oracle for every other path: one thread, plain loops, and sums in double.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "cpu/common/engine.hpp"
+#include "cpu/common/prepare.hpp"
+#include "src/backend/devices.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+template <class Number>
+double squared_distance(const float* a, const Number* b, int32_t dimension) {
+  double sum = 0;
+  for (int32_t i = 0; i < dimension; ++i) {
+    const double difference = double{a[i]} - b[i];
+    sum += difference * difference;
+  }
+  return sum;
+}
+
+// Lower is better.
+template <class Number>
+double compare(const float* a, const Number* b, int32_t dimension, bool by_product) {
+  if (!by_product) return squared_distance(a, b, dimension);
+  double sum = 0;
+  for (int32_t i = 0; i < dimension; ++i) sum += double{a[i]} * b[i];
+  return -sum;
+}
+
+// Leaves the best k, in order.
+void keep_best(std::vector<Hit>& hits, int64_t k) {
+  const auto end = hits.begin() + std::min(k, std::ssize(hits));
+  std::partial_sort(hits.begin(), end, hits.end());
+  hits.erase(end, hits.end());
+}
+
+// Adds a hit, and drops the worst now and then, so that memory follows k and not the rows.
+void offer(std::vector<Hit>& hits, const Hit& hit, int64_t k) {
+  hits.push_back(hit);
+  if (std::ssize(hits) > 2 * k + 4096) keep_best(hits, k);
+}
+
+class ReferenceAssigner final : public Assigner {
+ public:
+  explicit ReferenceAssigner(const Codebook& codebook) : codebook_(codebook) {}
+
+  void assign(Points points, uint32_t* nearest) const override {
+    for (int64_t i = 0; i < points.count; ++i) {
+      for (int32_t m = 0; m < codebook_.shape.subquantizers; ++m) {
+        *nearest++ = nearest_centre(points[i] + codebook_.shape.start(m), m);
+      }
+    }
+  }
+
+  uint64_t bytes() const override { return 0; }
+
+ private:
+  uint32_t nearest_centre(const float* part, int32_t m) const {
+    const int32_t length = codebook_.length(m);
+    uint32_t nearest = 0;
+    double least = kInfinity;
+    for (int32_t centre = 0; centre < codebook_.count; ++centre) {
+      const double distance = squared_distance(part, codebook_.at(m, centre), length);
+      if (distance < least) {
+        least = distance;
+        nearest = centre;
+      }
+    }
+    return nearest;
+  }
+
+  Codebook codebook_;
+};
+
+class ReferenceSearcher final : public Searcher {
+ public:
+  ReferenceSearcher(const Model& model, const Lists& lists) : model_(model), lists_(lists) {}
+
+  void measure(const EncodedRows& /*rows*/, std::span<CodeTerms> /*terms*/) const override {}
+
+  void search(const Questions& questions) const override {
+    for (int64_t i = 0; i < questions.count(); ++i) {
+      if (model_.quantizer) {
+        answer_from_codes(*model_.quantizer, questions, i);
+      } else {
+        questions.answer(i, scan_vectors(questions.stored()[i], questions.search().results.k));
+      }
+    }
+  }
+
+  uint64_t bytes() const override { return 0; }
+
+ private:
+  void answer_from_codes(const Quantizer& quantizer, const Questions& questions, int64_t i) const {
+    const Search& search = questions.search();
+    const int64_t k = search.results.k;
+    std::vector<Hit> hits =
+        scan_codes(quantizer, questions.coded()[i], search.probes, std::max(k, search.rerank));
+    if (search.rerank > 0) {
+      rescore(questions.stored()[i], hits);
+      keep_best(hits, k);
+    }
+    questions.answer(i, hits);
+    if (search.exact_distances != nullptr) {
+      rescore(questions.stored()[i], hits);
+      questions.answer_exact(i, hits);
+    }
+  }
+
+  std::vector<Hit> scan_vectors(const float* query, int64_t k) const {
+    std::vector<float> vector(model_.stored_dimension());
+    std::vector<Hit> hits;
+    for (Place place{0, 0}; place.slot < lists_.size(0); ++place.slot) {
+      unpack_vector(lists_.vector(place), model_.vector_type, vector);
+      offer(hits, hit_at(place, query, vector), k);
+    }
+    keep_best(hits, k);
+    return hits;
+  }
+
+  std::vector<Hit> scan_codes(const Quantizer& quantizer, const float* query, int32_t probes,
+                              int64_t k) const {
+    std::vector<double> decoded(quantizer.shape.dimension);
+    std::vector<Hit> hits;
+    for (const Hit& probe : choose_lists(quantizer, query, probes)) {
+      const auto list = static_cast<uint32_t>(probe.id);
+      for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
+        decode(quantizer, place, decoded);
+        offer(hits, hit_at(place, query, decoded), k);
+      }
+    }
+    keep_best(hits, k);
+    return hits;
+  }
+
+  std::vector<Hit> choose_lists(const Quantizer& quantizer, const float* query,
+                                int32_t probes) const {
+    const int32_t dimension = quantizer.shape.dimension;
+    std::vector<Hit> lists;
+    for (int64_t list = 0; list < quantizer.lists; ++list) {
+      if (!lists_.probed(list)) continue;
+      const float* centroid = &quantizer.centroids[list * dimension];
+      offer(lists, {compare(query, centroid, dimension, quantizer.probes_by_product), list},
+            probes);
+    }
+    keep_best(lists, probes);
+    return lists;
+  }
+
+  void decode(const Quantizer& quantizer, Place place, std::vector<double>& decoded) const {
+    const CodeShape shape = quantizer.shape;
+    const Codebook codebook = Codebook::of_codewords(quantizer);
+    const float* centroid = &quantizer.centroids[place.list * decoded.size()];
+    const uint8_t* code = lists_.code(place);
+    for (int32_t m = 0, i = 0; m < shape.subquantizers; ++m) {
+      const float* codeword = codebook.at(m, subcode_of(code, shape, m));
+      for (const int32_t end = shape.start(m + 1); i < end; ++i) {
+        decoded[i] = (quantizer.by_residual ? centroid[i] : 0.0) + *codeword++;
+      }
+    }
+  }
+
+  // Scores the hits again, from their stored vectors.
+  void rescore(const float* query, std::vector<Hit>& hits) const {
+    std::vector<float> vector(model_.stored_dimension());
+    for (Hit& hit : hits) {
+      unpack_vector(lists_.vector(hit.place), model_.vector_type, vector);
+      hit = hit_at(hit.place, query, vector);
+    }
+  }
+
+  template <class Number>
+  Hit hit_at(Place place, const float* query, const std::vector<Number>& row) const {
+    const double exact = compare(query, row.data(), static_cast<int32_t>(row.size()),
+                                 model_.metric == Metric::inner_product);
+    return {row_score(model_.metric, exact), lists_.id(place), place};
+  }
+
+  const Model& model_;
+  const Lists& lists_;
+};
+
+class ReferenceEngine final : public Engine {
+ public:
+  ThreadPool& threads() override { return one_thread_; }
+
+  std::unique_ptr<Assigner> assigner(const Codebook& codebook,
+                                     const Resources& /*resources*/) const override {
+    return std::make_unique<ReferenceAssigner>(codebook);
+  }
+
+  std::unique_ptr<Searcher> searcher(const Model& model, const Lists& lists,
+                                     const Resources& /*resources*/) const override {
+    return std::make_unique<ReferenceSearcher>(model, lists);
+  }
+
+  // Keeps the best columns so far in a heap, with the worst of them on top.
+  void select(std::span<const float> row, bool largest,
+              std::span<int64_t> positions) const override {
+    const auto better = [&](int64_t a, int64_t b) {
+      if (std::isnan(row[a]) != std::isnan(row[b])) return std::isnan(row[b]);
+      if (std::isnan(row[a]) || row[a] == row[b]) return a < b;
+      return largest ? row[a] > row[b] : row[a] < row[b];
+    };
+    std::iota(positions.begin(), positions.end(), 0);
+    std::ranges::make_heap(positions, better);
+    for (int64_t column = std::ssize(positions); column < std::ssize(row); ++column) {
+      if (!better(column, positions.front())) continue;
+      std::ranges::pop_heap(positions, better);
+      positions.back() = column;
+      std::ranges::push_heap(positions, better);
+    }
+    std::ranges::sort_heap(positions, better);
+  }
+
+ private:
+  ThreadPool one_thread_{1};
+};
+
+}  // namespace
+}  // namespace gpuann::cpu
+
+namespace gpuann {
+
+std::unique_ptr<Device> open_reference_device(uint64_t scratch_bytes) {
+  return cpu::open_device(std::make_unique<cpu::ReferenceEngine>(), scratch_bytes);
+}
+
+std::unique_ptr<Device> open_cpu_device(ThreadPool& /*threads*/, uint64_t scratch_bytes) {
+  return open_reference_device(scratch_bytes);
+}
+
+}  // namespace gpuann
