@@ -10,14 +10,12 @@
 #include "gpuann.h"
 #include "src/backend/backend.hpp"
 #include "src/base/fair_mutex.hpp"
+#include "src/index/settings.hpp"
 
 namespace gpuann {
 
 class Context;
 class Table;
-
-// The caller's options, with their defaults resolved. Those that training chooses are 0 until then.
-using Settings = gpuann_index_options;
 
 // Thread-safe. Sizes, types and pointers have been validated; options and ids are checked here.
 class Index {
@@ -53,6 +51,7 @@ class Index {
  private:
   friend class Snapshot;
 
+  void set_up_table(std::shared_ptr<const Model> model);
   Table& trained_table();
 
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the table

@@ -1,0 +1,62 @@
+#include "src/abi/arguments.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "src/backend/backend.hpp"
+
+namespace gpuann {
+namespace {
+
+// More than any address space holds, and little enough that sums of sizes cannot overflow.
+constexpr int64_t kMaxBufferBytes = int64_t{1} << 56U;
+
+std::string spell_shape(std::initializer_list<int64_t> extents) {
+  std::string shape;
+  for (const int64_t extent : extents) shape += text(shape.empty() ? "" : " x ", extent);
+  return shape;
+}
+
+}  // namespace
+
+void check_buffer(const char* name, const void* buffer, size_t element_size,
+                  std::initializer_list<int64_t> extents) {
+  if (std::ranges::find(extents, 0) != extents.end()) return;
+  auto bytes = static_cast<int64_t>(element_size);
+  for (const int64_t extent : extents) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > kMaxBufferBytes) {
+      refuse(name, " would hold ", spell_shape(extents), " elements, but a buffer has at most ",
+             kMaxBufferBytes, " bytes");
+    }
+  }
+  if (buffer == nullptr)
+    refuse(name, " is NULL, but must hold ", spell_shape(extents), " elements");
+  if (reinterpret_cast<uintptr_t>(buffer) % element_size != 0) {
+    refuse(name, " is not aligned to its elements, which have ", element_size, " bytes");
+  }
+}
+
+Rows checked_rows(const RowNames& names, const void* data, int32_t type, int64_t count,
+                  int32_t dimension) {
+  check_range(names.type, type, GPUANN_TYPE_F32, GPUANN_TYPE_I8);
+  check_not_negative(names.count, count);
+  const auto element_type = static_cast<ElementType>(type);
+  check_buffer(names.data, data, element_bytes(element_type), {count, dimension});
+  return {data, element_type, dimension, count};
+}
+
+Results checked_results(int64_t queries, int64_t k, int64_t* ids, float* distances,
+                        int64_t* hit_counts) {
+  check_range("k", k, 1, kMaxK);
+  check_buffer("ids", ids, {queries, k});
+  check_buffer("distances", distances, {queries, k});
+  if (hit_counts != nullptr) check_buffer("hit_counts", hit_counts, {queries});
+  return {k, ids, distances, hit_counts};
+}
+
+Metric checked_metric(int32_t metric) {
+  check_option("metric", metric, GPUANN_METRIC_L2, GPUANN_METRIC_COSINE);
+  return metric == 0 ? Metric::l2 : static_cast<Metric>(metric);
+}
+
+}  // namespace gpuann

@@ -1,0 +1,53 @@
+#include "src/abi/boundary.hpp"
+
+#include <algorithm>
+#include <new>
+#include <stdexcept>
+
+#include "src/abi/structs.hpp"
+#include "src/base/lines.hpp"
+
+namespace gpuann {
+
+gpuann_status translate_exception(gpuann_error* error) noexcept {
+  const auto report = [error](gpuann_status status, const char* message) {
+    if (error != nullptr) write_line(error->message, message);
+    return status;
+  };
+  try {
+    throw;
+  } catch (const Error& thrown) {
+    return report(thrown.status(), thrown.what());
+  } catch (const std::bad_alloc&) {
+    return report(GPUANN_OUT_OF_MEMORY, "out of host memory");
+  } catch (const std::length_error&) {
+    return report(GPUANN_OUT_OF_MEMORY, "out of host memory: a buffer would be too large");
+  } catch (const std::exception& thrown) {
+    return report(GPUANN_INTERNAL, thrown.what());
+  } catch (...) {
+    return report(GPUANN_INTERNAL, "an exception of unknown type was thrown");
+  }
+}
+
+TimedCall::TimedCall(const gpuann_call_options* given) {
+  const gpuann_call_options options = read_struct("call", given);
+  call_.stream = options.stream;
+  call_.progress = options.progress;
+  call_.progress_user = options.progress_user;
+  timings_ = options.timings;
+  if (timings_ == nullptr) return;
+  check_struct("timings", timings_);
+  call_.timed = true;
+  start_ = std::chrono::steady_clock::now();
+}
+
+void TimedCall::write_timings() const noexcept {
+  if (timings_ == nullptr) return;
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+  gpuann_timings timings{};
+  timings.wall_seconds = elapsed.count();
+  std::ranges::copy(call_.gpu_seconds, timings.gpu_seconds);
+  write_struct(timings_, timings);
+}
+
+}  // namespace gpuann

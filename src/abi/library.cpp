@@ -1,0 +1,86 @@
+// The functions that describe the library, and the table of them all.
+#include <array>
+#include <cstddef>
+
+#include "gpuann.h"
+#include "src/abi/arguments.hpp"
+#include "src/abi/boundary.hpp"
+#include "src/abi/structs.hpp"
+#include "src/backend/devices.hpp"
+#include "src/context/device_names.hpp"
+
+using namespace gpuann;
+
+namespace {
+
+constexpr gpuann_api kApi{
+    .version = gpuann_version,
+    .status_name = gpuann_status_name,
+    .get_limits = gpuann_get_limits,
+    .get_gpu_info = gpuann_get_gpu_info,
+    .context_create = gpuann_context_create,
+    .context_destroy = gpuann_context_destroy,
+    .context_get_info = gpuann_context_get_info,
+    .index_create = gpuann_index_create,
+    .index_destroy = gpuann_index_destroy,
+    .index_get_info = gpuann_index_get_info,
+    .index_train = gpuann_index_train,
+    .index_add = gpuann_index_add,
+    .index_search = gpuann_index_search,
+    .index_copy = gpuann_index_copy,
+    .index_save = gpuann_index_save,
+    .index_save_file = gpuann_index_save_file,
+    .index_save_memory = gpuann_index_save_memory,
+    .index_load = gpuann_index_load,
+    .index_load_file = gpuann_index_load_file,
+    .index_load_memory = gpuann_index_load_memory,
+    .knn = gpuann_knn,
+    .select = gpuann_select,
+    .merge = gpuann_merge,
+};
+
+// The first entry of each section, and the last of version 1, may never move.
+static_assert(offsetof(gpuann_api, version) == 0);
+static_assert(offsetof(gpuann_api, context_create) == 4 * sizeof(void*));
+static_assert(offsetof(gpuann_api, index_create) == 7 * sizeof(void*));
+static_assert(offsetof(gpuann_api, index_save) == 14 * sizeof(void*));
+static_assert(offsetof(gpuann_api, knn) == 20 * sizeof(void*));
+static_assert(offsetof(gpuann_api, merge) == 22 * sizeof(void*));
+
+}  // namespace
+
+const gpuann_api* gpuann_get_api(uint32_t version) {
+  return version <= GPUANN_API_VERSION ? &kApi : nullptr;
+}
+
+const char* gpuann_version() { return GPUANN_VERSION; }
+
+const char* gpuann_status_name(gpuann_status status) {
+  static constexpr std::array kNames{"ok",          "invalid argument", "out of memory",
+                                     "cancelled",   "corrupt data",     "I/O error",
+                                     "unavailable", "device lost",      "internal error"};
+  static_assert(kNames.size() == GPUANN_INTERNAL + 1);
+  return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "unknown status";
+}
+
+gpuann_status gpuann_get_limits(gpuann_limits* limits, gpuann_error* error) {
+  return guarded(error, [&] {
+    check_not_null("limits", limits);
+    check_struct("limits", limits);
+    write_struct(limits, {.struct_size = 0,
+                          .max_dimension = kMaxDimension,
+                          .max_lists = kMaxLists,
+                          .max_devices = kMaxDevices,
+                          .max_k = kMaxK,
+                          .max_rows = kMaxRows});
+  });
+}
+
+gpuann_status gpuann_get_gpu_info(int32_t gpu, gpuann_gpu_info* info, gpuann_error* error) {
+  return guarded(error, [&] {
+    check_not_negative("gpu", gpu);
+    check_not_null("info", info);
+    check_struct("info", info);
+    write_struct(info, describe_gpu(gpu));
+  });
+}

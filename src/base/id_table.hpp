@@ -1,0 +1,90 @@
+// A hash table keyed by non-negative ids, with open addressing and linear probing.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "src/base/random.hpp"
+
+namespace gpuann {
+
+template <class Value>
+class IdTable {
+ public:
+  const Value* find(int64_t id) const {
+    if (size_ == 0) return nullptr;
+    const Entry& entry = entries_[position_for(id)];
+    return entry.id == id ? &entry.value : nullptr;
+  }
+
+  // Returns false, and keeps the old value, if the id is there already.
+  bool insert(int64_t id, const Value& value) {
+    if (4 * (size_ + 1) > 3 * entries_.size()) grow();
+    Entry& entry = entries_[position_for(id)];
+    if (entry.id == id) return false;
+    entry = {id, value};
+    ++size_;
+    return true;
+  }
+
+  // The id must be there. Later entries move back into the hole, so nothing marks where it was.
+  void erase(int64_t id) {
+    size_t hole = position_for(id);
+    for (size_t at = wrap(hole + 1); entries_[at].id != kFree; at = wrap(at + 1)) {
+      if (wrap(at - home(entries_[at].id)) < wrap(at - hole)) continue;
+      entries_[hole] = entries_[at];
+      hole = at;
+    }
+    entries_[hole] = {};
+    --size_;
+  }
+
+  void clear() {
+    std::ranges::fill(entries_, Entry{});
+    size_ = 0;
+  }
+
+  void prefetch(int64_t id) const {
+    if (size_ != 0) __builtin_prefetch(&entries_[home(id)]);
+  }
+
+  size_t bytes() const { return entries_.size() * sizeof(Entry); }
+
+ private:
+  static constexpr int64_t kFree = -1;
+  static constexpr size_t kFirstCapacity = 16;
+
+  struct Entry {
+    int64_t id = kFree;
+    Value value{};
+  };
+
+  size_t wrap(size_t position) const { return position & (entries_.size() - 1); }
+  size_t home(int64_t id) const { return wrap(scramble(static_cast<uint64_t>(id) ^ salt_)); }
+
+  // Where the id is, or else where it would go.
+  size_t position_for(int64_t id) const {
+    size_t at = home(id);
+    while (entries_[at].id != id && entries_[at].id != kFree) at = wrap(at + 1);
+    return at;
+  }
+
+  void grow() {
+    std::vector<Entry> old(std::max(2 * entries_.size(), kFirstCapacity));
+    std::swap(old, entries_);
+    for (const Entry& entry : old) {
+      if (entry.id != kFree) entries_[position_for(entry.id)] = entry;
+    }
+  }
+
+  std::vector<Entry> entries_;  // a power of two of them, at most three quarters in use
+  size_t size_ = 0;
+
+  // Differs from run to run, so that no file can hold ids chosen to collide.
+  uint64_t salt_ = scramble(reinterpret_cast<uintptr_t>(this));
+};
+
+}  // namespace gpuann

@@ -1,0 +1,100 @@
+#include "src/context/context.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+#include "src/backend/devices.hpp"
+#include "src/base/checks.hpp"
+#include "src/base/lines.hpp"
+
+namespace gpuann {
+namespace {
+
+constexpr int32_t kMaxThreads = 4096;
+constexpr uint64_t kMinScratchBytes = uint64_t{16} << 20U;
+
+int32_t usable_processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::clamp(static_cast<int32_t>(std::thread::hardware_concurrency()), 1, kMaxThreads);
+}
+
+int32_t thread_limit(int32_t threads) {
+  check_option("threads", threads, 1, kMaxThreads);
+  return threads != 0 ? threads : usable_processors();
+}
+
+}  // namespace
+
+Context::Context(std::string_view devices, const gpuann_context_options& options)
+    : threads_(thread_limit(options.threads)) {
+  if (options.scratch_bytes != 0 && options.scratch_bytes < kMinScratchBytes) {
+    refuse("scratch_bytes is ", options.scratch_bytes, ", but must be at least ", kMinScratchBytes,
+           " (16 MiB), or 0 for the default");
+  }
+  if (devices == kAutoDevice) {
+    open_best(options.scratch_bytes);
+  } else {
+    for (const DeviceName name : parse_device_names(devices)) open(name, options.scratch_bytes);
+  }
+}
+
+void Context::open(DeviceName name, uint64_t scratch_bytes) {
+  switch (name.kind) {
+    case DeviceKind::cpu:
+      devices_.push_back(open_cpu_device(threads_, scratch_bytes));
+      break;
+    case DeviceKind::reference:
+      devices_.push_back(open_reference_device(scratch_bytes));
+      break;
+    case DeviceKind::cuda:
+      devices_.push_back(open_cuda_device(name.gpu, scratch_bytes));
+      break;
+  }
+  names_.push_back(name);
+}
+
+void Context::open_best(uint64_t scratch_bytes) {
+  try {
+    open({DeviceKind::cuda}, scratch_bytes);
+  } catch (const Error& error) {
+    fallback_reason_ = error.what();
+    open({DeviceKind::cpu}, scratch_bytes);
+  }
+}
+
+gpuann_context_info Context::describe() const {
+  gpuann_context_info info{};
+  info.device_count = device_count();
+  info.gpu_count = has_gpus() ? device_count() : 0;
+  info.threads = threads_.threads();
+  for (const auto& each : devices_) {
+    const DeviceMemory memory = each->memory();
+    info.gpu_bytes += memory.gpu;
+    info.gpu_scratch_bytes += memory.gpu_scratch;
+  }
+  write_line(info.devices, join_device_names(names_));
+  write_line(info.fallback_reason, fallback_reason_);
+  return info;
+}
+
+void Context::download(void* to_host, const void* from, size_t bytes, Call& call) {
+  copy(to_host, from, bytes, from, call);
+}
+
+void Context::upload(void* to, const void* from_host, size_t bytes, Call& call) {
+  copy(to, from_host, bytes, to, call);
+}
+
+void Context::copy(void* to, const void* from, size_t bytes, const void* callers, Call& call) {
+  if (device(0).on_host(callers, call)) {
+    std::memcpy(to, from, bytes);
+  } else {
+    device(0).copy(to, from, bytes, call);
+  }
+}
+
+}  // namespace gpuann

@@ -1,0 +1,181 @@
+#include "src/index/settings.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "src/base/checks.hpp"
+#include "src/index/defaults.hpp"
+
+namespace gpuann {
+namespace {
+
+enum class Life : uint8_t { fixed, changeable };
+
+// One 32-bit option. Besides 0 it takes the values from `least` to `most`.
+struct Field {
+  const char* name;
+  int32_t Settings::*member;
+  Life life;
+  int32_t least;
+  int32_t most;
+  int32_t standard;  // its default; 0 if that depends on something else
+};
+
+constexpr auto kFields = std::to_array<Field>({
+    {"kind", &Settings::kind, Life::fixed, 1, GPUANN_KIND_FLAT, GPUANN_KIND_IVF_PQ},
+    {"metric", &Settings::metric, Life::fixed, 1, GPUANN_METRIC_COSINE, GPUANN_METRIC_L2},
+    {"lists", &Settings::lists, Life::fixed, 1, kMaxLists, 0},
+    {"subquantizers", &Settings::subquantizers, Life::fixed, 1, kMaxDimension, 0},
+    {"bits", &Settings::bits, Life::fixed, 4, 8, kDefaultBits},
+    {"refine", &Settings::refine, Life::fixed, GPUANN_OFF, GPUANN_ON, GPUANN_OFF},
+    {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_F16, GPUANN_TYPE_F32},
+    {"probes", &Settings::probes, Life::changeable, 1, INT32_MAX, 0},
+    {"scoring_type", &Settings::scoring_type, Life::changeable, 1, GPUANN_TYPE_F16,
+     GPUANN_TYPE_F16},
+    {"precomputed_terms", &Settings::precomputed_terms, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
+    {"id_storage", &Settings::id_storage, Life::changeable, 1, GPUANN_IDS_HOST,
+     GPUANN_IDS_DEVICE_64},
+    {"vector_storage", &Settings::vector_storage, Life::changeable, 1, GPUANN_VECTORS_HOST,
+     GPUANN_VECTORS_DEVICE},
+    {"distribution", &Settings::distribution, Life::changeable, 1, GPUANN_DISTRIBUTION_SHARDS,
+     GPUANN_DISTRIBUTION_REPLICAS},
+});
+
+void check_options(int32_t encoded_dimension, const gpuann_index_options& options) {
+  check_option("subquantizers", options.subquantizers, 1, encoded_dimension);
+  for (const Field& field : kFields) {
+    check_option(field.name, options.*field.member, field.least, field.most);
+  }
+  check_not_negative("expected_rows", options.expected_rows);
+}
+
+void fill_defaults(int32_t dimension, Settings& settings) {
+  for (const Field& field : kFields) {
+    if (settings.*field.member == 0) settings.*field.member = field.standard;
+  }
+  if (is_flat(settings)) {
+    settings.lists = settings.subquantizers = settings.bits = settings.probes = 0;
+    settings.refine = GPUANN_OFF;
+  } else if (settings.subquantizers == 0) {
+    settings.subquantizers = default_subquantizers(dimension, settings.bits);
+  }
+  if (settings.probes == 0) settings.probes = default_probes(settings.lists);
+  if (settings.precomputed_terms == 0) {
+    const CodeShape shape{dimension, settings.subquantizers, settings.bits};
+    settings.precomputed_terms =
+        default_precomputed_terms(shape.code_bytes()) ? GPUANN_ON : GPUANN_OFF;
+  }
+}
+
+void take_from_model(const Model& model, Settings& settings) {
+  settings.kind = model.quantizer ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_FLAT;
+  settings.metric = static_cast<int32_t>(model.metric);
+  settings.refine = model.vector_type == VectorType::none ? GPUANN_OFF : GPUANN_ON;
+  if (model.vector_type != VectorType::none) {
+    settings.vector_type = model.vector_type == VectorType::f16 ? GPUANN_TYPE_F16 : GPUANN_TYPE_F32;
+  }
+  if (!model.quantizer) return;
+  settings.lists = model.quantizer->lists;
+  settings.subquantizers = model.quantizer->shape.subquantizers;
+  settings.bits = model.quantizer->shape.bits;
+}
+
+void apply_overrides(const gpuann_index_options& overrides, Settings& settings) {
+  for (const Field& field : kFields) {
+    const int32_t wanted = overrides.*field.member;
+    int32_t& value = settings.*field.member;
+    if (wanted == 0 || wanted == value) continue;
+    if (field.life == Life::fixed) {
+      refuse(field.name, " is ", wanted, ", but is fixed for the life of the index at ", value);
+    }
+    value = wanted;
+  }
+  if (overrides.expected_rows != 0) settings.expected_rows = overrides.expected_rows;
+  if (overrides.seed != 0) settings.seed = overrides.seed;
+}
+
+bool stores_vectors(const Settings& settings) {
+  return is_flat(settings) || settings.refine == GPUANN_ON;
+}
+
+void check_search_options(const Settings& settings, const gpuann_search_options& options) {
+  check_not_negative("probes", options.probes);
+  check_range("rerank", options.rerank, GPUANN_OFF, kMaxK);
+  check_option("scan", options.scan, 1, GPUANN_SCAN_RESIDUAL_TABLES);
+  if (options.rerank > 0 && !stores_vectors(settings)) {
+    refuse("rerank is ", options.rerank,
+           ", but the index stores no vectors; create it with refine on");
+  }
+}
+
+}  // namespace
+
+Settings resolve_settings(int32_t dimension, const gpuann_index_options& options) {
+  check_options(dimension, options);
+  Settings settings = options;
+  fill_defaults(dimension, settings);
+  return settings;
+}
+
+Settings restore_settings(int32_t dimension, const Settings& saved,
+                          const gpuann_index_options& overrides, const Model* model) {
+  Settings settings = saved;
+  if (model != nullptr) take_from_model(*model, settings);
+  const bool quantized = model != nullptr && model->quantizer;
+  const int32_t encoded_dimension = quantized ? model->quantizer->shape.dimension : dimension;
+  try {
+    check_range("dimension", dimension, 1, kMaxDimension);
+    settings = resolve_settings(encoded_dimension, settings);
+  } catch (const Error& error) {
+    fail(GPUANN_CORRUPT_DATA, "the saved index is damaged: ", error.what());
+  }
+  apply_overrides(overrides, settings);
+  return resolve_settings(encoded_dimension, settings);
+}
+
+Settings settings_for_training(const Settings& settings, int64_t training_rows) {
+  Settings chosen = settings;
+  if (chosen.expected_rows == 0) chosen.expected_rows = training_rows;
+  if (chosen.lists == 0) chosen.lists = default_lists(chosen.expected_rows, training_rows);
+  if (chosen.probes == 0) chosen.probes = default_probes(chosen.lists);
+  return chosen;
+}
+
+int64_t min_training_rows(const Settings& settings) {
+  return is_flat(settings) ? 0 : std::max(settings.lists, 1 << settings.bits);
+}
+
+StoreOptions store_options(const Settings& settings) {
+  return {.half_scoring = settings.scoring_type == GPUANN_TYPE_F16,
+          .precomputed_terms = settings.precomputed_terms == GPUANN_ON,
+          .vectors_on_host = settings.vector_storage == GPUANN_VECTORS_HOST,
+          .ids = static_cast<IdStorage>(settings.id_storage)};
+}
+
+Model untrained_model(int32_t dimension, const Settings& settings) {
+  Model model;
+  model.dimension = dimension;
+  model.metric = metric_of(settings);
+  if (stores_vectors(settings)) {
+    model.vector_type = settings.vector_type == GPUANN_TYPE_F16 ? VectorType::f16 : VectorType::f32;
+  }
+  return model;
+}
+
+Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
+                      const gpuann_search_options& options, const Results& results) {
+  check_search_options(settings, options);
+  Search search{queries, results};
+  if (model == nullptr || !model->quantizer) return search;
+
+  search.probes = std::min(options.probes != 0 ? options.probes : settings.probes, settings.lists);
+  search.scan = static_cast<Scan>(options.scan);
+  if (options.rerank > 0) {
+    search.rerank = std::max<int64_t>(options.rerank, results.k);
+  } else if (options.rerank == 0 && stores_vectors(settings)) {
+    search.rerank = default_rerank(model->quantizer->shape, results.k);
+  }
+  return search;
+}
+
+}  // namespace gpuann

@@ -1,0 +1,35 @@
+// From the caller's options to an index's settings, and from those to what a back end needs.
+#pragma once
+
+#include <cstdint>
+
+#include "gpuann.h"
+#include "src/backend/backend.hpp"
+
+namespace gpuann {
+
+// The caller's options, with their defaults resolved. Those that training chooses are 0 until then.
+using Settings = gpuann_index_options;
+
+Settings resolve_settings(int32_t dimension, const gpuann_index_options& options);
+
+// As Index's restoring constructor describes. `model` may be null.
+Settings restore_settings(int32_t dimension, const Settings& saved,
+                          const gpuann_index_options& overrides, const Model* model);
+
+// Resolves what was left to training.
+Settings settings_for_training(const Settings& settings, int64_t training_rows);
+
+inline bool is_flat(const Settings& settings) { return settings.kind == GPUANN_KIND_FLAT; }
+inline Metric metric_of(const Settings& settings) { return static_cast<Metric>(settings.metric); }
+int64_t min_training_rows(const Settings& settings);
+StoreOptions store_options(const Settings& settings);
+
+// It lacks the quantizer, which comes from training.
+Model untrained_model(int32_t dimension, const Settings& settings);
+
+// Checks the options of a search, and fills in their defaults. `model` is null before training.
+Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
+                      const gpuann_search_options& options, const Results& results);
+
+}  // namespace gpuann

@@ -1,0 +1,71 @@
+// Results in host memory: the parts that a merge reads, and the hits that it writes.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "src/backend/model.hpp"
+#include "src/backend/rows.hpp"
+#include "src/base/call.hpp"
+
+namespace gpuann {
+
+class Context;
+
+constexpr int64_t kNoHit = -1;  // the id in a spare slot
+
+// Orders hits under a metric: the lower rank is the better hit, ties to the lower id.
+constexpr float rank_of(float distance, Metric metric) {
+  return metric == Metric::inner_product ? -distance : distance;
+}
+
+// The results of several searches for the same queries.
+struct Parts {
+  Parts(int64_t part_count, int64_t query_count, int64_t slots);
+
+  // Most queries to take at a time, so that their parts fit in a bounded amount of memory.
+  static int64_t most_queries(int64_t part_count, int64_t slots);
+
+  int64_t offset(int64_t part, int64_t query) const { return (part * queries + query) * k; }
+  Results part(int64_t number) {
+    return {k, &ids[offset(number, 0)], &distances[offset(number, 0)]};
+  }
+
+  // Fills a part from buffers of the caller's.
+  void download(Context& context, int64_t number, const int64_t* from_ids,
+                const float* from_distances, Call& call);
+
+  int64_t count;
+  int64_t queries;
+  int64_t k;
+  std::vector<int64_t> ids;            // [part][query][k]
+  std::vector<float> distances;        // likewise
+  std::vector<float> exact_distances;  // likewise, if the hits are to be re-ranked; else empty
+};
+
+// Results on their way to the caller. Every slot starts spare.
+class Hits {
+ public:
+  Hits(int64_t queries, int64_t k, Metric metric);
+
+  bool full(int64_t query) const { return counts_[query] == k_; }
+
+  void append(int64_t query, int64_t id, float distance) {
+    const int64_t slot = query * k_ + counts_[query]++;
+    ids_[slot] = id;
+    distances_[slot] = distance;
+  }
+
+  void upload(Context& context, const Results& results, Call& call) const;
+
+ private:
+  int64_t k_;
+  std::vector<int64_t> ids_;      // [query][k]
+  std::vector<float> distances_;  // [query][k]
+  std::vector<int64_t> counts_;   // [query]
+};
+
+void write_no_hits(Context& context, Metric metric, int64_t queries, const Results& results,
+                   Call& call);
+
+}  // namespace gpuann

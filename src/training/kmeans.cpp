@@ -1,0 +1,117 @@
+#include "src/training/kmeans.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <queue>
+#include <span>
+#include <utility>
+
+namespace gpuann {
+namespace {
+
+// A step that takes less than this share off the error is the last.
+constexpr double kLeastGain = 1e-4;
+
+// How far the halves of a split cluster move from its centre, as a share of its rms radius: too
+// little to lose points to other clusters, and enough to survive rounding.
+constexpr double kSplitDistance = 1.0 / 32;
+
+// The components of a centre, without its padding.
+std::span<float> centre_of(Centres& centres, int32_t m, int32_t centre) {
+  const CodeShape& shape = centres.shape;
+  const size_t number = static_cast<size_t>(m) * centres.count + centre;
+  return std::span(centres.values)
+      .subspan(number * shape.width(), shape.start(m + 1) - shape.start(m));
+}
+
+Centres seed_centres(Sample& sample, const CodeShape& shape, int32_t count, Call& call) {
+  std::vector<float> points(static_cast<size_t>(count) * shape.dimension);
+  sample.read(points, call);
+
+  const size_t total = static_cast<size_t>(shape.subquantizers) * count;
+  Centres centres{shape, count, std::vector<float>(total * shape.width()),
+                  std::vector<int64_t>(total), std::vector<double>(total)};
+  for (int32_t m = 0; m < shape.subquantizers; ++m) {
+    for (int32_t c = 0; c < count; ++c) {
+      const std::span<float> centre = centre_of(centres, m, c);
+      const float* point = &points[static_cast<size_t>(c) * shape.dimension];
+      std::copy_n(point + shape.start(m), centre.size(), centre.begin());
+    }
+  }
+  return centres;
+}
+
+// Moves two centres apart from where `parent` is, in a random direction.
+void split(std::span<float> parent, std::span<float> child, double radius, Random& random) {
+  // signed_unit() has a mean square of one third.
+  const auto step = static_cast<float>(kSplitDistance * radius * std::sqrt(3.0 / parent.size()));
+  for (size_t i = 0; i < parent.size(); ++i) {
+    const float offset = step * random.signed_unit();
+    child[i] = parent[i] + offset;
+    parent[i] -= offset;
+  }
+}
+
+// Gives each empty centre of sub-vector `m` half of the cluster whose error is then the largest.
+// Returns how many it could place.
+int32_t refill_empty_centres(Centres& centres, int32_t m, Random& random) {
+  const size_t first = static_cast<size_t>(m) * centres.count;
+  const auto sizes = std::span(centres.sizes).subspan(first, centres.count);
+  const auto errors = std::span(centres.errors).subspan(first, centres.count);
+  if (std::ranges::find(sizes, 0) == sizes.end()) return 0;
+
+  std::priority_queue<std::pair<double, int32_t>> by_error;
+  const auto offer = [&](int32_t c) {
+    if (sizes[c] > 1 && errors[c] > 0) by_error.emplace(errors[c], c);
+  };
+  for (int32_t c = 0; c < centres.count; ++c) offer(c);
+
+  int32_t refilled = 0;
+  for (int32_t child = 0; child < centres.count && !by_error.empty(); ++child) {
+    if (sizes[child] != 0) continue;
+    const int32_t parent = by_error.top().second;
+    by_error.pop();
+    const double radius = std::sqrt(errors[parent] / static_cast<double>(sizes[parent]));
+    split(centre_of(centres, m, parent), centre_of(centres, m, child), radius, random);
+
+    sizes[child] = sizes[parent] / 2;
+    sizes[parent] -= sizes[child];
+    errors[child] = errors[parent] /= 2;
+    offer(parent);
+    offer(child);
+    ++refilled;
+  }
+  return refilled;
+}
+
+bool refill_empty_centres(Centres& centres, Random& random) {
+  int64_t refilled = 0;
+  for (int32_t m = 0; m < centres.shape.subquantizers; ++m) {
+    refilled += refill_empty_centres(centres, m, random);
+  }
+  return refilled > 0;
+}
+
+}  // namespace
+
+std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Random& random,
+                              Call& call) {
+  Centres centres = seed_centres(sample, clustering.shape, clustering.centres, call);
+  double last_error = std::numeric_limits<double>::infinity();
+  for (int32_t step = 0; step < clustering.iterations; ++step) {
+    call.report(clustering.task, step, clustering.iterations);
+    const bool refilled = step > 0 && refill_empty_centres(centres, random);
+    sample.improve(centres, call);
+
+    // The error is measured before the centres move, so a split pays only in the next step.
+    const double error = std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0);
+    if (!refilled && error >= last_error * (1 - kLeastGain)) break;
+    last_error = error;
+  }
+  call.report(clustering.task, clustering.iterations, clustering.iterations);
+  return std::move(centres.values);
+}
+
+}  // namespace gpuann

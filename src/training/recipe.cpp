@@ -1,0 +1,58 @@
+#include "src/training/recipe.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "src/base/random.hpp"
+#include "src/training/kmeans.hpp"
+
+namespace gpuann {
+namespace {
+
+constexpr int32_t kListIterations = 20;
+constexpr int32_t kCodebookIterations = 25;
+
+// A step of k-means costs points x centres, so where lists are many each gets fewer points.
+constexpr int64_t kPointsPerCentre = 256;
+constexpr int64_t kFewestPointsPerList = 32;
+constexpr int64_t kSmallSample = 1 << 16;  // all that 8-bit codebooks can use
+constexpr int64_t kLargeSample = 1 << 21;
+
+int64_t sample_size(int64_t rows, int32_t lists) {
+  const int64_t most = std::max(kLargeSample, kFewestPointsPerList * lists);
+  return std::min(rows, std::clamp(kPointsPerCentre * lists, kSmallSample, most));
+}
+
+std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
+  const Permutation order(rows, random);
+  std::vector<int64_t> chosen(count);
+  for (int64_t i = 0; i < count; ++i) chosen[i] = order[i];
+  return chosen;
+}
+
+}  // namespace
+
+Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call) {
+  Random random(recipe.seed);
+  const int64_t points = sample_size(rows.count, recipe.lists);
+  const auto sample = device.sample(rows, recipe.metric == Metric::cosine,
+                                    choose_rows(rows.count, points, random), call);
+
+  Quantizer quantizer;
+  quantizer.shape = recipe.shape;
+  quantizer.lists = recipe.lists;
+  quantizer.probes_by_product = recipe.metric == Metric::inner_product;
+
+  // Lists are clustered by L2 under every metric: by product, the longest centroid takes every row.
+  const CodeShape whole{.dimension = rows.dimension, .subquantizers = 1};
+  quantizer.centroids =
+      run_kmeans(*sample, {whole, recipe.lists, kListIterations, "training lists"}, random, call);
+
+  const int32_t codewords = recipe.shape.codewords();
+  sample->keep_residuals(std::min(points, kPointsPerCentre * codewords), quantizer.centroids, call);
+  quantizer.codebook = run_kmeans(
+      *sample, {recipe.shape, codewords, kCodebookIterations, "training codebooks"}, random, call);
+  return quantizer;
+}
+
+}  // namespace gpuann

@@ -1,0 +1,20 @@
+// How the lists and codebooks of an IVF-PQ index are learned.
+#pragma once
+
+#include <cstdint>
+
+#include "src/backend/backend.hpp"
+
+namespace gpuann {
+
+struct Recipe {
+  Metric metric = Metric::l2;
+  CodeShape shape;
+  int32_t lists = 0;
+  uint64_t seed = 0;
+};
+
+// There must be a row for each list, and for each codeword. It refuses the first bad one.
+Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call);
+
+}  // namespace gpuann
