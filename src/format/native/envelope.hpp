@@ -1,0 +1,47 @@
+// The outer layer of a native file, which is the same in every version: a header, then the body
+// in checksummed blocks. docs/file-format.md gives the layout.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "src/format/stream.hpp"
+
+namespace gpuann::native {
+
+// The first bytes of the file. The first of them is no character, so that no text starts this way.
+constexpr std::string_view kFirstTag = "\x89GPU";
+
+uint64_t file_size(uint64_t body_size);
+
+// Writes the header, and then follows each block of a Writer with its checksum.
+class SealingSink final : public Sink {
+ public:
+  SealingSink(Sink& file, uint64_t body_size);
+
+  void write(std::span<const std::byte> block) override;
+
+ private:
+  Sink& file_;
+  uint64_t checksum_ = 0;  // of the last block, and the seed of the next
+};
+
+// Checks the header, and then each block before a Reader sees it. `file` is just past kFirstTag,
+// which `size` includes.
+class VerifyingSource final : public Source {
+ public:
+  VerifyingSource(Source& file, uint64_t size);
+
+  uint64_t body_size() const { return body_size_; }
+  void read(std::span<std::byte> block) override;
+
+ private:
+  void verify(std::span<const std::byte> block);
+
+  Source& file_;
+  uint64_t body_size_ = 0;
+  uint64_t position_ = 0;  // in the file
+  uint64_t checksum_ = 0;
+};
+
+}  // namespace gpuann::native

@@ -1,0 +1,30 @@
+// Checks on what was read from a file, which the back ends take on trust. A failure is
+// GPUANN_CORRUPT_DATA.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "src/backend/model.hpp"
+
+namespace gpuann {
+
+constexpr int32_t kMinBits = 4;
+constexpr int32_t kMaxBits = 8;
+constexpr int32_t kMaxTransforms = 32;  // in one chain; each is a pass over every query
+
+// Gives `value`, if it is from `low` to `high`.
+int32_t checked(const char* what, int64_t value, int32_t low, int32_t high);
+
+// Whether the codewords of each short sub-vector end in a zero, as CodeShape requires.
+bool padded_with_zeros(std::span<const float> codebook, const CodeShape& shape);
+
+// The readers have checked the ranges of the sizes, and read arrays of those sizes. This checks
+// that the parts of the model fit together, and its numbers.
+void check_model(const Model& model);
+
+// Of rows in the form of EncodedRows.
+void check_rows(const Model& model, std::span<const int64_t> ids, std::span<const uint8_t> codes,
+                std::span<const uint8_t> vectors);
+
+}  // namespace gpuann
