@@ -16,9 +16,10 @@ bool is_taken(const Location* entry) { return entry != nullptr && entry->slot !=
 
 }  // namespace
 
-void IdMap::expect(int64_t count, int64_t least) {
+void IdMap::expect(int64_t count, int64_t least, int64_t largest) {
   if (size_ == 0) window_start_ = least;
-  window_limit_ = kSparsestWindow * static_cast<uint64_t>(size_ + count);
+  const uint64_t span = offset_of(largest) + 1;
+  window_limit_ = span <= kSparsestWindow * static_cast<uint64_t>(size_ + count) ? span : 0;
 }
 
 Location* IdMap::window_entry(int64_t id) const {

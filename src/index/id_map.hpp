@@ -21,8 +21,8 @@ struct Location {
 // in a window, at 8 bytes each and with no rehashing. The rest go to a hash table.
 class IdMap {
  public:
-  // Prepares for `count` more ids, of which the least is `least`.
-  void expect(int64_t count, int64_t least);
+  // Prepares for `count` more ids from `least` up. `largest` is of the old and the new together.
+  void expect(int64_t count, int64_t least, int64_t largest);
 
   const Location* find(int64_t id) const;
 

@@ -36,7 +36,7 @@ Insertion::Insertion(Table& table, const NewIds& ids, Source source)
     refuse("id ", ids.largest(), " does not fit in 32-bit id storage, whose largest id is ",
            UINT32_MAX);
   }
-  table.id_map_.expect(ids.count(), ids.least());
+  table.id_map_.expect(ids.count(), ids.least(), std::max(ids.largest(), table.largest_id_));
 }
 
 Insertion::~Insertion() {
