@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tests/support/describe.hpp"
+#include "tests/support/threads.hpp"
 
 namespace gpuann::test {
 namespace {
@@ -217,6 +218,28 @@ Answer true_answer(int32_t metric, const Matrix& vectors, const Ids& ids,
   return answer;
 }
 
+// From searches for one query.
+Answer answer_from(const Hits& best, const Hits& deep, int64_t k, int32_t metric) {
+  Answer answer;
+  answer.ids = best.ids_of(0);
+  answer.ids.resize(std::min(best.counts[0], k));
+  for (const Hits* hits : {&deep, &best}) {
+    for (int64_t rank = 0; rank < hits->counts[0]; ++rank) {
+      answer.scores[hits->ids[rank]] = hits->distances[rank];
+      answer.magnitude = std::max(answer.magnitude, magnitude_of(hits->distances[rank], metric));
+    }
+  }
+  return answer;
+}
+
+std::map<int64_t, Answer> answers_for(const Ids& queries,
+                                      const std::function<Answer(int64_t)>& ask) {
+  std::map<int64_t, Answer> answers;
+  for (const int64_t query : queries) answers[query] = {};
+  in_parallel(std::ssize(queries), [&](int64_t i) { answers.at(queries[i]) = ask(queries[i]); });
+  return answers;
+}
+
 }  // namespace
 
 Verdict well_formed(const Hits& hits, int32_t metric) {
@@ -259,24 +282,12 @@ Reference::Reference(const Index& index, const Matrix& queries, int64_t k,
                         options.probes > 0 ? options.probes : options_.probes, ", rerank ",
                         options.rerank)) {
   const Index copy = index.copy_to(Context("cpu:reference"));
-  const Ids chosen = sample_of(queries.rows, k, sample);
-  const Matrix asked = queries.gather(chosen);
-  const Hits deep = copy.search(asked, depth_for(k), options);
-  // A deeper search re-ranks more candidates, so its first k may be other rows.
-  const Hits best = reranked_ ? copy.search(asked, k, options) : deep;
-
-  for (int64_t i = 0; i < asked.rows; ++i) {
-    Answer& answer = answers_[chosen[i]];
-    answer.ids = best.ids_of(i);
-    answer.ids.resize(std::min(best.counts[i], k));
-    for (const Hits* hits : {&deep, &best}) {
-      for (int64_t slot = i * hits->k; slot < i * hits->k + hits->counts[i]; ++slot) {
-        const double score = hits->distances[slot];
-        answer.scores[hits->ids[slot]] = score;
-        answer.magnitude = std::max(answer.magnitude, magnitude_of(score, options_.metric));
-      }
-    }
-  }
+  answers_ = answers_for(sample_of(queries.rows, k, sample), [&](int64_t query) {
+    const Matrix asked = queries.slice(query, 1);
+    const Hits deep = copy.search(asked, depth_for(k), options);
+    // A deeper search re-ranks more candidates, so its first k may be other rows.
+    return answer_from(reranked_ ? copy.search(asked, k, options) : deep, deep, k, options_.metric);
+  });
 }
 
 Verdict Reference::accepts(const Hits& hits, int32_t scoring_type) const {
@@ -302,9 +313,9 @@ BruteForce::BruteForce(int32_t metric, const Matrix& vectors, const Matrix& quer
       description_(text("exact ", metric_name(metric), ", vectors ", describe(vectors),
                         ", queries ", describe(queries), ", k ", k)) {
   const Ids names = ids.empty() ? sequence(vectors.rows) : ids;
-  for (const int64_t query : sample_of(queries.rows, k, sample)) {
-    answers_[query] = true_answer(metric, vectors, names, queries.row(query), k);
-  }
+  answers_ = answers_for(sample_of(queries.rows, k, sample), [&](int64_t query) {
+    return true_answer(metric, vectors, names, queries.row(query), k);
+  });
 }
 
 Verdict BruteForce::accepts(const Hits& hits) const {

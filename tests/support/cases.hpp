@@ -6,7 +6,9 @@
 #include "gpuann.h"
 #include "tests/support/agreement.hpp"
 #include "tests/support/data.hpp"
+#include "tests/support/describe.hpp"
 #include "tests/support/handles.hpp"
+#include "tests/support/trial.hpp"
 #include "tests/support/verdict.hpp"
 
 // Options name only the fields that they set: the rest are zero, which means the default.
@@ -37,6 +39,9 @@
 #define FAILS(status, expression, ...) \
   ::gpuann::test::fails([&] { static_cast<void>(expression); }, status, {__VA_ARGS__})
 #define REFUSED(expression, ...) FAILS(GPUANN_INVALID_ARGUMENT, expression, __VA_ARGS__)
+
+// Adds strings and numbers to the report of any check that fails in this scope.
+#define NOTE(...) INFO(::gpuann::test::text(__VA_ARGS__))
 
 template <>
 struct doctest::StringMaker<gpuann::test::Verdict> {

@@ -48,9 +48,13 @@ class Outputs {
 };
 
 template <class T>
+std::vector<T> part_of(const std::vector<T>& all, int64_t first, int64_t count) {
+  return {all.begin() + first, all.begin() + first + count};
+}
+
+template <class T>
 std::vector<T> found_part(const Hits& hits, const std::vector<T>& slots, int64_t query) {
-  const auto first = slots.begin() + query * hits.k;
-  return {first, first + std::clamp<int64_t>(hits.counts.at(query), 0, hits.k)};
+  return part_of(slots, query * hits.k, std::clamp<int64_t>(hits.counts.at(query), 0, hits.k));
 }
 
 int32_t append_bytes(void* user, const void* data, uint64_t size) {
@@ -102,6 +106,22 @@ Call all_in(Memory memory) { return {memory, memory, memory, memory, memory}; }
 
 Ids Hits::ids_of(int64_t query) const { return found_part(*this, ids, query); }
 Floats Hits::distances_of(int64_t query) const { return found_part(*this, distances, query); }
+
+Hits Hits::slice(int64_t first, int64_t count) const {
+  return {k, part_of(ids, first * k, count * k), part_of(distances, first * k, count * k),
+          part_of(counts, first, count)};
+}
+
+Hits Hits::prefix(int64_t length) const {
+  Hits shorter;
+  for (int64_t query = 0; query < queries(); ++query) {
+    shorter.append({length,
+                    part_of(ids, query * k, length),
+                    part_of(distances, query * k, length),
+                    {std::min(counts[query], length)}});
+  }
+  return shorter;
+}
 
 void Hits::append(const Hits& more) {
   k = more.k;

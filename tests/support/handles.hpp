@@ -70,6 +70,8 @@ struct Hits {
   Ids ids_of(int64_t query) const;
   Floats distances_of(int64_t query) const;
 
+  Hits slice(int64_t first, int64_t count) const;  // of the queries
+  Hits prefix(int64_t length) const;               // what a smaller k should give
   void append(const Hits& more);
 };
 

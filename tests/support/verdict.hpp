@@ -15,6 +15,13 @@ struct [[nodiscard]] Verdict {
   std::string reason;
 
   explicit operator bool() const { return passed; }
+
+  // Takes on the failure of one part of the check.
+  void include(const Verdict& part, const std::string& label) {
+    if (part) return;
+    reason += "\n" + label + ": " + part.reason;
+    passed = false;
+  }
 };
 
 // With all the digits of a float.
