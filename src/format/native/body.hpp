@@ -17,7 +17,7 @@ constexpr std::string_view kModelTag = "MODL";
 constexpr std::string_view kRowsTag = "ROWS";
 
 // The 32-bit options, in the file's order.
-constexpr std::array kSavedOptions = {
+inline constexpr std::array kSavedOptions = {
     &Settings::kind,         &Settings::metric,
     &Settings::lists,        &Settings::subquantizers,
     &Settings::bits,         &Settings::refine,
