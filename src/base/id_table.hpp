@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "src/base/integers.hpp"
 #include "src/base/random.hpp"
 
 namespace gpuann {
@@ -20,9 +22,14 @@ class IdTable {
     return entry.id == id ? &entry.value : nullptr;
   }
 
+  void make_room(size_t more) {
+    const size_t needed = ceil_div(4 * (size_ + more), 3);
+    if (needed > entries_.size()) rehash(std::bit_ceil(std::max(needed, kFirstCapacity)));
+  }
+
   // Returns false, and keeps the old value, if the id is there already.
   bool insert(int64_t id, const Value& value) {
-    if (4 * (size_ + 1) > 3 * entries_.size()) grow();
+    make_room(1);
     Entry& entry = entries_[position_for(id)];
     if (entry.id == id) return false;
     entry = {id, value};
@@ -47,7 +54,8 @@ class IdTable {
     size_ = 0;
   }
 
-  void prefetch(int64_t id) const {
+  // GCC drops calls to a function that only prefetches, unless it is inlined first.
+  [[gnu::always_inline]] void prefetch(int64_t id) const {
     if (size_ != 0) __builtin_prefetch(&entries_[home(id)]);
   }
 
@@ -72,8 +80,8 @@ class IdTable {
     return at;
   }
 
-  void grow() {
-    std::vector<Entry> old(std::max(2 * entries_.size(), kFirstCapacity));
+  void rehash(size_t capacity) {
+    std::vector<Entry> old(capacity);
     std::swap(old, entries_);
     for (const Entry& entry : old) {
       if (entry.id != kFree) entries_[position_for(entry.id)] = entry;

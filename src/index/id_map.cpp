@@ -1,12 +1,13 @@
 #include "src/index/id_map.hpp"
 
-#include <utility>
+#include <algorithm>
 
 namespace gpuann {
 namespace {
 
 constexpr uint32_t kNoSlot = UINT32_MAX;
 constexpr Location kVacant{0, 0, kNoSlot};
+constexpr size_t kPrefetchIds = 16;
 
 // The window may span this many ids for each one in the map. It then takes about as much memory as
 // the hash table would.
@@ -16,41 +17,56 @@ bool is_taken(const Location* entry) { return entry != nullptr && entry->slot !=
 
 }  // namespace
 
-void IdMap::expect(int64_t count, int64_t least, int64_t largest) {
-  if (size_ == 0) window_start_ = least;
-  const uint64_t span = offset_of(largest) + 1;
-  window_limit_ = span <= kSparsestWindow * static_cast<uint64_t>(size_ + count) ? span : 0;
-}
-
-Location* IdMap::window_entry(int64_t id) const {
-  const uint64_t offset = offset_of(id);
-  if (offset / kChunkIds >= window_.size()) return nullptr;
-  return &(*window_[offset / kChunkIds])[offset % kChunkIds];
-}
-
-void IdMap::widen_window(int64_t id) {
-  while (window_entry(id) == nullptr) {
-    auto chunk = std::make_unique_for_overwrite<Chunk>();
-    chunk->fill(kVacant);
-    window_.push_back(std::move(chunk));
+void IdMap::reserve(int64_t count, int64_t least, int64_t largest) {
+  const int64_t final_size = std::max(planned_size_, size_ + count);
+  if (size_ == 0) {
+    window_.clear();
+    window_start_ = std::max<int64_t>(0, least - (final_size - count));  // the rest may lie below
   }
+  const uint64_t span = offset_of(largest) + 1;
+  if (span > kSparsestWindow * final_size) {
+    scattered_.make_room(final_size - size_);
+  } else if (span > window_.size() * kChunkIds) {
+    window_.resize(ceil_div(span, kChunkIds));
+  }
+}
+
+inline Location* IdMap::window_entry(int64_t id) const {
+  const uint64_t chunk = offset_of(id) / kChunkIds;
+  if (chunk >= window_.size() || !window_[chunk]) return nullptr;
+  return &(*window_[chunk])[offset_of(id) % kChunkIds];
+}
+
+inline Location* IdMap::open_window_entry(int64_t id) {
+  const uint64_t chunk = offset_of(id) / kChunkIds;
+  if (chunk < window_.size() && !window_[chunk]) {
+    window_[chunk] = std::make_unique_for_overwrite<Chunk>();
+    window_[chunk]->fill(kVacant);
+  }
+  return window_entry(id);
+}
+
+size_t IdMap::insert(std::span<const int64_t> ids, uint32_t shard, std::span<const Place> places) {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const int64_t coming = ids[std::min(i + kPrefetchIds, ids.size() - 1)];
+    if (const Location* entry = window_entry(coming)) __builtin_prefetch(entry);
+    scattered_.prefetch(coming);
+
+    const Location location{shard, places[i].list, places[i].slot};
+    if (Location* entry = open_window_entry(ids[i])) {
+      if (is_taken(entry) || scattered_.find(ids[i]) != nullptr) return i;
+      *entry = location;
+    } else if (!scattered_.insert(ids[i], location)) {
+      return i;
+    }
+    ++size_;
+  }
+  return ids.size();
 }
 
 const Location* IdMap::find(int64_t id) const {
   const Location* entry = window_entry(id);
   return is_taken(entry) ? entry : scattered_.find(id);
-}
-
-bool IdMap::insert(int64_t id, Location location) {
-  if (offset_of(id) < window_limit_) widen_window(id);
-  if (Location* entry = window_entry(id)) {
-    if (is_taken(entry) || scattered_.find(id) != nullptr) return false;
-    *entry = location;
-  } else if (!scattered_.insert(id, location)) {
-    return false;
-  }
-  ++size_;
-  return true;
 }
 
 void IdMap::erase(int64_t id) {
@@ -62,14 +78,9 @@ void IdMap::erase(int64_t id) {
   --size_;
 }
 
-void IdMap::prefetch(int64_t id) const {
-  __builtin_prefetch(window_entry(id));
-  scattered_.prefetch(id);
-}
-
 size_t IdMap::bytes() const {
-  return window_.size() * sizeof(Chunk) + window_.capacity() * sizeof(window_[0]) +
-         scattered_.bytes();
+  const size_t chunks = window_.size() - std::count(window_.begin(), window_.end(), nullptr);
+  return chunks * sizeof(Chunk) + window_.capacity() * sizeof(window_[0]) + scattered_.bytes();
 }
 
 }  // namespace gpuann

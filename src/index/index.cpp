@@ -42,6 +42,7 @@ void copy_rows(const Snapshot& from, const Model& model, Index& to, Call& call) 
   std::vector<int64_t> ids;
   std::vector<uint8_t> codes;
   std::vector<uint8_t> vectors;
+  to.plan_for(from.rows());
   for_each_piece(from.rows(), piece_rows(model), [&](Piece piece) {
     lists.resize(piece.count);
     ids.resize(piece.count);
@@ -146,6 +147,13 @@ void Index::add(const Rows& rows, const int64_t* ids, Call& call) {
   });
   call.report("adding", rows.count, rows.count);
   insertion.commit();
+}
+
+void Index::plan_for(int64_t rows) {
+  const std::unique_lock lock(mutex_);
+  Table& table = trained_table();
+  check_room(table, rows - table.rows());
+  table.plan_for(rows);
 }
 
 void Index::add_encoded(const EncodedRows& rows, std::span<const int64_t> ids, Call& call) {

@@ -38,6 +38,9 @@ class Index {
   // `ids` is in host or GPU memory, or null.
   void add(const Rows& rows, const int64_t* ids, Call& call);
 
+  // A hint, for speed and memory, that add_encoded() is about to bring the index to this size.
+  void plan_for(int64_t rows);
+
   // Adds any number of rows, all or none, and reports no progress. A flat index's are in list 0. A
   // list out of range, or an id that is negative or repeated, is GPUANN_CORRUPT_DATA.
   void add_encoded(const EncodedRows& rows, std::span<const int64_t> ids, Call& call);

@@ -9,7 +9,6 @@
 namespace gpuann {
 namespace {
 
-constexpr size_t kPrefetchRows = 16;     // how far ahead the id map is read
 constexpr int64_t kListsAtATime = 1024;  // published from the stack, since undoing must not fail
 
 }  // namespace
@@ -36,7 +35,7 @@ Insertion::Insertion(Table& table, const NewIds& ids, Source source)
     refuse("id ", ids.largest(), " does not fit in 32-bit id storage, whose largest id is ",
            UINT32_MAX);
   }
-  table.id_map_.expect(ids.count(), ids.least(), std::max(ids.largest(), table.largest_id_));
+  table.id_map_.reserve(ids.count(), ids.least(), std::max(ids.largest(), table.largest_id_));
 }
 
 Insertion::~Insertion() {
@@ -111,16 +110,12 @@ std::unique_ptr<Batch> Insertion::write_to(int32_t shard, Piece rows, Call& call
 
 void Insertion::assign_places(int32_t shard, std::span<const uint32_t> lists, Placed& placed) {
   const std::span<const int64_t> ids = placed.ids;
-  Roster& roster = table_.rosters_[shard];
   placed.places.resize(ids.size());
-  for (size_t i = 0; i < ids.size(); ++i) placed.places[i] = roster.append(lists[i], ids[i]);
+  table_.rosters_[shard].append(lists, ids, placed.places);
 
   const std::lock_guard lock(id_map_mutex_);
-  for (size_t i = 0; i < ids.size(); ++i) {
-    if (i + kPrefetchRows < ids.size()) table_.id_map_.prefetch(ids[i + kPrefetchRows]);
-    const Location location{static_cast<uint32_t>(shard), lists[i], placed.places[i].slot};
-    if (!table_.id_map_.insert(ids[i], location)) refuse_known(ids[i]);
-  }
+  const size_t inserted = table_.id_map_.insert(ids, shard, placed.places);
+  if (inserted < ids.size()) refuse_known(ids[inserted]);
 }
 
 bool Insertion::is_committed(Location location) const {

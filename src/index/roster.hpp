@@ -26,41 +26,21 @@ class Roster {
     return (*lists_[place.list].pages[place.slot / kPageRows])[place.slot % kPageRows];
   }
 
-  Place append(uint32_t list_number, int64_t id) {
-    List& list = lists_[list_number];
-    if (list.rows == list.committed_rows) grown_.push_back(list_number);
-    if (list.rows % kPageRows == 0) list.pages.push_back(std::make_unique_for_overwrite<Page>());
-    (*list.pages.back())[list.rows % kPageRows] = id;
-    return {list_number, list.rows++};
-  }
+  // Puts each id at the end of its list, and writes where that is to `places`.
+  void append(std::span<const uint32_t> lists, std::span<const int64_t> ids,
+              std::span<Place> places);
 
-  void commit() {
-    for (const uint32_t number : grown_) lists_[number].committed_rows = lists_[number].rows;
-    grown_.clear();
-  }
+  void commit();
+  void roll_back();
 
-  void roll_back() {
-    for (const uint32_t number : grown_) {
-      List& list = lists_[number];
-      list.rows = list.committed_rows;
-      list.pages.resize(ceil_div(list.rows, kPageRows));
-    }
-    grown_.clear();
-  }
-
-  size_t bytes() const {
-    size_t total = lists_.size() * sizeof(List) + grown_.capacity() * sizeof(uint32_t);
-    for (const List& list : lists_) {
-      total += list.pages.size() * sizeof(Page) + list.pages.capacity() * sizeof(list.pages[0]);
-    }
-    return total;
-  }
+  size_t bytes() const;
 
  private:
   using Page = std::array<int64_t, kPageRows>;
 
   struct List {
     std::vector<std::unique_ptr<Page>> pages;
+    Page* last_page = nullptr;  // saves a cache miss for each row appended
     uint32_t rows = 0;
     uint32_t committed_rows = 0;
   };

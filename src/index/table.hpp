@@ -28,6 +28,8 @@ class Table {
   const Roster& roster(int32_t shard) const { return rosters_[shard]; }
   const Store& store(int32_t shard) const { return *stores_[shard]; }
 
+  void plan_for(int64_t rows) { id_map_.plan_for(rows); }
+
   void search(const Search& search, Call& call) const;
 
   // Fills in the rows, the longest list and the memory.
