@@ -39,7 +39,9 @@ RowLoader::RowLoader(Index& index, const Model& model, int64_t rows, Call& call)
       lists_(std::min(rows, piece_rows(model))),
       ids_(lists_.size()),
       codes_(lists_.size() * code_bytes_),
-      vectors_(lists_.size() * vector_bytes_) {}
+      vectors_(lists_.size() * vector_bytes_) {
+  index.plan_for(rows);
+}
 
 bool RowLoader::add(uint32_t list, int64_t id) {
   lists_[held_] = list;
