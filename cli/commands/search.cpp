@@ -1,0 +1,163 @@
+// gpuann search and gpuann knn, which differ only in the call that finds the hits.
+#include <charconv>
+#include <functional>
+#include <limits>
+#include <optional>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/files/write.hpp"
+#include "cli/names.hpp"
+#include "cli/statistics.hpp"
+
+namespace gpuann::cli {
+namespace {
+
+using FindHits = std::function<void(const Vectors& queries, Hits&, const gpuann_call_options*)>;
+
+void check_outputs(const QuerySettings& settings, const std::string& source) {
+  const std::string& ids = settings.ids_output;
+  const std::string& distances = settings.distances_output;
+  if (!ids.empty()) check_ids_output(ids, {source, settings.queries, settings.truth, distances});
+  if (!distances.empty()) {
+    check_distances_output(distances, {source, settings.queries, settings.truth});
+  }
+}
+
+std::optional<IdMatrix> read_truth(const QuerySettings& settings, int64_t queries) {
+  if (settings.truth.empty()) return {};
+  IdMatrix truth = read_ids(settings.truth);
+  if (truth.rows != queries) {
+    fail(settings.truth, ": the truth has ", counted(truth.rows, "row", "rows"), ", for ",
+         counted(queries, "query", "queries"));
+  }
+  if (truth.columns < settings.k) {
+    fail(settings.truth, ": the truth has ", counted(truth.columns, "neighbour", "neighbours"),
+         " for each query, and k is ", settings.k);
+  }
+  return truth;
+}
+
+// The share of each query's first k true neighbours that were found. Negative ids are padding.
+double recall(const Hits& hits, const IdMatrix& truth) {
+  int64_t wanted = 0;
+  int64_t found = 0;
+  for (int64_t query = 0; query < hits.queries(); ++query) {
+    const IdSet returned(hits.ids_of(query));
+    for (const int64_t id : truth.row(query).first(hits.k)) {
+      wanted += id >= 0;
+      found += returned.contains(id);
+    }
+  }
+  return wanted == 0 ? 1 : static_cast<double>(found) / wanted;
+}
+
+template <class Number, class... Format>
+void append(std::string& line, Number number, char separator, Format... format) {
+  char digits[32];
+  line.append(digits, std::to_chars(std::begin(digits), std::end(digits), number, format...).ptr);
+  line += separator;
+}
+
+void print_hits(const Hits& hits) {
+  constexpr size_t kBufferBytes = 1 << 16;
+  constexpr int kAllDigits = std::numeric_limits<float>::max_digits10;
+  std::string lines;
+  for (int64_t query = 0; query < hits.queries(); ++query) {
+    for (int64_t rank = 0; rank < hits.counts[query]; ++rank) {
+      const int64_t slot = query * hits.k + rank;
+      append(lines, query, '\t');
+      append(lines, rank, '\t');
+      append(lines, hits.ids[slot], '\t');
+      append(lines, hits.distances[slot], '\n', std::chars_format::general, kAllDigits);
+    }
+    if (lines.size() < kBufferBytes) continue;
+    print(lines);
+    lines.clear();
+  }
+  print(lines);
+}
+
+void note_unanswered(const Hits& hits) {
+  const auto first = std::find(hits.counts.begin(), hits.counts.end(), 0);
+  if (first == hits.counts.end()) return;
+  note(text("no hits for ", counted(std::count(first, hits.counts.end(), 0), "query", "queries"),
+            ", first for query ", first - hits.counts.begin(),
+            ": it is not finite, is too large or is zero under cosine, or there are no rows"));
+}
+
+void note_stages(const gpuann_timings& timings) {
+  std::string line = "GPU ms:";
+  for (const Name& stage : kStages) {
+    line += text(' ', stage.word, ' ', decimal(1e3 * timings.gpu_seconds[stage.value], 3));
+  }
+  note(line);
+}
+
+// Seconds for one run: the only one, or the median of the repeats that follow it.
+double time_runs(const QuerySettings& settings, const FindHits& find, const Vectors& queries,
+                 Hits& hits, gpuann_timings* timings) {
+  ProgressBar bar;
+  gpuann_call_options call = *bar.call();
+  call.timings = timings;
+  std::vector<double> seconds;
+  for (int32_t run = 0; run <= settings.repeat; ++run) {
+    const Stopwatch watch;
+    find(queries, hits, &call);
+    if (run > 0 || settings.repeat == 0) seconds.push_back(watch.seconds());
+  }
+  return median(seconds);
+}
+
+void answer(const QuerySettings& settings, const Context& context, int32_t dimension,
+            const FindHits& find) {
+  const Vectors queries = read_queries(settings.queries, dimension);
+  const std::optional<IdMatrix> truth = read_truth(settings, queries.count);
+  Hits hits(queries.count, settings.k);
+  auto timings = sized<gpuann_timings>();
+  const double seconds =
+      time_runs(settings, find, queries, hits, settings.stages ? &timings : nullptr);
+
+  // The files come first, since a reader of standard output such as `head` may end the process.
+  if (!settings.ids_output.empty()) write_ids(settings.ids_output, hits.ids, hits.k);
+  if (!settings.distances_output.empty()) {
+    write_distances(settings.distances_output, hits.distances, hits.k);
+  }
+  print_hits(hits);
+
+  note_unanswered(hits);
+  note(text("device: ", context.description()));
+  note(text("search: ", counted(queries.count, "query", "queries"), " in ",
+            decimal(1e3 * seconds, 3), " ms, ", decimal(queries.count / seconds, 0),
+            " queries per second"));
+  if (settings.stages) note_stages(timings);
+  if (truth) note(text("recall@", hits.k, ": ", decimal(recall(hits, *truth), 4)));
+}
+
+}  // namespace
+
+void run(const SearchCommand& command) {
+  check_outputs(command.query, command.index);
+  const Context context(command.context);
+  const Index index = Index::load(context, command.index, command.placement);
+  answer(command.query, context, index.info().dimension,
+         [&](const Vectors& queries, Hits& hits, const gpuann_call_options* call) {
+           index.search(queries, command.options, hits, 0, call);
+         });
+}
+
+void run(const KnnCommand& command) {
+  check_outputs(command.query, command.base);
+  const Context context(command.context);
+  const Vectors base = read_vectors(command.base);
+  answer(command.query, context, base.dimension,
+         [&](const Vectors& queries, Hits& hits, const gpuann_call_options* call) {
+           concerning(command.base, [&] {
+             check(gpuann_knn, context.handle(), command.metric, base.dimension, base.data(),
+                   base.type, base.count, queries.data(), queries.type, queries.count, hits.k,
+                   hits.ids.data(), hits.distances.data(), hits.counts.data(), call);
+           });
+         });
+}
+
+}  // namespace gpuann::cli

@@ -1,0 +1,45 @@
+// Building messages, and failing with one.
+#pragma once
+
+#include <cstdint>
+#include <iomanip>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace gpuann::cli {
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream joined;
+  (joined << ... << parts);
+  return joined.str();
+}
+
+inline std::string decimal(double value, int decimals) {
+  return text(std::fixed, std::setprecision(decimals), value);
+}
+
+// "1 row", "2 rows".
+inline std::string counted(int64_t count, std::string_view one, std::string_view many) {
+  return text(count, ' ', count == 1 ? one : many);
+}
+
+// main() prints the message as one line, and exits with a failure.
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  throw std::runtime_error(text(parts...));
+}
+
+// Runs `work`, and puts `subject` before the message of a failure.
+template <class Work>
+auto concerning(std::string_view subject, const Work& work) {
+  try {
+    return work();
+  } catch (const std::runtime_error& error) {
+    fail(subject, ": ", error.what());
+  }
+}
+
+}  // namespace gpuann::cli
