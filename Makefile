@@ -1,9 +1,13 @@
-# make           the library and the command line; installs no package
-# make install   honours PREFIX and DESTDIR
-# make demo      indexes and searches Fashion-MNIST    \
-# make test      runs every test                        | these install what they lack
-# make lint      checks format, style and types        /
+# make                the library and the command line
+# make install        honours PREFIX and DESTDIR
+# make examples
+# make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
 # make clean
+#
+# Only these three install the packages that they lack, after saying so:
+# make demo           indexes and searches Fashion-MNIST
+# make test
+# make lint
 #
 # NVCC= builds the CPU alone, CUDA_ARCHS=90a one architecture, and WERROR=1 fails on a warning.
 
@@ -19,7 +23,7 @@ endif
 .PHONY: all clean
 all: library cli
 
-include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk
+include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
 
 clean:
 	rm -rf $(BUILD)

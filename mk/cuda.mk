@@ -4,7 +4,7 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 NVCC_MAJOR := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p'))
 
 ifeq ($(NVCC),)
-WHY_NO_CUDA := there is no nvcc
+WHY_NO_CUDA := $(if $(filter file,$(origin NVCC)),nvcc was not found,NVCC is empty)
 else ifeq ($(NVCC_MAJOR),)
 WHY_NO_CUDA := $(NVCC) is not a working nvcc
 else ifeq ($(shell test $(NVCC_MAJOR) -ge 12 && echo recent),)

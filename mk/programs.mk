@@ -18,12 +18,12 @@ $(eval $(call program,$(CLI),CLI_INPUTS))
 # The tests of the ABI: everything in tests/ that is not named below.
 ABI_TESTS := $(BUILD)/bin/gpuann_tests
 ABI_TEST_SOURCES := $(filter-out tests/cpu/% tests/programs/%,$(call sources,tests,*.cpp))
-DOCTEST_MAIN := $(BUILD)/obj/doctest_main.a
-ABI_TEST_INPUTS := $(call objects,$(ABI_TEST_SOURCES)) $(DOCTEST_MAIN) $(USE_LIBRARY) -ldl
+ABI_TEST_INPUTS := $(call objects,$(ABI_TEST_SOURCES)) $(USE_LIBRARY) -ldl
 $(eval $(call program,$(ABI_TESTS),ABI_TEST_INPUTS))
 
 # tests/cpu/ calls functions that the library does not export.
 CPU_TESTS := $(BUILD)/bin/gpuann_cpu_tests
+DOCTEST_MAIN := $(BUILD)/obj/doctest_main.a
 CPU_TEST_INPUTS := $(call objects,$(call sources,tests/cpu,*.cpp)) $(DOCTEST_MAIN) \
   $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 $(eval $(call program,$(CPU_TESTS),CPU_TEST_INPUTS))
@@ -42,8 +42,25 @@ $(TEST_HELPERS): $(BUILD)/bin/%: $(call objects,tests/programs/%.cpp) $(call set
 	@mkdir -p $(@D)
 	$(LINK) $< -Wl,--as-needed $(USE_LIBRARY) -ldl -o $@
 
-$(CLI) $(ABI_TESTS) $(TEST_HELPERS): | $(LIBRARY)
+# Examples are strict C99. dlopen.c calls nothing in the library, and so is not linked to it.
+EXAMPLE_SOURCES := $(wildcard examples/*.c $(if $(HAVE_CUDA),examples/cuda/*.c))
+EXAMPLES := $(addprefix $(BUILD)/examples/,$(basename $(notdir $(EXAMPLE_SOURCES))))
+C_LANGUAGE := -std=c99 -pedantic -Iinclude
+BUILD_C = $(CC) $(C_LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
+EXAMPLE_NEEDS := examples/example.h include/gpuann.h $(call setting,BUILD_C)
+
+$(BUILD)/examples/%: examples/%.c $(EXAMPLE_NEEDS)
+	@mkdir -p $(@D)
+	$(BUILD_C) $< $(USE_LIBRARY) -ldl -o $@
+
+$(BUILD)/examples/%: examples/cuda/%.c $(EXAMPLE_NEEDS)
+	@mkdir -p $(@D)
+	$(BUILD_C) $(CUDA_INCLUDE) $< $(USE_LIBRARY) $(CUDA_LIBS) -pthread -o $@
+
+$(CLI) $(ABI_TESTS) $(TEST_HELPERS) $(EXAMPLES): | $(LIBRARY)
 $(ABI_TESTS): | $(TEST_HELPERS)
 
-.PHONY: cli
-cli: $(if $(wildcard cli),$(CLI))
+.PHONY: cli examples test-programs
+cli: $(CLI)
+examples: $(EXAMPLES)
+test-programs: all examples $(ABI_TESTS) $(CPU_TESTS)

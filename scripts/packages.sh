@@ -18,16 +18,16 @@ has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | ${CXX:
 has_library() { /sbin/ldconfig -p | grep -F "$1"; }
 
 need_for_build() {
+  need make command -v make
   need g++ has_header vector
   need libxxhash-dev has_header xxhash.h
   need libcli11-dev has_header CLI/CLI.hpp
   need zlib1g-dev has_header zlib.h
 }
 
-need_for_demo() {
-  need libopenblas0-pthread has_library libopenblas.so.0
-  need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
-}
+need_for_blas() { need libopenblas0-pthread has_library libopenblas.so.0; }
+
+need_for_dataset() { need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist; }
 
 need_for_test() {
   need doctest-dev has_header doctest/doctest.h
