@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <compare>
 #include <functional>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -22,7 +22,10 @@ struct Candidate {
   int64_t id;
   int64_t slot;  // in the arrays of the parts
 
-  auto operator<=>(const Candidate&) const = default;
+  bool operator<(const Candidate& other) const {
+    return std::pair(rank, id) < std::pair(other.rank, other.id);
+  }
+  bool operator>(const Candidate& other) const { return other < *this; }
 };
 
 // Merges one query at a time, and keeps its memory from one to the next.
