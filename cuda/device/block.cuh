@@ -28,6 +28,20 @@ struct Bin {
   uint32_t size;
 };
 
+struct alignas(16) BoundMemory {
+  uint32_t histogram[kBins];
+  unsigned long long lows[32];  // of each warp
+  unsigned long long highs[32];
+  uint32_t counts[32];
+  Bin bin;
+};
+
+// Not a template, so that a kernel has one however many bounds it finds.
+__device__ inline BoundMemory& bound_memory() {
+  __shared__ BoundMemory memory;
+  return memory;
+}
+
 // By one warp: the bin that holds the k-th key. It leaves the histogram zero.
 __device__ __forceinline__ void find_bin(uint32_t* histogram, uint32_t k, Bin& found) {
   constexpr int kEach = kBins / 32;
@@ -57,11 +71,12 @@ __device__ __forceinline__ void find_bin(uint32_t* histogram, uint32_t k, Bin& f
 template <class Key, class EachKey>
 __device__ Bound<Key> block_bound(EachKey each_key, uint32_t k, uint32_t most) {
   using namespace detail;
-  __shared__ __align__(16) uint32_t histogram[kBins];
-  __shared__ Key lows[32];
-  __shared__ Key highs[32];
-  __shared__ uint32_t counts[32];
-  __shared__ Bin bin;
+  BoundMemory& memory = bound_memory();
+  uint32_t* const histogram = memory.histogram;
+  Key* const lows = reinterpret_cast<Key*>(memory.lows);
+  Key* const highs = reinterpret_cast<Key*>(memory.highs);
+  uint32_t* const counts = memory.counts;
+  Bin& bin = memory.bin;
 
   Key low = ~Key{0};
   Key high = 0;

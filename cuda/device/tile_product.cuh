@@ -32,33 +32,30 @@ __device__ __forceinline__ void publish_queries() {
 #endif
 }
 
-// Adds the first `steps` of STEPS steps to `sums`. `queries` is the shared address of the first of
-// those steps, and `depth` the components of a whole query.
-template <int N, int STEPS>
+// Adds the first `steps` steps, COUNT at the most, to `sums`. `queries` is the shared address of
+// the first of those steps, and `depth` the components of a whole query.
+template <int N, int STEPS, int COUNT = STEPS>
 __device__ __forceinline__ void multiply_tile(float (&sums)[N / 2],
                                               uint32_t (&rows)[STEPS][kStepRegisters], int steps,
                                               uint32_t queries, int depth) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  const uint64_t operand = wgmma::describe(queries, 16 * depth);
-  const auto run = [&](int count) {
-    wgmma::pin(sums);
-#pragma unroll
-    for (int s = 0; s < count; ++s) wgmma::pin(rows[s]);
-    wgmma::fence();
-#pragma unroll
-    for (int s = 0; s < count; ++s) {
-      wgmma::multiply<N>(sums, rows[s], operand + s * kStepBytes / 16);
-      wgmma::multiply<N>(sums, rows[s] + 4, operand + (s * kStepBytes + kStepBytes / 2) / 16);
-    }
-    wgmma::commit();
-    wgmma::wait();
-    wgmma::pin(sums);
-  };
   // The compiler serialises products that have a branch among them, so each count has its own run.
-#pragma unroll
-  for (int count = STEPS; count > 0; --count) {
-    if (steps >= count) return run(count);
+  if constexpr (COUNT > 1) {
+    if (steps < COUNT) return multiply_tile<N, STEPS, COUNT - 1>(sums, rows, steps, queries, depth);
   }
+  const uint64_t operand = wgmma::describe(queries, 16 * depth);
+  wgmma::pin(sums);
+#pragma unroll
+  for (int s = 0; s < COUNT; ++s) wgmma::pin(rows[s]);
+  wgmma::fence();
+#pragma unroll
+  for (int s = 0; s < COUNT; ++s) {
+    wgmma::multiply<N>(sums, rows[s], operand + s * kStepBytes / 16);
+    wgmma::multiply<N>(sums, rows[s] + 4, operand + (s * kStepBytes + kStepBytes / 2) / 16);
+  }
+  wgmma::commit();
+  wgmma::wait();
+  wgmma::pin(sums);
 #else
 #pragma unroll
   for (int s = 0; s < STEPS; ++s) {

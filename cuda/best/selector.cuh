@@ -1,0 +1,39 @@
+#pragma once
+
+#include "cuda/best/select_best.cuh"
+#include "cuda/best/selector.hpp"
+#include "cuda/device/ptx.cuh"
+#include "cuda/runtime/launch.cuh"
+
+namespace gpuann::cuda {
+
+constexpr int kMostSelectThreads = 512;
+
+template <class Source, class Judge>
+__global__ void __launch_bounds__(kMostSelectThreads, 2)
+    select_for_queries(const QuerySet queries, const __grid_constant__ Source source,
+                       const __grid_constant__ Judge judge,
+                       const __grid_constant__ Destination destination, uint32_t keep,
+                       uint32_t room, Hit* spill) {
+  const uint32_t query = queries[blockIdx.x];
+  Hit* hits = spill != nullptr ? spill + size_t{blockIdx.x} * room : dynamic_shared<Hit>();
+  select_best(source.row(blockIdx.x, query), judge, destination, query, keep, hits, room);
+}
+
+template <class Source, class Judge>
+void Selector::run(const Workspace& workspace, const QuerySet& queries, const Source& source,
+                   const Judge& judge, const Destination& destination, int64_t width) const {
+  static_assert(sizeof(Hit) == kHitBytes);
+  // Sorting keeps a thread busy for every two hits. Idle multiprocessors might as well help.
+  const int64_t spare =
+      int64_t{workspace.gpu().multiprocessors()} * 256 / std::max(queries.count, 1);
+  const int64_t wanted = std::max({width, int64_t{keep_ / 2}, std::min<int64_t>(spare, 256)});
+  const auto threads =
+      static_cast<int>(std::clamp<int64_t>(round_up(wanted, 32), 32, kMostSelectThreads));
+  const Grid grid{static_cast<unsigned>(queries.count), threads,
+                  spill_ != nullptr ? 0 : room_ * kHitBytes};
+  launch(select_for_queries<Source, Judge>, grid, workspace, queries, source, judge, destination,
+         keep_, room_, spill_);
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,50 @@
+// The launcher of select_best(), with a block for each query.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/best/hits.hpp"
+#include "cuda/runtime/workspace.hpp"
+
+namespace gpuann::cuda {
+
+struct Hit;
+
+class Selector {
+ public:
+  static constexpr size_t kHitBytes = 16;
+
+  // Takes scratch to keep the `keep` best of up to `queries` queries at a time.
+  Selector(Arena& arena, size_t queries, uint32_t keep)
+      : keep_(keep),
+        room_(room_for(keep)),
+        spill_(reinterpret_cast<Hit*>(arena.take<std::byte>(queries * scratch_bytes(keep)))) {}
+
+  // For one query. Hits that do not fit in shared memory are sorted in scratch.
+  static size_t scratch_bytes(uint32_t keep) {
+    constexpr size_t kMostShared = size_t{80} << 10;
+    const size_t bytes = room_for(keep) * kHitBytes;
+    return bytes > kMostShared ? bytes : 0;
+  }
+
+  // `width` is how many threads the source can keep busy; fewer are used if the queries fill the
+  // GPU. Defined in selector.cuh.
+  template <class Source, class Judge>
+  void run(const Workspace& workspace, const QuerySet& queries, const Source& source,
+           const Judge& judge, const Destination& destination, int64_t width = 0) const;
+
+  uint32_t keep() const { return keep_; }
+
+ private:
+  // Beyond `keep`: for what a loose bound lets in, and for scores too close to call.
+  static uint32_t room_for(uint32_t keep) { return keep + std::min(keep, 256 + keep / 8) + 64; }
+
+  uint32_t keep_;
+  uint32_t room_;
+  Hit* spill_;
+};
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,106 @@
+#include "cuda/search/direct_scan.cuh"
+
+#include <algorithm>
+
+#include "cuda/runtime/launch.cuh"
+
+namespace gpuann::cuda {
+namespace {
+
+constexpr int kThreads = kPageRows / kDirectGroup * 32;  // a block takes a page
+
+template <class StoredVector>
+struct PagedRows {
+  using Vector = StoredVector;
+
+  Pages pages;
+  uint32_t first_position;
+  uint32_t count;
+
+  __device__ RowGroup group(uint32_t row) const {
+    return {pages.vector(first_position + row), pages.layout.vector_bytes,
+            static_cast<int>(count - row), nullptr};
+  }
+};
+
+// Blocks with the same rows are neighbours, so all but the first find them in L2.
+template <class Source, int QUERIES>
+__global__ void __launch_bounds__(kThreads) score_rows(const Source source, const Queries queries,
+                                                       const QuerySet set, const DenseKeys keys) {
+  const int turns = ceil_div(set.count, QUERIES);
+  const int first = blockIdx.x % turns * QUERIES;
+  const uint32_t group = blockIdx.x / turns * (kThreads / 32) + warp_id();
+  score_group<typename Source::Vector, QUERIES>(source.group(group * kDirectGroup), group, queries,
+                                                set, first, keys, first);
+}
+
+template <class Source>
+DenseKeys scan(const Workspace& workspace, const Source& source, const Queries& queries,
+               const QuerySet& set, DenseKeys keys) {
+  const uint32_t pages = ceil_div(source.count, kPageRows);
+  keys.length = pages * kPageRows;
+  if (set.count == 1) {
+    launch(score_rows<Source, 1>, {pages, kThreads}, workspace, source, queries, set, keys);
+  } else {
+    const Grid grid{pages * ceil_div(set.count, 4), kThreads};
+    launch(score_rows<Source, 4>, grid, workspace, source, queries, set, keys);
+  }
+  return keys;
+}
+
+// Block (query, y) takes every gridDim.y-th run of candidates, one for each warp.
+template <class Vector>
+__global__ void __launch_bounds__(kThreads)
+    rescore(const Queries queries, const Pages pages, const Candidates candidates, float* distances,
+            float factor) {
+  const uint32_t query = blockIdx.x;
+  const uint32_t count = min(candidates.counts[query], candidates.capacity);
+  Candidate* const items = candidates.of(query);
+  const uint32_t warps = gridDim.y * warp_count();
+  // Each lane first looks up one vector's address, so that the look-ups overlap.
+  for (uint32_t first = blockIdx.y * warp_count() + warp_id(); first < count; first += 32 * warps) {
+    const uint32_t mine = first + lane_id() * warps;
+    const auto address = reinterpret_cast<unsigned long long>(
+        mine < count ? pages.vector(items[mine].position) : nullptr);
+    float my_score = 0;
+    for (int turn = 0; turn < 32 && first + turn * warps < count; ++turn) {
+      const Vector row(reinterpret_cast<const void*>(__shfl_sync(kAllLanes, address, turn)));
+      const float score = exact_score(queries[query], row, queries.dimension, queries.product);
+      if (lane_id() == turn) my_score = score;
+    }
+    if (mine >= count) continue;
+    items[mine].key = to_key(my_score);
+    if (distances != nullptr) {
+      distances[size_t{query} * candidates.capacity + mine] = fmaf(factor, my_score, 0.0F);
+    }
+  }
+}
+
+}  // namespace
+
+DenseKeys scan_matrix(const Workspace& workspace, const Queries& queries, const QuerySet& set,
+                      const float* matrix, uint32_t count, const uint8_t* closed, DenseKeys keys) {
+  return scan(workspace, MatrixRows{matrix, queries.dimension, count, closed}, queries, set, keys);
+}
+
+DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const QuerySet& set,
+                       const Pages& pages, ListHead list, uint32_t first_row, DenseKeys keys) {
+  const uint32_t first = keys.first_position = list.first * kPageRows + first_row;
+  const uint32_t count = std::min(list.rows - first_row, keys.stride);
+  if (pages.layout.half_vectors) {
+    return scan(workspace, PagedRows<HalfVector>{pages, first, count}, queries, set, keys);
+  }
+  return scan(workspace, PagedRows<FloatVector>{pages, first, count}, queries, set, keys);
+}
+
+void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
+                        const Pages& pages, const Candidates& candidates, float* distances,
+                        float factor) {
+  const int blocks_wanted = 8 * workspace.gpu().multiprocessors();
+  const int most = ceil_div(candidates.capacity, kThreads / 32);
+  const Grid grid{dim3(count, std::clamp(blocks_wanted / count, 1, most)), kThreads};
+  launch(pages.layout.half_vectors ? rescore<HalfVector> : rescore<FloatVector>, grid, workspace,
+         queries, pages, candidates, distances, factor);
+}
+
+}  // namespace gpuann::cuda

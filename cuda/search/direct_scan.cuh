@@ -1,0 +1,110 @@
+// The warp-level step of the direct scan.
+#pragma once
+
+#include "cuda/device/distance.cuh"
+#include "cuda/device/keys.cuh"
+#include "cuda/search/direct_scan.hpp"
+
+namespace gpuann::cuda {
+
+// kDirectGroup vectors that lie at a constant distance.
+struct RowGroup {
+  const std::byte* start;
+  int row_bytes;
+  int count;              // that exist; 0 or less if none does
+  const uint8_t* closed;  // a byte for each, or null
+};
+
+struct MatrixRows {
+  using Vector = FloatVector;
+
+  const float* values;
+  int dimension;
+  uint32_t count;
+  const uint8_t* closed;
+
+  __device__ RowGroup group(uint32_t row) const {
+    return {reinterpret_cast<const std::byte*>(values + size_t{row} * dimension), dimension * 4,
+            static_cast<int>(count - row), closed != nullptr ? closed + row : nullptr};
+  }
+};
+
+// Sums each of N values over the warp, pairing lanes as warp_sum() does, but with half of the
+// values going each way at every step. Lane l gets sum number l * N / 32.
+template <int N>
+__device__ __forceinline__ float warp_sum_each(float (&values)[N]) {
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2) {
+    const int half = N * distance / 32;
+    const bool upper = (lane_id() & distance) != 0;
+    if (half == 0) values[0] += __shfl_xor_sync(kAllLanes, values[0], distance);
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      if (i >= half) break;
+      const float sent = upper ? values[i] : values[i + half];
+      const float kept = upper ? values[i + half] : values[i];
+      values[i] = kept + __shfl_xor_sync(kAllLanes, sent, distance);
+    }
+  }
+  return values[0];
+}
+
+template <class Vector, bool PRODUCT, int QUERIES>
+__device__ __forceinline__ float sum_group(const RowGroup& rows,
+                                           const float* const (&queries)[QUERIES], int dimension) {
+  const auto vector = [&](int r) {
+    return Vector(rows.start + min(r, rows.count - 1) * rows.row_bytes);
+  };
+  const Vector vectors[kDirectGroup] = {vector(0), vector(1), vector(2), vector(3),
+                                        vector(4), vector(5), vector(6), vector(7)};
+  float sums[QUERIES * kDirectGroup] = {};
+#pragma unroll(QUERIES == 1 ? 4 : 2)
+  for (int i = lane_id(); i < dimension; i += 32) {
+    float components[kDirectGroup];
+#pragma unroll
+    for (int r = 0; r < kDirectGroup; ++r) components[r] = vectors[r][i];
+#pragma unroll
+    for (int q = 0; q < QUERIES; ++q) {
+      const float query = __ldg(queries[q] + i);
+#pragma unroll
+      for (int r = 0; r < kDirectGroup; ++r) {
+        float& sum = sums[q * kDirectGroup + r];
+        sum = add_component<PRODUCT>(sum, query, components[r]);
+      }
+    }
+  }
+  return warp_sum_each(sums);
+}
+
+// By one warp: scores group number `group` against the queries of `set` from `first` on, and writes
+// their keys at places `place` and on.
+template <class Vector, int QUERIES>
+__device__ __forceinline__ void score_group(const RowGroup& rows, uint32_t group,
+                                            const Queries& queries, const QuerySet& set, int first,
+                                            const DenseKeys& keys, uint32_t place) {
+  constexpr int kLanesOfQuery = 32 / QUERIES;
+  constexpr int kLanesOfRow = kLanesOfQuery / kDirectGroup;
+  const int query = lane_id() / kLanesOfQuery;
+  const int row = lane_id() % kLanesOfQuery / kLanesOfRow;
+
+  uint32_t key = kNoKey;
+  if (rows.count > 0) {
+    const float* values[QUERIES];
+#pragma unroll
+    for (int q = 0; q < QUERIES; ++q) values[q] = queries[set[min(first + q, set.count - 1)]];
+    const float score = queries.product ? sum_group<Vector, true>(rows, values, queries.dimension)
+                                        : sum_group<Vector, false>(rows, values, queries.dimension);
+    if (row < rows.count && (rows.closed == nullptr || rows.closed[row] == 0)) key = to_key(score);
+  }
+  uint32_t least = key;
+#pragma unroll
+  for (int distance = kLanesOfRow; distance < kLanesOfQuery; distance *= 2) {
+    least = min(least, __shfl_xor_sync(kAllLanes, least, distance));
+  }
+  if (first + query >= set.count || lane_id() % kLanesOfRow != 0) return;
+  const size_t at = size_t{place + query} * (keys.stride / kDirectGroup) + group;
+  keys.keys[at * kDirectGroup + row] = key;
+  if (row == 0) keys.minima[at] = least;
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,106 @@
+// How rows lie on the GPU, as kernels see them.
+//
+// A list is a run of entries in the directory, each naming a page of kPageRows rows; only the last
+// is part-filled, and what lies past the list's end is junk. Pages come from slabs, so a list grows
+// without moving any row. A row's position, entry * kPageRows + row, holds until the next write.
+//
+// A page has three parts, which may be in different kinds of memory:
+//   codes    32-bit words [word][row] of the rows' codes, then float [row] norms |r|^2 of the
+//            decoded residuals, then float [row] terms |r|^2 + 2 (origin - centre) . r
+//   ids      [row]
+//   vectors  [row][Model::vector_bytes()]
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/backend/backend.hpp"
+
+namespace gpuann::cuda {
+
+struct alignas(8) ListHead {
+  uint32_t first;  // entry
+  uint32_t rows;
+};
+
+struct alignas(8) PageEntry {
+  static constexpr int kSlabBits = 10;
+  static constexpr int kIndexBits = 32 - kSlabBits;
+
+  uint32_t slab : kSlabBits;
+  uint32_t index : kIndexBits;  // of the page in the slab
+  uint32_t list;
+};
+
+struct Slab {
+  uint32_t* codes;
+  std::byte* ids;
+  std::byte* vectors;
+};
+
+struct PageLayout {
+  int code_words = 0;  // of one row
+  bool has_norms = false;
+  bool has_terms = false;
+  int id_bytes = 0;
+  int vector_bytes = 0;
+  int vector_dimension = 0;
+  bool half_vectors = false;
+
+  // In words from the start of a page's codes.
+  constexpr int norms_at() const { return code_words * kPageRows; }
+  constexpr int terms_at() const { return norms_at() + kPageRows; }
+  constexpr int page_words() const {
+    return (code_words + int{has_norms} + int{has_terms}) * kPageRows;
+  }
+};
+
+struct Pages {
+  const ListHead* heads;
+  const PageEntry* entries;
+  const Slab* slabs;
+  PageLayout layout;
+
+  __device__ uint32_t position(Place place) const {
+    return heads[place.list].first * kPageRows + place.slot;
+  }
+
+  __device__ uint32_t* codes(uint32_t entry) const {
+    const PageEntry page = entries[entry];
+    return slabs[page.slab].codes + size_t{page.index} * layout.page_words();
+  }
+
+  __device__ std::byte* id_address(uint32_t position) const {
+    return row_in(&Slab::ids, layout.id_bytes, position);
+  }
+
+  __device__ int64_t id(uint32_t position) const {
+    const std::byte* address = id_address(position);
+    if (layout.id_bytes == 4) return *reinterpret_cast<const uint32_t*>(address);
+    return *reinterpret_cast<const int64_t*>(address);
+  }
+
+  __device__ std::byte* vector(uint32_t position) const {
+    return row_in(&Slab::vectors, layout.vector_bytes, position);
+  }
+
+  // Sub-code m of the row whose first word is at `code`.
+  static __device__ uint32_t sub_code(const uint32_t* code, int m, int bits) {
+    const int word = m * bits / 32;
+    const int shift = m * bits % 32;
+    uint32_t value = code[ptrdiff_t{word} * kPageRows] >> shift;
+    if (shift + bits > 32) value |= code[ptrdiff_t{word + 1} * kPageRows] << (32 - shift);
+    return value & ((1U << bits) - 1);
+  }
+
+ private:
+  __device__ std::byte* row_in(std::byte* Slab::*part, int row_bytes, uint32_t position) const {
+    const PageEntry page = entries[position / kPageRows];
+    const size_t row = size_t{page.index} * kPageRows + position % kPageRows;
+    return slabs[page.slab].*part + row * row_bytes;
+  }
+};
+
+}  // namespace gpuann::cuda
