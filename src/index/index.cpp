@@ -137,9 +137,7 @@ void Index::add(const Rows& rows, const int64_t* ids, Call& call) {
       ids == nullptr
           ? NewIds(table.largest_id(), rows.count)
           : NewIds(ids_on_host(*context_, ids, rows.count, buffer, call), GPUANN_INVALID_ARGUMENT);
-  Insertion insertion(table, new_ids, [&rows](Store& store, Piece piece, Call& its_call) {
-    return store.encode(rows.slice(piece.start, piece.count), its_call);
-  });
+  Insertion insertion(table, rows, new_ids);
   const int64_t most = std::min(insertion.most_rows(), rows_between_reports(*context_, call));
   for_each_piece(rows.count, most, [&](Piece piece) {
     call.report("adding", piece.start, rows.count);
@@ -161,13 +159,10 @@ void Index::add_encoded(const EncodedRows& rows, std::span<const int64_t> ids, C
   Table& table = trained_table();
   if (ids.empty()) return;
   check_room(table, std::ssize(ids));
-  const Model& model = *table.model();
-  check_lists(rows.lists, model);
+  check_lists(rows.lists, *table.model());
 
   const NewIds new_ids(ids, GPUANN_CORRUPT_DATA);
-  Insertion insertion(table, new_ids, [&](Store& store, Piece piece, Call& its_call) {
-    return store.adopt(slice(rows, model, piece), its_call);
-  });
+  Insertion insertion(table, rows, new_ids);
   for_each_piece(new_ids.count(), insertion.most_rows(),
                  [&](Piece piece) { insertion.write(piece, call); });
   insertion.commit();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "src/base/checks.hpp"
 
@@ -10,6 +9,14 @@ namespace gpuann {
 namespace {
 
 constexpr int64_t kListsAtATime = 1024;  // published from the stack, since undoing must not fail
+
+EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece) {
+  const auto cut = [piece](auto all, size_t each) {
+    return all.subspan(piece.start * each, piece.count * each);
+  };
+  return {cut(rows.lists, 1), cut(rows.codes, model.code_bytes()),
+          cut(rows.vectors, model.vector_bytes())};
+}
 
 }  // namespace
 
@@ -21,16 +28,8 @@ void check_room(const Table& table, int64_t count) {
   }
 }
 
-EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece) {
-  const auto cut = [piece](auto all, size_t each) {
-    return all.subspan(piece.start * each, piece.count * each);
-  };
-  return {cut(rows.lists, 1), cut(rows.codes, model.code_bytes()),
-          cut(rows.vectors, model.vector_bytes())};
-}
-
-Insertion::Insertion(Table& table, const NewIds& ids, Source source)
-    : table_(table), ids_(ids), source_(std::move(source)), placed_(table.shards()) {
+Insertion::Insertion(Table& table, const NewRows& rows, const NewIds& ids)
+    : table_(table), rows_(rows), ids_(ids), placed_(table.shards()) {
   if (table.id_storage_ == IdStorage::device32 && ids.largest() > UINT32_MAX) {
     refuse("id ", ids.largest(), " does not fit in 32-bit id storage, whose largest id is ",
            UINT32_MAX);
@@ -100,12 +99,22 @@ void Insertion::write_to_replicas(Piece rows, Call& call) {
 }
 
 std::unique_ptr<Batch> Insertion::write_to(int32_t shard, Piece rows, Call& call) {
-  auto batch = source_(*table_.stores_[shard], rows, call);
+  auto batch = make_batch(shard, rows, call);
   Placed& placed = placed_[shard];
   placed.ids = ids_.of(rows, placed.id_buffer);
   assign_places(shard, batch->lists(), placed);
   batch->write(placed.places, placed.ids);
   return batch;
+}
+
+std::unique_ptr<Batch> Insertion::make_batch(int32_t shard, Piece rows, Call& call) {
+  Store& store = *table_.stores_[shard];
+  NewRows& part = placed_[shard].rows;
+  if (const Rows* plain = std::get_if<Rows>(&rows_)) {
+    return store.encode(part.emplace<Rows>(plain->slice(rows.start, rows.count)), call);
+  }
+  const EncodedRows encoded = slice(std::get<EncodedRows>(rows_), *table_.model_, rows);
+  return store.adopt(part.emplace<EncodedRows>(encoded), call);
 }
 
 void Insertion::assign_places(int32_t shard, std::span<const uint32_t> lists, Placed& placed) {

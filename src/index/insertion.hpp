@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "src/base/pieces.hpp"
@@ -17,17 +17,13 @@ namespace gpuann {
 // Refuses `count` more rows if the table cannot hold them.
 void check_room(const Table& table, int64_t count);
 
-// The rows numbered `piece` among `rows`.
-EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece);
+using NewRows = std::variant<Rows, EncodedRows>;
 
 // Rows are written past the ends of their lists, where no search looks, until commit() moves those
 // ends. Without a commit, the destructor takes the rows out again.
 class Insertion {
  public:
-  // Makes a batch of some of the new rows. It may run on any thread.
-  using Source = std::function<std::unique_ptr<Batch>(Store&, Piece, Call&)>;
-
-  Insertion(Table& table, const NewIds& ids, Source source);
+  Insertion(Table& table, const NewRows& rows, const NewIds& ids);
   ~Insertion();
   Insertion(const Insertion&) = delete;
   Insertion& operator=(const Insertion&) = delete;
@@ -39,7 +35,9 @@ class Insertion {
   void commit();
 
  private:
+  // What a batch may refer to.
   struct Placed {
+    NewRows rows;
     std::vector<int64_t> id_buffer;
     std::span<const int64_t> ids;
     std::vector<Place> places;
@@ -48,6 +46,7 @@ class Insertion {
   void write_to_shards(Piece rows, Call& call);
   void write_to_replicas(Piece rows, Call& call);
   std::unique_ptr<Batch> write_to(int32_t shard, Piece rows, Call& call);
+  std::unique_ptr<Batch> make_batch(int32_t shard, Piece rows, Call& call);
   void assign_places(int32_t shard, std::span<const uint32_t> lists, Placed& placed);
   [[noreturn]] void refuse_known(int64_t id) const;
   bool is_committed(Location location) const;
@@ -57,8 +56,8 @@ class Insertion {
   void forget_new_ids(const Roster& roster);
 
   Table& table_;
+  NewRows rows_;
   const NewIds& ids_;
-  Source source_;
   std::vector<Placed> placed_;  // [shard]: its latest batch
   std::mutex id_map_mutex_;     // shards write side by side
   bool committed_ = false;
