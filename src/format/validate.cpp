@@ -13,10 +13,28 @@
 namespace gpuann {
 namespace {
 
-void check_finite(const std::vector<float>& values, const char* what) {
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    corrupt("there is a NaN or an infinity in ", what);
+// The rule for bad rows, with room to spare: a vector that was accepted must still load after it
+// has been rounded to fp16, and summed in another order. A NaN or an infinity fails it too.
+bool has_finite_length(std::span<const float> vector) {
+  const auto quarter_square = [](float value) { return (0.5F * value) * (0.5F * value); };
+  std::array<float, 8> sums{};  // independent, so that the compiler can use SIMD
+  for (; vector.size() >= sums.size(); vector = vector.subspan(sums.size())) {
+    for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += quarter_square(vector[lane]);
   }
+  for (const float value : vector) sums[0] += quarter_square(value);
+  return std::isfinite(std::accumulate(sums.begin(), sums.end(), 0.0F));
+}
+
+void check_lengths(std::span<const float> vectors, size_t dimension, const char* what) {
+  for (size_t start = 0; start < vectors.size(); start += dimension) {
+    if (!has_finite_length(vectors.subspan(start, dimension))) {
+      corrupt("there is a NaN, an infinity or a squared length that overflows float, in ", what);
+    }
+  }
+}
+
+bool all_finite(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 // Gives the dimension after the transforms.
@@ -28,8 +46,9 @@ int32_t check_transforms(const std::vector<Transform>& transforms, int32_t dimen
     if (transform.normalises() && (transform.outputs != dimension || !transform.bias.empty())) {
       corrupt("a normalising transform has a bias, or changes the dimension");
     }
-    check_finite(transform.matrix, "a transform");
-    check_finite(transform.bias, "a transform");
+    if (!all_finite(transform.matrix) || !all_finite(transform.bias)) {
+      corrupt("there is a NaN or an infinity in a transform");
+    }
     dimension = transform.outputs;
   }
   return dimension;
@@ -41,23 +60,11 @@ void check_quantizer(const Quantizer& quantizer, int32_t stored_dimension) {
     corrupt("the quantizer takes ", quantizer.shape.dimension, " components, and is given ",
             dimension);
   }
-  check_finite(quantizer.centroids, "the centroids");
-  check_finite(quantizer.codebook, "the codebook");
+  check_lengths(quantizer.centroids, dimension, "the centroids");
+  check_lengths(quantizer.codebook, quantizer.shape.width(), "the codebook");
   if (!padded_with_zeros(quantizer.codebook, quantizer.shape)) {
     corrupt("a short codeword does not end in a zero");
   }
-}
-
-// The rule for bad rows, with room to spare: a vector that was accepted must still load after it
-// has been rounded to fp16, and summed in another order. A NaN or an infinity fails it too.
-bool has_finite_length(std::span<const float> vector) {
-  const auto quarter_square = [](float value) { return (0.5F * value) * (0.5F * value); };
-  std::array<float, 8> sums{};  // independent, so that the compiler can use SIMD
-  for (; vector.size() >= sums.size(); vector = vector.subspan(sums.size())) {
-    for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += quarter_square(vector[lane]);
-  }
-  for (const float value : vector) sums[0] += quarter_square(value);
-  return std::isfinite(std::accumulate(sums.begin(), sums.end(), 0.0F));
 }
 
 bool is_well_formed_f16(std::span<const uint8_t> stored, int32_t components) {
