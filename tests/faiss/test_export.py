@@ -1,0 +1,68 @@
+"""Our indexes, opened by Faiss."""
+
+import faiss
+import gpuann_binding as gpuann
+import numpy as np
+import pytest
+from comparing import BASE, DIMENSION, IDS, LISTS, PROBES, QUERIES, K, assert_same_hits
+
+IVF_PQ = {"lists": LISTS, "probes": PROBES, "subquantizers": 8, "bits": 5}
+SHAPES = {
+    "flat": {"kind": gpuann.KIND_FLAT},
+    "flat-f16": {"kind": gpuann.KIND_FLAT, "vector_type": gpuann.TYPE_F16},
+    "defaults": {},
+    **{f"{bits}-bits": IVF_PQ | {"bits": bits} for bits in range(4, 9)},
+    "uneven": IVF_PQ | {"subquantizers": 7},
+    "refine": IVF_PQ | {"refine": gpuann.ON},
+    "refine-f16-uneven": IVF_PQ
+    | {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F16, "subquantizers": 13},
+}
+METRICS = {
+    "l2": gpuann.METRIC_L2,
+    "product": gpuann.METRIC_INNER_PRODUCT,
+    "cosine": gpuann.METRIC_COSINE,
+}
+
+
+def exported(ours: gpuann.Index, path: str) -> faiss.Index:
+    ours.save(path, gpuann.FORMAT_FAISS)
+    return faiss.read_index(path)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_faiss_gives_our_hits(context: gpuann.Context, path: str, shape: str, metric: str) -> None:
+    ours = context.create_index(DIMENSION, metric=METRICS[metric], **SHAPES[shape])
+    ours.train(BASE)
+    ours.add(BASE, IDS)
+    theirs = exported(ours, path)
+    assert (theirs.ntotal, theirs.d, theirs.is_trained) == (len(BASE), DIMENSION, True)
+    assert_same_hits(ours, theirs, distance_scale=2 if metric == "cosine" else 1)
+    assert_same_hits(context.load_index(path), theirs)
+
+
+@pytest.mark.parametrize("shape", ["flat", "uneven", "refine"])
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_faiss_can_fill_an_index_that_we_trained(
+    context: gpuann.Context, path: str, shape: str, metric: str
+) -> None:
+    ours = context.create_index(DIMENSION, metric=METRICS[metric], **SHAPES[shape])
+    ours.train(BASE)
+    theirs = exported(ours, path)
+    ours.add(BASE, IDS)
+    theirs.add_with_ids(BASE, IDS)
+    assert_same_hits(ours, theirs, distance_scale=2 if metric == "cosine" else 1)
+
+
+@pytest.mark.parametrize("shape", ["5-bits", "refine-f16-uneven"])
+@pytest.mark.parametrize("metric", METRICS)
+def test_faiss_can_train_an_untrained_index(
+    context: gpuann.Context, path: str, shape: str, metric: str
+) -> None:
+    theirs = exported(
+        context.create_index(DIMENSION, metric=METRICS[metric], **SHAPES[shape]), path
+    )
+    assert not theirs.is_trained
+    theirs.train(BASE)
+    theirs.add_with_ids(BASE, IDS)
+    assert np.isin(theirs.search(QUERIES, K)[1], IDS).all()

@@ -1,0 +1,218 @@
+// The native format, against files made by hand from docs/file-format.md.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "tests/format/support.hpp"
+
+namespace gpuann::test {
+namespace {
+
+constexpr size_t kHeaderBytes = 32;
+constexpr size_t kBlockBytes = size_t{256} * 1024;
+
+Fields section(std::string_view tag, const Fields& contents) {
+  return Fields().tag(tag).counted(contents.bytes);
+}
+
+// Three components in sub-vectors of one and two, with fp16 vectors and a transform on each side
+// of them. List 1 holds ids 7 and 9, whose codes stand for their vectors exactly.
+struct Handmade {
+  int64_t version = 1;
+  int32_t dimension = 3;
+  int32_t id_storage = GPUANN_IDS_DEVICE_64;
+  int32_t metric = GPUANN_METRIC_L2;
+  int32_t vector_type = GPUANN_TYPE_F16;
+  int32_t transforms = 1;
+  int32_t transform_inputs = 3;
+  Floats matrix = {0, 1, 0, 1, 0, 0, 0, 0, 1};  // swaps two components
+  Floats bias = {0, 0, 100};
+  int32_t subquantizers = 2;
+  int32_t bits = 5;
+  int32_t lists = 2;
+  uint8_t by_residual = 1;
+  Floats centroids = {0, 0, 0, 10, 20, 300};
+  float codeword_padding = 0;
+  Ids list_sizes = {0, 2};
+  int64_t last_id = 9;
+  uint8_t spare_code_bits = 0;
+  float scale = 0x1p-7F;
+  uint16_t last_half = 0x7900;  // 40,960
+  uint16_t half_padding = 0;
+  Fields before_model;
+  Fields after_model;  // inside its section
+  Fields after_rows;
+
+  Fields options() const {
+    Fields fields;
+    fields.i32(dimension).i32(GPUANN_KIND_IVF_PQ).i32(GPUANN_METRIC_L2).i32(2).i32(2).i32(5);
+    fields.i32(GPUANN_ON).i32(GPUANN_TYPE_F16).i32(2).i32(GPUANN_TYPE_F32).i32(GPUANN_OFF);
+    fields.i32(id_storage).i32(GPUANN_VECTORS_HOST).i32(GPUANN_DISTRIBUTION_REPLICAS);
+    return fields.i64(1000).i64(42);
+  }
+
+  Fields model() const {
+    Fields fields;
+    fields.i32(metric).i32(vector_type);
+    fields.i32(transforms).i32(transform_inputs).i32(3).u8(1).u8(1).array(matrix).array(bias);
+    fields.u8(1);  // a quantizer follows, behind a transform that negates the last component
+    fields.i32(1).i32(3).i32(3).u8(1).u8(1).array(Floats{1, 0, 0, 0, 1, 0, 0, 0, -1});
+    fields.array(Floats{0, 0, 620});
+    fields.i32(3).i32(subquantizers).i32(bits).i32(lists).u8(0).u8(by_residual).array(centroids);
+    for (int32_t j = 0; j < 32; ++j) fields.f32(static_cast<float>(j)).f32(codeword_padding);
+    for (int32_t j = 0; j < 32; ++j) fields.f32(static_cast<float>(j)).f32(0);
+    return fields.then(after_model);
+  }
+
+  Fields rows() const {
+    Fields fields;
+    fields.array(list_sizes);
+    fields.i64(7).u8(2 | 4 << 5).u8(0);  // sub-codes 2 and 4, and the vector (12, 24, 320)
+    fields.f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
+    fields.i64(last_id).u8(6 | 4 << 5).u8(1 | spare_code_bits);  // 6 and 12, and (16, 32, 320)
+    return fields.f32(scale).array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
+  }
+
+  Bytes bytes() const {
+    Fields body = section("OPTS", options());
+    body.then(before_model).then(section("MODL", model()));
+    body.then(section("ROWS", rows())).then(after_rows);
+
+    Fields file;
+    uint64_t checksum = 0;
+    const auto seal = [&](const Bytes& block) {
+      checksum = XXH3_64bits_withSeed(block.data(), block.size(), checksum);
+      file.array(block).array(std::vector{checksum});
+    };
+    seal(Fields().tag("\x89GPUANN\n").i64(version).i64(std::ssize(body.bytes)).bytes);
+    for (size_t start = 0; start < body.bytes.size(); start += kBlockBytes) {
+      const auto first = body.bytes.begin() + static_cast<ptrdiff_t>(start);
+      seal(Bytes(first, first + std::min<ptrdiff_t>(kBlockBytes, body.bytes.end() - first)));
+    }
+    return file.bytes;
+  }
+};
+
+EVERY_DEVICE_CASE("a handmade native file is read and is written back as it was") {
+  const Index index = Index::load(Context(device), Handmade().bytes());
+  const Matrix query{1, 3, {24, 12, 220}};
+  for (const int32_t rerank : {0, GPUANN_OFF}) {
+    const Hits hits = index.search(query, 3, {.rerank = rerank});
+    CHECK(hits.ids_of(0) == Ids{7, 9});
+    CHECK(hits.distances_of(0) == Floats{0, 80});
+  }
+  CHECK(index.options().seed == 42);
+  CHECK(index.save() == Handmade().bytes());
+}
+
+TEST_CASE("optional sections of a later release are passed over") {
+  const Context context("cpu");
+  Handmade file;
+  file.before_model = section("note", Fields().i32(1));
+  const size_t body_bytes = file.bytes().size() - kHeaderBytes - 8;
+  // The body ends on either side of the end of a block, and exactly there.
+  for (const size_t total : {2 * kBlockBytes - 1, 2 * kBlockBytes, 2 * kBlockBytes + 1}) {
+    file.after_rows = section("more", Fields{Bytes(total - body_bytes - 12)});
+    CHECK(Index::load(context, file.bytes()).save() == Handmade().bytes());
+  }
+}
+
+TEST_CASE("a native file that needs a newer library says so") {
+  check_refusals<Handmade>({
+      {[](auto& f) { f.version = 2; }, "version 2, and needs a newer", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.before_model = section("GRPH", {}); }, "'GRPH'", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.after_rows = section("GRPH", {}); }, "'GRPH'", GPUANN_UNAVAILABLE},
+  });
+}
+
+TEST_CASE("valid checksums do not make a native file trusted") {
+  check_refusals<Handmade>({
+      {[](auto& f) { f.version = 0; }, "header"},
+      {[](auto& f) { f.before_model.tag("note").i64(kHugeCount); }, "a section would take"},
+      {[](auto& f) { f.before_model = section("ROWS", {}); }, "'MODL' is missing"},
+      {[](auto& f) { f.after_model.u8(0); }, "'MODL' has the wrong length"},
+      {[](auto& f) { f.after_rows = section("ROWS", f.rows()); }, "repeated"},
+      {[](auto& f) { f.after_rows.u8(0); }, "cut short"},
+      {[](auto& f) { f.dimension = 0; }, "the dimension is 0"},
+      {[](auto& f) { f.dimension = 4; }, "takes 3 components, and is given 4"},
+      {[](auto& f) { f.id_storage = 9; }, "id_storage is 9"},
+      {[](auto& f) { f.metric = 257; }, "the metric is 257"},
+      {[](auto& f) { f.vector_type = 3; }, "the vector type is 3"},
+      {[](auto& f) { f.transforms = INT32_MAX; }, "the number of transforms"},
+      {[](auto& f) { f.transform_inputs = 16384; }, "a matrix would take"},
+      {[](auto& f) { f.matrix[4] = kNaN; }, "NaN or an infinity in a transform"},
+      {[](auto& f) { f.bias[0] = kInfinity; }, "NaN or an infinity in a transform"},
+      {[](auto& f) { f.subquantizers = 0; }, "sub-quantizers is 0"},
+      {[](auto& f) { f.subquantizers = 4; }, "sub-quantizers is 4"},
+      {[](auto& f) { f.bits = 31; }, "bits is 31"},
+      {[](auto& f) { f.lists = -1; }, "lists is -1"},
+      {[](auto& f) { f.lists = 1 << 22; }, "the centroids would take"},
+      {[](auto& f) { f.by_residual = 2; }, "is 2, not 0 or 1"},
+      {[](auto& f) { f.centroids[5] = kNaN; }, "in the centroids"},
+      {[](auto& f) { f.centroids[0] = 1e30F; }, "overflows float, in the centroids"},
+      {[](auto& f) { f.codeword_padding = kNaN; }, "in the codebook"},
+      {[](auto& f) { f.codeword_padding = 1; }, "does not end in a zero"},
+      {[](auto& f) { f.list_sizes[0] = kHugeCount; }, "claims 1099511627776 rows"},
+      {[](auto& f) {
+         f.list_sizes = {-1, 3};
+       },
+       "a list claims"},
+      {[](auto& f) { f.list_sizes[1] = 1; }, "belong to no list"},
+      {[](auto& f) { f.last_id = -4; }, "id -4"},
+      {[](auto& f) { f.last_id = 7; }, "id 7"},
+      {[](auto& f) { f.spare_code_bits = 4; }, "id 9 has a spare bit"},
+      {[](auto& f) { f.scale = 3; }, "id 9 has a bad scale"},
+      {[](auto& f) { f.scale = -1; }, "id 9 has a bad scale"},
+      {[](auto& f) { f.scale = 0x1p60F; }, "overflows"},
+      {[](auto& f) { f.last_half = 0x7C00; }, "id 9 holds a NaN or an infinity"},
+      {[](auto& f) { f.half_padding = 1; }, "bad padding"},
+  });
+}
+
+TEST_CASE("a native file is corrupt if it is cut or lengthened or has any byte changed") {
+  const Context context("cpu");
+  const Bytes saved = small_index(context, 10).save();
+  const auto is_corrupt = [&](const Bytes& bytes) {
+    return FAILS(GPUANN_CORRUPT_DATA, Index::load(context, bytes));
+  };
+  for (size_t at = 0; at < saved.size(); ++at) {
+    INFO("at byte ", at);
+    REQUIRE(is_corrupt(Bytes(saved.begin(), saved.begin() + static_cast<ptrdiff_t>(at))));
+    // The first byte decides the format, so it takes every other value.
+    for (int32_t flipped = 1; flipped < 256; flipped = at == 0 ? flipped + 1 : 2 * flipped) {
+      Bytes changed = saved;
+      changed[at] ^= flipped;
+      REQUIRE(is_corrupt(changed));
+    }
+  }
+  CHECK(is_corrupt(Fields{saved}.u8(0).bytes));
+  CHECK(is_corrupt(Fields{saved}.array(saved).bytes));
+}
+
+DEVICE_CASE("every block of a native file is checked and must be in its place") {
+  const Context context(device);
+  const Bytes saved = small_index(context, 30000).save();
+  constexpr ptrdiff_t kStride = kBlockBytes + 8;
+  REQUIRE(saved.size() > kHeaderBytes + 2 * kStride);
+  for (size_t at = kHeaderBytes + 1000; at < saved.size(); at += kStride) {
+    Bytes changed = saved;
+    changed[at] ^= 1U;
+    CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(context, changed), "checksum"));
+  }
+  Bytes swapped = saved;
+  const auto first = swapped.begin() + kHeaderBytes;
+  std::swap_ranges(first, first + kStride, first + kStride);
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(context, swapped), "checksum"));
+}
+
+TEST_CASE("other files are not taken for indexes") {
+  const Context context("cpu");
+  for (const char* start : {"", "Ix", "Index of /data", "\x93NUMPY\x01", "\x89PNG\r\n"}) {
+    const Bytes bytes = Fields().tag(start).bytes;
+    CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(context, bytes), "not an index"));
+  }
+}
+
+}  // namespace
+}  // namespace gpuann::test
