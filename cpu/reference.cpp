@@ -30,13 +30,6 @@ double compare(const float* a, const Number* b, int32_t dimension, bool by_produ
   return -sum;
 }
 
-// Leaves the best k, in order.
-void keep_best(std::vector<Hit>& hits, int64_t k) {
-  const auto end = hits.begin() + std::min(k, std::ssize(hits));
-  std::partial_sort(hits.begin(), end, hits.end());
-  hits.erase(end, hits.end());
-}
-
 // Adds a hit, and drops the worst now and then, so that memory follows k and not the rows.
 void offer(std::vector<Hit>& hits, const Hit& hit, int64_t k) {
   hits.push_back(hit);
@@ -227,10 +220,6 @@ namespace gpuann {
 
 std::unique_ptr<Device> open_reference_device(uint64_t scratch_bytes) {
   return cpu::open_device(std::make_unique<cpu::ReferenceEngine>(), scratch_bytes);
-}
-
-std::unique_ptr<Device> open_cpu_device(ThreadPool& /*threads*/, uint64_t scratch_bytes) {
-  return open_reference_device(scratch_bytes);
 }
 
 }  // namespace gpuann

@@ -61,7 +61,8 @@ class Searcher {
   virtual uint64_t bytes() const = 0;
 };
 
-// What one call may use. Half of the scratch is for the rows in hand, and half for the engine.
+// What one call may use. A quarter of the scratch is for the threads' own buffers. Of the rest, a
+// search gives a quarter to the queries and a half to their candidates; others give a half to rows.
 struct Resources {
   ThreadPool& threads;
   uint64_t scratch_bytes;

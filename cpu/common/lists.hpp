@@ -22,7 +22,7 @@ struct CodeTerms {
 constexpr size_t kCodeSlack = 8;
 
 // Memory that is not cleared, so that the part not yet written costs nothing.
-using RawBytes = std::unique_ptr<uint8_t[]>;  // NOLINT(*-avoid-c-arrays)
+using RawBytes = std::unique_ptr<uint8_t[]>;
 
 inline RawBytes raw_bytes(size_t size) { return RawBytes(size == 0 ? nullptr : new uint8_t[size]); }
 

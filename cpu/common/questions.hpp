@@ -1,6 +1,7 @@
 // A search as an engine sees it: good queries as floats, and a place to put each one's hits.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -25,6 +26,13 @@ struct Hit {
     return a.score < b.score || (a.score == b.score && a.id < b.id);
   }
 };
+
+// Leaves the best k, in order.
+inline void keep_best(std::vector<Hit>& hits, int64_t k) {
+  const auto end = hits.begin() + std::min(k, std::ssize(hits));
+  std::partial_sort(hits.begin(), end, hits.end());
+  hits.erase(end, hits.end());
+}
 
 // The score of a row, from its squared distance or negated product. Rows are ranked after this
 // rounding, so that those which the caller sees as tied are in the order of their ids.

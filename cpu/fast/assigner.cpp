@@ -1,0 +1,219 @@
+// Points sit in the SIMD lanes and centres pass by, a group at a time. The kernel returns the two
+// least estimates of each point, and only when those are too close to call is the group searched
+// again in double.
+#include "cpu/fast/assigner.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <vector>
+
+#include "cpu/fast/panel.hpp"
+#include "cpu/fast/rounding.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+constexpr int32_t kMostColumns = kStripVectors * kMostLanes;
+constexpr int32_t kMostPoints = 4 * kMostColumns;  // of one task
+constexpr int32_t kPanelFloats = 1 << 16;          // to stay in the second-level cache
+constexpr int32_t kLongVector = 32;                // components
+
+// The centres, moved so that they lie around zero.
+struct CentredCodebook {
+  CentredCodebook(const Codebook& codebook, const Kernels& kernels)
+      : exact(codebook),
+        padded_count(round_up(codebook.count, kRowStep)),
+        origin(codebook.shape.dimension),
+        squared_lengths(int64_t{codebook.shape.subquantizers} * padded_count, kInfinity),
+        values(squared_lengths.size() * codebook.shape.width()) {
+    for (int32_t m = 0; m < exact.shape.subquantizers; ++m) {
+      float* part = &origin[exact.shape.start(m)];
+      const int32_t length = exact.length(m);
+      for (int32_t i = 0; i < length; ++i) {
+        part[i] = typical(exact.count, [&](int64_t centre) { return exact.at(m, centre)[i]; });
+      }
+      for (int32_t centre = 0; centre < exact.count; ++centre) {
+        const int64_t at = number(m, centre);
+        squared_lengths[at] =
+            kernels.centre(exact.at(m, centre), part, length, &values[at * exact.shape.width()]);
+        safe = safe && squared_lengths[at] < Rounding::kSafe;
+      }
+    }
+  }
+
+  int64_t number(int32_t m, int32_t centre) const { return int64_t{m} * padded_count + centre; }
+
+  Codebook exact;
+  int32_t padded_count;  // the extra centres are infinitely far
+  std::vector<float> origin;
+  std::vector<float> squared_lengths;  // [subquantizers][padded_count]
+  std::vector<float> values;           // [subquantizers][padded_count][width]
+  bool safe = true;                    // no centre is so far out that estimates could overflow
+};
+
+// Some of the centres of one sub-vector.
+struct Group {
+  int32_t m;
+  int32_t start;  // of the sub-vector
+  int32_t length;
+  int32_t first;
+  int32_t count;
+};
+
+struct Leader {
+  uint32_t centre = 0;
+  float estimate = 0;
+};
+
+float estimate_in(int32_t key) { return std::bit_cast<float>(key & -kKeyedRows); }
+
+// One thread's part of one assign().
+class AssignWorker {
+ public:
+  AssignWorker(const CentredCodebook& centres, const Kernels& kernels, Points points,
+               int64_t task_points, uint32_t* nearest)
+      : centres_(centres),
+        shape_(centres.exact.shape),
+        width_(shape_.width()),
+        kernels_(kernels),
+        rounding_(width_),
+        points_(points),
+        task_points_(task_points),
+        nearest_(nearest),
+        panel_(kernels, shape_.dimension),
+        wide_(width_) {}
+
+  void run(int64_t task) {
+    const int64_t first = task * task_points_;
+    count_ = static_cast<int32_t>(std::min(task_points_, points_.count - first));
+    for (int32_t i = 0; i < count_; ++i) vectors_[i] = points_[first + i];
+    panel_.fill(std::span(vectors_).first(count_), centres_.origin.data(), -2, Multiplier::simd);
+    for (int32_t m = 0; m < shape_.subquantizers; ++m) {
+      search_part(m);
+      for (int32_t i = 0; i < count_; ++i) {
+        nearest_[(first + i) * shape_.subquantizers + m] = leaders_[i].centre;
+      }
+    }
+  }
+
+ private:
+  void search_part(int32_t m) {
+    // Smaller groups of long vectors stay in the cache, and cost less to search again.
+    const int32_t step = width_ > kLongVector ? kKeyedRows / 4 : kKeyedRows;
+    Group group{m, shape_.start(m), centres_.exact.length(m), 0, 0};
+    for (; group.first < centres_.exact.count; group.first += step) {
+      group.count = std::min(step, centres_.exact.count - group.first);
+      if (count_ == 1 && width_ > kLongVector) {  // a lone point would leave the lanes idle
+        duel(group, 0, search_exactly(group, 0));
+      } else {
+        search_group(group);
+      }
+    }
+  }
+
+  void search_group(const Group& group) {
+    const int64_t at = centres_.number(group.m, group.first);
+    const Matrix centres{&centres_.values[at * width_], width_, round_up(group.count, kRowStep),
+                         group.length};
+    for (int32_t column = 0; column < count_;) {
+      const Strip strip = panel_.strip(column, group.start);
+      kernels_.nearest_two(centres, &centres_.squared_lengths[at], strip,
+                           {best_keys_.data(), second_keys_.data(), squared_lengths_.data()});
+      for (int32_t lane = 0; lane < strip.columns && column < count_; ++lane, ++column) {
+        challenge(group, column, lane);
+      }
+    }
+  }
+
+  // Sets the best of a group against the leader of the groups before it.
+  void challenge(const Group& group, int32_t point, int32_t lane) {
+    const auto farther = [&](float a, float b) {
+      return centres_.safe && squared_lengths_[lane] < Rounding::kSafe &&
+             a > rounding_.surely_farther(b, squared_lengths_[lane]);
+    };
+    Leader& leader = leaders_[point];
+    const float best = estimate_in(best_keys_[lane]);
+    if (group.first > 0 && farther(best, leader.estimate)) return;
+    const uint32_t centre = farther(estimate_in(second_keys_[lane]), best)
+                                ? group.first + (best_keys_[lane] & (kKeyedRows - 1))
+                                : search_exactly(group, point);
+    if (group.first == 0 || farther(leader.estimate, best) || duel(group, point, centre)) {
+      leader = {centre, best};
+    }
+  }
+
+  // Makes the centre the point's leader if it is nearer, in double.
+  bool duel(const Group& group, int32_t point, uint32_t centre) {
+    uint32_t& leader = leaders_[point].centre;
+    const bool wins =
+        group.first == 0 || measure(group, point, centre, 1) < measure(group, point, leader, 1);
+    if (wins) leader = centre;
+    return wins;
+  }
+
+  uint32_t search_exactly(const Group& group, int32_t point) {
+    measure(group, point, group.first, group.count);
+    const auto distances = std::span(distances_).first(group.count);
+    return group.first + (std::ranges::min_element(distances) - distances.begin());
+  }
+
+  // Fills distances_ for a run of centres, and returns the first.
+  double measure(const Group& group, int32_t point, uint32_t first, int32_t count) {
+    kernels_.widen(vectors_[point] + group.start, nullptr, group.length, wide_.data());
+    const Matrix centres{centres_.exact.at(group.m, first), width_, count, group.length};
+    kernels_.squared_distances(wide_.data(), centres, distances_.data());
+    return distances_[0];
+  }
+
+  const CentredCodebook& centres_;
+  CodeShape shape_;
+  int32_t width_;
+  const Kernels& kernels_;
+  Rounding rounding_;
+  Points points_;
+  int64_t task_points_;
+  uint32_t* nearest_;
+
+  int32_t count_ = 0;  // points in this task
+  std::array<const float*, kMostPoints> vectors_{};
+  std::array<Leader, kMostPoints> leaders_{};
+  Panel panel_;
+  alignas(64) std::array<int32_t, kMostColumns> best_keys_{};
+  alignas(64) std::array<int32_t, kMostColumns> second_keys_{};
+  alignas(64) std::array<float, kMostColumns> squared_lengths_{};
+  Aligned<double> wide_;
+  std::array<double, kKeyedRows> distances_{};
+};
+
+class FastAssigner final : public Assigner {
+ public:
+  FastAssigner(const Codebook& codebook, const Machine& machine)
+      : machine_(machine), centres_(codebook, machine.kernels) {}
+
+  void assign(Points points, uint32_t* nearest) const override {
+    const int64_t task_points =
+        std::min(round_up(ceil_div(kPanelFloats, points.dimension), kMostColumns), kMostPoints);
+    const int64_t workers = machine_.workers(task_points * points.dimension * sizeof(float));
+    machine_.share(ceil_div(points.count, task_points), workers, [&] {
+      return AssignWorker(centres_, machine_.kernels, points, task_points, nearest);
+    });
+  }
+
+  uint64_t bytes() const override {
+    return sizeof(float) *
+           (centres_.origin.size() + centres_.squared_lengths.size() + centres_.values.size());
+  }
+
+ private:
+  Machine machine_;
+  CentredCodebook centres_;
+};
+
+}  // namespace
+
+std::unique_ptr<Assigner> make_assigner(const Codebook& codebook, const Machine& machine) {
+  return std::make_unique<FastAssigner>(codebook, machine);
+}
+
+}  // namespace gpuann::cpu

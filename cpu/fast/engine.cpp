@@ -1,0 +1,52 @@
+#include "cpu/fast/engine.hpp"
+
+#include "cpu/fast/assigner.hpp"
+#include "cpu/fast/searcher.hpp"
+#include "cpu/fast/select.hpp"
+#include "src/backend/devices.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+class FastEngine final : public Engine {
+ public:
+  FastEngine(const Kernels& kernels, ThreadPool& threads) : kernels_(kernels), threads_(threads) {}
+
+  ThreadPool& threads() override { return threads_; }
+
+  std::unique_ptr<Assigner> assigner(const Codebook& codebook,
+                                     const Resources& resources) const override {
+    return make_assigner(codebook, {kernels_, resources});
+  }
+
+  std::unique_ptr<Searcher> searcher(const Model& model, const Lists& lists,
+                                     const Resources& resources) const override {
+    return make_searcher(model, lists, {kernels_, resources});
+  }
+
+  void select(std::span<const float> row, bool largest,
+              std::span<int64_t> positions) const override {
+    select_best(kernels_, row, largest, positions);
+  }
+
+ private:
+  const Kernels& kernels_;
+  ThreadPool& threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_fast_engine(const Kernels& kernels, ThreadPool& threads) {
+  return std::make_unique<FastEngine>(kernels, threads);
+}
+
+}  // namespace gpuann::cpu
+
+namespace gpuann {
+
+std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, uint64_t scratch_bytes) {
+  return cpu::open_device(cpu::make_fast_engine(*cpu::supported_kernels().back(), threads),
+                          scratch_bytes);
+}
+
+}  // namespace gpuann

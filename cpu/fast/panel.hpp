@@ -1,0 +1,39 @@
+// Vectors turned on their side, to be the columns of a matrix product.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/fast/machine.hpp"
+
+namespace gpuann::cpu {
+
+enum class Multiplier : uint8_t { simd, openblas };
+
+class Panel {
+ public:
+  Panel(const Kernels& kernels, int32_t dimension) : kernels_(kernels), dimension_(dimension) {}
+
+  // Column i becomes factor * (vectors[i] - origin). OpenBLAS must be ready if it is named.
+  void fill(std::span<const float* const> vectors, const float* origin, float factor,
+            Multiplier multiplier);
+
+  // The vectors, and copies of the last up to a multiple of the lanes.
+  int32_t columns() const { return columns_; }
+
+  // The strip that starts at `column`, from one of its components on.
+  Strip strip(int32_t column, int32_t component) const;
+
+  // out[row][column] = offsets[row] + their product. The rows are a multiple of kRowStep.
+  void multiply(Matrix rows, const float* offsets, float* out) const;
+
+ private:
+  const Kernels& kernels_;
+  int32_t dimension_;
+  int32_t columns_ = 0;
+  int32_t strip_columns_ = 0;  // OpenBLAS takes all the columns as one strip
+  Multiplier multiplier_ = Multiplier::simd;
+  Aligned<float> values_;  // strip after strip
+};
+
+}  // namespace gpuann::cpu

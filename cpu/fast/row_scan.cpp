@@ -1,0 +1,67 @@
+// With few queries a scan waits for memory, so scoring in double costs little more than estimating.
+#include <algorithm>
+#include <array>
+
+#include "cpu/fast/scans.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+class RowWorker {
+ public:
+  RowWorker(const RowSource& source, std::span<Shortlist> shortlists, int64_t task_rows)
+      : source_(source),
+        shortlists_(shortlists),
+        task_rows_(task_rows),
+        judge_(source),
+        wide_(shortlists.size() * source.dimension()),
+        buffer_(source.buffer_size(kMaskRows)) {
+    for (size_t i = 0; i < shortlists.size(); ++i) {
+      source.kernels().widen(shortlists[i].query(), nullptr, source.dimension(), wide(i));
+    }
+  }
+
+  void run(int64_t task) {
+    const int64_t end = std::min<int64_t>(source_.size(0), (task + 1) * task_rows_);
+    for (int64_t slot = task * task_rows_; slot < end; slot += kMaskRows) {
+      const Place first{0, static_cast<uint32_t>(slot)};
+      const Matrix rows =
+          source_.read(first, std::min<int64_t>(kMaskRows, end - slot), buffer_.data());
+      for (size_t i = 0; i < shortlists_.size(); ++i) score(first, rows, i);
+    }
+  }
+
+ private:
+  double* wide(size_t query) { return &wide_[query * source_.dimension()]; }
+
+  void score(Place first, Matrix rows, size_t query) {
+    source_.compare(wide(query), rows, exact_.data());
+    std::ranges::copy(exact_, scores_.begin());
+    Shortlist& shortlist = shortlists_[query];
+    const float limit = shortlist.limit(0, kExactMargin);
+    const uint32_t mask =
+        source_.kernels().mask_values(scores_.data(), 1, limit) & source_.eligible(first);
+    if (mask != 0) shortlist.offer({first, mask, scores_.data(), 1, 0, kExactMargin}, judge_);
+  }
+
+  const RowSource& source_;
+  std::span<Shortlist> shortlists_;
+  int64_t task_rows_;
+  Judge judge_;
+  Aligned<double> wide_;  // [query][dimension]
+  Aligned<float> buffer_;
+  std::array<double, kMaskRows> exact_{};
+  std::array<float, kMaskRows> scores_{};
+};
+
+}  // namespace
+
+void scan_rows(const Machine& machine, const RowSource& source, std::span<Shortlist> shortlists) {
+  const int64_t row_cycles = std::ssize(shortlists) * (source.dimension() / 3 + 8);
+  const int64_t task_rows = round_up(ceil_div(kCyclesWorthSharing, row_cycles), kMaskRows);
+  const uint64_t bytes = sizeof(float) * source.buffer_size(kMaskRows + 2 * shortlists.size() + 3);
+  machine.share(ceil_div(source.size(0), task_rows), machine.workers(bytes),
+                [&] { return RowWorker(source, shortlists, task_rows); });
+}
+
+}  // namespace gpuann::cpu

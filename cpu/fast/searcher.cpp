@@ -1,0 +1,188 @@
+#include "cpu/fast/searcher.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/common/blocks.hpp"
+#include "cpu/fast/scans.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+constexpr int64_t kFewestForTiles = 3;  // queries
+
+std::vector<Shortlist> open_shortlists(Points queries, int64_t k) {
+  std::vector<Shortlist> shortlists(queries.count);
+  for (int64_t i = 0; i < queries.count; ++i) shortlists[i].open(queries[i], k);
+  return shortlists;
+}
+
+// Searches a source of one list.
+std::vector<Shortlist> scan_all(const Machine& machine, const RowSource& source, Points queries,
+                                int64_t k) {
+  std::vector<Shortlist> shortlists = open_shortlists(queries, k);
+  if (queries.count < kFewestForTiles) {
+    scan_rows(machine, source, shortlists);
+  } else {
+    const Probes the_one_list{1, std::vector<uint32_t>(queries.count)};
+    scan_tiles(machine, source, Visits(the_one_list, 1), shortlists);
+  }
+  return shortlists;
+}
+
+// Calls use(query, hits, judge) with the unscored best of each shortlist, which are about k.
+template <class Use>
+void for_each_best(const Machine& machine, const RowSource& source, std::span<Shortlist> shortlists,
+                   int64_t k, const Use& use) {
+  const int64_t block = rows_per_block(k * (source.dimension() + 64) / 4);
+  for_each_block(machine.resources.threads, std::ssize(shortlists), block,
+                 [&](int64_t first, int64_t end) {
+                   Judge judge(source);
+                   for (int64_t i = first; i < end; ++i) {
+                     std::vector<Hit> hits = shortlists[i].best(judge);
+                     use(i, hits, judge);
+                   }
+                 });
+}
+
+// Scores the hits, and leaves the best k in order.
+void rank(Judge& judge, const float* query, std::vector<Hit>& hits, int64_t k) {
+  judge.score(query, hits);
+  keep_best(hits, k);
+}
+
+// Calls search(first, count) for even pieces of the questions, each of which fits in the scratch.
+// With no rows there is nothing to search.
+template <class SearchPiece>
+void in_pieces(const Machine& machine, const Lists& lists, const Questions& questions,
+               uint64_t query_bytes, const SearchPiece& search) {
+  if (lists.rows() == 0 || lists.probed_count() == 0) {
+    for (int64_t i = 0; i < questions.count(); ++i) questions.answer(i, {});
+    return;
+  }
+  // Visits numbers its entries in 32 bits, and each takes more than a byte of this.
+  const int64_t most = std::min<int64_t>(machine.resources.fit(query_bytes, 2),
+                                         ceil_div(int64_t{1} << 32, query_bytes));
+  for (int64_t first = 0, left = questions.count(); left > 0;) {
+    const int64_t count = ceil_div(left, ceil_div(left, most));
+    search(first, count);
+    first += count;
+    left -= count;
+  }
+}
+
+class FlatSearcher final : public Searcher {
+ public:
+  FlatSearcher(const Model& model, const Lists& lists, const Machine& machine)
+      : machine_(machine), vectors_(machine.kernels, lists, model) {}
+
+  void measure(const EncodedRows& /*rows*/, std::span<CodeTerms> /*terms*/) const override {}
+
+  void search(const Questions& questions) const override {
+    const Lists& lists = vectors_.lists();
+    const int64_t k = std::min(questions.search().results.k, lists.rows());
+    in_pieces(machine_, lists, questions, Shortlist::bytes(k), [&](int64_t first, int64_t count) {
+      const Points queries = questions.stored().slice(first, count);
+      std::vector<Shortlist> shortlists = scan_all(machine_, vectors_, queries, k);
+      for_each_best(machine_, vectors_, shortlists, k, [&](int64_t i, auto& hits, Judge& judge) {
+        rank(judge, queries[i], hits, k);
+        questions.answer(first + i, hits);
+      });
+    });
+  }
+
+  uint64_t bytes() const override { return 0; }
+
+ private:
+  Machine machine_;
+  VectorSource vectors_;
+};
+
+class CodeSearcher final : public Searcher {
+ public:
+  CodeSearcher(const Model& model, const Quantizer& quantizer, const Lists& lists,
+               const Machine& machine)
+      : machine_(machine),
+        lists_(lists),
+        centroids_(machine.kernels, lists, quantizer),
+        codes_(machine.kernels, lists, quantizer, model.metric),
+        vectors_(machine.kernels, lists, model) {}
+
+  void measure(const EncodedRows& rows, std::span<CodeTerms> terms) const override {
+    measure_codes(machine_, codes_, rows, terms);
+  }
+
+  void search(const Questions& questions) const override {
+    const Search& search = questions.search();
+    const int64_t probes = std::min(search.probes, lists_.probed_count());
+    const int64_t depth = std::min(std::max(search.results.k, search.rerank), lists_.rows());
+    const uint64_t query_bytes =
+        Shortlist::bytes(std::max(probes, depth)) + 2 * sizeof(uint32_t) * probes;
+    in_pieces(machine_, lists_, questions, query_bytes, [&](int64_t first, int64_t count) {
+      const Points queries = questions.coded().slice(first, count);
+      const Probes chosen = choose_lists(queries, probes);
+      std::vector<Shortlist> shortlists = open_shortlists(queries, depth);
+      scan_codes(chosen, search.scan, shortlists);
+      for_each_best(machine_, codes_, shortlists, depth, [&](int64_t i, auto& hits, Judge& judge) {
+        answer(questions, first + i, hits, judge);
+      });
+    });
+  }
+
+  uint64_t bytes() const override { return codes_.reader().bytes(); }
+
+ private:
+  Probes choose_lists(Points queries, int64_t each) const {
+    Probes probes{each, std::vector<uint32_t>(queries.count * each)};
+    std::vector<Shortlist> shortlists = scan_all(machine_, centroids_, queries, each);
+    for_each_best(machine_, centroids_, shortlists, each, [&](int64_t i, auto& hits, Judge&) {
+      for (int64_t j = 0; j < each; ++j) probes.lists[i * each + j] = hits[j].place.slot;
+    });
+    return probes;
+  }
+
+  void scan_codes(const Probes& probes, Scan wanted, std::span<Shortlist> shortlists) const {
+    const Visits visits(probes, centroids_.size(0));
+    const bool table_fits =
+        codes_.reader().table_size() <= machine_.resources.fit(sizeof(float), 4);
+    const bool by_tables = wanted == Scan::fastest
+                               ? table_cycles(codes_, probes) < tile_cycles(codes_, visits)
+                               : wanted != Scan::list_major;
+    if (by_tables && table_fits) {
+      scan_tables(machine_, codes_, probes, shortlists);
+    } else {
+      scan_tiles(machine_, codes_, visits, shortlists);
+    }
+  }
+
+  void answer(const Questions& questions, int64_t i, std::vector<Hit>& hits, Judge& judge) const {
+    const Search& search = questions.search();
+    if (search.rerank > 0) {
+      Judge exact(vectors_);
+      rank(exact, questions.stored()[i], hits, search.results.k);
+    } else {
+      rank(judge, questions.coded()[i], hits, search.results.k);
+    }
+    questions.answer(i, hits);
+    if (search.exact_distances != nullptr) {
+      Judge(vectors_).score(questions.stored()[i], hits);
+      questions.answer_exact(i, hits);
+    }
+  }
+
+  Machine machine_;
+  const Lists& lists_;
+  CentroidSource centroids_;
+  CodeSource codes_;
+  VectorSource vectors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Searcher> make_searcher(const Model& model, const Lists& lists,
+                                        const Machine& machine) {
+  if (!model.quantizer) return std::make_unique<FlatSearcher>(model, lists, machine);
+  return std::make_unique<CodeSearcher>(model, *model.quantizer, lists, machine);
+}
+
+}  // namespace gpuann::cpu

@@ -1,0 +1,71 @@
+// The rows that may still be among one query's best k, given estimates of their scores.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <mutex>
+#include <vector>
+
+#include "cpu/fast/judge.hpp"
+
+namespace gpuann::cpu {
+
+// The margin of a score that is exact but for its rounding to float. Rounding keeps the order, and
+// this covers the one further step that can make a tie: cosine's halving of a subnormal.
+constexpr float kExactMargin = std::numeric_limits<float>::min();
+
+// Row first + r, for each bit r of the mask, scores within `margin` of base + values[r * stride].
+struct Estimates {
+  Place first;
+  uint32_t mask;
+  const float* values;
+  int64_t stride;
+  float base;
+  float margin;
+};
+
+// Threads may offer rows side by side. The result does not depend on the order of the offers.
+class Shortlist {
+ public:
+  // The most memory that one takes.
+  static uint64_t bytes(int64_t k) {
+    return sizeof(Shortlist) + capacity(k) * (sizeof(Candidate) + sizeof(Hit));
+  }
+
+  // `k` is at least 1.
+  void open(const float* query, int64_t k);
+
+  const float* query() const { return query_; }
+
+  // A value of Estimates that is above this need not be offered.
+  float limit(float base, float margin) const {
+    return bound_.load(std::memory_order_relaxed) - base + margin;
+  }
+
+  void offer(const Estimates& estimates, Judge& judge);
+
+  // The best k, in no order, and with only their places set.
+  std::vector<Hit> best(Judge& judge);
+
+ private:
+  struct Candidate {
+    float least;
+    float most;
+    Place place;
+  };
+
+  static int64_t capacity(int64_t k) { return 2 * k + 16; }
+
+  void prune();
+  void settle(Judge& judge);
+  std::vector<Hit> unscored_hits() const;
+
+  std::atomic<float> bound_ = kInfinity;  // k rows are known to score no more than this
+  const float* query_ = nullptr;
+  int64_t k_ = 0;
+  std::mutex mutex_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace gpuann::cpu

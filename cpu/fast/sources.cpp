@@ -1,0 +1,94 @@
+#include "cpu/fast/sources.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "cpu/fast/rounding.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+static_assert(kPageRows % kMaskRows == 0, "a run of rows lies in one page");
+
+// Past the first lines, the processor follows on by itself.
+void prefetch_start(const uint8_t* memory, size_t bytes) {
+  for (size_t at = 0; at < std::min<size_t>(bytes, 512); at += 64) __builtin_prefetch(memory + at);
+}
+
+}  // namespace
+
+uint32_t RowSource::eligible(Place first) const {
+  const uint32_t left = size(first.list) - first.slot;
+  return left >= kMaskRows ? ~0U : (1U << left) - 1;
+}
+
+void RowSource::load(Place first, int32_t count, const float* centre, float* out,
+                     float* squared_lengths) const {
+  const Matrix rows = read(first, count, out);
+  for (int32_t i = 0; i < count; ++i) {
+    const int64_t at = i * rows.stride;
+    squared_lengths[i] = kernels_.centre(rows.values + at, centre, dimension_, out + at);
+  }
+}
+
+uint32_t CentroidSource::eligible(Place first) const {
+  return lists().probed_bits()[first.slot / kMaskRows];
+}
+
+Matrix CentroidSource::read(Place first, int32_t count, float* /*buffer*/) const {
+  return rows_at(centroids_[first.slot], count);
+}
+
+// Lists are chosen by their scores in double, with no rounding.
+Hit CentroidSource::hit(Place place, double exact) const {
+  return {std::isnan(exact) ? kInfinity : exact, place.slot, place};
+}
+
+Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
+  const uint8_t* bytes = lists().vector(first);
+  if (type_ == VectorType::f32) return rows_at(reinterpret_cast<const float*>(bytes), count);
+  for (int64_t i = 0; i < count; ++i, bytes += lists().vector_bytes()) {
+    float scale = 0;
+    std::memcpy(&scale, bytes, sizeof scale);
+    kernels().scale_halves(bytes + sizeof scale, scale, dimension(), buffer + i * dimension());
+  }
+  return rows_at(buffer, count);
+}
+
+void VectorSource::prefetch(Place place) const {
+  prefetch_start(lists().vector(place), lists().vector_bytes());
+}
+
+CodeSource::CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer,
+                       Metric metric)
+    : RowSource(kernels, lists, quantizer.shape.dimension, metric),
+      quantizer_(quantizer),
+      reader_(quantizer),
+      centre_(dimension()) {
+  if (!quantizer.by_residual) return;
+  for (int32_t i = 0; i < dimension(); ++i) {
+    centre_[i] = typical(quantizer.lists, [&](int64_t list) { return origin(list)[i]; });
+  }
+}
+
+const float* CodeSource::origin(uint32_t list) const {
+  return quantizer_.by_residual ? &quantizer_.centroids[int64_t{list} * dimension()] : centre();
+}
+
+Matrix CodeSource::read(Place first, int32_t count, float* buffer) const {
+  reader_.decode(lists().code(first), count, buffer);
+  return rows_at(buffer, count);
+}
+
+void CodeSource::load(Place first, int32_t count, const float* /*centre*/, float* out,
+                      float* squared_lengths) const {
+  read(first, count, out);
+  std::copy_n(&lists().page(first).squared_lengths[first.slot % kPageRows], count, squared_lengths);
+}
+
+void CodeSource::prefetch(Place place) const {
+  prefetch_start(lists().code(place), lists().code_bytes());
+}
+
+}  // namespace gpuann::cpu

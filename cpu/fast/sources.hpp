@@ -1,0 +1,125 @@
+// The three kinds of row that a search ranks: centroids, stored vectors and codes. The scans are
+// written once, for any of them.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/fast/codes.hpp"
+#include "cpu/fast/machine.hpp"
+
+namespace gpuann::cpu {
+
+// A run of rows is at most kMaskRows long, and does not cross a multiple of that.
+class RowSource {
+ public:
+  RowSource(const Kernels& kernels, const Lists& lists, int32_t dimension, Metric metric)
+      : kernels_(kernels), lists_(lists), dimension_(dimension), metric_(metric) {}
+  virtual ~RowSource() = default;
+
+  const Kernels& kernels() const { return kernels_; }
+  const Lists& lists() const { return lists_; }
+  int32_t dimension() const { return dimension_; }
+  bool by_product() const { return metric_ == Metric::inner_product; }
+
+  // Squared distances or negated products, in double.
+  void compare(const double* query, Matrix rows, double* out) const {
+    (by_product() ? kernels_.negated_products : kernels_.squared_distances)(query, rows, out);
+  }
+
+  // From a hit's score back to what compare() gave, in float.
+  float comparable(const Hit& hit) const {
+    return static_cast<float>(metric_ == Metric::cosine ? 2 * hit.score : hit.score);
+  }
+
+  // The floats in a buffer for this many rows.
+  size_t buffer_size(int64_t rows) const { return rows * dimension_ + kDecodeSlack; }
+
+  virtual uint32_t size(uint32_t list) const { return lists_.size(list); }
+
+  // Which of the kMaskRows rows from `first` on may be hits.
+  virtual uint32_t eligible(Place first) const;
+
+  // What the list's rows are relative to; null if they stand for themselves.
+  virtual const float* origin(uint32_t /*list*/) const { return nullptr; }
+
+  // Gives a run of rows, back to back: where they lie, or else in the buffer.
+  virtual Matrix read(Place first, int32_t count, float* buffer) const = 0;
+
+  // Writes a run of rows, less `centre`, which must be the list's origin if it has one.
+  virtual void load(Place first, int32_t count, const float* centre, float* out,
+                    float* squared_lengths) const;
+
+  // Says that the row will soon be read.
+  virtual void prefetch(Place /*place*/) const {}
+
+  // The hit for a row that compare() gave this value.
+  virtual Hit hit(Place place, double exact) const {
+    return {row_score(metric_, exact), lists_.id(place), place};
+  }
+
+ protected:
+  Matrix rows_at(const float* values, int32_t count) const {
+    return {values, dimension_, count, dimension_};
+  }
+
+ private:
+  const Kernels& kernels_;
+  const Lists& lists_;
+  int32_t dimension_;
+  Metric metric_;
+};
+
+// One list, in which slot i is the centroid of list i.
+class CentroidSource final : public RowSource {
+ public:
+  CentroidSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer)
+      : RowSource(kernels, lists, quantizer.shape.dimension,
+                  quantizer.probes_by_product ? Metric::inner_product : Metric::l2),
+        centroids_{quantizer.centroids.data(), dimension(), quantizer.lists} {}
+
+  uint32_t size(uint32_t /*list*/) const override { return centroids_.count; }
+  uint32_t eligible(Place first) const override;
+  Matrix read(Place first, int32_t count, float* buffer) const override;
+  Hit hit(Place place, double exact) const override;
+
+ private:
+  Points centroids_;
+};
+
+class VectorSource final : public RowSource {
+ public:
+  VectorSource(const Kernels& kernels, const Lists& lists, const Model& model)
+      : RowSource(kernels, lists, model.stored_dimension(), model.metric),
+        type_(model.vector_type) {}
+
+  Matrix read(Place first, int32_t count, float* buffer) const override;
+  void prefetch(Place place) const override;
+
+ private:
+  VectorType type_;
+};
+
+class CodeSource final : public RowSource {
+ public:
+  CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer, Metric metric);
+
+  const CodeShape& shape() const { return quantizer_.shape; }
+  const CodeReader& reader() const { return reader_; }
+
+  // A point among the origins of the lists, from which table scans measure.
+  const float* centre() const { return centre_.data(); }
+
+  const float* origin(uint32_t list) const override;
+  Matrix read(Place first, int32_t count, float* buffer) const override;
+  void load(Place first, int32_t count, const float* centre, float* out,
+            float* squared_lengths) const override;
+  void prefetch(Place place) const override;
+
+ private:
+  const Quantizer& quantizer_;
+  CodeReader reader_;
+  std::vector<float> centre_;
+};
+
+}  // namespace gpuann::cpu

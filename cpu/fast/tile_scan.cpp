@@ -1,0 +1,256 @@
+// The list-major scan. With r the query and y the row, both less the list's origin, a squared
+// distance is |r|^2 + |y|^2 - 2 r.y, and the last term is a matrix product.
+#include <algorithm>
+#include <numeric>
+
+#include "cpu/fast/openblas.hpp"
+#include "cpu/fast/panel.hpp"
+#include "cpu/fast/rounding.hpp"
+#include "cpu/fast/scans.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+constexpr int32_t kColumnStep = kStripVectors * kMostLanes;
+constexpr int64_t kTasksPerWorker = 8;  // so that they end at about the same time
+
+// OpenBLAS repacks both sides on every call, which only long vectors and many queries repay; and
+// loading it takes some milliseconds.
+constexpr int32_t kOpenblasDimension = 512;
+constexpr int32_t kOpenblasQueries = 192;
+constexpr double kOpenblasProducts = 1e10;
+
+// The most rows and queries in one product.
+struct TileShape {
+  int32_t rows;
+  int32_t queries;
+  Multiplier multiplier;
+
+  uint64_t bytes(int32_t dimension) const {
+    return sizeof(float) * (int64_t{rows + queries + 3} * dimension + (rows + 8) * queries);
+  }
+};
+
+// A tile and its scores stay in the second-level cache, and the queries in the third.
+TileShape simd_shape(int32_t dimension) {
+  return {dimension <= 1024 ? kPageRows : kMaskRows,
+          std::clamp((1 << 18) / dimension / kColumnStep, 1, 8) * kColumnStep, Multiplier::simd};
+}
+
+constexpr TileShape kOpenblasShape = {256, 8 * kColumnStep, Multiplier::openblas};
+
+// Some of a list's rows, and some of the queries that visit it.
+struct Task {
+  Place first;
+  uint32_t end_slot;
+  std::span<const uint32_t> queries;
+};
+
+class TileWorker {
+ public:
+  TileWorker(const RowSource& source, std::span<Shortlist> shortlists, std::span<const Task> tasks,
+             TileShape shape, const float* centre)
+      : source_(source),
+        shortlists_(shortlists),
+        tasks_(tasks),
+        shape_(shape),
+        centre_(centre),
+        rounding_(source.dimension()),
+        judge_(source),
+        panel_(source.kernels(), source.dimension()),
+        zeros_(std::max(source.dimension(), shape.rows)),
+        tile_(source.buffer_size(shape.rows)),
+        squared_lengths_(shape.rows) {}
+
+  void run(int64_t number) {
+    const Task& task = tasks_[number];
+    const float* origin = centre_ != nullptr ? centre_ : source_.origin(task.first.list);
+    gather(task.queries, origin);
+    for (Place first = task.first; first.slot < task.end_slot; first.slot += shape_.rows) {
+      const auto rows = std::min<int32_t>(shape_.rows, task.end_slot - first.slot);
+      multiply(first, rows, origin);
+      const float radius =
+          rounding_.radius(std::ranges::max(std::span(squared_lengths_).first(rows)));
+      for (int32_t row = 0; row < rows; row += kMaskRows) {
+        offer({first.list, first.slot + row}, &scores_[row * panel_.columns()], radius);
+      }
+    }
+  }
+
+ private:
+  struct Visitor {
+    Shortlist* shortlist;
+    Base base;
+  };
+
+  void gather(std::span<const uint32_t> queries, const float* origin) {
+    visitors_.clear();
+    vectors_.clear();
+    for (const uint32_t query : queries) {
+      Shortlist& shortlist = shortlists_[query];
+      visitors_.push_back({&shortlist, judge_.base(shortlist.query(), origin)});
+      vectors_.push_back(shortlist.query());
+    }
+    const Multiplier multiplier =
+        queries.size() >= kOpenblasQueries ? shape_.multiplier : Multiplier::simd;
+    if (source_.by_product()) {
+      panel_.fill(vectors_, zeros_.data(), -1, multiplier);
+    } else {
+      panel_.fill(vectors_, origin, -2, multiplier);
+    }
+    scores_.resize(std::max<size_t>(scores_.size(), shape_.rows * panel_.columns()));
+    margins_.resize(panel_.columns());
+    limits_.resize(panel_.columns());
+    masks_.resize(panel_.columns());
+  }
+
+  void multiply(Place first, int32_t rows, const float* origin) {
+    const int32_t dimension = source_.dimension();
+    for (int32_t row = 0; row < rows; row += kMaskRows) {
+      source_.load({first.list, first.slot + row}, std::min(kMaskRows, rows - row), origin,
+                   &tile_[int64_t{row} * dimension], &squared_lengths_[row]);
+    }
+    const float* offsets = source_.by_product() ? zeros_.data() : squared_lengths_.data();
+    panel_.multiply({tile_.data(), dimension, round_up(rows, kRowStep), dimension}, offsets,
+                    scores_.data());
+  }
+
+  void offer(Place first, const float* scores, float radius) {
+    for (size_t i = 0; i < visitors_.size(); ++i) {
+      const auto [shortlist, base] = visitors_[i];
+      margins_[i] = rounding_.margin(base.score, base.reach, radius, source_.by_product());
+      limits_[i] = shortlist->limit(base.score, margins_[i]);
+    }
+    source_.kernels().mask_columns(scores, panel_.columns(), limits_.data(), masks_.data());
+    const uint32_t eligible = source_.eligible(first);
+    for (size_t i = 0; i < visitors_.size(); ++i) {
+      const uint32_t mask = masks_[i] & eligible;
+      if (mask == 0) continue;
+      const auto [shortlist, base] = visitors_[i];
+      shortlist->offer({first, mask, scores + i, panel_.columns(), base.score, margins_[i]},
+                       judge_);
+    }
+  }
+
+  const RowSource& source_;
+  std::span<Shortlist> shortlists_;
+  std::span<const Task> tasks_;
+  TileShape shape_;
+  const float* centre_;  // null if each list has an origin
+  Rounding rounding_;
+  Judge judge_;
+  Panel panel_;
+  std::vector<float> zeros_;
+
+  Aligned<float> tile_;
+  std::vector<float> squared_lengths_;
+  Aligned<float> scores_;  // [row][column]
+
+  // For each column.
+  std::vector<Visitor> visitors_;
+  std::vector<const float*> vectors_;
+  std::vector<float> margins_;
+  std::vector<float> limits_;
+  std::vector<uint32_t> masks_;
+};
+
+// An origin for a source of one list that has none.
+std::vector<float> typical_row(const RowSource& source) {
+  const int64_t dimension = source.dimension();
+  std::vector<float> samples(kOriginSamples * dimension);
+  Aligned<float> buffer(source.buffer_size(1));
+  for (int64_t i = 0; i < kOriginSamples; ++i) {
+    const Place place{0, static_cast<uint32_t>(i * source.size(0) / kOriginSamples)};
+    std::copy_n(source.read(place, 1, buffer.data()).values, dimension, &samples[i * dimension]);
+  }
+  std::vector<float> row(dimension);
+  for (int64_t j = 0; j < dimension; ++j) {
+    row[j] = typical(kOriginSamples, [&](int64_t i) { return samples[i * dimension + j]; });
+  }
+  return row;
+}
+
+int64_t count_pairs(const RowSource& source, const Visits& visits) {
+  int64_t pairs = 0;
+  for (uint32_t list = 0; list < visits.lists(); ++list) {
+    pairs += std::ssize(visits.to(list)) * source.size(list);
+  }
+  return pairs;
+}
+
+TileShape choose_shape(const Machine& machine, int32_t dimension, int64_t pairs) {
+  const int threads = machine.resources.threads.threads();
+  const bool pays = dimension >= kOpenblasDimension &&
+                    static_cast<double>(pairs) * dimension >= kOpenblasProducts &&
+                    machine.workers(kOpenblasShape.bytes(dimension)) == threads;
+  // A host that allows one thread wants none started, and OpenBLAS starts some as it loads.
+  return pays && threads > 1 && openblas_ready() ? kOpenblasShape : simd_shape(dimension);
+}
+
+// Cuts the work into tasks of about `task_pairs` pairs of a query and a row at most.
+std::vector<Task> plan_tasks(const RowSource& source, const Visits& visits, TileShape shape,
+                             int64_t task_pairs) {
+  std::vector<Task> tasks;
+  for (uint32_t list = 0; list < visits.lists(); ++list) {
+    const std::span<const uint32_t> queries = visits.to(list);
+    if (queries.empty()) continue;
+    const size_t groups = ceil_div(queries.size(), shape.queries);
+    const size_t group = round_up(ceil_div(queries.size(), groups), kColumnStep);
+    const int64_t size = source.size(list);
+    const int64_t rows =
+        round_up(ceil_div(task_pairs, std::min(group, queries.size())), shape.rows);
+    for (int64_t slot = 0; slot < size; slot += rows) {
+      for (size_t first = 0; first < queries.size(); first += group) {
+        tasks.push_back({{list, static_cast<uint32_t>(slot)},
+                         static_cast<uint32_t>(std::min(size, slot + rows)),
+                         queries.subspan(first, std::min(group, queries.size() - first))});
+      }
+    }
+  }
+  return tasks;
+}
+
+}  // namespace
+
+Visits::Visits(const Probes& probes, uint32_t lists)
+    : starts_(lists + 1), queries_(probes.lists.size()) {
+  for (const uint32_t list : probes.lists) ++starts_[list];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (int64_t query = std::ssize(queries_) / probes.each; query-- > 0;) {
+    for (const uint32_t list : probes.of(query)) queries_[--starts_[list]] = query;
+  }
+}
+
+void scan_tiles(const Machine& machine, const RowSource& source, const Visits& visits,
+                std::span<Shortlist> shortlists) {
+  const int64_t pairs = count_pairs(source, visits);
+  if (pairs == 0) return;
+  const int32_t dimension = source.dimension();
+  const TileShape shape = choose_shape(machine, dimension, pairs);
+  const int64_t workers = machine.workers(shape.bytes(dimension));
+  const int64_t least_pairs = ceil_div(kCyclesWorthSharing * 2 * source.kernels().lanes, dimension);
+  const std::vector<Task> tasks =
+      plan_tasks(source, visits, shape, std::max(least_pairs, pairs / (workers * kTasksPerWorker)));
+  const std::vector<float> centre =
+      source.origin(0) == nullptr ? typical_row(source) : std::vector<float>();
+  machine.share(std::ssize(tasks), workers, [&] {
+    return TileWorker(source, shortlists, tasks, shape, centre.empty() ? nullptr : centre.data());
+  });
+}
+
+int64_t tile_cycles(const CodeSource& source, const Visits& visits) {
+  const int64_t dimension = source.dimension();
+  const int64_t lanes = source.kernels().lanes;
+  const int64_t decoding =
+      source.shape().subquantizers * ceil_div(source.shape().width(), 4) * 3 / 2;
+  int64_t cycles = 0;
+  for (uint32_t list = 0; list < visits.lists(); ++list) {
+    const int64_t queries = std::ssize(visits.to(list));
+    if (queries == 0) continue;
+    const int64_t row_cycles = decoding + ceil_div(queries, lanes) * (dimension * 5 / 8 + 4);
+    cycles += source.size(list) * row_cycles + round_up(queries, lanes) * dimension * 3 / 2;
+  }
+  return cycles;
+}
+
+}  // namespace gpuann::cpu

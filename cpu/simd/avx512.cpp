@@ -1,0 +1,44 @@
+// The kernels for AVX-512.
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include "cpu/simd/target.hpp"
+
+GPUANN_BEGIN_TARGET("avx512f,avx2,fma")
+
+#include "cpu/simd/generic.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+struct Avx512 {
+  using Floats = float __attribute__((vector_size(64)));
+  using Ints = int32_t __attribute__((vector_size(64)));
+  using Doubles = double __attribute__((vector_size(64)));
+  static constexpr int kRows = 8;
+
+  // The forms without a mask draw a false warning from GCC 12.
+  static Doubles widen(const float* from) {
+    return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(from));
+  }
+
+  static Floats from_halves(const uint8_t* bytes) {
+    return _mm512_maskz_cvtph_ps(0xFFFF,
+                                 _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes)));
+  }
+
+  static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
+};
+
+constexpr Kernels kKernels = GenericKernels<Avx512>::table("AVX-512");
+
+}  // namespace
+
+const Kernels& avx512_kernels() { return kKernels; }
+
+}  // namespace gpuann::cpu
+
+GPUANN_END_TARGET
+
+#endif

@@ -1,0 +1,253 @@
+// The kernels, in the compiler's vector types. An `Isa` gives:
+//   Floats, Ints, Doubles  vectors of one size
+//   kRows                  rows whose sums with a full strip fit in the registers
+//   widen(floats)          loads Doubles from floats
+//   from_halves(bytes)     loads Floats from halves
+//   not_above(a, b)        a bit for each lane in which a > b is false
+#pragma once
+
+#include "cpu/simd/target.hpp"
+
+namespace gpuann::cpu {
+
+template <class Isa>
+class GenericKernels {
+ public:
+  static constexpr Kernels table(const char* name) {
+    return {name,   kLanes,     widen,    compare<false>, compare<true>, scale_halves,
+            centre, weigh_rows, multiply, nearest_two,    mask_columns,  mask_values};
+  }
+
+ private:
+  using Floats = typename Isa::Floats;
+  using Ints = typename Isa::Ints;
+  using Doubles = typename Isa::Doubles;
+  static constexpr int32_t kLanes = sizeof(Floats) / sizeof(float);
+  static constexpr int32_t kDoubleLanes = kLanes / 2;
+
+  // Products of some rows with a strip: [row][SIMD vector].
+  template <int Vectors>
+  struct Block {
+    static constexpr int kRows = Vectors == 1 ? kRowStep : Isa::kRows;
+    Floats sums[kRows][Vectors];
+  };
+
+  template <class Vector = Floats>
+  static Vector load(const void* from) {
+    Vector vector;
+    std::memcpy(&vector, from, sizeof vector);
+    return vector;
+  }
+
+  template <class Vector>
+  static void store(void* to, Vector vector) {
+    std::memcpy(to, &vector, sizeof vector);
+  }
+
+  static Floats splat(float value) { return value - Floats{}; }
+
+  template <class Number, class Vector>
+  static Number sum_lanes(Vector vector) {
+    Number halves[2] = {};  // two chains of additions
+    GPUANN_UNROLL
+    for (size_t lane = 0; lane < sizeof vector / sizeof(Number); ++lane) {
+      halves[lane % 2] = lane < 2 ? vector[lane] : halves[lane % 2] + vector[lane];
+    }
+    return halves[0] + halves[1];
+  }
+
+  static void widen(const float* vector, const float* origin, int32_t length, double* out) {
+    int32_t i = 0;
+    for (; i + kDoubleLanes <= length; i += kDoubleLanes) {
+      store(out + i, Isa::widen(vector + i) - (origin ? Isa::widen(origin + i) : Doubles{}));
+    }
+    for (; i < length; ++i) out[i] = double{vector[i]} - (origin ? origin[i] : 0);
+  }
+
+  template <bool ByProduct, class Number>
+  static Number add_term(Number sum, Number query, Number row) {
+    return ByProduct ? sum - query * row : sum + (query - row) * (query - row);
+  }
+
+  template <bool ByProduct>
+  static double compare_row(const double* query, const float* row, int32_t length) {
+    constexpr int32_t kChains = 4;
+    Doubles sums[kChains] = {};
+    int32_t i = 0;
+    while (i + kChains * kDoubleLanes <= length) {
+      GPUANN_UNROLL
+      for (int32_t chain = 0; chain < kChains; ++chain, i += kDoubleLanes) {
+        sums[chain] =
+            add_term<ByProduct>(sums[chain], load<Doubles>(query + i), Isa::widen(row + i));
+      }
+    }
+    Doubles lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; i + kDoubleLanes <= length; i += kDoubleLanes) {
+      lanes = add_term<ByProduct>(lanes, load<Doubles>(query + i), Isa::widen(row + i));
+    }
+    auto sum = sum_lanes<double>(lanes);
+    for (; i < length; ++i) sum = add_term<ByProduct, double>(sum, query[i], row[i]);
+    return sum;
+  }
+
+  template <bool ByProduct>
+  static void compare(const double* query, Matrix rows, double* out) {
+    for (int32_t row = 0; row < rows.rows; ++row) {
+      out[row] = compare_row<ByProduct>(query, rows.values + row * rows.stride, rows.length);
+    }
+  }
+
+  static void scale_halves(const uint8_t* halves, float scale, int32_t length, float* out) {
+    int32_t i = 0;
+    for (; i + kLanes <= length; i += kLanes) {
+      store(out + i, Isa::from_halves(halves + 2 * i) * scale);
+    }
+    for (; i < length; ++i) out[i] = f16_to_float(load<uint16_t>(halves + 2 * i)) * scale;
+  }
+
+  static float centre(const float* row, const float* origin, int32_t length, float* out) {
+    Floats squares{};
+    int32_t i = 0;
+    for (; i + kLanes <= length; i += kLanes) {
+      const Floats difference = load(row + i) - load(origin + i);
+      store(out + i, difference);
+      squares += difference * difference;
+    }
+    auto sum = sum_lanes<float>(squares);
+    for (; i < length; ++i) {
+      out[i] = row[i] - origin[i];
+      sum += out[i] * out[i];
+    }
+    return sum;
+  }
+
+  static void weigh_rows(Matrix rows, const float* weights, float* out) {
+    for (int32_t i = 0; i < rows.length; i += kLanes) {
+      Floats sum{};
+      for (int32_t row = 0; row < rows.rows; ++row) {
+        sum += load(rows.values + row * rows.stride + i) * weights[row];
+      }
+      store(out + i, sum);
+    }
+  }
+
+  // Adds the products of the strip with the rows from `first` on.
+  template <int Vectors>
+  [[gnu::always_inline]] static void accumulate(Block<Vectors>& block, const Matrix& rows,
+                                                int32_t first, const float* strip) {
+    const float* row = rows.values + first * rows.stride;
+    for (int32_t i = 0; i < rows.length; ++i, strip += Vectors * kLanes) {
+      GPUANN_UNROLL
+      for (int r = 0; r < block.kRows; ++r) {
+        const float component = row[r * rows.stride + i];
+        GPUANN_UNROLL
+        for (int v = 0; v < Vectors; ++v) block.sums[r][v] += load(strip + v * kLanes) * component;
+      }
+    }
+  }
+
+  template <int Vectors>
+  static void multiply_strip(Matrix rows, const float* offsets, const float* strip, float* out,
+                             int64_t stride) {
+    Block<Vectors> block;
+    for (int32_t first = 0; first < rows.rows; first += block.kRows) {
+      GPUANN_UNROLL
+      for (int r = 0; r < block.kRows; ++r) {
+        GPUANN_UNROLL
+        for (int v = 0; v < Vectors; ++v) block.sums[r][v] = splat(offsets[first + r]);
+      }
+      accumulate(block, rows, first, strip);
+      GPUANN_UNROLL
+      for (int r = 0; r < block.kRows; ++r, out += stride) {
+        GPUANN_UNROLL
+        for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, block.sums[r][v]);
+      }
+    }
+  }
+
+  static void multiply(Matrix rows, const float* offsets, Strip strip, float* out, int64_t stride) {
+    const auto kernel = strip.columns == kLanes       ? multiply_strip<1>
+                        : strip.columns == 2 * kLanes ? multiply_strip<2>
+                                                      : multiply_strip<kStripVectors>;
+    kernel(rows, offsets, strip.values, out, stride);
+  }
+
+  // Updates the two least keys of one SIMD vector's columns. Floats that are not negative are in
+  // the order of their bits, and integers are compared on more ports than floats are.
+  template <int Vectors>
+  [[gnu::always_inline]] static void keep_two(const Block<Vectors>& block, int v, int32_t first,
+                                              const NearestTwo& out) {
+    auto best = load<Ints>(out.best_keys + v * kLanes);
+    auto second = load<Ints>(out.second_keys + v * kLanes);
+    GPUANN_UNROLL
+    for (int r = 0; r < block.kRows; ++r) {
+      const Ints key = (reinterpret_cast<Ints>(block.sums[r][v]) & -kKeyedRows) | (first + r);
+      const Ints loser = key > best ? key : best;
+      best = key < best ? key : best;
+      second = loser < second ? loser : second;
+    }
+    store(out.best_keys + v * kLanes, best);
+    store(out.second_keys + v * kLanes, second);
+  }
+
+  template <int Vectors>
+  static void nearest_in_strip(Matrix centres, const float* squared_lengths, const float* strip,
+                               NearestTwo out) {
+    for (int v = 0; v < Vectors; ++v) {
+      Floats squares{};
+      for (int32_t i = 0; i < centres.length; ++i) {
+        const Floats doubled = load(strip + (i * Vectors + v) * kLanes);
+        squares += doubled * doubled;
+      }
+      store(out.squared_lengths + v * kLanes, squares / 4);
+      store(out.best_keys + v * kLanes, Ints{} + std::numeric_limits<int32_t>::max());
+      store(out.second_keys + v * kLanes, Ints{} + std::numeric_limits<int32_t>::max());
+    }
+    Block<Vectors> block;
+    for (int32_t first = 0; first < centres.rows; first += block.kRows) {
+      GPUANN_UNROLL
+      for (int r = 0; r < block.kRows; ++r) {
+        GPUANN_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          block.sums[r][v] = load(out.squared_lengths + v * kLanes) + squared_lengths[first + r];
+        }
+      }
+      accumulate(block, centres, first, strip);
+      GPUANN_UNROLL
+      for (int v = 0; v < Vectors; ++v) keep_two(block, v, first, out);
+    }
+  }
+
+  static void nearest_two(Matrix centres, const float* squared_lengths, Strip strip,
+                          NearestTwo out) {
+    const auto kernel = strip.columns == kLanes       ? nearest_in_strip<1>
+                        : strip.columns == 2 * kLanes ? nearest_in_strip<2>
+                                                      : nearest_in_strip<kStripVectors>;
+    kernel(centres, squared_lengths, strip.values, out);
+  }
+
+  static void mask_columns(const float* scores, int32_t columns, const float* limits,
+                           uint32_t* masks) {
+    for (int32_t column = 0; column < columns; column += kLanes) {
+      const Floats limit = load(limits + column);
+      Ints above{};
+      GPUANN_UNROLL
+      for (int32_t row = 0; row < kMaskRows; ++row) {
+        const auto bit = static_cast<int32_t>(1U << row);
+        above = load(scores + row * columns + column) > limit ? above | bit : above;
+      }
+      store(masks + column, ~above);
+    }
+  }
+
+  static uint32_t mask_values(const float* values, float sign, float limit) {
+    uint32_t mask = 0;
+    GPUANN_UNROLL
+    for (int32_t i = 0; i < kMaskRows; i += kLanes) {
+      mask |= Isa::not_above(load(values + i) * sign, splat(limit)) << i;
+    }
+    return mask;
+  }
+};
+
+}  // namespace gpuann::cpu

@@ -1,0 +1,17 @@
+#include "cpu/simd/kernels.hpp"
+
+namespace gpuann::cpu {
+
+std::vector<const Kernels*> supported_kernels() {
+  std::vector<const Kernels*> supported = {&portable_kernels()};
+#ifdef __x86_64__
+  // These also ask whether the system saves the wider registers. No processor has AVX2 without
+  // F16C, which not every compiler can ask for.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
+  supported.push_back(&avx2_kernels());
+  if (__builtin_cpu_supports("avx512f")) supported.push_back(&avx512_kernels());
+#endif
+  return supported;
+}
+
+}  // namespace gpuann::cpu

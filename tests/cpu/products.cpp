@@ -1,0 +1,98 @@
+#include <dlfcn.h>
+#include <doctest/doctest.h>
+
+#include <vector>
+
+#include "cpu/fast/openblas.hpp"
+#include "cpu/fast/panel.hpp"
+#include "src/base/random.hpp"
+#include "tests/cpu/child.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+// Their sums and products are exact in any order.
+std::vector<float> small_integers(size_t count, Random& random) {
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(random.next() % 15) - 7;
+  return values;
+}
+
+bool multiplies_exactly(const Kernels& kernels, Multiplier multiplier, int32_t dimension,
+                        int32_t count) {
+  constexpr int32_t kRows = 5 * kRowStep;
+  Random random(dimension + count);
+  const auto rows = small_integers(kRows * dimension, random);
+  const auto offsets = small_integers(kRows, random);
+  const auto origin = small_integers(dimension, random);
+  const auto values = small_integers(count * dimension, random);
+  std::vector<const float*> vectors(count);
+  for (int32_t i = 0; i < count; ++i) vectors[i] = &values[i * dimension];
+
+  Panel panel(kernels, dimension);
+  panel.fill(vectors, origin.data(), -2, multiplier);
+  std::vector<float> out(kRows * panel.columns(), kInfinity);
+  panel.multiply({rows.data(), dimension, kRows, dimension}, offsets.data(), out.data());
+
+  for (int32_t row = 0; row < kRows; ++row) {
+    for (int32_t column = 0; column < count; ++column) {
+      float sum = offsets[row];
+      for (int32_t i = 0; i < dimension; ++i) {
+        sum -= 2 * rows[row * dimension + i] * (vectors[column][i] - origin[i]);
+      }
+      if (out[row * panel.columns() + column] != sum) return false;
+    }
+  }
+  return true;
+}
+
+bool multiplies_every_shape(const Kernels& kernels, Multiplier multiplier) {
+  for (const int32_t dimension : {1, 3, 4, 37, 130}) {
+    for (const int32_t count : {1, 5, 9, 17, 33, 48, 101}) {
+      if (!multiplies_exactly(kernels, multiplier, dimension, count)) return false;
+    }
+  }
+  return true;
+}
+
+// A process loads OpenBLAS once, so each of these tests has one of its own.
+bool openblas_is_installed() {
+  return holds_in_a_child([] { return openblas_ready(); });
+}
+
+TEST_CASE("each instruction set multiplies matrices") {
+  for (const Kernels* kernels : supported_kernels()) {
+    INFO(doctest::String(kernels->name));
+    CHECK(multiplies_every_shape(*kernels, Multiplier::simd));
+  }
+}
+
+TEST_CASE("OpenBLAS multiplies matrices, from many threads" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    if (!openblas_ready()) return false;
+    std::atomic<bool> right = true;
+    ThreadPool(8).parallel_for(32, [&](int64_t) {
+      if (!multiplies_every_shape(portable_kernels(), Multiplier::openblas)) right = false;
+    });
+    return right.load();
+  }));
+}
+
+TEST_CASE("the host's OpenBLAS is left alone" * doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    void* hosts = dlopen("libopenblas.so.0", RTLD_NOW);
+    reinterpret_cast<void (*)(int)>(dlsym(hosts, "openblas_set_num_threads"))(3);
+    return !openblas_ready() &&
+           reinterpret_cast<int (*)()>(dlsym(hosts, "openblas_get_num_threads"))() == 3;
+  }));
+}
+
+TEST_CASE("a forked child does without its parent's OpenBLAS" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child(
+      [] { return openblas_ready() && holds_in_a_child([] { return !openblas_ready(); }); }));
+}
+
+}  // namespace
+}  // namespace gpuann::cpu
