@@ -17,7 +17,7 @@
 namespace {
 
 bool gpu_required() {
-  const char* value = std::getenv("GPUANN_REQUIRE_GPU");  // NOLINT(concurrency-mt-unsafe)
+  const char* value = std::getenv("GPUANN_REQUIRE_GPU");
   return value != nullptr && std::string_view(value) == "1";
 }
 

@@ -10,11 +10,14 @@ constexpr std::initializer_list<int32_t> kScoringTypes = {GPUANN_TYPE_F16, GPUAN
 
 int32_t metric_in_turn(int64_t turn) { return kMetrics.begin()[turn % std::ssize(kMetrics)]; }
 
-// Sixteen lists, of which a search probes four.
+// Sixteen lists, of which a search probes four. With the terms on, every scan can run.
 Trial plain_trial(uint64_t seed, int32_t dimension = 32, int32_t subquantizers = 8) {
   return {.seed = seed,
           .dimension = dimension,
-          .index = {.lists = 16, .subquantizers = subquantizers, .probes = 4}};
+          .index = {.lists = 16,
+                    .subquantizers = subquantizers,
+                    .probes = 4,
+                    .precomputed_terms = GPUANN_ON}};
 }
 
 void draw_shape(Trial& trial, Random& random) {

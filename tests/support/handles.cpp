@@ -12,8 +12,12 @@ class Input {
  public:
   Input(const Matrix& matrix, Memory memory) : data_(matrix.values.data()) {
     if (matrix.type == GPUANN_TYPE_F32 && memory == Memory::host) return;
-    copy_.emplace(memory, matrix.values.size(), element_bytes(matrix.type),
-                  matrix.encoded().data());
+    if (matrix.type == GPUANN_TYPE_F32) {
+      copy_.emplace(memory, matrix.values);
+    } else {
+      copy_.emplace(memory, matrix.values.size(), element_bytes(matrix.type),
+                    matrix.encoded().data());
+    }
     data_ = copy_->data();
   }
 
@@ -103,6 +107,18 @@ Verdict fails(const std::function<void()>& action, gpuann_status status,
 }
 
 Call all_in(Memory memory) { return {memory, memory, memory, memory, memory}; }
+
+std::vector<Call> every_placement() {
+  std::vector<Call> calls = {all_in(Memory::host), all_in(Memory::gpu),
+                             all_in(Memory::gpu_unaligned), all_in(Memory::pinned),
+                             all_in(Memory::managed)};
+  for (const auto buffer :
+       {&Call::vectors, &Call::queries, &Call::ids, &Call::distances, &Call::counts}) {
+    calls.emplace_back(all_in(Memory::host)).*buffer = Memory::gpu_unaligned;
+    calls.emplace_back(all_in(Memory::gpu)).*buffer = Memory::host;
+  }
+  return calls;
+}
 
 Ids Hits::ids_of(int64_t query) const { return found_part(*this, ids, query); }
 Floats Hits::distances_of(int64_t query) const { return found_part(*this, distances, query); }

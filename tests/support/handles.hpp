@@ -57,6 +57,9 @@ struct Call {
 
 Call all_in(Memory memory);
 
+// All buffers in each kind of memory, then each alone in GPU memory and alone in host memory.
+std::vector<Call> every_placement();
+
 // What a search, a selection or a merge wrote.
 struct Hits {
   int64_t k = 0;

@@ -5,9 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdlib>
-#include <exception>
+#include <string_view>
 #include <vector>
 
 namespace gpuann::test {
@@ -54,33 +56,45 @@ Verdict run_child(const std::function<int()>& body) {
           text("the child ended with ", ending, "\n", output.contents(), errors.contents())};
 }
 
-Verdict catching(const std::function<Verdict()>& body) {
-  try {
-    return body();
-  } catch (const std::exception& thrown) {
-    return failure("it threw: ", thrown.what());
+std::vector<char*> null_terminated(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
+}
+
+// The first of the arguments is the program. The settings override inherited ones.
+Verdict run_program(std::vector<std::string> arguments, std::vector<std::string> settings) {
+  for (char** setting = environ; *setting != nullptr; ++setting) {
+    const std::string_view name(*setting, std::string_view(*setting).find('=') + 1);
+    const auto replaces = [&](const std::string& given) { return given.starts_with(name); };
+    if (std::ranges::none_of(settings, replaces)) settings.emplace_back(*setting);
   }
+  const std::vector<char*> words = null_terminated(arguments);
+  const std::vector<char*> environment = null_terminated(settings);
+  return run_child([&] { return execve(words[0], words.data(), environment.data()); });
+}
+
+std::string own_path() {
+  std::array<char, PATH_MAX> path{};
+  return readlink("/proc/self/exe", path.data(), path.size() - 1) < 0 ? "" : path.data();
 }
 
 }  // namespace
 
-bool in_own_process() {
-  return std::getenv(kOwnProcess) != nullptr;  // NOLINT(concurrency-mt-unsafe)
-}
+bool in_own_process() { return std::getenv(kOwnProcess) != nullptr; }
 
 Verdict passes_in_own_process(std::initializer_list<std::string> settings) {
-  std::vector<std::string> added = settings;
-  added.push_back(text(kOwnProcess, "=1"));
-  std::vector<char*> environment;
-  environment.reserve(added.size());
-  for (std::string& setting : added) environment.push_back(setting.data());
-  for (char** setting = environ; *setting != nullptr; ++setting) environment.push_back(*setting);
-  environment.push_back(nullptr);
+  std::vector<std::string> environment = settings;
+  environment.push_back(text(kOwnProcess, "=1"));
+  const char* const name = doctest::getContextOptions()->currentTest->m_name;
+  return run_program({own_path(), text("--test-case=", name)}, environment);
+}
 
-  std::string program = "/proc/self/exe";
-  std::string filter = text("--test-case=", doctest::getContextOptions()->currentTest->m_name);
-  const std::array<char*, 3> arguments = {program.data(), filter.data(), nullptr};
-  return run_child([&] { return execve(program.c_str(), arguments.data(), environment.data()); });
+Verdict program_passes(const std::string& name, std::initializer_list<std::string> arguments) {
+  const std::string path = own_path();
+  std::vector<std::string> words = {path.substr(0, path.rfind('/') + 1) + name};
+  words.insert(words.end(), arguments);
+  return run_program(words, {});
 }
 
 Verdict passes_in_child(const std::function<Verdict()>& body) {

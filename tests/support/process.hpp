@@ -16,6 +16,9 @@ bool in_own_process();
 // environment. It must pass, exit cleanly, and write nothing to standard error.
 Verdict passes_in_own_process(std::initializer_list<std::string> settings = {});
 
+// The same for one of tests/programs/.
+Verdict program_passes(const std::string& name, std::initializer_list<std::string> arguments);
+
 // Runs `body` in a forked child, which must end within a minute.
 Verdict passes_in_child(const std::function<Verdict()>& body);
 

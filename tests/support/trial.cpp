@@ -97,6 +97,26 @@ Verdict every_scan_agrees(const std::string& device, const Index& index, const M
   return verdict;
 }
 
+Verdict searches_exactly(const Context& context, int32_t metric, const Matrix& vectors,
+                         const Matrix& queries, int64_t k, const Call& call) {
+  const BruteForce truth(metric, vectors, queries, k);
+  const std::string shape = text(describe(vectors), ", ", queries.rows, " queries, k ", k);
+  Verdict verdict;
+  verdict.include(
+      catching([&] { return truth.accepts(context.knn(metric, vectors, queries, k, call)); }),
+      "gpuann_knn of " + shape);
+  verdict.include(catching([&] {
+                    auto options = sized<gpuann_index_options>();
+                    options.kind = GPUANN_KIND_FLAT;
+                    options.metric = metric;
+                    Index flat(context, vectors.dimension, options);
+                    flat.add(vectors, {}, call);
+                    return truth.accepts(flat.search(queries, k, {}, call));
+                  }),
+                  "a flat index of " + shape);
+  return verdict;
+}
+
 Verdict agrees(const std::string& device, const Trial& trial) {
   const Call call = all_in(is_gpu(device) ? trial.memory : Memory::host);
   Verdict verdict;

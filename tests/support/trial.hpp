@@ -1,4 +1,4 @@
-// A whole IVF-PQ experiment, from making the data to judging the hits.
+// Whole experiments. A failed call gives a failed verdict, so that the checks after it still run.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,10 @@ std::vector<int32_t> scans_of(const std::string& device);
 Verdict every_scan_agrees(const std::string& device, const Index& index, const Matrix& queries,
                           int64_t k, gpuann_search_options options = {}, int64_t batch = 0,
                           const Call& call = {});
+
+// Brute force accepts the hits of gpuann_knn and of a flat index.
+Verdict searches_exactly(const Context& context, int32_t metric, const Matrix& vectors,
+                         const Matrix& queries, int64_t k, const Call& call = {});
 
 struct Trial {
   uint64_t seed = 1;
@@ -45,8 +49,7 @@ struct Trial {
   Memory memory = Memory::host;  // of every buffer; the CPU always gets host memory
 };
 
-// Builds the index on `device`, with shuffled ids, and checks every_scan_agrees(). A failed call
-// gives a failed verdict, so that the trials after it still run.
+// Builds the index on `device`, with shuffled ids, and checks every_scan_agrees().
 Verdict agrees(const std::string& device, const Trial& trial);
 
 }  // namespace gpuann::test

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -47,6 +48,16 @@ std::string text(const Parts&... parts) {
 template <class... Parts>
 Verdict failure(const Parts&... parts) {
   return {false, text(parts...)};
+}
+
+// The verdict of `check`, or a failure if it throws.
+template <class Check>
+Verdict catching(const Check& check) {
+  try {
+    return check();
+  } catch (const std::exception& thrown) {
+    return failure("it threw ", thrown.what());
+  }
 }
 
 template <class Number>

@@ -1,0 +1,169 @@
+// Every GPU path and option on small data, for tools that run kernels slowly. Only the last case
+// needs the CUDA driver itself.
+#include "tests/support/cases.hpp"
+#include "tests/support/selection.hpp"
+
+namespace gpuann::test {
+namespace {
+
+Trial small_trial(int32_t dimension, int32_t subquantizers, int32_t bits = 8) {
+  return {.seed = static_cast<uint64_t>(dimension),
+          .rows = 1000,
+          .dimension = dimension,
+          .index = {.lists = 6,
+                    .subquantizers = subquantizers,
+                    .bits = bits,
+                    .probes = 2,
+                    .precomputed_terms = GPUANN_ON},
+          .trains_on_cpu = true,
+          .adds = 2,
+          .queries = 24,
+          .k = 40};
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("kernels");
+
+DEVICE_CASE("small scans at each sub-dimension") {
+  for (const int32_t width : {1, 2, 3, 4, 8, 16, 32, 40}) {
+    const int32_t subquantizers = width < 8 ? 16 : 3;
+    CHECK(agrees(device, small_trial(width * subquantizers, subquantizers)));
+  }
+}
+
+DEVICE_CASE("small scans of narrow codes and of a long vector") {
+  CHECK(agrees(device, small_trial(32, 16, 4)));
+  CHECK(agrees(device, small_trial(23, 7, 5)));
+  Trial trial = small_trial(520, 130);
+  trial.rows = 200;
+  CHECK(agrees(device, trial));
+}
+
+DEVICE_CASE("small scans under each metric and option") {
+  Trial product = small_trial(16, 8);
+  product.type = GPUANN_TYPE_I8;
+  product.index.metric = GPUANN_METRIC_INNER_PRODUCT;
+  product.index.id_storage = GPUANN_IDS_DEVICE_32;
+  CHECK(agrees(device, product));
+
+  Trial cosine = small_trial(16, 8);
+  cosine.type = GPUANN_TYPE_BF16;
+  cosine.index.metric = GPUANN_METRIC_COSINE;
+  cosine.index.id_storage = GPUANN_IDS_HOST;
+  cosine.index.precomputed_terms = GPUANN_OFF;
+  CHECK(agrees(device, cosine));
+
+  Trial single = small_trial(16, 8);
+  single.type = GPUANN_TYPE_U8;
+  single.index.scoring_type = GPUANN_TYPE_F32;
+  CHECK(agrees(device, single));
+}
+
+DEVICE_CASE("small scans with re-ranking") {
+  Trial trial = small_trial(17, 4);
+  trial.index.refine = GPUANN_ON;
+  trial.search.rerank = 100;
+  CHECK(agrees(device, trial));
+  trial.type = GPUANN_TYPE_F16;
+  trial.index.vector_type = GPUANN_TYPE_F16;
+  trial.index.vector_storage = GPUANN_VECTORS_HOST;
+  CHECK(agrees(device, trial));
+}
+
+DEVICE_CASE("small scans of one query and of a crowd") {
+  Trial lone = small_trial(16, 8);
+  lone.rows = 4000;
+  lone.queries = 2;
+  lone.batch = 1;
+  lone.k = 1100;
+  lone.search.probes = 6;
+  CHECK(agrees(device, lone));
+
+  Trial crowd = small_trial(16, 8);
+  crowd.queries = 140;
+  crowd.crowded = true;
+  crowd.k = 10;
+  CHECK(agrees(device, crowd));
+}
+
+DEVICE_CASE("small scans of rows that all tie") {
+  const Matrix copies = filled(3000, 8, 1);
+  const Ids ids = shuffled(sequence(copies.rows), 1);
+  Matrix queries = normal(3, 8, 2);
+  queries.row(1)[0] = kNaN;
+  Index model(Context("cpu"), 8, {.lists = 2, .subquantizers = 4});
+  model.train(normal(300, 8, 3));
+  model.add(copies, ids);
+  const Index index = model.copy_to(Context(device));
+  const Index flat = Index::build(Context(device), copies, {.kind = GPUANN_KIND_FLAT}, ids);
+
+  const Ids expected = {0, 1, 2, -1, -1, -1, 0, 1, 2};
+  for (const int32_t scan : scans_of(device)) {
+    NOTE(scan_name(scan));
+    CHECK(index.search(queries, 3, {.scan = scan}).ids == expected);
+  }
+  CHECK(flat.search(queries, 3).ids == expected);
+}
+
+DEVICE_CASE("small training") {
+  const Matrix vectors = clustered(300, 10, 1);
+  const Matrix queries = clustered(40, 10, 2);
+  for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_COSINE}) {
+    const gpuann_index_options options{
+        .metric = metric, .lists = 5, .subquantizers = 4, .bits = 4, .probes = 5};
+    const BruteForce truth(metric, vectors, queries, 10);
+    const auto recall_on = [&](const std::string& where) {
+      return truth.recall_of(Index::build(Context(where), vectors, options).search(queries, 10));
+    };
+    CHECK(recall_on(device) > recall_on("cpu:reference") - 0.05);
+  }
+}
+
+DEVICE_CASE("small exact searches") {
+  const Context context(device);
+  for (const int32_t metric : kMetrics) {
+    CHECK(searches_exactly(context, metric, clustered(700, 20, 1), clustered(20, 20, 2), 10));
+  }
+  const Matrix near_ties = clustered(3000, 8, 1, 2, 1e-4F);
+  CHECK(searches_exactly(context, GPUANN_METRIC_L2, near_ties, near_ties.slice(0, 1), 300));
+  CHECK(searches_exactly(context, GPUANN_METRIC_L2,
+                         fitted_to(clustered(200, 150, 1), GPUANN_TYPE_U8),
+                         fitted_to(clustered(140, 150, 2), GPUANN_TYPE_U8), 3));
+
+  const Index halves = Index::build(context, clustered(500, 9, 1),
+                                    {.kind = GPUANN_KIND_FLAT, .vector_type = GPUANN_TYPE_F16});
+  CHECK(agrees_with_reference(halves, clustered(20, 9, 2), 10));
+}
+
+DEVICE_CASE("small selections") {
+  const Context context(device);
+  CHECK(every_method_selects(context, awkward_rows(kPatterns, 33, 1), 33));
+  CHECK(every_method_selects(context, awkward_rows(kPatterns, 1501, 2), 10));
+  CHECK(every_method_selects(context, awkward_rows(4, 20'001, 3), 200));
+  CHECK(every_method_selects(context, awkward_rows(1, 6000, 4), 5000));
+}
+
+DEVICE_CASE("small shards") {
+  const Index whole = Index::build(Context("cpu"), clustered(1000, 16, 1),
+                                   {.lists = 6, .refine = GPUANN_ON, .probes = 2});
+  const Index shards = whole.copy_to(Context(text(device, ",", device)),
+                                     {.distribution = GPUANN_DISTRIBUTION_SHARDS});
+  CHECK(agrees_with_reference(shards, clustered(24, 16, 2), 20));
+}
+
+TEST_CASE("cuda: small calls with buffers in GPU memory") {
+  Trial trial = small_trial(16, 8);
+  trial.memory = Memory::gpu_unaligned;
+  CHECK(agrees("cuda", trial));
+
+  const Context context("cuda");
+  const Call call = all_in(Memory::gpu_unaligned);
+  CHECK(searches_exactly(context, GPUANN_METRIC_L2, as_type(clustered(300, 16, 1), GPUANN_TYPE_F16),
+                         clustered(5, 16, 2), 10, call));
+  CHECK(every_method_selects(context, awkward_rows(3, 1000, 3), 10, call));
+}
+
+TEST_SUITE_END();
+
+}  // namespace gpuann::test
