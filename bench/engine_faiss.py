@@ -97,6 +97,7 @@ class Faiss:
             floats(distances.data_ptr()),
             self._faiss.cast_integer_to_idx_t_ptr(ids.data_ptr()),
         )
+        search.__dict__["buffers"] = queries, ids, distances  # Faiss has only their addresses
         return awaited(search) if ids.is_cuda else search
 
     def _prepare_select(

@@ -34,7 +34,7 @@ class Gpuann:
         self._indexes: dict[tuple[object, ...], gpuann.Index] = {}
 
     def runs(self, cell: Cell) -> bool:
-        return True
+        return cell.part != "memory" or DEVICE == "cuda"
 
     def measure(self, cell: Cell, scan: int = 0) -> Result:
         if cell.part == "select":

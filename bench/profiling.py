@@ -22,7 +22,7 @@ def _print_largest(heading: str, totals: list[tuple[float, int, str]], most: int
 
 def print_profile(title: str, call: Call, timings: gpuann.Timings) -> None:
     """`call` fills `timings`. Times are totals in microseconds."""
-    with profile() as profiler:
+    with profile(acc_events=True) as profiler:
         call()
     stages = zip(gpuann.STAGES, timings.gpu_seconds, strict=False)
     spent = ", ".join(f"{stage} {1e6 * time:.0f}" for stage, time in stages if time)
