@@ -136,6 +136,9 @@ void check_model(const Model& model) {
 
 void check_rows(const Model& model, std::span<const int64_t> ids, std::span<const uint8_t> codes,
                 std::span<const uint8_t> vectors) {
+  for (const int64_t id : ids) {
+    if (id < 0) corrupt("id ", id, " is negative");
+  }
   if (model.quantizer) check_codes(model.quantizer->shape, ids, codes);
   if (model.vector_type != VectorType::none) check_vectors(model, ids, vectors);
 }

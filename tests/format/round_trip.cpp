@@ -139,14 +139,14 @@ DEVICE_CASE("the bytes do not depend on the device that holds the index") {
   const Index index = small_index(context, 300);
   for (const int32_t format : kFormats) {
     CHECK(index.copy_to(Context("cpu:reference")).save(format) == index.save(format));
-    CHECK(index.copy_to(Context(device + "," + device)).save(format) == index.save(format));
+    CHECK(index.copy_to(Context(text(device, ",", device))).save(format) == index.save(format));
   }
 }
 
 DEVICE_CASE("a saved index is loaded into shards and saved from them") {
   const Index index = small_index(Context(device), 300);
   const Matrix queries = clustered(30, 5, 4);
-  const Index sharded = Index::load(Context(device + "," + device), index.save(),
+  const Index sharded = Index::load(Context(text(device, ",", device)), index.save(),
                                     {.distribution = GPUANN_DISTRIBUTION_SHARDS});
   const Index loaded = Index::load(Context(device), sharded.save());
   CHECK(loaded.info().rows == 300);
