@@ -79,8 +79,8 @@ class BestHits {
   // Gathers every hit that may truly be as good as `limit`.
   __device__ bool collect_near(uint32_t limit) {
     if constexpr (Judge::kApproximate) {
-      window_ = judge_.window(query_, from_key(limit));
-      limit = min(to_key(from_key(limit) + window_), kLastKey);
+      const float score = from_key(limit);
+      limit = min(to_key(score + judge_.window(query_, score)), kLastKey);
     }
     return collect(limit, [](uint32_t, uint32_t) { return true; });
   }
@@ -94,7 +94,6 @@ class BestHits {
     if constexpr (Judge::kApproximate) {
       if (collect_near(limit)) return true;
       if (may_fail) return false;
-      window_ = -1;
     }
     if (collect(limit, [](uint32_t, uint32_t) { return true; })) return true;
 
@@ -115,8 +114,9 @@ class BestHits {
   __device__ void settle_last_place() {
     if (count_ <= keep_) return;
     const auto score = [&](uint32_t i) { return from_key(hits_[i].key); };
-    const float low = score(keep_) - window_;
-    const float high = score(keep_ - 1) + window_;
+    const float window = judge_.window(query_, score(keep_ - 1));
+    const float low = score(keep_) - window;
+    const float high = score(keep_ - 1) + window;
     if (!(score(keep_) <= high)) return;
     uint32_t first = keep_ - 1;
     uint32_t end = keep_ + 1;
@@ -143,7 +143,6 @@ class BestHits {
   Hit* hits_;
   uint32_t room_;
   uint32_t count_ = 0;
-  float window_ = 0;
 };
 
 __device__ inline void write_hits(const Destination& to, uint32_t query, const Hit* hits,

@@ -9,6 +9,10 @@ namespace gpuann::cuda {
 
 constexpr int kMostSelectThreads = 512;
 
+__device__ inline Hit* block_hits(Hit* spill, uint32_t room) {
+  return spill != nullptr ? spill + size_t{blockIdx.x} * room : dynamic_shared<Hit>();
+}
+
 template <class Source, class Judge>
 __global__ void __launch_bounds__(kMostSelectThreads, 2)
     select_for_queries(const QuerySet queries, const __grid_constant__ Source source,
@@ -16,8 +20,8 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2)
                        const __grid_constant__ Destination destination, uint32_t keep,
                        uint32_t room, Hit* spill) {
   const uint32_t query = queries[blockIdx.x];
-  Hit* hits = spill != nullptr ? spill + size_t{blockIdx.x} * room : dynamic_shared<Hit>();
-  select_best(source.row(blockIdx.x, query), judge, destination, query, keep, hits, room);
+  select_best(source.row(blockIdx.x, query), judge, destination, query, keep,
+              block_hits(spill, room), room);
 }
 
 template <class Source, class Judge>
@@ -30,10 +34,8 @@ void Selector::run(const Workspace& workspace, const QuerySet& queries, const So
   const int64_t wanted = std::max({width, int64_t{keep_ / 2}, std::min<int64_t>(spare, 256)});
   const auto threads =
       static_cast<int>(std::clamp<int64_t>(round_up(wanted, 32), 32, kMostSelectThreads));
-  const Grid grid{static_cast<unsigned>(queries.count), threads,
-                  spill_ != nullptr ? 0 : room_ * kHitBytes};
-  launch(select_for_queries<Source, Judge>, grid, workspace, queries, source, judge, destination,
-         keep_, room_, spill_);
+  launch(select_for_queries<Source, Judge>, grid(queries.count, threads), workspace, queries,
+         source, judge, destination, keep_, room_, spill_);
 }
 
 }  // namespace gpuann::cuda

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "cuda/best/hits.hpp"
+#include "cuda/runtime/grid.hpp"
 #include "cuda/runtime/workspace.hpp"
 
 namespace gpuann::cuda {
@@ -36,7 +37,13 @@ class Selector {
   void run(const Workspace& workspace, const QuerySet& queries, const Source& source,
            const Judge& judge, const Destination& destination, int64_t width = 0) const;
 
+  // For kernels that call select_best() themselves.
   uint32_t keep() const { return keep_; }
+  uint32_t room() const { return room_; }
+  Hit* spill() const { return spill_; }
+  Grid grid(int blocks, int threads) const {
+    return {static_cast<unsigned>(blocks), threads, spill_ != nullptr ? 0 : room_ * kHitBytes};
+  }
 
  private:
   // Beyond `keep`: for what a loose bound lets in, and for scores too close to call.

@@ -23,7 +23,7 @@ Workspace::~Workspace() {
 Location Workspace::locate(const void* buffer) {
   const cudaPointerAttributes attributes = describe_pointer(buffer);
   Location location = Location::elsewhere;
-  if (attributes.type == cudaMemoryTypeUnregistered || attributes.type == cudaMemoryTypeHost) {
+  if (is_on_host(attributes)) {
     location = Location::host;
   } else if (attributes.type == cudaMemoryTypeDevice && attributes.device == gpu_.ordinal()) {
     location = Location::here;

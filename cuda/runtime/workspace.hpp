@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cuda/runtime/driver.hpp"
@@ -47,6 +48,14 @@ class Workspace {
     return divide(arena);
   }
 
+  // Divides scratch for as many of `count` items at a time as fit, by divide(arena, items). Returns
+  // that number and what was made.
+  template <class Divide>
+  auto divide_in_pieces(int64_t count, Divide divide) {
+    const int64_t items = gpu_.piece_size(count, divide);
+    return std::pair{items, divide_scratch([&](Arena& arena) { return divide(arena, items); })};
+  }
+
   // Queued on the stream. Pageable host memory may be reused as soon as copy() returns.
   void copy(void* to, const void* from, size_t bytes) const;
   void zero(void* memory, size_t bytes) const;
@@ -79,5 +88,9 @@ class Workspace {
 
 // The context must be current.
 cudaPointerAttributes describe_pointer(const void* pointer);
+
+inline bool is_on_host(const cudaPointerAttributes& pointer) {
+  return pointer.type == cudaMemoryTypeUnregistered || pointer.type == cudaMemoryTypeHost;
+}
 
 }  // namespace gpuann::cuda

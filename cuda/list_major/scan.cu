@@ -1,0 +1,305 @@
+#include "cuda/list_major/scan.hpp"
+
+#include <algorithm>
+
+#include "cuda/device/keys.cuh"
+#include "cuda/list_major/decode.cuh"
+#include "cuda/list_major/team.cuh"
+#include "cuda/runtime/launch.cuh"
+
+namespace gpuann::cuda {
+namespace {
+
+constexpr int kThreads = 32 * ScanShape::kWarps;
+
+// The widths of the tile product that are compiled. Sampling needs registers for its minima too.
+constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
+constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
+constexpr int columns_for(int queries) { return round_up(queries, queries > 64 ? 32 : 16); }
+
+// Keeps the least sum of each register over an item's pages, and writes those out.
+template <int N>
+class MinimaKeeper {
+ public:
+  __device__ MinimaKeeper(const ScanJob& job, const Team& team, const Item& item)
+      : job_(job), team_(team), item_(item) {
+#pragma unroll
+    for (float& least : minima_) least = INFINITY;
+  }
+
+  __device__ __forceinline__ void start(float (&sums)[N / 2], float2 norms) const {
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) sums[i] = (i & 2) != 0 ? norms.y : norms.x;
+  }
+
+  __device__ __forceinline__ void take(const float (&sums)[N / 2], int /*page*/) {
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) minima_[i] = fminf(minima_[i], sums[i]);
+  }
+
+  __device__ __forceinline__ void finish() const {
+#pragma unroll
+    for (int i = 0; i < N / 4; ++i) {
+      const int column = i / 2 * 8 + lane_id() % 4 * 2 + i % 2;
+      if (column >= static_cast<int>(item_.queries)) continue;
+      const Pair pair = team_.pairs()[column];
+      const size_t part =
+          (size_t{pair.query} * job_.sampled_lists + pair.probe) * job_.parts + item_.part;
+      float* const mine =
+          job_.minima + part * job_.shape.minima() + team_.warp() * 16 + lane_id() / 4 * 2;
+      const float base = team_.offsets()[column];
+      const int first = i / 2 * 4 + i % 2;
+      *reinterpret_cast<float2*>(mine) = {minima_[first] + base, minima_[first + 2] + base};
+    }
+  }
+
+ private:
+  const ScanJob& job_;
+  const Team& team_;
+  const Item& item_;
+  float minima_[N / 2];
+};
+
+// Appends the negative sums to their queries' candidates, by way of the warp's queue.
+template <int N>
+class HitGatherer {
+ public:
+  __device__ HitGatherer(const ScanJob& job, const Team& team, const Item& item)
+      : job_(job), team_(team), entry_(item.entry) {}
+
+  __device__ __forceinline__ void start(float (&sums)[N / 2], float2 norms) const {
+#pragma unroll
+    for (int j = 0; j < N / 16; ++j) {
+      const float4 four =
+          *reinterpret_cast<const float4*>(team_.limits() + 16 * j + lane_id() % 4 * 4);
+      const float limits[4] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        sums[8 * j + i] = ((i & 2) != 0 ? norms.y : norms.x) - limits[i / 4 * 2 + i % 2];
+    }
+  }
+
+  __device__ __forceinline__ void take(const float (&sums)[N / 2], int page) {
+    const uint32_t tag = page << kPageShift | lane_id() << kLaneShift;
+    enqueue<(N < 64 ? N / 2 : 32)>(sums, tag);
+    if constexpr (N > 64) enqueue<N / 2 - 32>(sums + 32, tag + 32);
+  }
+
+  __device__ __forceinline__ void finish() {
+    __syncwarp();
+    for (int i = lane_id(); i < queued_; i += 32) {
+      const Queued hit = team_.queue()[i];
+      const uint32_t lane = hit.tag >> kLaneShift & 31;
+      const uint32_t sum = hit.tag % (1U << kLaneShift);
+      const uint32_t column = sum / 4 * 8 + lane % 4 * 2 + sum % 2;
+      const uint32_t row = team_.warp() % 4 * 16 + lane / 4 * 2 + sum / 2 % 2;
+      const uint32_t query = team_.pairs()[column].query;
+      const uint32_t slot = atomicAdd(job_.candidates.counts + query, 1U);
+      if (slot >= job_.candidates.capacity) continue;
+      const float score = (hit.sum + team_.offsets()[column]) * team_.units()[column];
+      job_.candidates.of(query)[slot] = {to_key(job_.product ? score : fmaxf(score, 0)),
+                                         (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
+    }
+    queued_ = 0;
+    __syncwarp();
+  }
+
+ private:
+  // A tag is the page in the item, the lane, and the number of the sum.
+  static constexpr int kLaneShift = 6;
+  static constexpr int kPageShift = kLaneShift + 5;
+
+  template <int COUNT>
+  __device__ __forceinline__ void enqueue(const float* sums, uint32_t tag) {
+    uint32_t hits = sign_bits<COUNT>(sums);
+    while (const unsigned lanes = __ballot_sync(kAllLanes, hits != 0)) {
+      if (hits != 0) {
+        const int i = 31 - __clz(hits);
+        team_.queue()[queued_ + rank_among(lanes)] = {pick<COUNT>(sums, i), tag + i};
+        hits ^= 1U << i;
+      }
+      queued_ += __popc(lanes);
+      if (queued_ > ScanShape::kQueueSlots - 32) finish();
+    }
+  }
+
+  const ScanJob& job_;
+  const Team& team_;
+  uint32_t entry_;
+  int queued_ = 0;
+};
+
+// One warp's way through an item. Its warpgroup takes one page in each turn.
+template <int WIDTH, bool SHARED_TABLE>
+class ItemScanner {
+ public:
+  // Starts fetching, so that the first codes arrive while the queries are staged.
+  __device__ __forceinline__ ItemScanner(const ScanJob& job, const Team& team, const Item& item)
+      : job_(job), team_(team), decoder_(job.table, job.pages.layout.code_words), rows_(item.rows) {
+    const int my_page = page_at(lane_id());
+    my_codes_ = reinterpret_cast<unsigned long long>(
+        exists(my_page) ? job.pages.codes(item.entry + my_page) : nullptr);
+    for (int turn = 1; turn < kTurnsAhead; ++turn) prefetch(turn);
+    open(0);
+  }
+
+  template <int N, class Keeper>
+  __device__ __forceinline__ void run(Keeper keeper) {
+    const uint32_t queries = shared_address(team_.halves());
+    const float to_units = job_.table.scale * job_.table.scale / 2;
+    for (int turn = 0; exists(page_at(turn)); ++turn) {
+      prefetch(turn + kTurnsAhead);
+      const int rows_left = rows_ - page_at(turn) * kPageRows - first_row();
+      float sums[N / 2];
+      keeper.start(sums, {rows_left > 0 ? norms_.x * to_units : INFINITY,
+                          rows_left > 1 ? norms_.y * to_units : INFINITY});
+      int step = 0;
+      do {
+        uint32_t rows[kChunkSteps][kStepRegisters];
+        decoder_.decode(step, rows);
+        if (step + kChunkSteps < decoder_.steps()) {
+          decoder_.fetch(codes_, step + kChunkSteps);
+        } else {
+          open(turn + 1);
+        }
+        multiply_tile<N>(sums, rows, decoder_.steps() - step, queries + step * kStepBytes,
+                         job_.table.depth);
+        step += kChunkSteps;
+      } while (step < decoder_.steps());
+      keeper.take(sums, page_at(turn));
+    }
+    keeper.finish();
+  }
+
+ private:
+  static constexpr int kTurnsAhead = 3;
+
+  __device__ int page_at(int turn) const {
+    return team_.warp() / 4 + turn * job_.shape.warpgroups();
+  }
+  __device__ bool exists(int page) const { return page * kPageRows < rows_; }
+  __device__ int first_row() const { return team_.warp() % 4 * 16 + lane_id() / 4 * 2; }
+
+  __device__ const uint32_t* codes_at(int turn) const {
+    return reinterpret_cast<const uint32_t*>(__shfl_sync(kAllLanes, my_codes_, turn));
+  }
+
+  __device__ __forceinline__ void open(int turn) {
+    if (!exists(page_at(turn))) return;
+    codes_ = codes_at(turn) + first_row();
+    decoder_.fetch(codes_, 0);
+    if (!job_.product)
+      norms_ = __ldcg(reinterpret_cast<const float2*>(codes_ + job_.pages.layout.norms_at()));
+  }
+
+  // Each thread of the warpgroup asks for one cache line, which covers codes of up to 252 bytes.
+  __device__ __forceinline__ void prefetch(int turn) const {
+    if (!exists(page_at(turn))) return;
+    const uint32_t* codes = codes_at(turn);
+    const int word = threadIdx.x % 128 * 32;
+    if (word < job_.pages.layout.norms_at() + (job_.product ? 0 : kPageRows))
+      prefetch_to_l2(codes + word);
+  }
+
+  const ScanJob& job_;
+  const Team& team_;
+  ChunkDecoder<WIDTH, SHARED_TABLE> decoder_;
+  int rows_;
+  unsigned long long my_codes_;  // lane i has the address of the page of turn i
+  const uint32_t* codes_ = nullptr;
+  float2 norms_{};
+};
+
+template <Pass PASS, int N = widest(PASS), class Scanner>
+__device__ __forceinline__ void scan_item(const ScanJob& job, const Team& team, const Item& item,
+                                          Scanner& scanner) {
+  if constexpr (N > 16) {
+    if (item.queries <= narrower(N)) return scan_item<PASS, narrower(N)>(job, team, item, scanner);
+  }
+  if constexpr (PASS == Pass::sample) {
+    scanner.template run<N>(MinimaKeeper<N>(job, team, item));
+  } else {
+    scanner.template run<N>(HitGatherer<N>(job, team, item));
+  }
+}
+
+template <int WIDTH, bool SHARED_TABLE, Pass PASS>
+__global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant__ ScanJob job) {
+  constexpr int kPass = static_cast<int>(PASS);
+  __shared__ uint32_t item_count;
+  // The shuffle tells the compiler that a warp's threads agree on this.
+  const Team team(job.shape, __shfl_sync(kAllLanes, warp_id(), 0));
+  const bool leader = team.warp() == 0 && lane_id() == 0;
+  const auto item_at = [&](uint32_t ticket) {
+    return ticket < item_count ? job.work.items[kPass][ticket] : Item{};
+  };
+
+  if (warp_id() == 0) {
+    const uint32_t total =
+        warp_sum(lane_id() < Items::kClasses ? job.work.counters->classes[kPass][lane_id()] : 0U);
+    if (lane_id() == 0) item_count = total;
+  }
+  if constexpr (SHARED_TABLE) {
+    const auto* entries = reinterpret_cast<const uint4*>(job.table.entries);
+#pragma unroll 8
+    for (uint32_t i = threadIdx.x; i < job.shape.table_bytes / sizeof(uint4); i += kThreads) {
+      dynamic_shared<uint4>()[i] = __ldg(entries + i);
+    }
+  }
+  __syncthreads();
+  if (leader) team.items()[0] = item_at(team.number() * gridDim.x + blockIdx.x);
+
+  for (int slot = 0;; slot ^= 1) {
+    team.barrier();  // the item is there, and every warp is done with the last one's queries
+    const Item& item = team.items()[slot];
+    if (item.queries == 0) return;
+    const uint32_t ticket = leader ? atomicAdd(&job.work.counters->tickets[kPass], 1U) : 0;
+    ItemScanner<WIDTH, SHARED_TABLE> scanner(job, team, item);
+    const Item next = leader ? item_at(job.shape.teams * gridDim.x + ticket) : Item{};
+    stage_queries<PASS>(job, team, item, columns_for(item.queries));
+    if (leader) team.items()[slot ^ 1] = next;
+    team.barrier();
+    scan_item<PASS>(job, team, item, scanner);
+  }
+}
+
+template <int WIDTH, Pass PASS>
+auto kernel_for(const ScanShape& shape) {
+  return shape.table_bytes != 0 ? scan_items<WIDTH, true, PASS> : scan_items<WIDTH, false, PASS>;
+}
+
+template <int WIDTH>
+auto kernel_for(const ScanShape& shape) {
+  return shape.pass == Pass::sample ? kernel_for<WIDTH, Pass::sample>(shape)
+                                    : kernel_for<WIDTH, Pass::gather>(shape);
+}
+
+}  // namespace
+
+std::optional<ScanShape> ScanShape::fit(const DecodeView& table, size_t shared_bytes,
+                                        double queries, Pass pass) {
+  constexpr size_t kStaticBytes = 128;
+  const int wanted = columns_for(static_cast<int>(std::clamp<double>(queries, 1, widest(pass))));
+  // The table is worth its room as long as a decoded page still meets a fair number of queries.
+  for (const size_t table_bytes : {table.entry_bytes(), size_t{0}}) {
+    const int fewest = table_bytes != 0 ? std::min(wanted, 64) : 16;
+    for (int columns = wanted; columns >= fewest; columns = narrower(columns)) {
+      for (const int teams : {4, 2, 1}) {
+        const ScanShape shape{teams, columns, table.depth, table_bytes, pass};
+        if (shape.shared_bytes() + kStaticBytes <= shared_bytes) return shape;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void launch_scan(const Workspace& workspace, const ScanJob& job) {
+  const int width = job.table.column_width;
+  const auto kernel = width == 2   ? kernel_for<2>(job.shape)
+                      : width == 4 ? kernel_for<4>(job.shape)
+                                   : kernel_for<8>(job.shape);
+  const auto blocks = static_cast<unsigned>(workspace.gpu().multiprocessors());
+  launch(kernel, {blocks, kThreads, job.shape.shared_bytes()}, workspace, job);
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,75 @@
+// One pass of the list-major scan. Codes are decoded straight into the registers of a tile product
+// with the item's queries. With q the query, o the origin and r the decoded residual, all scaled,
+//
+//   L2             score / 2 = |b|^2 / 2 + |r|^2 / 2 - b.r    where b = q - o
+//   inner product  score     = -q.o                  - b.r    where b = q
+//
+// The first term is the pair's base. Minima and bounds are in these units.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "cuda/list_major/decode_table.hpp"
+#include "cuda/list_major/items.hpp"
+
+namespace gpuann::cuda {
+
+// A block stays on its multiprocessor, and is split into teams that each draw items until none is
+// left. So one team's decoding and set-up overlap another's products.
+struct ScanShape {
+  static constexpr int kWarps = 16;
+  static constexpr int kMostTurns = 32;  // pages of an item for each warpgroup
+  static constexpr int kQueueSlots =
+      96;  // hits that a warp gathers before it touches global memory
+
+  int teams;
+  int queries;  // the most in an item
+  int depth;
+  size_t table_bytes;  // in shared memory; 0 if the table is read through the caches
+  Pass pass;
+
+  // The shape nearest to `queries` that fits, with as many teams as possible.
+  static std::optional<ScanShape> fit(const DecodeView& table, size_t shared_bytes, double queries,
+                                      Pass pass);
+
+  constexpr int team_warps() const { return kWarps / teams; }
+  constexpr int warpgroups() const { return team_warps() / 4; }
+
+  // Of one query, in one part of a list: one for each row of a page, in each warpgroup.
+  constexpr int minima() const { return warpgroups() * kPageRows; }
+
+  // A team has its queries as halves, four words more for each, two items, and its warps' queues.
+  constexpr size_t query_bytes() const { return size_t{2} * queries * depth; }
+  constexpr size_t team_bytes() const {
+    const size_t queues = pass == Pass::gather ? size_t{8} * kQueueSlots * team_warps() : 0;
+    return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(Item) + queues, size_t{128});
+  }
+  constexpr size_t shared_bytes() const { return table_bytes + teams * team_bytes(); }
+};
+
+struct ScanJob {
+  ScanShape shape;
+  DecodeView table;
+  Pages pages;
+  Items::View work;
+  bool product;
+  float longest;         // scaled; no residual is longer
+  const float* queries;  // [query][depth], scaled
+  const float* units;    // [query]: the true score of one unit
+
+  // Sampling writes [query][sampled_lists][parts][shape.minima()].
+  float* minima;
+  int sampled_lists;
+  int parts;
+
+  // Gathering.
+  const float* bounds;  // [query]
+  Candidates candidates;
+  uint8_t* retries;  // [query]: set if fp16 cannot hold the query
+};
+
+void launch_scan(const Workspace& workspace, const ScanJob& job);
+
+}  // namespace gpuann::cuda

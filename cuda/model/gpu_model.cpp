@@ -1,0 +1,74 @@
+#include "cuda/model/gpu_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpuann::cuda {
+namespace {
+
+float longest_residual(const Quantizer& quantizer) {
+  const CodeShape& shape = quantizer.shape;
+  const float* component = quantizer.codebook.data();
+  double total = 0;
+  for (int m = 0; m < shape.subquantizers; ++m) {
+    double longest = 0;
+    for (int code = 0; code < shape.codewords(); ++code) {
+      double square = 0;
+      for (int i = 0; i < shape.width(); ++i, ++component)
+        square += double{*component} * *component;
+      longest = std::max(longest, square);
+    }
+    total += longest;
+  }
+  return static_cast<float>(std::sqrt(total));
+}
+
+}  // namespace
+
+GpuQuantizer::GpuQuantizer(const Workspace& workspace, const Model& model,
+                           const StoreOptions& options)
+    : transforms(workspace, model.quantizer->transforms),
+      centroids(workspace, model.lists(), model.quantizer->shape.dimension),
+      codebook(workspace, model.quantizer->shape, model.quantizer->shape.codewords()) {
+  const Quantizer& quantizer = *model.quantizer;
+  centroids.assign(workspace, quantizer.centroids);
+  codebook.assign(workspace, quantizer.codebook);
+  decoder = {codebook.view(), centroids.view().values, centroids.view().centre,
+             longest_residual(quantizer)};
+  if (!quantizer.by_residual) {
+    zeros = Allocation(workspace.gpu().heap(), quantizer.centroids.size() * sizeof(float));
+    workspace.zero(zeros.data(), zeros.bytes());
+    decoder.origins = decoder.centre = zeros.data<float>();
+  }
+  if (options.half_scoring) table = DecodeTable::make(workspace, quantizer, decoder);
+}
+
+GpuModel::GpuModel(const Workspace& workspace, const Model& model, const StoreOptions& options)
+    : host(model), transforms(workspace, model.transforms) {
+  if (model.quantizer) quantizer.emplace(workspace, model, options);
+}
+
+size_t GpuModel::bytes() const {
+  if (!quantizer) return transforms.bytes();
+  return transforms.bytes() + quantizer->transforms.bytes() + quantizer->centroids.bytes() +
+         quantizer->codebook.bytes() + quantizer->zeros.bytes() +
+         (quantizer->table ? quantizer->table->bytes() : 0);
+}
+
+RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
+                         size_t most)
+    : model_(&model),
+      converter_(arena, like, location, most),
+      to_stored_(model.transforms.take_scratch(arena, most)) {
+  if (model.quantizer) to_coded_ = model.quantizer->transforms.take_scratch(arena, most);
+}
+
+RowPreparer::Prepared RowPreparer::prepare(const Workspace& workspace, const Rows& rows) const {
+  const auto count = static_cast<int>(rows.count);
+  const float* given = converter_.convert(workspace, rows, model_->host.metric == Metric::cosine);
+  const float* stored = model_->transforms.apply(workspace, to_stored_, given, count);
+  if (!model_->quantizer) return {stored, nullptr};
+  return {stored, model_->quantizer->transforms.apply(workspace, to_coded_, stored, count)};
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,69 @@
+// An index's Model on the GPU, in the forms that its kernels need.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "cuda/list_major/decode_table.hpp"
+#include "cuda/model/centroids.hpp"
+#include "cuda/model/codebook.hpp"
+#include "cuda/model/prepare.hpp"
+#include "src/backend/backend.hpp"
+
+namespace gpuann::cuda {
+
+// What turns a code back into a vector.
+struct Decoder {
+  CodebookView codebook;
+  const float* origins;  // [list][dimension]
+  const float* centre;   // [dimension]: a point among the origins, for the precomputed terms
+  float longest;         // no decoded residual is longer
+
+  __device__ const float* origin(uint32_t list) const {
+    return origins + size_t{list} * codebook.shape.dimension;
+  }
+};
+
+struct GpuQuantizer {
+  GpuQuantizer(const Workspace& workspace, const Model& model, const StoreOptions& options);
+
+  Transforms transforms;
+  Centroids centroids;
+  Codebook codebook;
+  Allocation zeros;  // the origins, if they are not the centroids
+  Decoder decoder;
+  std::optional<DecodeTable> table;  // if the list-major scan may run
+};
+
+struct GpuModel {
+  GpuModel(const Workspace& workspace, const Model& model, const StoreOptions& options);
+
+  size_t bytes() const;
+
+  const Model& host;
+  Transforms transforms;
+  std::optional<GpuQuantizer> quantizer;
+};
+
+// Takes up to `most` of the caller's vectors at a time to where the model stores and encodes them.
+class RowPreparer {
+ public:
+  struct Prepared {
+    const float* stored;
+    const float* coded;
+  };
+
+  RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
+              size_t most);
+
+  Prepared prepare(const Workspace& workspace, const Rows& rows) const;
+  const RowConverter& converter() const { return converter_; }
+
+ private:
+  const GpuModel* model_;
+  RowConverter converter_;
+  Transforms::Scratch to_stored_;
+  Transforms::Scratch to_coded_;
+};
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,44 @@
+// The best lists for each of a batch of vectors: the probes of a search, and with one list each,
+// the assignment of k-means and of encoding. Large batches are scored by an fp16 matrix product and
+// small ones directly; either way, lists too close to call are settled in fp32.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/best/selector.hpp"
+#include "cuda/model/centroids.hpp"
+#include "cuda/search/direct_scan.hpp"
+
+namespace gpuann::cuda {
+
+class ListChooser {
+ public:
+  // Takes scratch for choosing `keep` lists for each of up to `most` vectors.
+  ListChooser(Arena& arena, const Gpu& gpu, const CentroidView& shape, int64_t most, uint32_t keep);
+
+  // Queues the work. The lists go to `chosen`, best first, as positions. Those marked in `closed`
+  // are passed over, and vectors marked in `skipped` get none; both may be null.
+  void choose(const Workspace& workspace, const CentroidView& centroids, const Queries& vectors,
+              int count, const uint8_t* closed, const uint8_t* skipped,
+              const Candidates& chosen) const;
+
+ private:
+  bool by_product_;
+  int batch_;        // vectors at a time
+  int direct_rows_;  // vectors at a time that are scored directly
+  DenseKeys direct_;
+  Selector selector_;
+  __half* halves_ = nullptr;  // [batch][depth]
+  __half* scores_ = nullptr;  // [batch][padded count]
+  float* windows_ = nullptr;  // [most]
+  uint8_t* retries_ = nullptr;
+  std::byte* blas_ = nullptr;
+};
+
+// The list of vector i, where one was chosen for each. Only scores that are NaN leave it none.
+__device__ inline uint32_t only_list(const Candidates& chosen, size_t i) {
+  return chosen.counts[i] != 0 ? chosen.items[i].position : 0;
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,108 @@
+// The planner of IVF-PQ searches: it chooses the lists, and which scan reads them.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "cuda/list_major/list_major.hpp"
+#include "cuda/model/list_chooser.hpp"
+#include "cuda/search/finder.hpp"
+#include "cuda/search/tuning.hpp"
+#include "cuda/tables/table_scan.hpp"
+
+namespace gpuann::cuda {
+namespace {
+
+// Tables cost a look-up for each query, row and sub-quantizer. The list-major scan costs more to
+// start, but decodes a row once for all the queries that probe it.
+bool list_major_is_faster(const CodeSearch& search, Tables tables) {
+  const DecodeView& table = search.quantizer.table->view();
+  const auto rows = static_cast<double>(search.lists.statistics().rows);
+  const double scores = static_cast<double>(search.queries) * search.rows_probed();
+  const double tables_built =
+      static_cast<double>(search.queries) * (tables == Tables::per_list ? search.probes : 1);
+  const double look_ups = scores * table.shape.subquantizers +
+                          tables_built * table.shape.codewords() * table.shape.dimension;
+  const double rows_decoded = rows * -std::expm1(-scores / std::max(rows, 1.0));
+  return tuning::kListMajorStartSeconds +
+             rows_decoded * table.depth * tuning::kListMajorSecondsPerComponent <
+         look_ups * tuning::kTableSecondsPerLookUp;
+}
+
+Scan choose_scan(const CodeSearch& search, Scan asked, bool product) {
+  const bool has_query_tables = product || search.lists.view().layout.has_terms;
+  const Tables tables = has_query_tables ? Tables::per_query : Tables::per_list;
+  if (search.quantizer.table &&
+      (asked == Scan::list_major ||
+       (asked == Scan::fastest && list_major_is_faster(search, tables)))) {
+    return Scan::list_major;
+  }
+  return has_query_tables && asked != Scan::residual_tables ? Scan::query_major
+                                                            : Scan::residual_tables;
+}
+
+class IvfPqFinder final : public Finder {
+ public:
+  IvfPqFinder(Arena& arena, const Finding& finding)
+      : quantizer_(*finding.model.quantizer),
+        closed_(finding.lists.closed_lists()),
+        product_(finding.product()),
+        probes_by_product_(finding.model.host.quantizer->probes_by_product) {
+    const auto probes = static_cast<int32_t>(
+        std::min<int64_t>(finding.search.probes, finding.lists.statistics().probed_lists));
+    const CodeSearch search{finding.gpu,     quantizer_, finding.lists,
+                            finding.queries, probes,     finding.keep};
+    const auto budget = [&](size_t most) { return std::min(finding.gpu.scratch_cap() / 4, most); };
+    probes_ = Candidates(arena, finding.queries, probes);
+
+    // The three steps run one after another, so they share their scratch.
+    const size_t shared = arena.mark();
+    chooser_.emplace(arena, finding.gpu, quantizer_.centroids.view(), finding.queries, probes);
+    arena.rewind(shared);
+    // Under inner product the residual table is the same for every list.
+    const Scan scan = choose_scan(search, finding.search.scan, product_);
+    if (scan == Scan::list_major) {
+      fast_ = make_list_major_scan(arena, search);
+    } else if (scan == Scan::query_major && !product_) {
+      fast_ = make_table_scan(arena, search, Tables::per_query, budget(tuning::kScanScoreBytes));
+    }
+    arena.rewind(shared);
+    sure_ = make_table_scan(arena, search, product_ ? Tables::per_query : Tables::per_list,
+                            budget(fast_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes));
+  }
+
+  void find(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
+            const Destination& destination) const override {
+    workspace.begin(Stage::coarse);
+    const CentroidView& centroids = quantizer_.centroids.view();
+    chooser_->choose(workspace, centroids, {queries.coded, centroids.dimension, probes_by_product_},
+                     count, closed_, destination.skipped, probes_);
+    (fast_ ? fast_ : sure_)->run(workspace, input(queries), QuerySet{count}, destination);
+  }
+
+  void retry(Workspace& workspace, const RowPreparer::Prepared& queries, const QuerySet& set,
+             const Destination& destination) const override {
+    sure_->run(workspace, input(queries), set, destination);
+  }
+
+ private:
+  ProbedQueries input(const RowPreparer::Prepared& queries) const {
+    return {{queries.coded, quantizer_.centroids.view().dimension, product_}, probes_};
+  }
+
+  const GpuQuantizer& quantizer_;
+  const uint8_t* closed_;
+  bool product_;
+  bool probes_by_product_;
+  Candidates probes_;
+  std::optional<ListChooser> chooser_;
+  std::unique_ptr<CodeScan> fast_;
+  std::unique_ptr<CodeScan> sure_;
+};
+
+}  // namespace
+
+std::unique_ptr<Finder> make_ivf_pq_finder(Arena& arena, const Finding& finding) {
+  return std::make_unique<IvfPqFinder>(arena, finding);
+}
+
+}  // namespace gpuann::cuda

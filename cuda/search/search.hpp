@@ -1,0 +1,13 @@
+// A whole search on one GPU: staging, finding, re-ranking, and a piece of the batch at a time.
+#pragma once
+
+#include "cuda/model/gpu_model.hpp"
+#include "cuda/store/paged_lists.hpp"
+
+namespace gpuann::cuda {
+
+// As Store::search().
+void search_lists(Workspace& workspace, const GpuModel& model, const PagedLists& lists,
+                  const Search& search);
+
+}  // namespace gpuann::cuda

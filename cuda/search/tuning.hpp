@@ -1,0 +1,68 @@
+// Every number that affects speed and not answers. Times are of an H100.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+#define KNOB(name, value)               \
+  ([] {                                 \
+    const char* v = getenv(name);       \
+    return v ? atof(v) : double(value); \
+  }())
+
+namespace gpuann::cuda::tuning {
+
+// ---- Pieces
+
+// Rows converted or encoded at a time: enough to make the wait after each piece negligible.
+constexpr int64_t rows_at_a_time(size_t row_bytes) {
+  return static_cast<int64_t>(std::min(size_t{1} << 18, (size_t{256} << 20) / row_bytes));
+}
+
+constexpr int64_t kQueriesAtATime = 32768;
+
+// The most scratch for scores that are written out: of lists, of a scan, and of a scan that only
+// repeats the few queries that a faster one gave up on.
+constexpr size_t kCoarseScoreBytes = size_t{512} << 20;
+constexpr size_t kScanScoreBytes = size_t{512} << 20;
+constexpr size_t kRetryScoreBytes = size_t{64} << 20;
+
+// ---- Choosing lists
+
+// The matrix product costs about 15 us more to start than scoring directly.
+inline bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimension) {
+  return vectors >= 8 &&
+         static_cast<double>(vectors * lists * (dimension + 64)) > KNOB("COARSE", 6e7);
+}
+
+// Each thread's least score bounds the rest, which needs about two threads for each list kept.
+inline int64_t probe_threads(int64_t lists, int64_t keep) {
+  return std::max<int64_t>(KNOB("PROBE_KEEP", 2) * keep, lists / KNOB("PROBE_DIV", 64));
+}
+
+// ---- Choosing a scan
+
+constexpr double kTableSecondsPerLookUp = 0.26e-12;
+constexpr double kListMajorStartSeconds = 40e-6;
+constexpr double kListMajorSecondsPerComponent = 0.6e-12;  // of each row that is decoded
+
+// ---- The list-major scan
+
+// Its first pass samples this times sqrt(k x rows probed) rows, which balances the cost of the pass
+// against that of the candidates that its bound lets through.
+inline double sample_factor() { return KNOB("SAMPLE", 2.5); }
+
+// Minima that the first pass keeps for each hit wanted. With fewer, good rows hide each other.
+inline int minima_per_hit() { return KNOB("MINIMA", 3); }
+
+// A candidate buffer holds this many, and 12 more for each hit wanted.
+constexpr int64_t kSpareCandidates = 2048;
+
+// An item has room for this times the mean number of queries on a list, since lists differ.
+inline double crowding() { return KNOB("CROWDING", 2.5); }
+
+inline int items_per_team() { return KNOB("ITEMS", 4); }
+
+}  // namespace gpuann::cuda::tuning

@@ -1,0 +1,49 @@
+#include "cuda/store/encoder.hpp"
+
+#include "cuda/device/warp.cuh"
+#include "cuda/runtime/launch.cuh"
+#include "cuda/store/row_io.hpp"
+
+namespace gpuann::cuda {
+namespace {
+
+__global__ void extract_lists(const Candidates chosen, int64_t count, uint32_t* lists) {
+  if (thread_item() < count) lists[thread_item()] = only_list(chosen, thread_item());
+}
+
+}  // namespace
+
+Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like,
+                 Location location, size_t most)
+    : model_(&model), preparer_(arena, model, like, location, most) {
+  if (model.host.vector_type == VectorType::f16) {
+    half_vectors_ = arena.take<uint8_t>(most * model.host.vector_bytes());
+  }
+  if (!model.quantizer) return;
+  chosen_ = Candidates(arena, most, 1);
+  chooser_.emplace(arena, gpu, model.quantizer->centroids.view(), most, 1);
+  lists_ = arena.take<uint32_t>(most);
+  sub_codes_ = arena.take<uint8_t>(most * model.host.quantizer->shape.subquantizers);
+  codes_ = arena.take<uint8_t>(most * model.host.code_bytes());
+}
+
+Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows) const {
+  workspace.begin(Stage::transfer);
+  const auto [stored, coded] = preparer_.prepare(workspace, rows);
+  workspace.begin(Stage::encode);
+  if (model_->quantizer) {
+    const Decoder& decoder = model_->quantizer->decoder;
+    const CodeShape& shape = decoder.codebook.shape;
+    chooser_->choose(workspace, model_->quantizer->centroids.view(),
+                     {coded, shape.dimension, false}, rows.count, nullptr, nullptr, chosen_);
+    launch(extract_lists, thread_each(rows.count), workspace, chosen_, rows.count, lists_);
+    find_codewords(workspace, decoder.codebook, {coded, rows.count, decoder.origins, lists_},
+                   sub_codes_);
+    pack_codes(workspace, shape, sub_codes_, rows.count, codes_);
+  }
+  if (half_vectors_ == nullptr) return {lists_, codes_, reinterpret_cast<const uint8_t*>(stored)};
+  pack_half_vectors(workspace, model_->host, stored, rows.count, half_vectors_);
+  return {lists_, codes_, half_vectors_};
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,187 @@
+#include "cuda/store/gpu_store.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cuda/search/search.hpp"
+#include "cuda/search/tuning.hpp"
+#include "cuda/store/encoder.hpp"
+#include "cuda/store/paged_lists.hpp"
+#include "cuda/store/row_io.hpp"
+
+namespace gpuann::cuda {
+namespace {
+
+// Scratch for telling kernels where rows go.
+struct Placement {
+  Placement(Arena& arena, size_t most)
+      : places(arena, Location::host, most), ids(arena, Location::host, most) {}
+
+  Staged<Place> places;
+  Staged<int64_t> ids;
+};
+
+// Its rows are in the scratch memory of its workspace.
+class GpuBatch final : public Batch {
+ public:
+  GpuBatch(Gpu& gpu, const GpuModel& model, PagedLists& lists, Call& call)
+      : model_(model), paged_(lists), workspace_(gpu, call) {}
+
+  void encode(const Rows& rows) {
+    const Location location = workspace_.locate(rows.data);
+    const Encoder encoder = workspace_.divide_scratch([&](Arena& arena) {
+      placement_.emplace(arena, rows.count);
+      return Encoder(arena, workspace_.gpu(), model_, rows, location, rows.count);
+    });
+    const Encoder::Encoded encoded = encoder.encode(workspace_, rows);
+    codes_ = encoded.codes;
+    vectors_ = encoded.vectors;
+    lists_.resize(rows.count);
+    if (encoded.lists != nullptr) {
+      workspace_.copy(lists_.data(), encoded.lists, lists_.size() * sizeof(uint32_t));
+    }
+    encoder.require_good(workspace_, rows);
+  }
+
+  void adopt(const EncodedRows& rows) {
+    lists_.assign(rows.lists.begin(), rows.lists.end());
+    const auto [codes, vectors] = workspace_.divide_scratch([&](Arena& arena) {
+      placement_.emplace(arena, lists_.size());
+      auto* const first = arena.take<uint8_t>(rows.codes.size());
+      return std::pair{first, arena.take<uint8_t>(rows.vectors.size())};
+    });
+    workspace_.begin(Stage::transfer);
+    workspace_.copy(codes, rows.codes.data(), rows.codes.size());
+    workspace_.copy(vectors, rows.vectors.data(), rows.vectors.size());
+    workspace_.finish();
+    codes_ = codes;
+    vectors_ = vectors;
+  }
+
+  std::span<const uint32_t> lists() const override { return lists_; }
+
+  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+    const ContextScope scope = enter();
+    paged_.reach(workspace_, places);
+    workspace_.begin(Stage::encode);
+    write_rows(
+        workspace_, model_, paged_.view(),
+        {std::ssize(places), placement_->places.fetch(workspace_, places.data(), places.size()),
+         placement_->ids.fetch(workspace_, ids.data(), ids.size()), codes_, vectors_});
+    workspace_.finish();
+  }
+
+  void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) override {
+    const ContextScope scope = enter();
+    workspace_.copy(codes.data(), codes_, codes.size());
+    workspace_.copy(vectors.data(), vectors_, vectors.size());
+    workspace_.finish();
+  }
+
+ private:
+  // A batch for another GPU may have been made since this one.
+  ContextScope enter() const { return ContextScope(workspace_.gpu().heap().context); }
+
+  const GpuModel& model_;
+  PagedLists& paged_;
+  std::vector<uint32_t> lists_;
+  Workspace workspace_;
+  std::optional<Placement> placement_;
+  const uint8_t* codes_ = nullptr;
+  const uint8_t* vectors_ = nullptr;
+};
+
+class GpuStore final : public Store {
+ public:
+  GpuStore(Workspace& workspace, std::shared_ptr<const Model> model, const StoreOptions& options)
+      : gpu_(workspace.gpu()),
+        host_model_(std::move(model)),
+        model_(workspace, *host_model_, options),
+        lists_(workspace, *host_model_, options) {
+    workspace.finish();
+  }
+
+  // Encoding floats from the host takes the most scratch. The rows get a quarter of the cap, which
+  // leaves room for the scores that choose their lists.
+  int64_t batch_rows() const override {
+    const Model& model = *host_model_;
+    size_t floats = size_t{2} * model.dimension + model.vector_bytes() / sizeof(float);
+    for (const Transform& step : model.transforms) floats += step.outputs;
+    size_t bytes = 64;  // for its list, place, id and the like
+    if (model.quantizer) {
+      for (const Transform& step : model.quantizer->transforms) floats += step.outputs;
+      bytes += size_t{2} * model.quantizer->shape.subquantizers;
+    }
+    const auto fitting =
+        static_cast<int64_t>(gpu_.scratch_cap() / 4 / (bytes + floats * sizeof(float)));
+    return std::clamp<int64_t>(fitting, 1, tuning::rows_at_a_time(model.dimension * sizeof(float)));
+  }
+
+  std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, call);
+    batch->encode(rows);
+    return batch;
+  }
+
+  std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) override {
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, call);
+    batch->adopt(rows);
+    return batch;
+  }
+
+  void publish(std::span<const ListState> lists) override {
+    Call call;
+    Workspace workspace(gpu_, call);
+    lists_.publish(workspace, lists);
+    workspace.finish();
+  }
+
+  void read(std::span<const Place> places, std::span<uint8_t> codes, std::span<uint8_t> vectors,
+            Call& call) const override {
+    Workspace workspace(gpu_, call);
+    const auto [staged_places, staged_codes, staged_vectors] =
+        workspace.divide_scratch([&](Arena& arena) {
+          return std::tuple{Staged<Place>(arena, Location::host, places.size()),
+                            Staged<uint8_t>(arena, Location::host, codes.size()),
+                            Staged<uint8_t>(arena, Location::host, vectors.size())};
+        });
+    workspace.begin(Stage::transfer);
+    read_rows(workspace, *host_model_, lists_.view(),
+              staged_places.fetch(workspace, places.data(), places.size()), std::ssize(places),
+              codes.empty() ? nullptr : staged_codes.target(codes.data()),
+              vectors.empty() ? nullptr : staged_vectors.target(vectors.data()));
+    workspace.finish();
+    staged_codes.deliver(workspace, codes.data(), codes.size());
+    staged_vectors.deliver(workspace, vectors.data(), vectors.size());
+    workspace.finish();
+  }
+
+  void search(const Search& search, Call& call) const override {
+    Workspace workspace(gpu_, call);
+    search_lists(workspace, model_, lists_, search);
+  }
+
+  StoreMemory memory() const override {
+    StoreMemory memory = lists_.memory();
+    memory.gpu_model += model_.bytes();
+    return memory;
+  }
+
+ private:
+  Gpu& gpu_;
+  std::shared_ptr<const Model> host_model_;
+  GpuModel model_;
+  PagedLists lists_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> create_gpu_store(Gpu& gpu, std::shared_ptr<const Model> model,
+                                        const StoreOptions& options) {
+  Call call;
+  Workspace workspace(gpu, call);
+  return std::make_unique<GpuStore>(workspace, std::move(model), options);
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,290 @@
+#include "cuda/tables/table_scan.hpp"
+
+#include <algorithm>
+#include <cub/block/block_scan.cuh>
+
+#include "cuda/best/dense_search.cuh"
+#include "cuda/search/code_judge.cuh"
+#include "cuda/tables/look_up.cuh"
+
+namespace gpuann::cuda {
+namespace {
+
+constexpr int kPlanThreads = 1024;
+constexpr int kScanThreads = 512;
+constexpr uint32_t kGroup = 32;
+constexpr size_t kMostTableBytes = size_t{96} << 10;  // two blocks fit on Hopper, one on any card
+
+// Arrays are indexed by a query's place in the set.
+struct Job {
+  Pages pages;
+  Decoder decoder;
+  ProbedQueries input;
+  QuerySet set;
+  DenseKeys keys;
+  uint32_t first_tile;  // of each query's, in this round
+  int slice;            // sub-quantizers of the table in shared memory at a time
+
+  uint32_t* offsets;  // [place][probes + 1]: the tiles before each list
+  Tile* tiles;        // [place][keys.stride / kPageRows]
+  uint32_t* entries;  // likewise
+  uint32_t* lengths;
+  float* tables;  // [place][table_floats()], or null if each list has its own
+
+  constexpr int table_rows() const {
+    return round_up(decoder.codebook.shape.subquantizers, kTableRowsAtOnce);
+  }
+  constexpr int table_floats() const { return table_rows() * decoder.codebook.count; }
+
+  __device__ uint32_t* offsets_of(uint32_t place) const {
+    return offsets + size_t{place} * (input.probes.capacity + 1);
+  }
+  __device__ size_t tiles_before(uint32_t place) const {
+    return size_t{place} * (keys.stride / kPageRows);
+  }
+
+  // The number in this round of a query's tile, or of the nearest that the round has.
+  __device__ uint32_t in_round(uint32_t tile) const {
+    return min(max(tile, first_tile) - first_tile, keys.stride / kPageRows);
+  }
+
+  __device__ Slice slice_from(int first) const {
+    const int left = decoder.codebook.shape.subquantizers - first;
+    return {first, min(slice, left), left <= slice};
+  }
+
+  __device__ TileScorer scorer(uint32_t place) const {
+    const size_t start = size_t{place} * keys.stride;
+    const bool with_terms = tables != nullptr && !input.queries.product;
+    return {tiles + tiles_before(place), keys.keys + start, keys.minima + start / kGroup,
+            with_terms ? pages.layout.terms_at() : 0, input.lowest_score()};
+  }
+};
+
+// A block for each query lays the pages of its lists end to end.
+__global__ void __launch_bounds__(kPlanThreads) list_tiles(const __grid_constant__ Job job) {
+  using Scan = cub::BlockScan<uint32_t, kPlanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage scan_memory;
+  const uint32_t place = blockIdx.x;
+  const uint32_t query = job.set[place];
+  const uint32_t probes = job.input.probes.counts[query];
+  uint32_t* const offsets = job.offsets_of(place);
+
+  uint32_t total = 0;
+  for (uint32_t start = 0; start < probes; start += kPlanThreads) {
+    const uint32_t probe = start + threadIdx.x;
+    const uint32_t rows = probe < probes ? job.pages.heads[job.input.list(query, probe)].rows : 0;
+    uint32_t before = 0;
+    uint32_t sum = 0;
+    Scan(scan_memory).ExclusiveSum(ceil_div(rows, kPageRows), before, sum);
+    if (probe < probes) offsets[probe] = total + before;
+    total += sum;
+    __syncthreads();
+  }
+  if (threadIdx.x == 0)
+    offsets[probes] = total, job.lengths[place] = job.in_round(total) * kPageRows;
+
+  const Queries& queries = job.input.queries;
+  for (uint32_t probe = warp_id(); probe < probes; probe += warp_count()) {
+    const uint32_t list = job.input.list(query, probe);
+    const ListHead head = job.pages.heads[list];
+    const float base = job.tables == nullptr
+                           ? 0
+                           : exact_score(queries[query], FloatVector(job.decoder.origin(list)),
+                                         queries.dimension, queries.product);
+    const uint32_t offset = offsets[probe];
+    const uint32_t end = job.in_round(offset + ceil_div(head.rows, kPageRows));
+    for (uint32_t tile = job.in_round(offset) + lane_id(); tile < end; tile += 32) {
+      const uint32_t page = job.first_tile + tile - offset;
+      const size_t at = job.tiles_before(place) + tile;
+      job.entries[at] = head.first + page;
+      job.tiles[at] = {job.pages.codes(head.first + page), base, head.rows - page * kPageRows};
+    }
+  }
+}
+
+// Block (x, place) has a thread for each entry of the query's table. Under L2 it also says how far
+// cancellation may move the query's scores.
+__global__ void build_query_tables(const __grid_constant__ Job job, Tolerance* tolerances,
+                                   uint8_t* retries) {
+  const CodebookView& codebook = job.decoder.codebook;
+  const Queries& queries = job.input.queries;
+  const uint32_t query = job.set[blockIdx.y];
+  if (!queries.product && warp_item() == 0) {
+    const float offset = sqrtf(
+        exact_score(queries[query], FloatVector(job.decoder.centre), queries.dimension, false));
+    const float reach = offset + job.decoder.longest;
+    if (lane_id() == 0) tolerances[query] = {0x1p-22F * reach * job.decoder.longest, 0};
+    if (lane_id() == 0 && !(reach < 0x1p60F)) retries[query] = 1;  // its products may overflow
+  }
+
+  const int entry = thread_item();
+  if (entry >= job.table_floats()) return;
+  const int m = entry / codebook.count;
+  const int start = codebook.shape.start(m);
+  const int width = m < codebook.shape.subquantizers ? codebook.shape.start(m + 1) - start : 0;
+  float sum = 0;
+#pragma unroll 4
+  for (int j = 0; j < width; ++j) {
+    const float x = queries[query][start + j];
+    const float weight = queries.product ? -x : 2 * (job.decoder.centre[start + j] - x);
+    sum = fmaf(weight, codebook.column(m, j)[entry % codebook.count], sum);
+  }
+  job.tables[size_t{blockIdx.y} * job.table_floats() + entry] = sum;
+}
+
+// Block (x, place) takes every gridDim.x-th run of the query's rows.
+template <int BITS>
+__global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_constant__ Job job) {
+  const uint32_t place = blockIdx.y;
+  const uint32_t groups = job.lengths[place] / kGroup;
+  if (blockIdx.x * warp_count() >= groups) return;
+  const TileScorer scorer = job.scorer(place);
+  for (int first = 0; first < job.decoder.codebook.shape.subquantizers; first += job.slice) {
+    const Slice slice = job.slice_from(first);
+    const auto* from = reinterpret_cast<const float4*>(
+        job.tables + size_t{place} * job.table_floats() + (first << BITS));
+    const int fours = (round_up(slice.count, kTableRowsAtOnce) << BITS) / 4;
+    if (first > 0) __syncthreads();
+#pragma unroll 6
+    for (int i = threadIdx.x; i < fours; i += kScanThreads)
+      dynamic_shared<float4>()[i] = __ldcg(from + i);
+    __syncthreads();
+    for (uint32_t group = blockIdx.x * warp_count() + warp_id(); group < groups;
+         group += gridDim.x * warp_count()) {
+      scorer.score<BITS>(group, dynamic_shared<float>(), slice);
+    }
+  }
+}
+
+// By a block, with four neighbouring codewords to a thread.
+__device__ void build_residual_table(const CodebookView& codebook, const float* query,
+                                     const float* origin, const Slice& slice, float4* table) {
+  const int fours = codebook.count / 4;
+  for (int i = threadIdx.x; i < round_up(slice.count, kTableRowsAtOnce) * fours; i += blockDim.x) {
+    const int m = slice.first + i / fours;
+    const int start = codebook.shape.start(m);
+    const int width = m < codebook.shape.subquantizers ? codebook.shape.start(m + 1) - start : 0;
+    float4 sums{};
+#pragma unroll 2
+    for (int j = 0; j < width; ++j) {
+      const float x = __ldg(query + start + j) - __ldg(origin + start + j);
+      const float4 words =
+          __ldg(reinterpret_cast<const float4*>(codebook.column(m, j)) + i % fours);
+      sums = {add_component<false>(sums.x, x, words.x), add_component<false>(sums.y, x, words.y),
+              add_component<false>(sums.z, x, words.z), add_component<false>(sums.w, x, words.w)};
+    }
+    table[i] = sums;
+  }
+}
+
+// Block (x, place) takes every gridDim.x-th of the query's lists.
+template <int BITS>
+__global__ void __launch_bounds__(kScanThreads, 2) scan_by_list(const __grid_constant__ Job job) {
+  const uint32_t place = blockIdx.y;
+  const uint32_t query = job.set[place];
+  const TileScorer scorer = job.scorer(place);
+  for (uint32_t probe = blockIdx.x; probe < job.input.probes.counts[query]; probe += gridDim.x) {
+    const uint32_t start = job.in_round(job.offsets_of(place)[probe]) * (kPageRows / kGroup);
+    const uint32_t end = job.in_round(job.offsets_of(place)[probe + 1]) * (kPageRows / kGroup);
+    if (start == end) continue;
+    for (int first = 0; first < job.decoder.codebook.shape.subquantizers; first += job.slice) {
+      const Slice slice = job.slice_from(first);
+      build_residual_table(job.decoder.codebook, job.input.queries[query],
+                           job.decoder.origin(job.input.list(query, probe)), slice,
+                           dynamic_shared<float4>());
+      __syncthreads();
+      for (uint32_t group = start + warp_id(); group < end; group += warp_count()) {
+        scorer.score<BITS>(group, dynamic_shared<float>(), slice);
+      }
+      __syncthreads();
+    }
+  }
+}
+
+template <int BITS = 8>
+auto scan_kernel(int bits, bool by_list) {
+  if constexpr (BITS > 4) {
+    if (bits < BITS) return scan_kernel<BITS - 1>(bits, by_list);
+  }
+  return by_list ? scan_by_list<BITS> : scan_by_query<BITS>;
+}
+
+class TableScan final : public CodeScan {
+ public:
+  TableScan(Arena& arena, const CodeSearch& search, Tables tables, size_t budget)
+      : job_{.pages = search.lists.view(), .decoder = search.quantizer.decoder},
+        table_floats_(tables == Tables::per_query ? job_.table_floats() : 0),
+        dense_(arena, {.queries = search.queries,
+                       .rows = search.lists.statistics().most_pages(search.probes) * kPageRows,
+                       .keep = search.keep,
+                       .group = kGroup,
+                       .budget = budget,
+                       .query_bytes = 4 * (table_floats_ + search.probes + 2)}),
+        tolerances_(arena.take<Tolerance>(search.queries)),
+        useful_blocks_(tables == Tables::per_list ? search.probes
+                                                  : 1 + search.rows_probed() / kScanThreads) {
+    const size_t tiles = dense_.batch() * dense_.stride() / kPageRows;
+    const int fitting = kMostTableBytes / (sizeof(float) * job_.decoder.codebook.count);
+    job_.slice = fitting / kSubCodesAtOnce * kSubCodesAtOnce;
+    job_.offsets = arena.take<uint32_t>(dense_.batch() * (search.probes + 1));
+    job_.tiles = arena.take<Tile>(tiles);
+    job_.entries = arena.take<uint32_t>(tiles);
+    job_.lengths = arena.take<uint32_t>(dense_.batch());
+    job_.tables = arena.take<float>(dense_.batch() * table_floats_);
+  }
+
+  void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& all,
+           const Destination& destination) const override {
+    const auto scan = [&](const QuerySet& set, DenseKeys keys, uint32_t first_row) {
+      Job job = job_;
+      job.input = input;
+      job.set = set;
+      job.keys = keys;
+      job.first_tile = first_row / kPageRows;
+      score(workspace, job, destination.retries);
+      keys.lengths = job.lengths;
+      keys.entries = job.entries;
+      return keys;
+    };
+    if (job_.tables != nullptr && !input.queries.product) {
+      dense_.run(workspace, all, scan,
+                 CodeJudge{job_.pages, job_.decoder, input.queries, tolerances_, 0}, destination);
+    } else {
+      dense_.run(workspace, all, scan, RowJudge{job_.pages}, destination);
+    }
+  }
+
+ private:
+  void score(const Workspace& workspace, const Job& job, uint8_t* retries) const {
+    const unsigned count = job.set.count;
+    launch(list_tiles, {count, kPlanThreads}, workspace, job);
+    if (job.tables != nullptr && job.first_tile == 0) {
+      launch(build_query_tables, {dim3(ceil_div(job.table_floats(), 256), count), 256}, workspace,
+             job, tolerances_, retries);
+    }
+    // One wave of blocks, if the queries are too few to make one.
+    const int blocks =
+        std::clamp<int>(2 * workspace.gpu().multiprocessors() / count, 1, useful_blocks_);
+    const CodebookView& codebook = job.decoder.codebook;
+    const size_t table_bytes =
+        sizeof(float) * std::min(job.slice, job.table_rows()) * codebook.count;
+    launch(scan_kernel(codebook.shape.bits, job.tables == nullptr),
+           {dim3(blocks, count), kScanThreads, table_bytes}, workspace, job);
+  }
+
+  Job job_;
+  size_t table_floats_;
+  DenseSearch dense_;
+  Tolerance* tolerances_;
+  int useful_blocks_;
+};
+
+}  // namespace
+
+std::unique_ptr<CodeScan> make_table_scan(Arena& arena, const CodeSearch& search, Tables tables,
+                                          size_t budget) {
+  return std::make_unique<TableScan>(arena, search, tables, budget);
+}
+
+}  // namespace gpuann::cuda
