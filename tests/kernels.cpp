@@ -1,6 +1,7 @@
 // Every GPU path and option on small data, for tools that run kernels slowly. Only the last case
 // needs the CUDA driver itself.
 #include "tests/support/cases.hpp"
+#include "tests/support/faiss_model.hpp"
 #include "tests/support/selection.hpp"
 
 namespace gpuann::test {
@@ -106,6 +107,14 @@ DEVICE_CASE("small scans of rows that all tie") {
   CHECK(flat.search(queries, 3).ids == expected);
 }
 
+// With so many lists, a matrix product chooses among them.
+DEVICE_CASE("small scans of thousands of lists") {
+  Index index =
+      index_from_model(Context(device), normal(5000, 8, 1), scaled(normal(2 * 256, 4, 2), 0.3F));
+  index.add(normal(400, 8, 3));
+  CHECK(agrees_with_reference(index, normal(200, 8, 4), 5, {.probes = 4}));
+}
+
 DEVICE_CASE("small training") {
   const Matrix vectors = clustered(300, 10, 1);
   const Matrix queries = clustered(40, 10, 2);
@@ -141,6 +150,7 @@ DEVICE_CASE("small selections") {
   CHECK(every_method_selects(context, awkward_rows(kPatterns, 33, 1), 33));
   CHECK(every_method_selects(context, awkward_rows(kPatterns, 1501, 2), 10));
   CHECK(every_method_selects(context, awkward_rows(4, 20'001, 3), 200));
+  CHECK(every_method_selects(context, awkward_rows(2, 70'001, 5), 20));
   CHECK(every_method_selects(context, awkward_rows(1, 6000, 4), 5000));
 }
 

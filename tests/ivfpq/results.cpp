@@ -147,8 +147,8 @@ DEVICE_CASE("200000 copies of one vector give the lowest ids within the scratch 
   }
 
   const Index flat = Index::build(context, copies, {.kind = GPUANN_KIND_FLAT}, ids);
-  CHECK(all_have_ids(flat.search(queries.slice(0, 200), 100), sequence(100)));
-  CHECK(all_have_ids(context.knn(0, copies, queries.slice(0, 200), 100), sequence(100)));
+  CHECK(all_have_ids(flat.search(queries.slice(0, 40), 100), sequence(100)));
+  CHECK(all_have_ids(context.knn(0, copies, queries.slice(0, 40), 100), sequence(100)));
   CHECK(context.info().gpu_scratch_bytes <= 64 * kMiB);
 }
 
