@@ -6,7 +6,7 @@ USE_LIBRARY := -L$(BUILD)/lib -lgpuann $(RPATH)
 
 # $(call program,PATH,VARIABLE), where the variable holds the objects and the libraries.
 define program
-$(1): $$(filter %.o %.a,$$($(2))) $$(call setting,$(2)) $$(call setting,LINK)
+$(1): $$(filter %.o,$$($(2))) $$(call setting,$(2)) $$(call setting,LINK)
 	@mkdir -p $$(@D)
 	$$(LINK) $$($(2)) -o $$@
 endef
@@ -23,17 +23,8 @@ $(eval $(call program,$(ABI_TESTS),ABI_TEST_INPUTS))
 
 # tests/cpu/ calls functions that the library does not export.
 CPU_TESTS := $(BUILD)/bin/gpuann_cpu_tests
-DOCTEST_MAIN := $(BUILD)/obj/doctest_main.a
-CPU_TEST_INPUTS := $(call objects,$(call sources,tests/cpu,*.cpp)) $(DOCTEST_MAIN) \
-  $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
+CPU_TEST_INPUTS := $(call objects,$(call sources,tests/cpu,*.cpp)) $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 $(eval $(call program,$(CPU_TESTS),CPU_TEST_INPUTS))
-
-# An archive, so that it is left out of a program with a main of its own.
-$(DOCTEST_MAIN): $(call setting,COMPILE_CXX)
-	@mkdir -p $(@D)
-	echo '#include <doctest/doctest.h>' | \
-	  $(COMPILE_CXX) -O0 -DDOCTEST_CONFIG_IMPLEMENT_WITH_MAIN -x c++ -c - -MF /dev/null -o $(@:.a=.o)
-	$(AR) rcs $@ $(@:.a=.o)
 
 # Each file in tests/programs/ is a process that tests start. It is linked to the library only if
 # it calls it directly, so one that uses dlopen starts without it.
