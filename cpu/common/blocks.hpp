@@ -1,7 +1,8 @@
-// Cutting a run of rows into blocks for the threads.
+// Passing over many rows: in blocks for the threads, and ahead of the cache.
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "src/base/integers.hpp"
@@ -12,6 +13,13 @@ namespace gpuann::cpu {
 // Rows in a block that is worth another thread's while, for work of a cycle or so a component.
 constexpr int64_t rows_per_block(int64_t dimension) {
   return ceil_div(int64_t{1} << 15, dimension);
+}
+
+// Asks for the first lines of some memory. Past those, the processor follows on by itself.
+inline void prefetch(const void* memory, size_t bytes) {
+  for (size_t at = 0; at < std::min<size_t>(bytes, 512); at += 64) {
+    __builtin_prefetch(static_cast<const char*>(memory) + at);
+  }
 }
 
 // Calls task(first, end) for each block of `count` rows.

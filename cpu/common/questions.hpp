@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "src/backend/backend.hpp"
+#include "src/base/pieces.hpp"
 #include "src/base/thread_pool.hpp"
 
 namespace gpuann::cpu {
@@ -30,7 +31,8 @@ struct Hit {
 // Leaves the best k, in order.
 inline void keep_best(std::vector<Hit>& hits, int64_t k) {
   const auto end = hits.begin() + std::min(k, std::ssize(hits));
-  std::partial_sort(hits.begin(), end, hits.end());
+  std::nth_element(hits.begin(), end, hits.end());
+  std::sort(hits.begin(), end);
   hits.erase(end, hits.end());
 }
 
@@ -48,7 +50,7 @@ struct Points {
   int64_t count = 0;
 
   const float* operator[](int64_t i) const { return values + i * dimension; }
-  Points slice(int64_t first, int64_t length) const { return {(*this)[first], dimension, length}; }
+  Points slice(Piece piece) const { return {(*this)[piece.start], dimension, piece.count}; }
 };
 
 // Some of a search's queries. Bad ones are answered at once, and left out.

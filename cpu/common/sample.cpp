@@ -1,6 +1,8 @@
 #include "cpu/common/sample.hpp"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -9,6 +11,22 @@
 
 namespace gpuann::cpu {
 namespace {
+
+constexpr int32_t kTaskComponents = 64;
+constexpr int64_t kAhead = 8;  // points; the processor does not foresee reads so far apart
+
+// Adds `Length` components of a point to their sums, and their squared errors to theirs. All is
+// read before anything is written, which lets the compiler vectorise it.
+template <size_t Length>
+void add_run(const float* point, const float* centre, double* sums, double* errors) {
+  std::array<double, Length> added{};
+  for (size_t i = 0; i < Length; ++i) {
+    const double difference = double{point[i]} - centre[i];
+    errors[i] += difference * difference;
+    added[i] = sums[i] + point[i];
+  }
+  std::ranges::copy(added, sums);
+}
 
 // Sums the points of each centre. One thread owns a centre and takes its points in order, so the
 // sums do not depend on the number of threads.
@@ -26,10 +44,12 @@ class Tally {
   const Codebook& codebook() const { return codebook_; }
 
   void add(Points points, const uint32_t* nearest, ThreadPool& threads) {
-    // Several sub-vectors are dealt out by the cache line; a single one, by its centres.
-    const int64_t block = codebook_.shape.subquantizers > 1
-                              ? codebook_.number(ceil_div(32, codebook_.shape.width()), 0)
-                              : ceil_div(total_, threads.threads());
+    // Sub-vectors are dealt out a few at a time, so that their sums stay in the cache; a single
+    // one, by its centres.
+    const int64_t block =
+        codebook_.shape.subquantizers > 1
+            ? codebook_.number(ceil_div(kTaskComponents, codebook_.shape.width()), 0)
+            : ceil_div(total_, threads.threads());
     for_each_block(threads, total_, block,
                    [&](int64_t first, int64_t end) { add_to(first, end, points, nearest); });
   }
@@ -55,6 +75,11 @@ class Tally {
       starts.push_back(shape.start(m + 1));
     }
     for (int64_t i = 0; i < points.count; ++i, nearest += shape.subquantizers) {
+      if (shape.subquantizers > 1 && i + kAhead < points.count) {
+        prefetch(points[i + kAhead] + starts.front(),
+                 sizeof(float) * (starts.back() - starts.front()));
+        prefetch(nearest + kAhead * shape.subquantizers + first_m, sizeof(uint32_t));
+      }
       for (int32_t j = 0; j + 1 < std::ssize(starts); ++j) {
         const int64_t centre = codebook_.number(first_m + j, nearest[first_m + j]);
         if (centre < first || centre >= end) continue;
@@ -64,13 +89,15 @@ class Tally {
   }
 
   void add_one(std::span<const float> part, int64_t centre, int64_t offset) {
-    double error = 0;
-    for (int64_t j = 0; j < std::ssize(part); ++j) {
-      const double difference = double{part[j]} - codebook_.values[offset + j];
-      error += difference * difference;
-      sums_[offset + j] += part[j];
-    }
-    centres_.errors[centre] += error;
+    constexpr size_t kRun = 4;
+    const float* old = codebook_.values + offset;
+    double* sums = &sums_[offset];
+    std::array<double, kRun> errors{};
+    size_t j = 0;
+    for (; j + kRun <= part.size(); j += kRun)
+      add_run<kRun>(&part[j], old + j, sums + j, errors.data());
+    for (; j < part.size(); ++j) add_run<1>(&part[j], old + j, sums + j, errors.data());
+    centres_.errors[centre] += std::reduce(errors.begin(), errors.end());
     ++centres_.sizes[centre];
   }
 
@@ -92,8 +119,8 @@ class HostSample final : public Sample {
 
   void improve(Centres& centres, Call& /*call*/) override {
     Tally tally(centres);
-    assign(tally.codebook(), [&](int64_t first, int64_t count, std::span<const uint32_t> nearest) {
-      tally.add(points().slice(first, count), nearest.data(), resources_.threads);
+    assign(tally.codebook(), [&](Piece piece, std::span<const uint32_t> nearest) {
+      tally.add(points().slice(piece), nearest.data(), resources_.threads);
     });
     tally.move_centres();
   }
@@ -101,26 +128,25 @@ class HostSample final : public Sample {
   void keep_residuals(int64_t count, std::span<const float> centroids, Call& /*call*/) override {
     values_.resize(count * dimension_);
     const Codebook codebook = Codebook::of_centroids(centroids, dimension_);
-    assign(codebook, [&](int64_t first, int64_t /*count*/, std::span<const uint32_t> nearest) {
-      subtract_centroids(codebook, nearest, &values_[first * dimension_], resources_.threads);
+    assign(codebook, [&](Piece piece, std::span<const uint32_t> nearest) {
+      subtract_centroids(codebook, nearest, &values_[piece.start * dimension_], resources_.threads);
     });
   }
 
  private:
   Points points() const { return {values_.data(), dimension_, std::ssize(values_) / dimension_}; }
 
-  // Calls use(first, count, nearest) for one piece of the points after another.
+  // Calls use(piece, nearest) for one piece of the points after another.
   template <class Use>
   void assign(const Codebook& codebook, const Use& use) {
     const auto assigner = engine_.assigner(codebook, resources_);
-    const int64_t piece = resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2);
+    const int64_t most = resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2);
     std::vector<uint32_t> nearest;
-    for (int64_t first = 0; first < points().count; first += piece) {
-      const int64_t count = std::min(piece, points().count - first);
-      nearest.resize(count * codebook.shape.subquantizers);
-      assigner->assign(points().slice(first, count), nearest.data());
-      use(first, count, nearest);
-    }
+    for_each_piece(points().count, most, [&](Piece piece) {
+      nearest.resize(piece.count * codebook.shape.subquantizers);
+      assigner->assign(points().slice(piece), nearest.data());
+      use(piece, nearest);
+    });
   }
 
   const Engine& engine_;

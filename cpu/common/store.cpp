@@ -116,11 +116,9 @@ class HostStore final : public Store {
   void search(const Search& search, Call& /*call*/) const override {
     const size_t query_bytes =
         sizeof(float) * (model_->stored_dimension() + shape_.dimension) + 2 * sizeof(int64_t);
-    const int64_t piece = resources_.fit(query_bytes, 4);
-    for (int64_t first = 0; first < search.queries.count; first += piece) {
-      const int64_t count = std::min(piece, search.queries.count - first);
-      searcher_->search(Questions(*model_, search, first, count, resources_.threads));
-    }
+    for_each_piece(search.queries.count, resources_.fit(query_bytes, 4), [&](Piece piece) {
+      searcher_->search(Questions(*model_, search, piece.start, piece.count, resources_.threads));
+    });
   }
 
   StoreMemory memory() const override {

@@ -8,6 +8,7 @@
 #include <bit>
 #include <vector>
 
+#include "cpu/fast/codes.hpp"
 #include "cpu/fast/panel.hpp"
 #include "cpu/fast/rounding.hpp"
 
@@ -23,7 +24,7 @@ constexpr int32_t kLongVector = 32;                // components
 struct CentredCodebook {
   CentredCodebook(const Codebook& codebook, const Kernels& kernels)
       : exact(codebook),
-        padded_count(round_up(codebook.count, kRowStep)),
+        padded_count(round_up(codebook.count, kColumnRun)),
         origin(codebook.shape.dimension),
         squared_lengths(int64_t{codebook.shape.subquantizers} * padded_count, kInfinity),
         values(squared_lengths.size() * codebook.shape.width()) {
@@ -40,6 +41,7 @@ struct CentredCodebook {
         safe = safe && squared_lengths[at] < Rounding::kSafe;
       }
     }
+    if (exact.shape.width() <= kLongVector) transposed = transpose(exact, padded_count);
   }
 
   int64_t number(int32_t m, int32_t centre) const { return int64_t{m} * padded_count + centre; }
@@ -49,6 +51,7 @@ struct CentredCodebook {
   std::vector<float> origin;
   std::vector<float> squared_lengths;  // [subquantizers][padded_count]
   std::vector<float> values;           // [subquantizers][padded_count][width]
+  Aligned<float> transposed;           // of short centres, unmoved: [dimension][padded_count]
   bool safe = true;                    // no centre is so far out that estimates could overflow
 };
 
@@ -104,7 +107,7 @@ class AssignWorker {
     Group group{m, shape_.start(m), centres_.exact.length(m), 0, 0};
     for (; group.first < centres_.exact.count; group.first += step) {
       group.count = std::min(step, centres_.exact.count - group.first);
-      if (count_ == 1 && width_ > kLongVector) {  // a lone point would leave the lanes idle
+      if (count_ == 1) {  // a lone point would leave the lanes idle
         duel(group, 0, search_exactly(group, 0));
       } else {
         search_group(group);
@@ -153,6 +156,12 @@ class AssignWorker {
   }
 
   uint32_t search_exactly(const Group& group, int32_t point) {
+    if (width_ <= kLongVector) {
+      const int64_t stride = centres_.padded_count;
+      const Matrix columns{&centres_.transposed[group.start * stride + group.first], stride,
+                           group.length, round_up(group.count, kColumnRun)};
+      return group.first + kernels_.nearest_column(vectors_[point] + group.start, columns);
+    }
     measure(group, point, group.first, group.count);
     const auto distances = std::span(distances_).first(group.count);
     return group.first + (std::ranges::min_element(distances) - distances.begin());
@@ -201,8 +210,8 @@ class FastAssigner final : public Assigner {
   }
 
   uint64_t bytes() const override {
-    return sizeof(float) *
-           (centres_.origin.size() + centres_.squared_lengths.size() + centres_.values.size());
+    return sizeof(float) * (centres_.origin.size() + centres_.squared_lengths.size() +
+                            centres_.values.size() + centres_.transposed.size());
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "cpu/fast/codes.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <span>
@@ -55,20 +56,30 @@ constexpr int kAnyQuads = 3;
 
 }  // namespace
 
+Aligned<float> transpose(const Codebook& codebook, int64_t columns) {
+  Aligned<float> transposed(codebook.shape.dimension * columns, kInfinity);
+  for (int32_t m = 0; m < codebook.shape.subquantizers; ++m) {
+    float* out = &transposed[codebook.shape.start(m) * columns];
+    const int32_t length = codebook.length(m);
+    for (int32_t centre = 0; centre < codebook.count; ++centre) {
+      const float* values = codebook.at(m, centre);
+      for (int32_t i = 0; i < length; ++i) out[i * columns + centre] = values[i];
+    }
+  }
+  return transposed;
+}
+
 CodeReader::CodeReader(const Quantizer& quantizer)
     : shape_(quantizer.shape),
       quads_(ceil_div(shape_.width(), 4)),
       padded_(int64_t{shape_.subquantizers} * shape_.codewords() * 4 * quads_),
-      transposed_(int64_t{shape_.dimension} * shape_.codewords()) {
+      transposed_(transpose(Codebook::of_codewords(quantizer), shape_.codewords())) {
   for (int32_t m = 0; m <= shape_.subquantizers; ++m) starts_.push_back(shape_.start(m));
   const Codebook codebook = Codebook::of_codewords(quantizer);
   for (int32_t m = 0; m < shape_.subquantizers; ++m) {
     for (int32_t word = 0; word < codebook.count; ++word) {
-      const float* codeword = codebook.at(m, word);
-      for (int32_t i = 0; i < starts_[m + 1] - starts_[m]; ++i) {
-        padded_[codebook.number(m, word) * 4 * quads_ + i] = codeword[i];
-        transposed_[(starts_[m] + i) * codebook.count + word] = codeword[i];
-      }
+      std::copy_n(codebook.at(m, word), shape_.width(),
+                  &padded_[codebook.number(m, word) * 4 * quads_]);
     }
   }
 }

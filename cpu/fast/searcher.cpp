@@ -51,7 +51,7 @@ void rank(Judge& judge, const float* query, std::vector<Hit>& hits, int64_t k) {
   keep_best(hits, k);
 }
 
-// Calls search(first, count) for even pieces of the questions, each of which fits in the scratch.
+// Calls search(piece) for even pieces of the questions, each of which fits in the scratch.
 // With no rows there is nothing to search.
 template <class SearchPiece>
 void in_pieces(const Machine& machine, const Lists& lists, const Questions& questions,
@@ -63,12 +63,8 @@ void in_pieces(const Machine& machine, const Lists& lists, const Questions& ques
   // Visits numbers its entries in 32 bits, and each takes more than a byte of this.
   const int64_t most = std::min<int64_t>(machine.resources.fit(query_bytes, 2),
                                          ceil_div(int64_t{1} << 32, query_bytes));
-  for (int64_t first = 0, left = questions.count(); left > 0;) {
-    const int64_t count = ceil_div(left, ceil_div(left, most));
-    search(first, count);
-    first += count;
-    left -= count;
-  }
+  const int64_t pieces = ceil_div(questions.count(), most);
+  for (int64_t i = 0; i < pieces; ++i) search(even_share(questions.count(), pieces, i));
 }
 
 class FlatSearcher final : public Searcher {
@@ -81,12 +77,12 @@ class FlatSearcher final : public Searcher {
   void search(const Questions& questions) const override {
     const Lists& lists = vectors_.lists();
     const int64_t k = std::min(questions.search().results.k, lists.rows());
-    in_pieces(machine_, lists, questions, Shortlist::bytes(k), [&](int64_t first, int64_t count) {
-      const Points queries = questions.stored().slice(first, count);
+    in_pieces(machine_, lists, questions, Shortlist::bytes(k), [&](Piece piece) {
+      const Points queries = questions.stored().slice(piece);
       std::vector<Shortlist> shortlists = scan_all(machine_, vectors_, queries, k);
       for_each_best(machine_, vectors_, shortlists, k, [&](int64_t i, auto& hits, Judge& judge) {
         rank(judge, queries[i], hits, k);
-        questions.answer(first + i, hits);
+        questions.answer(piece.start + i, hits);
       });
     });
   }
@@ -118,13 +114,13 @@ class CodeSearcher final : public Searcher {
     const int64_t depth = std::min(std::max(search.results.k, search.rerank), lists_.rows());
     const uint64_t query_bytes =
         Shortlist::bytes(std::max(probes, depth)) + 2 * sizeof(uint32_t) * probes;
-    in_pieces(machine_, lists_, questions, query_bytes, [&](int64_t first, int64_t count) {
-      const Points queries = questions.coded().slice(first, count);
+    in_pieces(machine_, lists_, questions, query_bytes, [&](Piece piece) {
+      const Points queries = questions.coded().slice(piece);
       const Probes chosen = choose_lists(queries, probes);
       std::vector<Shortlist> shortlists = open_shortlists(queries, depth);
       scan_codes(chosen, search.scan, shortlists);
       for_each_best(machine_, codes_, shortlists, depth, [&](int64_t i, auto& hits, Judge& judge) {
-        answer(questions, first + i, hits, judge);
+        answer(questions, piece.start + i, hits, judge);
       });
     });
   }

@@ -60,6 +60,8 @@ void Shortlist::settle(Judge& judge) {
 std::vector<Hit> Shortlist::unscored_hits() const {
   std::vector<Hit> hits(candidates_.size());
   for (size_t i = 0; i < hits.size(); ++i) hits[i].place = candidates_[i].place;
+  // A judge prepares the query anew whenever the list changes.
+  std::ranges::sort(hits, {}, [](const Hit& hit) { return hit.place.list; });
   return hits;
 }
 

@@ -4,17 +4,13 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpu/common/blocks.hpp"
 #include "cpu/fast/rounding.hpp"
 
 namespace gpuann::cpu {
 namespace {
 
 static_assert(kPageRows % kMaskRows == 0, "a run of rows lies in one page");
-
-// Past the first lines, the processor follows on by itself.
-void prefetch_start(const uint8_t* memory, size_t bytes) {
-  for (size_t at = 0; at < std::min<size_t>(bytes, 512); at += 64) __builtin_prefetch(memory + at);
-}
 
 }  // namespace
 
@@ -57,7 +53,7 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
 }
 
 void VectorSource::prefetch(Place place) const {
-  prefetch_start(lists().vector(place), lists().vector_bytes());
+  cpu::prefetch(lists().vector(place), lists().vector_bytes());
 }
 
 CodeSource::CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer,
@@ -88,7 +84,7 @@ void CodeSource::load(Place first, int32_t count, const float* /*centre*/, float
 }
 
 void CodeSource::prefetch(Place place) const {
-  prefetch_start(lists().code(place), lists().code_bytes());
+  cpu::prefetch(lists().code(place), lists().code_bytes());
 }
 
 }  // namespace gpuann::cpu

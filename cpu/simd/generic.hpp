@@ -14,8 +14,19 @@ template <class Isa>
 class GenericKernels {
  public:
   static constexpr Kernels table(const char* name) {
-    return {name,   kLanes,     widen,    compare<false>, compare<true>, scale_halves,
-            centre, weigh_rows, multiply, nearest_two,    mask_columns,  mask_values};
+    return {.name = name,
+            .lanes = kLanes,
+            .widen = widen,
+            .squared_distances = compare<false>,
+            .negated_products = compare<true>,
+            .nearest_column = nearest_column,
+            .scale_halves = scale_halves,
+            .centre = centre,
+            .weigh_rows = weigh_rows,
+            .multiply = multiply,
+            .nearest_two = nearest_two,
+            .mask_columns = mask_columns,
+            .mask_values = mask_values};
   }
 
  private:
@@ -24,6 +35,7 @@ class GenericKernels {
   using Doubles = typename Isa::Doubles;
   static constexpr int32_t kLanes = sizeof(Floats) / sizeof(float);
   static constexpr int32_t kDoubleLanes = kLanes / 2;
+  static constexpr int32_t kChains = 4;  // independent sums, to hide the latency of each
 
   // Products of some rows with a strip: [row][SIMD vector].
   template <int Vectors>
@@ -71,7 +83,6 @@ class GenericKernels {
 
   template <bool ByProduct>
   static double compare_row(const double* query, const float* row, int32_t length) {
-    constexpr int32_t kChains = 4;
     Doubles sums[kChains] = {};
     int32_t i = 0;
     while (i + kChains * kDoubleLanes <= length) {
@@ -95,6 +106,34 @@ class GenericKernels {
     for (int32_t row = 0; row < rows.rows; ++row) {
       out[row] = compare_row<ByProduct>(query, rows.values + row * rows.stride, rows.length);
     }
+  }
+
+  static uint32_t nearest_column(const float* point, Matrix columns) {
+    Doubles least = Doubles{} + std::numeric_limits<double>::infinity();
+    Doubles where{};  // the column of lane 0 when each lane saw its least
+    for (int32_t first = 0; first < columns.length; first += kChains * kDoubleLanes) {
+      Doubles sums[kChains] = {};
+      for (int32_t i = 0; i < columns.rows; ++i) {
+        const float* row = columns.values + i * columns.stride + first;
+        GPUANN_UNROLL
+        for (int32_t chain = 0; chain < kChains; ++chain) {
+          sums[chain] = add_term<false>(sums[chain], double{point[i]} - Doubles{},
+                                        Isa::widen(row + chain * kDoubleLanes));
+        }
+      }
+      GPUANN_UNROLL
+      for (int32_t chain = 0; chain < kChains; ++chain) {
+        const Doubles here = static_cast<double>(first + chain * kDoubleLanes) - Doubles{};
+        where = sums[chain] < least ? here : where;
+        least = sums[chain] < least ? sums[chain] : least;
+      }
+    }
+    int32_t best = 0;
+    for (int32_t lane = 1; lane < kDoubleLanes; ++lane) {
+      const bool tie = least[lane] == least[best];
+      if (tie ? where[lane] < where[best] : least[lane] < least[best]) best = lane;
+    }
+    return static_cast<uint32_t>(where[best]) + best;
   }
 
   static void scale_halves(const uint8_t* halves, float scale, int32_t length, float* out) {
@@ -122,12 +161,17 @@ class GenericKernels {
   }
 
   static void weigh_rows(Matrix rows, const float* weights, float* out) {
-    for (int32_t i = 0; i < rows.length; i += kLanes) {
-      Floats sum{};
+    constexpr int32_t kVectors = kMostLanes / kLanes;
+    for (int32_t i = 0; i < rows.length; i += kMostLanes) {
+      Floats sums[kVectors] = {};
       for (int32_t row = 0; row < rows.rows; ++row) {
-        sum += load(rows.values + row * rows.stride + i) * weights[row];
+        GPUANN_UNROLL
+        for (int32_t v = 0; v < kVectors; ++v) {
+          sums[v] += load(rows.values + row * rows.stride + i + v * kLanes) * weights[row];
+        }
       }
-      store(out + i, sum);
+      GPUANN_UNROLL
+      for (int32_t v = 0; v < kVectors; ++v) store(out + i + v * kLanes, sums[v]);
     }
   }
 

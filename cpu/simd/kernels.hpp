@@ -10,8 +10,9 @@ namespace gpuann::cpu {
 constexpr int32_t kMostLanes = 16;
 constexpr int32_t kStripVectors = 3;  // SIMD vectors across a full strip
 constexpr int32_t kRowStep = 8;       // rows that meet a strip come in multiples of this
-constexpr int32_t kMaskRows = 32;     // rows that one mask covers
-constexpr int32_t kKeyedRows = 256;   // most rows that a key can name
+constexpr int32_t kColumnRun = 2 * kMostLanes;
+constexpr int32_t kMaskRows = 32;    // rows that one mask covers
+constexpr int32_t kKeyedRows = 256;  // most rows that a key can name
 
 // Rows, which need not lie back to back.
 struct Matrix {
@@ -49,6 +50,9 @@ struct Kernels {
   void (*widen)(const float* vector, const float* origin, int32_t length, double* out);
   void (*squared_distances)(const double* query, Matrix rows, double* out);
   void (*negated_products)(const double* query, Matrix rows, double* out);
+
+  // The column nearest to the point, ties to the lower. The length is a multiple of kColumnRun.
+  uint32_t (*nearest_column)(const float* point, Matrix columns);
 
   // ---- In float
 
