@@ -15,9 +15,8 @@ constexpr int64_t rows_per_block(int64_t dimension) {
   return ceil_div(int64_t{1} << 15, dimension);
 }
 
-// Asks for the first lines of some memory. Past those, the processor follows on by itself.
 inline void prefetch(const void* memory, size_t bytes) {
-  for (size_t at = 0; at < std::min<size_t>(bytes, 512); at += 64) {
+  for (size_t at = 0; at < bytes; at += 64) {
     __builtin_prefetch(static_cast<const char*>(memory) + at);
   }
 }

@@ -53,7 +53,8 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
 }
 
 void VectorSource::prefetch(Place place) const {
-  cpu::prefetch(lists().vector(place), lists().vector_bytes());
+  // Past the first lines, the processor follows on by itself.
+  cpu::prefetch(lists().vector(place), std::min<size_t>(lists().vector_bytes(), 512));
 }
 
 CodeSource::CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer,

@@ -5,7 +5,7 @@
 // negated product is -q.c - q.y, with no centre.
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <optional>
 
 #include "cpu/common/blocks.hpp"
 #include "cpu/fast/rounding.hpp"
@@ -31,21 +31,50 @@ class TableWorker {
   void run(int64_t task) {
     Shortlist& shortlist = shortlists_[task / parts_];
     const float from_centre = fill_table(shortlist.query());
-    int64_t page = task % parts_;
-    for (const uint32_t list : probes_.of(task / parts_)) {
-      const int64_t pages = ceil_div(source_.size(list), kPageRows);
-      if (page < pages) {
-        Base base = judge_.base(shortlist.query(), source_.origin(list));
-        base.reach += 2 * from_centre;  // for both q and c, which is no longer than q and q - c
-        for (; page < pages; page += parts_) {
-          scan_page({list, static_cast<uint32_t>(page * kPageRows)}, base, shortlist);
-        }
-      }
-      page -= pages;
-    }
+    std::optional<Stop> fetched;
+    for_each_stop(task, shortlist.query(), from_centre, [&](const Stop& next) {
+      next.prefetch();
+      if (fetched) scan_page(*fetched, shortlist);
+      fetched = next;
+    });
+    if (fetched) scan_page(*fetched, shortlist);
   }
 
  private:
+  // A page to scan. Pages lie apart in memory, so each is fetched while the one before is scanned.
+  struct Stop {
+    Place first;
+    int32_t rows;
+    Base base;
+    const Page* page;
+    std::span<const uint8_t> codes;
+
+    void prefetch() const {
+      cpu::prefetch(page->table_terms.data(), rows * sizeof(float));
+      cpu::prefetch(page->squared_lengths.data(), rows * sizeof(float));
+      cpu::prefetch(codes.data(), codes.size());
+    }
+  };
+
+  template <class Visit>
+  void for_each_stop(int64_t task, const float* query, float from_centre, const Visit& visit) {
+    const Lists& lists = source_.lists();
+
+    int64_t slot = task % parts_ * kPageRows;
+    for (const uint32_t list : probes_.of(task / parts_)) {
+      const int64_t size = lists.size(list);
+      Base base = slot < size ? judge_.base(query, source_.origin(list)) : Base{};
+      base.reach += 2 * from_centre;  // for both q and c, which is no longer than q and q - c
+      for (; slot < size; slot += parts_ * kPageRows) {
+        const Place first{list, static_cast<uint32_t>(slot)};
+        const auto rows = std::min<int32_t>(kPageRows, size - slot);
+        visit(Stop{
+            first, rows, base, &lists.page(first), {lists.code(first), rows * lists.code_bytes()}});
+      }
+      slot -= round_up(size, kPageRows);
+    }
+  }
+
   // Returns the length of the query less the centre, if that is what the table is made from.
   float fill_table(const float* query) {
     float from_centre = 0;
@@ -60,13 +89,12 @@ class TableWorker {
     return from_centre;
   }
 
-  void scan_page(Place first, Base base, Shortlist& shortlist) {
-    const Page& page = source_.lists().page(first);
-    const auto rows = std::min<int32_t>(kPageRows, source_.size(first.list) - first.slot);
-    sums_ = page.table_terms;
-    source_.reader().add_entries(page.codes.data(), rows, table_.data(), sums_.data());
+  void scan_page(const Stop& stop, Shortlist& shortlist) {
+    const auto& [first, rows, base, page, codes] = stop;
+    sums_ = page->table_terms;
+    source_.reader().add_entries(codes.data(), rows, table_.data(), sums_.data());
     const float radius =
-        rounding_.radius(std::ranges::max(std::span(page.squared_lengths).first(rows)));
+        rounding_.radius(std::ranges::max(std::span(page->squared_lengths).first(rows)));
     const float margin = rounding_.margin(base.score, base.reach, radius, source_.by_product());
     for (int32_t row = 0; row < rows; row += kMaskRows) {
       const Place run{first.list, first.slot + row};
@@ -85,6 +113,7 @@ class TableWorker {
   Judge judge_;
   std::vector<float> weights_;
   Aligned<float> table_;
+
   std::array<float, kPageRows> sums_{};
 };
 

@@ -14,8 +14,8 @@ namespace {
 constexpr int32_t kColumnStep = kStripVectors * kMostLanes;
 constexpr int64_t kTasksPerWorker = 8;  // so that they end at about the same time
 
-// OpenBLAS repacks both sides on every call, which only long vectors and many queries repay; and
-// loading it takes some milliseconds.
+// OpenBLAS repacks both sides on every call, which is a small part of the work only for long
+// vectors and many queries; and a search must be large to be worth loading it for.
 constexpr int32_t kOpenblasDimension = 512;
 constexpr int32_t kOpenblasQueries = 192;
 constexpr double kOpenblasProducts = 1e10;

@@ -82,10 +82,13 @@ class GenericKernels {
   }
 
   template <bool ByProduct>
-  static double compare_row(const double* query, const float* row, int32_t length) {
+  static double compare_row(const double* query, const float* row, int32_t length,
+                            uintptr_t ahead) {
     Doubles sums[kChains] = {};
     int32_t i = 0;
     while (i + kChains * kDoubleLanes <= length) {
+      __builtin_prefetch(
+          reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row + i) + ahead));
       GPUANN_UNROLL
       for (int32_t chain = 0; chain < kChains; ++chain, i += kDoubleLanes) {
         sums[chain] =
@@ -103,8 +106,10 @@ class GenericKernels {
 
   template <bool ByProduct>
   static void compare(const double* query, Matrix rows, double* out) {
+    // Left alone, the processor has too few loads in flight to keep memory busy.
+    const uintptr_t ahead = rows.rows > 1 ? 2048 : 0;  // bytes
     for (int32_t row = 0; row < rows.rows; ++row) {
-      out[row] = compare_row<ByProduct>(query, rows.values + row * rows.stride, rows.length);
+      out[row] = compare_row<ByProduct>(query, rows.values + row * rows.stride, rows.length, ahead);
     }
   }
 
