@@ -41,7 +41,11 @@
 #define REFUSED(expression, ...) FAILS(GPUANN_INVALID_ARGUMENT, expression, __VA_ARGS__)
 
 // Adds strings and numbers to the report of any check that fails in this scope.
-#define NOTE(...) INFO(::gpuann::test::text(__VA_ARGS__))
+// They are joined outside INFO's lambda, in which Clang 14 cannot name a structured binding.
+#define NOTE(...) GPUANN_NOTE(DOCTEST_ANONYMOUS(note_), __VA_ARGS__)
+#define GPUANN_NOTE(note, ...)                                \
+  const std::string note = ::gpuann::test::text(__VA_ARGS__); \
+  INFO(note)
 
 template <>
 struct doctest::StringMaker<gpuann::test::Verdict> {
