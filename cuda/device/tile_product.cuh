@@ -50,8 +50,8 @@ __device__ __forceinline__ void multiply_tile(float (&sums)[N / 2],
   wgmma::fence();
 #pragma unroll
   for (int s = 0; s < COUNT; ++s) {
-    wgmma::multiply<N>(sums, rows[s], operand + s * kStepBytes / 16);
-    wgmma::multiply<N>(sums, rows[s] + 4, operand + (s * kStepBytes + kStepBytes / 2) / 16);
+    wgmma::multiply<N>(sums, rows[s], wgmma::advance(operand, s * kStepBytes));
+    wgmma::multiply<N>(sums, rows[s] + 4, wgmma::advance(operand, s * kStepBytes + kStepBytes / 2));
   }
   wgmma::commit();
   wgmma::wait();

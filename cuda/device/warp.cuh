@@ -13,6 +13,13 @@ __device__ __forceinline__ int lane_id() { return threadIdx.x % 32; }
 __device__ __forceinline__ int warp_id() { return threadIdx.x / 32; }
 __device__ __forceinline__ int warp_count() { return blockDim.x / 32; }
 
+// A value on which a warp's threads agree. Telling the compiler so lets it keep the value, and the
+// loops that depend on it, out of each thread's registers.
+template <class T>
+__device__ __forceinline__ T uniform(T value) {
+  return __shfl_sync(kAllLanes, value, 0);
+}
+
 // The item of this thread or warp, in a grid from thread_each() or warp_each().
 __device__ __forceinline__ int64_t thread_item() {
   return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;

@@ -11,22 +11,32 @@ constexpr int kChunkSteps = 4;
 
 // WIDTH is DecodeView::column_width. In each step a lane has 8 / WIDTH neighbouring columns, whose
 // sub-codes therefore lie within 32 bits of each other.
+//
+// In a plain table (see DecodeView) column c has byte c % 4 of word c / 4. Any other code is spread
+// out into that form first.
 template <int WIDTH, bool SHARED_TABLE>
 class ChunkDecoder {
  public:
   __device__ ChunkDecoder(const DecodeView& table, int code_words)
-      : table_(table), last_word_(code_words - 1) {}
+      : table_(table), words_(code_words) {}
 
-  // Starts fetching the codes of the chunk at `step`. `rows` is the lane's first row in the page.
+  // Starts fetching the codes of the chunk at `step`. `rows` is the lane's first row in the page. A
+  // column past the code's end has only zeros in the table, so any sub-code will do for it.
   __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
+    if (table_.plain) {
+      const int first = first_column(step) / 4;
+      rows += first * kPageRows;
+#pragma unroll
+      for (int s = 0; s < kChunkSteps; ++s) {
+        if (s * kColumns < words_ - first) codes_[s] = load_word(rows + s * kColumns * kPageRows);
+      }
+      return;
+    }
     const auto word = [&](int number) {
-      // A column past the code's end has only zeros in the table, so any word will do for it.
-      return __ldcg(reinterpret_cast<const uint2*>(rows + min(number, last_word_) * kPageRows));
+      return load_word(rows + min(number, words_ - 1) * kPageRows);
     };
 #pragma unroll
-    for (int s = 0; s < kChunkSteps; ++s) {
-      if (s == 0 || step + s < steps()) codes_[s] = word(first_bit(step + s) / 32);
-    }
+    for (int s = 0; s < kChunkSteps; ++s) codes_[s] = word(first_bit(step + s) / 32);
     if (!straddles()) return;
 #pragma unroll
     for (int s = 0; s < kChunkSteps; ++s) {
@@ -38,51 +48,69 @@ class ChunkDecoder {
   }
 
   // Decodes the chunk that was last fetched, which is the one at `step`.
-  __device__ __forceinline__ void decode(int step,
-                                         uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
+  __device__ __forceinline__ void decode(int step, uint32_t (&rows)[kChunkSteps][kStepRegisters]) {
+    if (!table_.plain) {
+#pragma unroll
+      for (int s = 0; s < kChunkSteps; ++s) {
+        const uint32_t shift = straddles() ? 0 : first_bit(step + s) % 32;
+        codes_[s] = {spread(codes_[s].x >> shift), spread(codes_[s].y >> shift)};
+      }
+    }
+    const std::byte* entries =
+        SHARED_TABLE ? dynamic_shared() : reinterpret_cast<const std::byte*>(table_.entries);
+    entries += first_column(step) * kColumnBytes;
 #pragma unroll
     for (int s = 0; s < kChunkSteps; ++s) {
-      if (s > 0 && step + s >= steps()) break;
-      const uint32_t shift = straddles() ? 0 : first_bit(step + s);
-      look_up(step + s, __funnelshift_r(codes_[s].x, 0, shift), rows[s]);
-      look_up(step + s, __funnelshift_r(codes_[s].y, 0, shift), rows[s] + 1);
+      if (s > 0 && step + s >= table_.steps) break;
+      look_up(entries + s * 4 * kColumns * kColumnBytes, codes_[s].x, rows[s]);
+      look_up(entries + s * 4 * kColumns * kColumnBytes, codes_[s].y, rows[s] + 1);
     }
   }
 
-  __device__ int steps() const { return table_.depth / kStepDepth; }
-
  private:
   static constexpr int kColumns = 8 / WIDTH;  // of a lane in a step
-  static constexpr int kEntryShift = WIDTH == 2 ? 2 : WIDTH == 4 ? 3 : 4;
-  static constexpr int kColumnBytes = DecodeView::kColumnEntries << kEntryShift;
+  static constexpr int kEntryBytes = 2 * WIDTH;
+  static constexpr int kColumnBytes = DecodeView::kColumnEntries * kEntryBytes;
 
-  __device__ bool straddles() const { return table_.shape.bits % 4 != 0; }
+  static __device__ uint2 load_word(const uint32_t* rows) {
+    return __ldcg(reinterpret_cast<const uint2*>(rows));
+  }
+  static __device__ uint32_t first_column(uint32_t step) {
+    return (4 * step + threadIdx.x % 4) * kColumns;
+  }
+
+  __device__ bool straddles() const { return (table_.shape.bits & 3) != 0; }
 
   __device__ uint32_t first_bit(int step) const {
-    const uint32_t column = (4 * step + lane_id() % 4) * kColumns;
-    if constexpr (WIDTH < 8) return column * table_.shape.bits;
-    return (column * table_.column_reciprocal >> DecodeView::kReciprocalBits) * table_.shape.bits;
+    if constexpr (WIDTH < 8) return first_column(step) * table_.shape.bits;
+    return (first_column(step) * table_.column_reciprocal >> DecodeView::kReciprocalBits) *
+           table_.shape.bits;
+  }
+
+  // The lane's sub-codes, as bytes, repeated to fill the word.
+  __device__ uint32_t spread(uint32_t code) const {
+    const int bits = table_.shape.bits;
+    const uint32_t mask = table_.shape.codewords() - 1;
+    uint32_t bytes = 0;
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) bytes |= code << c * (8 - bits) & mask << 8 * c;
+    return bytes * (kColumns == 1 ? 0x01010101U : kColumns == 2 ? 0x00010001U : 1U);
   }
 
   template <class Entry>
-  __device__ __forceinline__ Entry load(const std::byte* address) const {
+  static __device__ __forceinline__ Entry load(const std::byte* address) {
     const auto* entry = reinterpret_cast<const Entry*>(address);
     if constexpr (SHARED_TABLE) return *entry;
     return __ldg(entry);
   }
 
   // One row's pairs of a step go to every other register.
-  __device__ __forceinline__ void look_up(int step, uint32_t code, uint32_t* pairs) const {
-    const std::byte* entries =
-        SHARED_TABLE ? dynamic_shared() : reinterpret_cast<const std::byte*>(table_.entries);
-    entries += step * (4 * kColumns * kColumnBytes);
-    const uint32_t lane_offset = lane_id() % 4 * kColumns * kColumnBytes;
-    const uint32_t mask = (table_.shape.codewords() - 1) << kEntryShift;
+  static __device__ __forceinline__ void look_up(const std::byte* columns, uint32_t word,
+                                                 uint32_t* pairs) {
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) {
-      // A rotation brings the sub-code straight to where it counts in bytes.
-      const uint32_t rotated = __funnelshift_r(code, code, c * table_.shape.bits - kEntryShift);
-      const std::byte* address = entries + ((rotated & mask) | lane_offset) + c * kColumnBytes;
+      const uint32_t code = __byte_perm(word, 0, 0x4440 + threadIdx.x * kColumns % 4 + c);
+      const std::byte* address = columns + code * kEntryBytes + c * kColumnBytes;
       if constexpr (WIDTH == 2) {
         pairs[2 * c] = load<uint32_t>(address);
       } else if constexpr (WIDTH == 4) {
@@ -96,7 +124,7 @@ class ChunkDecoder {
   }
 
   const DecodeView& table_;
-  int last_word_;
+  int words_;
   uint2 codes_[kChunkSteps] = {};  // of the lane's two rows
 };
 

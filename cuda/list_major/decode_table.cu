@@ -45,6 +45,9 @@ std::optional<DecodeTable> DecodeTable::make(const Workspace& workspace, const Q
   view.column_reciprocal = ceil_div(1 << DecodeView::kReciprocalBits, view.columns_each);
   view.depth = round_up(shape.subquantizers * view.columns_each * view.column_width, kStepDepth);
 
+  view.steps = view.depth / kStepDepth;
+  view.plain = shape.bits == 8 && view.columns_each == 1;
+
   std::vector<double> energies(static_cast<size_t>(shape.subquantizers) * width);
   float largest = 0;
   const float* value = quantizer.codebook.data();

@@ -27,6 +27,8 @@ struct DecodeView {
   int columns_each;            // of a sub-quantizer
   uint32_t column_reciprocal;  // of that, in fixed point and rounded up, for dividing by it
   int depth;                   // components of the padded space, in whole steps of the tile product
+  int steps;
+  bool plain;  // 8 bits, and a column for each sub-quantizer
   float scale;
   float rounding;         // see half_rounding()
   const __half* entries;  // [column][kColumnEntries][column_width]: minus the scaled codewords

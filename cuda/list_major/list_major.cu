@@ -106,22 +106,22 @@ struct Plan {
     const double pages = rows / kPageRows / cuts.sampled_lists;  // of each list
     const int most_turns = ScanShape::kMostTurns;
     cuts.parts = whole(std::max(minima / cuts.sampled_lists / sample.minima(),
-                                pages / sample.warpgroups() / most_turns),
+                                pages / sample.warpgroups / most_turns),
                        1, 255);
-    const int sample_turns = whole(pages / cuts.parts / sample.warpgroups(), 1, most_turns);
+    const int sample_turns = whole(pages / cuts.parts / sample.warpgroups, 1, most_turns);
 
     gather = shape_for(search.probes, Pass::gather);
     const double pairs = static_cast<double>(search.queries) * search.probes;
     const double visits = std::max(std::min(pairs, lists_in_use), pairs / gather.queries);
-    const double items = tuning::items_per_team() * gather.teams * search.gpu.multiprocessors();
+    const double items = tuning::items_per_team() * gather.teams() * search.gpu.multiprocessors();
     const int gather_turns =
-        whole(visits * list_rows / kPageRows / gather.warpgroups() / items, 4, most_turns);
+        whole(visits * list_rows / kPageRows / gather.warpgroups / items, 4, most_turns);
 
     cuts.most_queries[static_cast<int>(Pass::sample)] = sample.queries;
     cuts.most_queries[static_cast<int>(Pass::gather)] = gather.queries;
-    cuts.most_pages[static_cast<int>(Pass::sample)] = sample_turns * sample.warpgroups();
-    cuts.most_pages[static_cast<int>(Pass::gather)] = gather_turns * gather.warpgroups();
-    cuts.page_multiple = gather.warpgroups();
+    cuts.most_pages[static_cast<int>(Pass::sample)] = sample_turns * sample.warpgroups;
+    cuts.most_pages[static_cast<int>(Pass::gather)] = gather_turns * gather.warpgroups;
+    cuts.page_multiple = gather.warpgroups;
   }
 
   size_t minima() const {

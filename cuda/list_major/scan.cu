@@ -15,7 +15,9 @@ constexpr int kThreads = 32 * ScanShape::kWarps;
 // The widths of the tile product that are compiled. Sampling needs registers for its minima too.
 constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
 constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
-constexpr int columns_for(int queries) { return round_up(queries, queries > 64 ? 32 : 16); }
+constexpr int columns_for(int queries) {
+  return queries > 64 ? round_up(queries, 32) : round_up(queries, 16);
+}
 
 // Keeps the least sum of each register over an item's pages, and writes those out.
 template <int N>
@@ -87,18 +89,9 @@ class HitGatherer {
 
   __device__ __forceinline__ void finish() {
     __syncwarp();
-    for (int i = lane_id(); i < queued_; i += 32) {
-      const Queued hit = team_.queue()[i];
-      const uint32_t lane = hit.tag >> kLaneShift & 31;
-      const uint32_t sum = hit.tag % (1U << kLaneShift);
-      const uint32_t column = sum / 4 * 8 + lane % 4 * 2 + sum % 2;
-      const uint32_t row = team_.warp() % 4 * 16 + lane / 4 * 2 + sum / 2 % 2;
-      const uint32_t query = team_.pairs()[column].query;
-      const uint32_t slot = atomicAdd(job_.candidates.counts + query, 1U);
-      if (slot >= job_.candidates.capacity) continue;
-      const float score = (hit.sum + team_.offsets()[column]) * team_.units()[column];
-      job_.candidates.of(query)[slot] = {to_key(job_.product ? score : fmaxf(score, 0)),
-                                         (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
+#pragma unroll 1
+    for (int first = 0; first < queued_; first += 32) {
+      if (first + lane_id() < queued_) append(team_.queue()[first + lane_id()]);
     }
     queued_ = 0;
     __syncwarp();
@@ -108,6 +101,20 @@ class HitGatherer {
   // A tag is the page in the item, the lane, and the number of the sum.
   static constexpr int kLaneShift = 6;
   static constexpr int kPageShift = kLaneShift + 5;
+
+  __device__ __forceinline__ void append(const Queued& hit) const {
+    const uint32_t lane = hit.tag >> kLaneShift & 31;
+    const uint32_t sum = hit.tag % (1U << kLaneShift);
+    const uint32_t column = sum / 4 * 8 + lane % 4 * 2 + sum % 2;
+    const uint32_t row = threadIdx.x / 32 % 4 * 16 + lane / 4 * 2 + sum / 2 % 2;
+    const uint32_t query = team_.pairs()[column].query;
+    const uint32_t slot = atomicAdd(job_.candidates.counts + query, 1U);
+    const float score = (hit.sum + team_.offsets()[column]) * team_.units()[column];
+    if (slot < job_.candidates.capacity) {
+      job_.candidates.of(query)[slot] = {to_key(job_.product ? score : fmaxf(score, 0)),
+                                         (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
+    }
+  }
 
   template <int COUNT>
   __device__ __forceinline__ void enqueue(const float* sums, uint32_t tag) {
@@ -135,12 +142,17 @@ class ItemScanner {
  public:
   // Starts fetching, so that the first codes arrive while the queries are staged.
   __device__ __forceinline__ ItemScanner(const ScanJob& job, const Team& team, const Item& item)
-      : job_(job), team_(team), decoder_(job.table, job.pages.layout.code_words), rows_(item.rows) {
+      : job_(job),
+        team_(team),
+        decoder_(job.table, job.pages.layout.code_words),
+        rows_(uniform(item.rows + 0)) {
     const int my_page = page_at(lane_id());
     my_codes_ = reinterpret_cast<unsigned long long>(
         exists(my_page) ? job.pages.codes(item.entry + my_page) : nullptr);
     for (int turn = 1; turn < kTurnsAhead; ++turn) prefetch(turn);
+    if (!exists(page_at(0))) return;
     open(0);
+    decoder_.fetch(codes_, 0);
   }
 
   template <int N, class Keeper>
@@ -157,15 +169,13 @@ class ItemScanner {
       do {
         uint32_t rows[kChunkSteps][kStepRegisters];
         decoder_.decode(step, rows);
-        if (step + kChunkSteps < decoder_.steps()) {
-          decoder_.fetch(codes_, step + kChunkSteps);
-        } else {
-          open(turn + 1);
-        }
-        multiply_tile<N>(sums, rows, decoder_.steps() - step, queries + step * kStepBytes,
+        const bool last = step + kChunkSteps >= job_.table.steps;
+        if (last) open(turn + 1);
+        decoder_.fetch(codes_, last ? 0 : step + kChunkSteps);
+        multiply_tile<N>(sums, rows, job_.table.steps - step, queries + step * kStepBytes,
                          job_.table.depth);
         step += kChunkSteps;
-      } while (step < decoder_.steps());
+      } while (step < job_.table.steps);
       keeper.take(sums, page_at(turn));
     }
     keeper.finish();
@@ -174,9 +184,7 @@ class ItemScanner {
  private:
   static constexpr int kTurnsAhead = 3;
 
-  __device__ int page_at(int turn) const {
-    return team_.warp() / 4 + turn * job_.shape.warpgroups();
-  }
+  __device__ int page_at(int turn) const { return team_.warp() / 4 + turn * job_.shape.warpgroups; }
   __device__ bool exists(int page) const { return page * kPageRows < rows_; }
   __device__ int first_row() const { return team_.warp() % 4 * 16 + lane_id() / 4 * 2; }
 
@@ -184,10 +192,10 @@ class ItemScanner {
     return reinterpret_cast<const uint32_t*>(__shfl_sync(kAllLanes, my_codes_, turn));
   }
 
+  // After the last page it stays there, so that fetching needs no test.
   __device__ __forceinline__ void open(int turn) {
     if (!exists(page_at(turn))) return;
     codes_ = codes_at(turn) + first_row();
-    decoder_.fetch(codes_, 0);
     if (!job_.product)
       norms_ = __ldcg(reinterpret_cast<const float2*>(codes_ + job_.pages.layout.norms_at()));
   }
@@ -212,9 +220,9 @@ class ItemScanner {
 
 template <Pass PASS, int N = widest(PASS), class Scanner>
 __device__ __forceinline__ void scan_item(const ScanJob& job, const Team& team, const Item& item,
-                                          Scanner& scanner) {
+                                          int columns, Scanner& scanner) {
   if constexpr (N > 16) {
-    if (item.queries <= narrower(N)) return scan_item<PASS, narrower(N)>(job, team, item, scanner);
+    if (columns < N) return scan_item<PASS, narrower(N)>(job, team, item, columns, scanner);
   }
   if constexpr (PASS == Pass::sample) {
     scanner.template run<N>(MinimaKeeper<N>(job, team, item));
@@ -227,8 +235,7 @@ template <int WIDTH, bool SHARED_TABLE, Pass PASS>
 __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant__ ScanJob job) {
   constexpr int kPass = static_cast<int>(PASS);
   __shared__ uint32_t item_count;
-  // The shuffle tells the compiler that a warp's threads agree on this.
-  const Team team(job.shape, __shfl_sync(kAllLanes, warp_id(), 0));
+  const Team team(job.shape, uniform(warp_id()));
   const bool leader = team.warp() == 0 && lane_id() == 0;
   const auto item_at = [&](uint32_t ticket) {
     return ticket < item_count ? job.work.items[kPass][ticket] : Item{};
@@ -242,8 +249,8 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
   if constexpr (SHARED_TABLE) {
     const auto* entries = reinterpret_cast<const uint4*>(job.table.entries);
 #pragma unroll 8
-    for (uint32_t i = threadIdx.x; i < job.shape.table_bytes / sizeof(uint4); i += kThreads) {
-      dynamic_shared<uint4>()[i] = __ldg(entries + i);
+    for (uint32_t first = 0; first < job.shape.table_bytes / sizeof(uint4); first += kThreads) {
+      dynamic_shared<uint4>()[first + threadIdx.x] = __ldg(entries + first + threadIdx.x);
     }
   }
   __syncthreads();
@@ -252,14 +259,16 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
   for (int slot = 0;; slot ^= 1) {
     team.barrier();  // the item is there, and every warp is done with the last one's queries
     const Item& item = team.items()[slot];
-    if (item.queries == 0) return;
+    const int columns = uniform(columns_for(item.queries));
+    if (columns == 0) return;
     const uint32_t ticket = leader ? atomicAdd(&job.work.counters->tickets[kPass], 1U) : 0;
     ItemScanner<WIDTH, SHARED_TABLE> scanner(job, team, item);
-    const Item next = leader ? item_at(job.shape.teams * gridDim.x + ticket) : Item{};
-    stage_queries<PASS>(job, team, item, columns_for(item.queries));
+    const Item next = leader ? item_at(job.shape.teams() * gridDim.x + ticket) : Item{};
+    stage_queries<PASS>(job, team, item, columns);
     if (leader) team.items()[slot ^ 1] = next;
+    __syncwarp();
     team.barrier();
-    scan_item<PASS>(job, team, item, scanner);
+    scan_item<PASS>(job, team, item, columns, scanner);
   }
 }
 
@@ -284,8 +293,8 @@ std::optional<ScanShape> ScanShape::fit(const DecodeView& table, size_t shared_b
   for (const size_t table_bytes : {table.entry_bytes(), size_t{0}}) {
     const int fewest = table_bytes != 0 ? std::min(wanted, 64) : 16;
     for (int columns = wanted; columns >= fewest; columns = narrower(columns)) {
-      for (const int teams : {4, 2, 1}) {
-        const ScanShape shape{teams, columns, table.depth, table_bytes, pass};
+      for (const int warpgroups : {1, 2, 4}) {
+        const ScanShape shape{warpgroups, columns, table.depth, table_bytes, pass};
         if (shape.shared_bytes() + kStaticBytes <= shared_bytes) return shape;
       }
     }

@@ -24,8 +24,8 @@ struct ScanShape {
   static constexpr int kQueueSlots =
       96;  // hits that a warp gathers before it touches global memory
 
-  int teams;
-  int queries;  // the most in an item
+  int warpgroups;  // of a team: 1, 2 or 4
+  int queries;     // the most in an item
   int depth;
   size_t table_bytes;  // in shared memory; 0 if the table is read through the caches
   Pass pass;
@@ -34,11 +34,11 @@ struct ScanShape {
   static std::optional<ScanShape> fit(const DecodeView& table, size_t shared_bytes, double queries,
                                       Pass pass);
 
-  constexpr int team_warps() const { return kWarps / teams; }
-  constexpr int warpgroups() const { return team_warps() / 4; }
+  constexpr int team_warps() const { return 4 * warpgroups; }
+  constexpr int teams() const { return kWarps / team_warps(); }
 
   // Of one query, in one part of a list: one for each row of a page, in each warpgroup.
-  constexpr int minima() const { return warpgroups() * kPageRows; }
+  constexpr int minima() const { return warpgroups * kPageRows; }
 
   // A team has its queries as halves, four words more for each, two items, and its warps' queues.
   constexpr size_t query_bytes() const { return size_t{2} * queries * depth; }
@@ -46,7 +46,7 @@ struct ScanShape {
     const size_t queues = pass == Pass::gather ? size_t{8} * kQueueSlots * team_warps() : 0;
     return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(Item) + queues, size_t{128});
   }
-  constexpr size_t shared_bytes() const { return table_bytes + teams * team_bytes(); }
+  constexpr size_t shared_bytes() const { return table_bytes + teams() * team_bytes(); }
 };
 
 struct ScanJob {

@@ -15,12 +15,12 @@ struct alignas(8) Queued {
 // One thread's view. "Column" is the number of a query within the item.
 class Team {
  public:
-  __device__ Team(const ScanShape& shape, int block_warp)
-      : shape_(shape),
-        number_(block_warp / shape.team_warps()),
-        warp_(block_warp % shape.team_warps()),
-        start_(dynamic_shared() +
-               static_cast<uint32_t>(shape.table_bytes + number_ * shape.team_bytes())) {}
+  __device__ Team(const ScanShape& shape, int block_warp) : shape_(shape) {
+    number_ = block_warp >> (__ffs(shape.team_warps()) - 1);
+    warp_ = block_warp & (shape.team_warps() - 1);
+    start_ =
+        dynamic_shared() + static_cast<uint32_t>(shape.table_bytes + number_ * shape.team_bytes());
+  }
 
   __device__ int number() const { return number_; }
   __device__ int warp() const { return warp_; }
@@ -70,7 +70,7 @@ __device__ __forceinline__ PairSums write_query_group(const ScanJob& job, const 
   float square = 0;
   float product = 0;
 #pragma unroll 4
-  for (int step = 0; step < job.table.depth / kStepDepth; ++step) {
+  for (int step = 0; step < job.table.steps; ++step) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float4 q = __ldg(from + 8 * step + half);
