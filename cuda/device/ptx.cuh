@@ -50,4 +50,60 @@ __device__ __forceinline__ void mma(float* c, const uint32_t* a, uint32_t b0, ui
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+// A barrier in shared memory that counts arrivals, and on Hopper bytes, in alternating phases.
+namespace mbarrier {
+
+__device__ __forceinline__ void init(uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+// Waits for the end of the phase whose number has this parity.
+__device__ __forceinline__ void wait(uint32_t barrier, uint32_t parity) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define GPUANN_POLL "try_wait"
+#else
+#define GPUANN_POLL "test_wait"
+#endif
+  uint32_t ended = 0;
+  while (ended == 0) {
+    asm volatile("{ .reg .pred p; mbarrier." GPUANN_POLL
+                 ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(ended)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+  }
+}
+
+__device__ __forceinline__ void arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// Arrives once this thread's copy_async() calls have landed.
+__device__ __forceinline__ void arrive_after_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+// Arrives, and holds the phase open for `bytes` of copy_bulk(). Hopper only.
+__device__ __forceinline__ void arrive_expecting(uint32_t barrier, uint32_t bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+}  // namespace mbarrier
+
+// Starts to copy 16 bytes from global to shared memory.
+__device__ __forceinline__ void copy_async(uint32_t to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+// Likewise for a multiple of 16 bytes, which `barrier` counts as they land. Hopper only.
+__device__ __forceinline__ void copy_bulk(uint32_t to, const void* from, uint32_t bytes,
+                                          uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
 }  // namespace gpuann::cuda

@@ -87,4 +87,30 @@ __device__ __forceinline__ void multiply(float (&c)[N / 2], const uint32_t* a, u
   }
 }
 
+// Describes an operand made of lines of 128 bytes, in which the 16-byte unit u of line r lies at
+// u ^ (r % 8). Its first line is aligned to 1,024 bytes. Adding 2 moves it on by 16 halves.
+__device__ __forceinline__ uint64_t describe_swizzled(uint32_t address) {
+  return uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32 | 1 << 16 | (address & 0x3ffff) >> 4;
+}
+
+#define GPUANN_C32(i) GPUANN_C8(i), GPUANN_C8(i + 8), GPUANN_C8(i + 16), GPUANN_C8(i + 24)
+#define GPUANN_R128                                                                                \
+  GPUANN_R64                                                                                       \
+      ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82,%83,%84,%85"   \
+      ",%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%"   \
+      "106"                                                                                        \
+      ",%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124" \
+      ",%125,%126,%127"
+
+// c (64 x 256 floats) = a (64 x 16 halves) b (16 x 256 halves), plus c if `add`; both described.
+__device__ __forceinline__ void multiply_described(float (&c)[128], uint64_t a, uint64_t b,
+                                                   bool add) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %130, 0;"
+      "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" GPUANN_R128
+      "}, %128, %129, p, 1, 1, 0, 0; }"
+      : GPUANN_C32(0), GPUANN_C32(32), GPUANN_C32(64), GPUANN_C32(96)
+      : "l"(a), "l"(b), "r"(static_cast<int>(add)));
+}
+
 }  // namespace gpuann::cuda::wgmma

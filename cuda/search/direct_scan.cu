@@ -52,13 +52,14 @@ DenseKeys scan(const Workspace& workspace, const Source& source, const Queries& 
 template <class Vector>
 __global__ void __launch_bounds__(kThreads)
     rescore(const Queries queries, const Pages pages, const Candidates candidates, float* distances,
-            float factor) {
+            float factor, uint32_t scored) {
   const uint32_t query = blockIdx.x;
   const uint32_t count = min(candidates.counts[query], candidates.capacity);
   Candidate* const items = candidates.of(query);
   const uint32_t warps = gridDim.y * warp_count();
   // Each lane first looks up one vector's address, so that the look-ups overlap.
-  for (uint32_t first = blockIdx.y * warp_count() + warp_id(); first < count; first += 32 * warps) {
+  for (uint32_t first = scored + blockIdx.y * warp_count() + warp_id(); first < count;
+       first += 32 * warps) {
     const uint32_t mine = first + lane_id() * warps;
     const auto address = reinterpret_cast<unsigned long long>(
         mine < count ? pages.vector(items[mine].position) : nullptr);
@@ -95,12 +96,12 @@ DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const
 
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
                         const Pages& pages, const Candidates& candidates, float* distances,
-                        float factor) {
+                        float factor, uint32_t scored) {
   const int blocks_wanted = 8 * workspace.gpu().multiprocessors();
   const int most = ceil_div(candidates.capacity, kThreads / 32);
   const Grid grid{dim3(count, std::clamp(blocks_wanted / count, 1, most)), kThreads};
   launch(pages.layout.half_vectors ? rescore<HalfVector> : rescore<FloatVector>, grid, workspace,
-         queries, pages, candidates, distances, factor);
+         queries, pages, candidates, distances, factor, scored);
 }
 
 }  // namespace gpuann::cuda

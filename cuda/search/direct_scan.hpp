@@ -32,9 +32,10 @@ DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const
                        const Pages& pages, ListHead list, uint32_t first_row, DenseKeys keys);
 
 // Replaces each candidate's key with that of its stored vector's exact score. With `distances`,
-// [query][capacity], it also writes `factor` times the scores there.
+// [query][capacity], it also writes `factor` times the scores there. The first `scored` of each
+// query are left as they are.
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
                         const Pages& pages, const Candidates& candidates,
-                        float* distances = nullptr, float factor = 1);
+                        float* distances = nullptr, float factor = 1, uint32_t scored = 0);
 
 }  // namespace gpuann::cuda
