@@ -1,7 +1,9 @@
 // Exact search of the stored vectors in list 0.
 #include <algorithm>
+#include <optional>
 
 #include "cuda/best/dense_search.cuh"
+#include "cuda/exact/filtered_search.hpp"
 #include "cuda/search/direct_scan.hpp"
 #include "cuda/search/finder.hpp"
 #include "cuda/search/tuning.hpp"
@@ -9,37 +11,57 @@
 namespace gpuann::cuda {
 namespace {
 
+std::optional<exact::FilteredSearch> filtered_search_for(Arena& arena, const Finding& finding) {
+  const exact::FilteredSearch::Size size{.queries = finding.queries,
+                                         .rows = finding.lists.head(0).rows,
+                                         .dimension = finding.lists.view().layout.vector_dimension,
+                                         .keep = finding.keep,
+                                         .budget = finding.gpu.scratch_cap() / 4};
+  if (!exact::FilteredSearch::suits(size)) return std::nullopt;
+  return exact::FilteredSearch(arena, size);
+}
+
 class FlatFinder final : public Finder {
  public:
   FlatFinder(Arena& arena, const Finding& finding)
       : pages_(finding.lists.view()),
         list_(finding.lists.head(0)),
         product_(finding.product()),
-        dense_(arena,
-               {.queries = finding.queries,
-                .rows = round_up(int64_t{list_.rows}, kPageRows),
-                .keep = finding.keep,
-                .group = kDirectGroup,
-                .budget = std::min(finding.gpu.scratch_cap() / 4, tuning::kScanScoreBytes)}) {}
+        filtered_(filtered_search_for(arena, finding)),
+        dense_(arena, {.queries = finding.queries,
+                       .rows = round_up(int64_t{list_.rows}, kPageRows),
+                       .keep = finding.keep,
+                       .group = kDirectGroup,
+                       .budget = std::min(
+                           finding.gpu.scratch_cap() / 4,
+                           filtered_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes)}) {}
 
-  void find(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
+  void find(Workspace& workspace, const RowPreparer::Prepared& prepared, int count,
             const Destination& destination) const override {
-    retry(workspace, queries, QuerySet{count}, destination);
+    if (filtered_) {
+      filtered_->run(workspace, stored(prepared), count, pages_, list_, destination);
+    } else {
+      retry(workspace, prepared, QuerySet{count}, destination);
+    }
   }
 
   void retry(Workspace& workspace, const RowPreparer::Prepared& prepared, const QuerySet& all,
              const Destination& destination) const override {
-    const Queries queries{prepared.stored, pages_.layout.vector_dimension, product_};
     const auto scan = [&](const QuerySet& set, const DenseKeys& keys, uint32_t first_row) {
-      return scan_vectors(workspace, queries, set, pages_, list_, first_row, keys);
+      return scan_vectors(workspace, stored(prepared), set, pages_, list_, first_row, keys);
     };
     dense_.run(workspace, all, scan, RowJudge{pages_}, destination);
   }
 
  private:
+  Queries stored(const RowPreparer::Prepared& prepared) const {
+    return {prepared.stored, pages_.layout.vector_dimension, product_};
+  }
+
   Pages pages_;
   ListHead list_;
   bool product_;
+  std::optional<exact::FilteredSearch> filtered_;
   DenseSearch dense_;
 };
 
