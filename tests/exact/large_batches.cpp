@@ -12,7 +12,10 @@ constexpr int64_t kSmallBatch = 8;
 
 // Compares queries at the start, across the end of a tile of 128, and at the end.
 Verdict same_as_small_batches(const Index& flat, const Matrix& queries, int64_t k) {
-  const Hits all = flat.search(queries, k);
+  auto timings = sized<gpuann_timings>();
+  const Hits all = flat.search(queries, k, {}, {.options = {.timings = &timings}});
+  CHECK_MESSAGE(timings.gpu_seconds[GPUANN_STAGE_RERANK] > 0, "the batch was not filtered");
+
   Hits large;
   Hits small;
   for (const int64_t first : {int64_t{0}, int64_t{124}, queries.rows - kSmallBatch}) {
