@@ -7,7 +7,7 @@ gpuann_gpu_info describe_gpu(int32_t /*gpu*/) {
   fail(GPUANN_UNAVAILABLE, "this library was built without CUDA");
 }
 
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, uint64_t /*scratch_bytes*/) {
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& /*limits*/) {
   describe_gpu(gpu);
   return nullptr;
 }

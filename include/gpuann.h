@@ -14,10 +14,11 @@
  *            dense, row after row, and aligned to their element type. A buffer marked [any] may
  *            be in host memory or, if the context has a GPU, in GPU memory: the library finds out
  *            which. All others are in host memory. Calls block until their outputs are complete.
- * Threads    Any thread may call any function. Calls that take a const handle run side by side;
- *            one that changes an index runs alone on it. No call may overlap the destruction of a
- *            handle that it was given. Callbacks run on the calling thread, and must neither call
- *            the library nor jump out of it.
+ * Threads    Any thread may call any function. Calls that take a const handle run side by side.
+ *            Those that change an index take turns, and every other call sees a change whole or
+ *            not at all. No call may overlap the destruction of a handle that it was given.
+ *            Callbacks run on the calling thread, and must neither jump out of the library nor
+ *            call it, gpuann_cancel aside.
  * Processes  After fork(), inherited handles give GPUANN_UNAVAILABLE, as does the GPU if the
  *            parent had used it. New CPU contexts work.
  * Results    Each query gets k slots, best first, ties to the lower id. Spare slots hold id -1
@@ -46,8 +47,8 @@ typedef int32_t gpuann_status;
 #define GPUANN_OK 0
 #define GPUANN_INVALID_ARGUMENT 1
 #define GPUANN_OUT_OF_MEMORY 2
-#define GPUANN_CANCELLED 3    /* a callback asked to stop */
-#define GPUANN_CORRUPT_DATA 4 /* a saved index is damaged, or is not an index */
+#define GPUANN_CANCELLED 3    /* a callback or a cancel token asked to stop */
+#define GPUANN_CORRUPT_DATA 4 /* a saved index or an encoded row is damaged, or is not one */
 #define GPUANN_IO_ERROR 5
 #define GPUANN_UNAVAILABLE 6 /* this machine, process or build cannot do it */
 #define GPUANN_DEVICE_LOST 7 /* the GPU failed for good; destroying handles and the CPU work */
@@ -130,6 +131,16 @@ typedef struct gpuann_timings {
  * show to people. Return 0 to go on; anything else ends the call with GPUANN_CANCELLED. */
 typedef int32_t (*gpuann_progress_fn)(void* user, const char* task, int64_t done, int64_t total);
 
+/* The caller owns it, and zeroes it while no call is using it. Any number of calls may share one.
+ */
+typedef struct gpuann_cancel_token {
+  int32_t triggered;
+} gpuann_cancel_token;
+
+/* Ends the calls that have `token`, now or later, with GPUANN_CANCELLED within about 100 ms, unless
+ * they finish first. It is safe from any thread and from a signal handler, and accepts NULL. */
+void gpuann_cancel(gpuann_cancel_token* token);
+
 typedef struct gpuann_call_options {
   uint32_t struct_size;
   uint32_t reserved;
@@ -139,6 +150,7 @@ typedef struct gpuann_call_options {
   gpuann_progress_fn progress;
   void* progress_user;
   gpuann_timings* timings; /* filled on success; NULL keeps the timers off */
+  const gpuann_cancel_token* cancel;
 } gpuann_call_options;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -154,6 +166,12 @@ typedef struct gpuann_context_options {
   /* Cap on each device's scratch memory, which is taken on need; at least 16 MiB. Larger batches
    * are cut to fit. Default: 2 GiB on a GPU, at most an eighth of the card; 256 MiB on the CPU. */
   uint64_t scratch_bytes;
+  /* Most memory that the context and all that is made from it may hold, on each GPU and on the
+   * host. A call that needs more gives GPUANN_OUT_OF_MEMORY. The scratch cap shrinks to fit, and is
+   * kept free for searches; on the CPU each concurrent call has a scratch of its own. CUDA's own
+   * memory is not counted. Default: no limit. */
+  uint64_t gpu_budget_bytes;
+  uint64_t host_budget_bytes;
 } gpuann_context_options;
 
 typedef struct gpuann_context_info {
@@ -165,6 +183,9 @@ typedef struct gpuann_context_info {
   uint64_t gpu_scratch_bytes; /* the part of it that is scratch */
   char devices[256];          /* as gpuann_context_create takes them, with "auto" resolved */
   char fallback_reason[512];  /* why "auto" chose the CPU; otherwise empty */
+  uint64_t gpu_peak_bytes;    /* the most that each GPU has held, summed */
+  uint64_t host_bytes;        /* what counts against `host_budget_bytes` now */
+  uint64_t host_peak_bytes;
 } gpuann_context_info;
 
 /* Creates a context, which the caller destroys. `devices` is one of these, or several joined by
@@ -203,7 +224,7 @@ typedef struct gpuann_index gpuann_index;
 typedef struct gpuann_index_options {
   uint32_t struct_size;
 
-  /* What the index is. These are fixed for its life. */
+  /* What the index is. These are fixed for its life, except that retraining chooses `lists`. */
   int32_t kind;          /* GPUANN_KIND_*; default IVF-PQ */
   int32_t metric;        /* GPUANN_METRIC_*; default L2 */
   int32_t lists;         /* default: about the square root of the rows, chosen by training */
@@ -228,7 +249,7 @@ typedef struct gpuann_index_options {
 typedef struct gpuann_index_info {
   uint32_t struct_size;
   int32_t dimension;
-  int32_t trained;    /* 1 once rows can be added; a flat index always is */
+  int32_t trained;    /* 1 once it has a model; a flat index always does */
   int32_t code_bytes; /* of one row; 0 for a flat index */
   int64_t rows;
   int64_t min_training_rows; /* the larger of `lists` and 2^bits; 0 for a flat index */
@@ -241,6 +262,8 @@ typedef struct gpuann_index_info {
   uint64_t gpu_vector_bytes; /* stored vectors */
   uint64_t host_bytes;       /* everything in host memory, the id map included */
   uint64_t id_map_bytes;     /* the map between ids and places */
+  int32_t vector_bytes;      /* of one stored vector; 0 if the index stores none */
+  int32_t outgrown;          /* 1 if it is time to train it, or to train it again */
 } gpuann_index_info;
 
 /* Creates an empty index of vectors with `dimension` components, which the caller destroys. */
@@ -258,14 +281,16 @@ gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info
 
 /* Learns the lists and codebooks from `count` vectors [any], at least `min_training_rows`. Pass all
  * that you have: every row is checked, and a random sample is used. No row is added. The index
- * must be empty. On a flat index this only checks the rows. */
+ * must be empty; see also gpuann_index_retrain. On a flat index this only checks the rows. */
 gpuann_status gpuann_index_train(gpuann_index* index, const void* vectors, int32_t type,
                                  int64_t count, const gpuann_call_options* call,
                                  gpuann_error* error);
 
-/* Adds `count` vectors [any] to a trained index: all of them, or none. `ids` [any] holds one
- * non-negative id for each; an id that is repeated, or is in the index already, fails the call.
- * With `ids` NULL the rows are numbered on from the largest id in the index, or from 0. */
+/* Adds `count` vectors [any]: all of them, or none. `ids` [any] holds one non-negative id for each;
+ * an id that is repeated, or is in the index already, fails the call. With `ids` NULL the rows are
+ * numbered on from the largest id that this handle has held, or from 0. The index must be trained,
+ * unless it has `refine` on: then it takes rows from the start, and is exact until it is trained.
+ */
 gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t type,
                                int64_t count, const int64_t* ids, const gpuann_call_options* call,
                                gpuann_error* error);
@@ -274,6 +299,8 @@ gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t
 #define GPUANN_SCAN_LIST_MAJOR 1      /* tensor cores; for large batches */
 #define GPUANN_SCAN_QUERY_MAJOR 2     /* one table a query, with precomputed terms */
 #define GPUANN_SCAN_RESIDUAL_TABLES 3 /* one table for each query and list; takes every index */
+
+typedef struct gpuann_filter gpuann_filter;
 
 typedef struct gpuann_search_options {
   uint32_t struct_size;
@@ -284,12 +311,18 @@ typedef struct gpuann_search_options {
   int32_t rerank;
   /* For benchmarks: a GPUANN_SCAN_* to use wherever it can run. Default: the fastest. */
   int32_t scan;
+  /* Only rows that it allows are found, and each query gets k hits if there are that many: lists
+   * with no such row use up no probes, the default probes are raised, and any are widened as far as
+   * that needs. A filter that allows few rows is answered exactly, whatever `rerank` is. */
+  const gpuann_filter* filter;
 } gpuann_search_options;
 
 /* Finds the k nearest rows of each of `count` queries [any]. Writes count x k `ids` [any] and
  * `distances` [any], and the number of hits of each query to `hit_counts` [any], which may be NULL.
  * An index with no rows, trained or not, gives no hits. Distances are to the stored vectors in a
- * flat index and after re-ranking, and otherwise to the decoded codes. */
+ * flat index and after re-ranking, and otherwise to the decoded codes. On a GPU, small
+ * concurrent searches in host memory are merged into one batch if they differ only in their queries
+ * and have no stream, progress callback or timings. A lone search never waits for others. */
 gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries, int32_t type,
                                   int64_t count, int64_t k, const gpuann_search_options* options,
                                   int64_t* ids, float* distances, int64_t* hit_counts,
@@ -302,10 +335,136 @@ gpuann_status gpuann_index_copy(const gpuann_index* index, const gpuann_context*
                                 const gpuann_index_options* options, gpuann_index** copy,
                                 const gpuann_call_options* call, gpuann_error* error);
 
+/* ---- Changing and reading rows --------------------------------------------------------------- */
+
+/* As gpuann_index_add, but a row replaces any that has its id, and of rows in one call with the
+ * same id the last stays. `ids` may not be NULL. Sets `replaced`, which may be NULL, to `count`
+ * less the rows by which the index grew. The old rows take memory until the call ends. */
+gpuann_status gpuann_index_upsert(gpuann_index* index, const void* vectors, int32_t type,
+                                  int64_t count, const int64_t* ids, int64_t* replaced,
+                                  const gpuann_call_options* call, gpuann_error* error);
+
+/* Removes the rows with these `count` ids [any], and frees their space for reuse. An id that is
+ * absent, negative or repeated is no error. Sets `removed`, which may be NULL, to how many went. */
+gpuann_status gpuann_index_remove(gpuann_index* index, const int64_t* ids, int64_t count,
+                                  int64_t* removed, const gpuann_call_options* call,
+                                  gpuann_error* error);
+
+/* Writes the vectors with these `count` ids [any] to `vectors` [any], count x dimension: as they
+ * are stored, or else decoded from their codes. Under cosine they were normalised. `found` [any]
+ * gets 1 for each id, or 0 if it is absent, and its vector is then zero. With `found` NULL an
+ * absent id is an invalid argument. GPUANN_UNAVAILABLE: a Faiss file brought a transform that is no
+ * rotation. */
+gpuann_status gpuann_index_read(const gpuann_index* index, const int64_t* ids, int64_t count,
+                                float* vectors, uint8_t* found, const gpuann_call_options* call,
+                                gpuann_error* error);
+
+/* ---- Filters --------------------------------------------------------------------------------- */
+
+/* `data` is `count` int64_t ids, non-negative and ascending; repeats are allowed. */
+#define GPUANN_FILTER_ALLOW_IDS 1
+#define GPUANN_FILTER_DENY_IDS 2
+/* `data` is `count` bits: id i is bit i % 8 of byte i / 8. Ids from `count` up count as 0. */
+#define GPUANN_FILTER_ALLOW_BITS 3
+#define GPUANN_FILTER_DENY_BITS 4
+
+/* Copies `data` [any] into a filter of a GPUANN_FILTER_* kind, which the caller destroys. It never
+ * changes, and serves any searches of any indexes at once. Its first use on an index, and its first
+ * after each change, prepares it for that index; it keeps the result, in that index's context. */
+gpuann_status gpuann_filter_create(const gpuann_context* context, int32_t kind, const void* data,
+                                   int64_t count, gpuann_filter** filter,
+                                   const gpuann_call_options* call, gpuann_error* error);
+
+/* Accepts NULL. */
+void gpuann_filter_destroy(gpuann_filter* filter);
+
+/* ---- Results past k -------------------------------------------------------------------------- */
+
+/* The neighbours of one query, for as long as the caller wants more. One call at a time. */
+typedef struct gpuann_cursor gpuann_cursor;
+
+/* Creates a cursor for one `query` [any], which the caller destroys. It keeps the index and the
+ * filter alive, and holds no lock between calls. `options` are those of its first search; later
+ * ones look wider. Each row that is in the index throughout comes exactly once, and no id comes
+ * twice. A row that is changed meanwhile may come as it was, as it is, or not at all. */
+gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query, int32_t type,
+                                   const gpuann_search_options* options, gpuann_cursor** cursor,
+                                   const gpuann_call_options* call, gpuann_error* error);
+
+/* Writes the next k hits to `ids` [any] and `distances` [any], best first, and their number to
+ * `hit_count`. It is less than k only when the index is exhausted, and 0 from then on. Unless the
+ * search is exact, a later call may give a hit that is better than an earlier one. */
+gpuann_status gpuann_cursor_next(gpuann_cursor* cursor, int64_t k, int64_t* ids, float* distances,
+                                 int64_t* hit_count, const gpuann_call_options* call,
+                                 gpuann_error* error);
+
+/* Accepts NULL. */
+void gpuann_cursor_destroy(gpuann_cursor* cursor);
+
+/* Finds, in the lists that it probes, every row whose distance from each of `count` queries [any]
+ * is at most `radius`; under inner product, at least. The hits of query i, best first, go to `ids`
+ * [any] and `distances` [any] from offsets[i] to before offsets[i + 1]. All count + 1 `offsets` are
+ * set also if the hits are more than `capacity`, which is an invalid argument. With `ids` and
+ * `distances` NULL it only sets `offsets`. */
+gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* queries,
+                                        int32_t type, int64_t count, float radius,
+                                        const gpuann_search_options* options, int64_t capacity,
+                                        int64_t* ids, float* distances, int64_t* offsets,
+                                        const gpuann_call_options* call, gpuann_error* error);
+
+/* ---- For hosts with their own log ------------------------------------------------------------ */
+
+/* Encodes `count` vectors [any] as adding them would, and adds nothing. Each row gets one element
+ * of `lists`, `code_bytes` of `codes` and `vector_bytes` of `stored`; any of them may be NULL.
+ * Before training, as in a flat index, a row is in list 0 and has no code. The bytes suit every
+ * device, but only indexes with the same model, which GPUANN_FORMAT_MODEL carries and training
+ * replaces. */
+gpuann_status gpuann_index_encode(const gpuann_index* index, const void* vectors, int32_t type,
+                                  int64_t count, uint32_t* lists, uint8_t* codes, uint8_t* stored,
+                                  const gpuann_call_options* call, gpuann_error* error);
+
+/* Adds what gpuann_index_encode gave, as gpuann_index_add does, or as gpuann_index_upsert does if
+ * the switch `replace` is on. A buffer that has no bytes may be NULL. The rows need not be trusted.
+ * GPUANN_CORRUPT_DATA: no vector could have given one of them. */
+gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* lists,
+                                       const uint8_t* codes, const uint8_t* stored, int64_t count,
+                                       const int64_t* ids, int32_t replace,
+                                       const gpuann_call_options* call, gpuann_error* error);
+
+/* Trains an index that has `refine` on from its own rows, at least `min_training_rows`, and encodes
+ * them anew. Searches go on meanwhile, changes wait, and both copies take memory. `lists`, `probes`
+ * and `expected_rows` are chosen for the present rows unless `options` gives them; a first training
+ * keeps the `lists` and `probes` given at creation. Otherwise `options` is as for
+ * gpuann_index_copy. On a flat index this does nothing. GPUANN_UNAVAILABLE: it stores vectors that
+ * a transform from a Faiss file has changed. */
+gpuann_status gpuann_index_retrain(gpuann_index* index, const gpuann_index_options* options,
+                                   const gpuann_call_options* call, gpuann_error* error);
+
+/* Sets `outgrown` to what gpuann_index_get_info would, for an index of `rows` rows for which it
+ * gave `options` and `trained`. Only `kind`, `lists`, `bits` and `expected_rows` matter. */
+gpuann_status gpuann_is_outgrown(const gpuann_index_options* options, int32_t trained, int64_t rows,
+                                 int32_t* outgrown, gpuann_error* error);
+
+typedef struct gpuann_memory_estimate {
+  uint32_t struct_size;
+  uint32_t reserved;
+  uint64_t gpu_bytes;      /* of the finished index, on each GPU */
+  uint64_t host_bytes;     /* of the finished index, if its ids are about consecutive */
+  uint64_t training_bytes; /* on the first device, until training ends */
+  uint64_t scratch_bytes;  /* the cap on each device, which all indexes share */
+} gpuann_memory_estimate;
+
+/* Estimates, on the high side, the memory of an index in `context` that is trained on `rows` rows
+ * and holds them. It allocates none of it. */
+gpuann_status gpuann_estimate_memory(const gpuann_context* context, int32_t dimension,
+                                     const gpuann_index_options* options, int64_t rows,
+                                     gpuann_memory_estimate* estimate, gpuann_error* error);
+
 /* ---- Saving and loading ---------------------------------------------------------------------- */
 
 #define GPUANN_FORMAT_NATIVE 1 /* versioned and checksummed; the same for every device */
 #define GPUANN_FORMAT_FAISS 2  /* what Faiss's read_index opens */
+#define GPUANN_FORMAT_MODEL 3  /* native, without the rows: it loads as an empty index */
 
 /* Each moves exactly `size` bytes and returns 0. Anything else gives GPUANN_IO_ERROR. */
 typedef int32_t (*gpuann_write_fn)(void* user, const void* data, uint64_t size);
@@ -438,6 +597,36 @@ typedef struct gpuann_api {
   gpuann_status (*merge)(const gpuann_context*, int32_t, const int64_t*, const float*, int64_t,
                          int64_t, int64_t, int64_t*, float*, int64_t*, const gpuann_call_options*,
                          gpuann_error*);
+  void (*cancel)(gpuann_cancel_token*);
+  gpuann_status (*index_upsert)(gpuann_index*, const void*, int32_t, int64_t, const int64_t*,
+                                int64_t*, const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_remove)(gpuann_index*, const int64_t*, int64_t, int64_t*,
+                                const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_read)(const gpuann_index*, const int64_t*, int64_t, float*, uint8_t*,
+                              const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*filter_create)(const gpuann_context*, int32_t, const void*, int64_t,
+                                 gpuann_filter**, const gpuann_call_options*, gpuann_error*);
+  void (*filter_destroy)(gpuann_filter*);
+  gpuann_status (*cursor_create)(const gpuann_index*, const void*, int32_t,
+                                 const gpuann_search_options*, gpuann_cursor**,
+                                 const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*cursor_next)(gpuann_cursor*, int64_t, int64_t*, float*, int64_t*,
+                               const gpuann_call_options*, gpuann_error*);
+  void (*cursor_destroy)(gpuann_cursor*);
+  gpuann_status (*index_search_range)(const gpuann_index*, const void*, int32_t, int64_t, float,
+                                      const gpuann_search_options*, int64_t, int64_t*, float*,
+                                      int64_t*, const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_encode)(const gpuann_index*, const void*, int32_t, int64_t, uint32_t*,
+                                uint8_t*, uint8_t*, const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_add_encoded)(gpuann_index*, const uint32_t*, const uint8_t*, const uint8_t*,
+                                     int64_t, const int64_t*, int32_t, const gpuann_call_options*,
+                                     gpuann_error*);
+  gpuann_status (*index_retrain)(gpuann_index*, const gpuann_index_options*,
+                                 const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*is_outgrown)(const gpuann_index_options*, int32_t, int64_t, int32_t*,
+                               gpuann_error*);
+  gpuann_status (*estimate_memory)(const gpuann_context*, int32_t, const gpuann_index_options*,
+                                   int64_t, gpuann_memory_estimate*, gpuann_error*);
 } gpuann_api;
 
 /* Pass GPUANN_API_VERSION. Gives a static table, or NULL if this library is older than that. */

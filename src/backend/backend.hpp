@@ -97,8 +97,42 @@ class Batch {
   // not searched.
   virtual void write(std::span<const Place> places, std::span<const int64_t> ids) = 0;
 
-  // Copies the rows out, so that a replica can store the very same bytes.
+  // Copies the rows out, so that a replica can store the very same bytes. An empty span is
+  // skipped.
   virtual void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) = 0;
+};
+
+// A row, with its id, goes to another slot of its list. Either slot may be past the published size.
+struct Move {
+  uint32_t list;
+  uint32_t from;
+  uint32_t to;
+};
+
+// Moves that have all the memory they need, so that several devices can make theirs all or none. It
+// holds scratch memory as a Batch does, and may refer to the moves and the Call. src/ makes those
+// of several devices in the order of the devices.
+class PreparedMoves {
+ public:
+  virtual ~PreparedMoves() = default;
+
+  // It fails only if the device is lost.
+  virtual void apply() = 0;
+};
+
+// The rows of one Store that a filter allows.
+struct AllowedRows {
+  std::span<const uint32_t> counts;  // [list], over all shards: only lists with some are probed
+  std::span<const uint32_t> first_words;  // [lists + 1]: where each list starts in `words`
+  std::span<const uint64_t> words;        // one a page, its slot i at bit i; 0 past the list's end
+};
+static_assert(kPageRows == 64);
+
+// AllowedRows as a device wants them; it may refer to their spans. It is used only with the Store
+// that made it, and only until that changes, but it may be destroyed after the Store.
+class Mask {
+ public:
+  virtual ~Mask() = default;
 };
 
 enum class Scan : uint8_t {
@@ -114,6 +148,7 @@ struct Search {
   int32_t probes = 0;  // at least 1 for IVF-PQ; the store lowers it to the lists that are probed
   int64_t rerank = 0;  // 0, or the number of best codes, k or more, to re-rank
   Scan scan = Scan::fastest;
+  const Mask* mask = nullptr;  // if set, the only rows to find, in a flat store too
 
   // For shards, which must agree on the candidates before they re-rank them. If set, with `rerank`
   // 0, it gets the distance to each hit's stored vector: [query][k], in host memory.
@@ -135,10 +170,14 @@ class Store {
   // Most rows in one batch, and in one read().
   virtual int64_t batch_rows() const = 0;
 
-  // Checks, transforms and encodes rows. Calls refuse_row() for the first bad one.
+  // Checks, transforms and encodes rows. Calls refuse_row() for the first bad one. Until the
+  // batch is written, this counts as a const member.
   virtual std::unique_ptr<Batch> encode(const Rows& rows, Call& call) = 0;
 
   virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
+
+  // Takes any number of moves, at least one. No slot is both a source and a target.
+  virtual std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) = 0;
 
   // Sets the sizes that searches see, and frees for reuse the pages past them. Passing the old
   // sizes undoes a write. It fails only if the device is lost.
@@ -147,6 +186,8 @@ class Store {
   // Copies rows out in the form of EncodedRows. An empty span is skipped.
   virtual void read(std::span<const Place> places, std::span<uint8_t> codes,
                     std::span<uint8_t> vectors, Call& call) const = 0;
+
+  virtual std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& call) const = 0;
 
   // Takes any number of queries, an empty store included, and fills every slot of the results.
   // It reports no progress: src/ does, between pieces of a very large batch.
@@ -178,6 +219,7 @@ struct Selection {
 
 struct DeviceMemory {
   uint64_t gpu = 0;          // held now, by the device and all that was made from it
+  uint64_t gpu_peak = 0;     // the most that it has been
   uint64_t gpu_scratch = 0;  // the part of it that is scratch
   uint64_t scratch_cap = 0;  // on this device, whichever kind it is
 };
@@ -194,6 +236,10 @@ class Device {
 
   virtual std::unique_ptr<Store> create_store(std::shared_ptr<const Model> model,
                                               const StoreOptions& options) = 0;
+
+  // What Store::memory() would give, on the high side. Only the model's shapes are filled in.
+  virtual StoreMemory estimate(const Model& model, const StoreOptions& options,
+                               int64_t rows) const = 0;
 
   virtual void select(const Selection& selection, Call& call) = 0;
 

@@ -1,4 +1,4 @@
-// The doors to the back ends. A `scratch_bytes` of 0 asks for the default.
+// The doors to the back ends.
 #pragma once
 
 #include <cstdint>
@@ -6,18 +6,25 @@
 
 #include "gpuann.h"
 #include "src/backend/backend.hpp"
+#include "src/base/memory_meter.hpp"
 
 namespace gpuann {
 
 class ThreadPool;
 
-std::unique_ptr<Device> open_reference_device(uint64_t scratch_bytes);
+struct DeviceLimits {
+  MemoryMeter& host;              // for host memory, pinned or not; it must outlive the device
+  uint64_t scratch_bytes = 0;     // 0 for the default; see MemoryMeter::set_aside_scratch()
+  uint64_t gpu_budget_bytes = 0;  // for a GPU's own meter
+};
+
+std::unique_ptr<Device> open_reference_device(const DeviceLimits& limits);
 
 // `threads` must outlive the device.
-std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, uint64_t scratch_bytes);
+std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, const DeviceLimits& limits);
 
 // Both throw GPUANN_UNAVAILABLE, with the reason, if the GPU cannot be used.
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, uint64_t scratch_bytes);
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& limits);
 gpuann_gpu_info describe_gpu(int32_t gpu);
 
 }  // namespace gpuann

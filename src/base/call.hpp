@@ -25,14 +25,27 @@ struct Call {
   void* stream = nullptr;  // the caller's cudaStream_t
   gpuann_progress_fn progress = nullptr;
   void* progress_user = nullptr;
+  const gpuann_cancel_token* cancel = nullptr;
   bool timed = false;
   std::array<double, std::extent_v<decltype(gpuann_timings::gpu_seconds)>> gpu_seconds{};
 
-  // Throws if the callback asks to stop, so call it only where the work can still be undone.
+  // Any thread may ask.
+  bool cancelled() const {
+    return cancel != nullptr && __atomic_load_n(&cancel->triggered, __ATOMIC_RELAXED) != 0;
+  }
+
+  // Throws if the call is cancelled, so call it only where the work can still be undone. Long work
+  // does, from any thread, every few tens of milliseconds.
+  void checkpoint() const {
+    if (cancelled()) fail(GPUANN_CANCELLED, "the call was cancelled");
+  }
+
+  // A checkpoint that also throws if the callback asks to stop.
   void report(const char* task, int64_t done, int64_t total) const {
     if (progress != nullptr && progress(progress_user, task, done, total) != 0) {
       fail(GPUANN_CANCELLED, "the progress callback stopped ", task);
     }
+    checkpoint();
   }
 };
 
