@@ -9,16 +9,16 @@ namespace gpuann::cuda {
 
 constexpr int kMostSelectThreads = 512;
 
-__device__ inline Hit* block_hits(Hit* spill, uint32_t room) {
-  return spill != nullptr ? spill + size_t{blockIdx.x} * room : dynamic_shared<Hit>();
+__device__ inline Candidate* block_hits(Candidate* spill, uint32_t room) {
+  return spill != nullptr ? spill + size_t{blockIdx.x} * room : dynamic_shared<Candidate>();
 }
 
 template <class Source, class Judge>
-__global__ void __launch_bounds__(kMostSelectThreads, 2)
+__global__ void __launch_bounds__(kMostSelectThreads, 3)
     select_for_queries(const QuerySet queries, const __grid_constant__ Source source,
                        const __grid_constant__ Judge judge,
                        const __grid_constant__ Destination destination, uint32_t keep,
-                       uint32_t room, Hit* spill) {
+                       uint32_t room, Candidate* spill) {
   const uint32_t query = queries[blockIdx.x];
   select_best(source.row(blockIdx.x, query), judge, destination, query, keep,
               block_hits(spill, room), room);
@@ -27,11 +27,11 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2)
 template <class Source, class Judge>
 void Selector::run(const Workspace& workspace, const QuerySet& queries, const Source& source,
                    const Judge& judge, const Destination& destination, int64_t width) const {
-  static_assert(sizeof(Hit) == kHitBytes);
-  // Sorting keeps a thread busy for every two hits. Idle multiprocessors might as well help.
+  // Sorting keeps a thread busy for every two hits collected. Idle multiprocessors might as well
+  // help.
   const int64_t spare =
       int64_t{workspace.gpu().multiprocessors()} * 256 / std::max(queries.count, 1);
-  const int64_t wanted = std::max({width, int64_t{keep_ / 2}, std::min<int64_t>(spare, 256)});
+  const int64_t wanted = std::max({width, int64_t{keep_ * 5 / 8}, std::min<int64_t>(spare, 256)});
   const auto threads =
       static_cast<int>(std::clamp<int64_t>(round_up(wanted, 32), 32, kMostSelectThreads));
   launch(select_for_queries<Source, Judge>, grid(queries.count, threads), workspace, queries,

@@ -12,22 +12,18 @@
 
 namespace gpuann::cuda {
 
-struct Hit;
-
 class Selector {
  public:
-  static constexpr size_t kHitBytes = 16;
-
   // Takes scratch to keep the `keep` best of up to `queries` queries at a time.
   Selector(Arena& arena, size_t queries, uint32_t keep)
       : keep_(keep),
         room_(room_for(keep)),
-        spill_(reinterpret_cast<Hit*>(arena.take<std::byte>(queries * scratch_bytes(keep)))) {}
+        spill_(arena.take<Candidate>(queries * scratch_bytes(keep) / sizeof(Candidate))) {}
 
   // For one query. Hits that do not fit in shared memory are sorted in scratch.
   static size_t scratch_bytes(uint32_t keep) {
     constexpr size_t kMostShared = size_t{80} << 10;
-    const size_t bytes = room_for(keep) * kHitBytes;
+    const size_t bytes = room_for(keep) * sizeof(Candidate);
     return bytes > kMostShared ? bytes : 0;
   }
 
@@ -40,9 +36,10 @@ class Selector {
   // For kernels that call select_best() themselves.
   uint32_t keep() const { return keep_; }
   uint32_t room() const { return room_; }
-  Hit* spill() const { return spill_; }
+  Candidate* spill() const { return spill_; }
   Grid grid(int blocks, int threads) const {
-    return {static_cast<unsigned>(blocks), threads, spill_ != nullptr ? 0 : room_ * kHitBytes};
+    return {static_cast<unsigned>(blocks), threads,
+            spill_ != nullptr ? 0 : room_ * sizeof(Candidate)};
   }
 
  private:
@@ -51,7 +48,7 @@ class Selector {
 
   uint32_t keep_;
   uint32_t room_;
-  Hit* spill_;
+  Candidate* spill_;
 };
 
 }  // namespace gpuann::cuda

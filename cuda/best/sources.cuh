@@ -1,7 +1,7 @@
 // The sources of select_best() that several searches share, and the judge of exact scores.
 #pragma once
 
-#include "cuda/best/hits.hpp"
+#include "cuda/best/select_best.cuh"
 #include "cuda/device/keys.cuh"
 #include "cuda/store/pages.hpp"
 
@@ -24,7 +24,7 @@ struct CandidateSource {
     }
 
     template <class Visit>
-    __device__ void each_minimum(Visit visit) const {
+    __device__ void each_minimum(uint32_t /*keep*/, Visit visit) const {
       each_under(kLastKey, [&](uint32_t key, uint32_t) { visit(key); });
     }
 
@@ -55,11 +55,16 @@ struct DenseSource {
     uint32_t groups;
     uint32_t group;
     uint32_t first_position;
+    uint32_t least;  // of this thread's groups
 
     __device__ bool incomplete(uint32_t /*keep*/) const { return false; }
 
     template <class Visit>
-    __device__ void each_minimum(Visit visit) const {
+    __device__ void each_minimum(uint32_t keep, Visit visit) const {
+      if (4 * keep <= blockDim.x) {  // then the threads' own minima bound it well enough
+        if (least != kNoKey) visit(least);
+        return;
+      }
 #pragma unroll 4
       for (uint32_t g = threadIdx.x; g < groups; g += blockDim.x) {
         if (const uint32_t key = minima[g]; key != kNoKey) visit(key);
@@ -68,25 +73,38 @@ struct DenseSource {
 
     template <class Visit>
     __device__ void each_under(uint32_t limit, Visit visit) const {
-      for (uint32_t g = threadIdx.x; g < groups; g += blockDim.x) {
-        if (minima[g] > limit) continue;
-        const uint32_t start = g * group;
-        const uint32_t position = entries != nullptr
-                                      ? entries[start / kPageRows] * kPageRows + start % kPageRows
-                                      : first_position + start;
-        // Finding the hits first lets the group's loads be in flight together.
-        uint32_t hits = 0;
-#pragma unroll 8
-        for (uint32_t i = 0; i < group; i += 4) {
-          const uint4 four = *reinterpret_cast<const uint4*>(keys + start + i);
-          hits |= (uint32_t{four.x <= limit} | uint32_t{four.y <= limit} << 1 |
-                   uint32_t{four.z <= limit} << 2 | uint32_t{four.w <= limit} << 3)
-                  << i;
+      if (least > limit) return;
+      // Here and below, finding what passes first lets the loads be in flight together.
+      constexpr int kInFlight = 8;
+      for (uint32_t first = threadIdx.x; first < groups; first += kInFlight * blockDim.x) {
+        uint32_t passing = 0;
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          const uint32_t g = first + i * blockDim.x;
+          passing |= uint32_t{(g < groups ? minima[g] : kNoKey) <= limit} << i;
         }
-        for (; hits != 0; hits &= hits - 1) {
-          const int i = __ffs(hits) - 1;
-          visit(keys[start + i], position + i);
+        for (; passing != 0; passing &= passing - 1) {
+          each_in_group((first + (__ffs(passing) - 1) * blockDim.x) * group, limit, visit);
         }
+      }
+    }
+
+    template <class Visit>
+    __device__ void each_in_group(uint32_t start, uint32_t limit, Visit visit) const {
+      const uint32_t position = entries != nullptr
+                                    ? entries[start / kPageRows] * kPageRows + start % kPageRows
+                                    : first_position + start;
+      uint32_t hits = 0;
+#pragma unroll 4
+      for (uint32_t i = 0; i < group; i += 4) {
+        const uint4 four = *reinterpret_cast<const uint4*>(keys + start + i);
+        hits |= (uint32_t{four.x <= limit} | uint32_t{four.y <= limit} << 1 |
+                 uint32_t{four.z <= limit} << 2 | uint32_t{four.w <= limit} << 3)
+                << i;
+      }
+      for (; hits != 0; hits &= hits - 1) {
+        const int i = __ffs(hits) - 1;
+        visit(keys[start + i], position + i);
       }
     }
   };
@@ -94,18 +112,23 @@ struct DenseSource {
   __device__ Row row(uint32_t place, uint32_t /*query*/) const {
     const size_t start = size_t{place} * dense.stride;
     const uint32_t length = dense.lengths != nullptr ? dense.lengths[place] : dense.length;
-    return {dense.keys + start,
+    Row row{dense.keys + start,
             dense.minima + size_t{place} * (dense.stride / dense.group),
             dense.entries != nullptr ? dense.entries + start / kPageRows : nullptr,
             length / dense.group,
             dense.group,
-            dense.first_position};
+            dense.first_position,
+            kNoKey};
+#pragma unroll 8
+    for (uint32_t g = threadIdx.x; g < row.groups; g += blockDim.x)
+      row.least = min(row.least, row.minima[g]);
+    return row;
   }
 };
 
 // For rows whose scores are final.
 struct RowJudge {
-  static constexpr bool kApproximate = false;
+  static constexpr Scores kScores = Scores::exact;
 
   Pages pages;
 

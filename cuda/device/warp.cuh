@@ -54,6 +54,26 @@ __device__ __forceinline__ uint32_t warp_sum(uint32_t x) { return __reduce_add_s
 __device__ __forceinline__ uint32_t warp_min(uint32_t x) { return __reduce_min_sync(kAllLanes, x); }
 __device__ __forceinline__ uint32_t warp_max(uint32_t x) { return __reduce_max_sync(kAllLanes, x); }
 
+// Sums each of N values over each run of LANES lanes, pairing lanes as warp_sum() does, but with
+// half of the values going each way at every step. Lane l of a run gets sum number l * N / LANES.
+template <int LANES = 32, int N>
+__device__ __forceinline__ float warp_sum_each(float (&values)[N]) {
+#pragma unroll
+  for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    const int half = N * distance / LANES;
+    const bool upper = (lane_id() & distance) != 0;
+    if (half == 0) values[0] += __shfl_xor_sync(kAllLanes, values[0], distance);
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      if (i >= half) break;
+      const float sent = upper ? values[i] : values[i + half];
+      const float kept = upper ? values[i + half] : values[i];
+      values[i] = kept + __shfl_xor_sync(kAllLanes, sent, distance);
+    }
+  }
+  return values[0];
+}
+
 // The sum of `value` over this lane and all lower ones.
 __device__ __forceinline__ uint32_t warp_running_sum(uint32_t value) {
 #pragma unroll

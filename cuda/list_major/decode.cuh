@@ -7,8 +7,6 @@
 
 namespace gpuann::cuda {
 
-constexpr int kChunkSteps = 4;
-
 // WIDTH is DecodeView::column_width. In each step a lane has 8 / WIDTH neighbouring columns, whose
 // sub-codes therefore lie within 32 bits of each other.
 //
@@ -17,6 +15,9 @@ constexpr int kChunkSteps = 4;
 template <int WIDTH, bool SHARED_TABLE>
 class ChunkDecoder {
  public:
+  // A table in global memory is read in smaller chunks, which L1 can hold for all the warpgroups.
+  static constexpr int kChunkSteps = SHARED_TABLE || WIDTH == 2 ? 4 : 2;
+
   __device__ ChunkDecoder(const DecodeView& table, int code_words)
       : table_(table), words_(code_words) {}
 
@@ -58,12 +59,17 @@ class ChunkDecoder {
     }
     const std::byte* entries =
         SHARED_TABLE ? dynamic_shared() : reinterpret_cast<const std::byte*>(table_.entries);
-    entries += first_column(step) * kColumnBytes;
+    if constexpr (WIDTH == 2) {
+      look_up_narrow<0>(entries, step, rows);
+      if (step + 2 < table_.steps) look_up_narrow<2>(entries, step, rows);
+    } else {
+      entries += first_column(step) * kColumnBytes;
 #pragma unroll
-    for (int s = 0; s < kChunkSteps; ++s) {
-      if (s > 0 && step + s >= table_.steps) break;
-      look_up(entries + s * 4 * kColumns * kColumnBytes, codes_[s].x, rows[s]);
-      look_up(entries + s * 4 * kColumns * kColumnBytes, codes_[s].y, rows[s] + 1);
+      for (int s = 0; s < kChunkSteps; ++s) {
+        if (s > 0 && step + s >= table_.steps) break;
+        look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].x, rows[s]);
+        look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].y, rows[s] + 1);
+      }
     }
   }
 
@@ -105,15 +111,13 @@ class ChunkDecoder {
   }
 
   // One row's pairs of a step go to every other register.
-  static __device__ __forceinline__ void look_up(const std::byte* columns, uint32_t word,
-                                                 uint32_t* pairs) {
+  static __device__ __forceinline__ void look_up_wide(const std::byte* columns, uint32_t word,
+                                                      uint32_t* pairs) {
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) {
       const uint32_t code = __byte_perm(word, 0, 0x4440 + threadIdx.x * kColumns % 4 + c);
       const std::byte* address = columns + code * kEntryBytes + c * kColumnBytes;
-      if constexpr (WIDTH == 2) {
-        pairs[2 * c] = load<uint32_t>(address);
-      } else if constexpr (WIDTH == 4) {
+      if constexpr (WIDTH == 4) {
         const uint2 entry = load<uint2>(address);
         pairs[4 * c] = entry.x, pairs[4 * c + 2] = entry.y;
       } else {
@@ -121,6 +125,54 @@ class ChunkDecoder {
         pairs[0] = entry.x, pairs[2] = entry.y, pairs[4] = entry.z, pairs[6] = entry.w;
       }
     }
+  }
+
+  // Random codes would collide in the banks. So over two steps, lane (g, t) reads as its j-th
+  // column the one numbered j ^ g: all 32 lanes then use different banks. Swaps restore the order.
+  template <int FIRST>
+  __device__ __forceinline__ void look_up_narrow(
+      const std::byte* entries, uint32_t step,
+      uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
+    const uint32_t g = lane_id() / 4;
+    const bool paired = static_cast<int>(step) + FIRST + 1 < table_.steps;
+    const uint32_t order = (0x3210 ^ g * 0x1111) & (paired ? 0x7777 : 0x3333);
+    // The bytes of an entry's offset other than its code: two columns to choose from, and the
+    // chunk.
+    const uint32_t place = (0x0400 ^ (g / 4 * 64 + threadIdx.x % 4 * 16 + g % 4 * 4) * 0x0101) +
+                           step * (0x10000 / kChunkSteps);
+    read_columns(entries + FIRST * 64, codes_[FIRST], codes_[FIRST + 1], order, place, rows[FIRST]);
+    if (!paired) return;
+    read_columns(entries + FIRST * 64, codes_[FIRST + 1], codes_[FIRST], order, place ^ 0x4040,
+                 rows[FIRST + 1]);
+#pragma unroll
+    for (int i = 0; i < kStepRegisters; ++i)
+      swap_if((g & 4) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
+  }
+
+  static __device__ __forceinline__ void read_columns(const std::byte* entries, uint2 own,
+                                                      uint2 other, uint32_t order, uint32_t place,
+                                                      uint32_t (&pairs)[kStepRegisters]) {
+    const uint32_t words[2] = {__byte_perm(own.x, other.x, order),
+                               __byte_perm(own.y, other.y, order)};
+#pragma unroll
+    for (int i = 0; i < kStepRegisters; ++i) {
+      const int j = i / 2;
+      pairs[i] = load<uint32_t>(
+          entries + __byte_perm(words[i % 2], place ^ j / 2 * 0x0808, 0x7604 + j * 0x10 + j % 2));
+    }
+#pragma unroll
+    for (int bit = 2; bit <= 4; bit *= 2) {
+#pragma unroll
+      for (int i = 0; i < kStepRegisters; ++i) {
+        if ((i & bit) == 0) swap_if((threadIdx.x & 2 * bit) != 0, pairs[i], pairs[i | bit]);
+      }
+    }
+  }
+
+  static __device__ __forceinline__ void swap_if(bool swap, uint32_t& a, uint32_t& b) {
+    const uint32_t first = swap ? b : a;
+    b = swap ? a : b;
+    a = first;
   }
 
   const DecodeView& table_;

@@ -16,9 +16,16 @@ namespace {
 __global__ void write_entries(const DecodeView table, const CodebookView codebook,
                               __half* entries) {
   const int at = thread_item();
-  if (at >= table.depth * DecodeView::kColumnEntries) return;
-  const int column = at / table.column_width / DecodeView::kColumnEntries;
-  const int code = at / table.column_width % DecodeView::kColumnEntries;
+  if (at >= table.entry_halves()) return;
+  const int entry = at / table.column_width;
+  int column = entry / DecodeView::kColumnEntries;
+  int code = entry % DecodeView::kColumnEntries;
+  if (table.narrow()) {
+    constexpr int kColumns = DecodeView::kNarrowColumns;
+    column = column / kColumns * kColumns + entry % kColumns;
+    code = entry / kColumns % DecodeView::kColumnEntries;
+    if (2 * column >= table.depth) column -= kStepDepth / 2;
+  }
   const int component = table.component(column * table.column_width + at % table.column_width);
   const int m = column / table.columns_each;
   const bool real = component >= 0 && code < codebook.count;
@@ -76,8 +83,8 @@ DecodeTable::DecodeTable(const Workspace& workspace, const DecodeView& view, int
       origins_(workspace.gpu().heap(), sizeof(float) * lists * view.depth) {
   view_.entries = entries_.data<__half>();
   view_.origins = origins_.data<float>();
-  launch(write_entries, thread_each(view.depth * DecodeView::kColumnEntries), workspace, view_,
-         decoder.codebook, entries_.data<__half>());
+  launch(write_entries, thread_each(view.entry_halves()), workspace, view_, decoder.codebook,
+         entries_.data<__half>());
   launch(write_origins, thread_each(int64_t{lists} * view.depth), workspace, view_, decoder, lists,
          origins_.data<float>());
 }

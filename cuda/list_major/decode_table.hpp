@@ -18,8 +18,12 @@ namespace gpuann::cuda {
 
 struct Decoder;
 
+// Entries hold minus the scaled codewords. Wide columns lie as [column][code]. Narrow ones, of 2
+// components, lie as [column / 64][code][column % 64], so that the bank of shared memory depends on
+// the column alone; if the steps are odd in number, the last one's columns are there twice.
 struct DecodeView {
   static constexpr int kColumnEntries = 256;  // at any number of bits
+  static constexpr int kNarrowColumns = 64;
   static constexpr int kReciprocalBits = 20;
 
   CodeShape shape;
@@ -30,11 +34,15 @@ struct DecodeView {
   int steps;
   bool plain;  // 8 bits, and a column for each sub-quantizer
   float scale;
-  float rounding;         // see half_rounding()
-  const __half* entries;  // [column][kColumnEntries][column_width]: minus the scaled codewords
-  const float* origins;   // [list][depth], scaled
+  float rounding;  // see half_rounding()
+  const __half* entries;
+  const float* origins;  // [list][depth], scaled
 
-  constexpr size_t entry_bytes() const { return sizeof(__half) * kColumnEntries * depth; }
+  constexpr bool narrow() const { return column_width == 2; }
+  constexpr int entry_halves() const {
+    return kColumnEntries * (narrow() ? round_up(depth, 2 * kNarrowColumns) : depth);
+  }
+  constexpr size_t entry_bytes() const { return sizeof(__half) * entry_halves(); }
 
   // The real component behind a padded one, or -1.
   constexpr int component(int padded) const {

@@ -182,6 +182,7 @@ class ItemScanner {
   }
 
  private:
+  static constexpr int kChunkSteps = ChunkDecoder<WIDTH, SHARED_TABLE>::kChunkSteps;
   static constexpr int kTurnsAhead = 3;
 
   __device__ int page_at(int turn) const { return team_.warp() / 4 + turn * job_.shape.warpgroups; }

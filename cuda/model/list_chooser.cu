@@ -11,8 +11,7 @@ namespace gpuann::cuda {
 namespace {
 
 struct ListJudge {
-  static constexpr bool kApproximate = true;
-  static constexpr bool kRelative = true;
+  static constexpr Scores kScores = Scores::ranks;
 
   const float* centroids;
   Queries vectors;
@@ -55,6 +54,8 @@ struct HalfSource {
     const uint8_t* closed;
     int eights;
     float least;
+    int least_at;  // the eight that holds it
+    float second;  // the least of the other eights
 
     union Eight {
       uint4 bits;
@@ -83,7 +84,7 @@ struct HalfSource {
     __device__ bool incomplete(uint32_t /*keep*/) const { return false; }
 
     template <class Visit>
-    __device__ void each_minimum(Visit visit) const {
+    __device__ void each_minimum(uint32_t /*keep*/, Visit visit) const {
       if (least < INFINITY) visit(to_key(least));
     }
 
@@ -92,8 +93,9 @@ struct HalfSource {
       constexpr float kLargestHalf = 65504;
       const float limit = fminf(from_key(limit_key), kLargestHalf);
       if (least > limit) return;
-#pragma unroll 2
-      for (int i = threadIdx.x; i < eights; i += blockDim.x) {
+      const bool only_one = second > limit;
+      for (int i = only_one ? least_at : threadIdx.x; i < (only_one ? least_at + 1 : eights);
+           i += blockDim.x) {
         const Eight eight = load(i);
         if (!(least_of(eight) <= limit)) continue;
         uint32_t hits = 0;
@@ -114,11 +116,17 @@ struct HalfSource {
   };
 
   __device__ Row row(uint32_t place, uint32_t /*vector*/) const {
-    Row row{reinterpret_cast<const uint4*>(scores) + size_t{place} * eights, closed, eights,
+    Row row{reinterpret_cast<const uint4*>(scores) + size_t{place} * eights,
+            closed,
+            eights,
+            INFINITY,
+            0,
             INFINITY};
 #pragma unroll 8
     for (int i = threadIdx.x; i < eights; i += blockDim.x) {
-      row.least = fminf(row.least, Row::least_of(row.load(i)));
+      const float least = fminf(Row::least_of(row.load(i)), INFINITY);  // never NaN
+      row.second = fminf(row.second, fmaxf(row.least, least));
+      if (least < row.least) row.least = least, row.least_at = i;
     }
     return row;
   }
@@ -173,7 +181,7 @@ __global__ void __launch_bounds__(kMostSelectThreads)
     choose_again(const QuerySet set, const uint8_t* retries, const MatrixRows lists,
                  const __grid_constant__ ListJudge judge, const DenseKeys keys,
                  const __grid_constant__ Destination destination, uint32_t keep, uint32_t room,
-                 Hit* spill) {
+                 Candidate* spill) {
   bool any = false;
   for (int i = blockIdx.x + threadIdx.x * gridDim.x; i < set.count; i += blockDim.x * gridDim.x) {
     any = any || retries[set[i]] != 0;

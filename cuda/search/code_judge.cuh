@@ -1,6 +1,7 @@
 // The judge, for select_best(), of scans whose scores are only close to the true ones.
 #pragma once
 
+#include "cuda/best/select_best.cuh"
 #include "cuda/device/distance.cuh"
 #include "cuda/search/code_search.hpp"
 
@@ -16,8 +17,7 @@ __device__ inline float window_of(const Tolerance& tolerance, float rounding, fl
 }
 
 struct CodeJudge {
-  static constexpr bool kApproximate = true;
-  static constexpr bool kRelative = false;
+  static constexpr Scores kScores = Scores::estimates;
 
   Pages pages;
   Decoder decoder;
@@ -29,6 +29,12 @@ struct CodeJudge {
 
   __device__ float window(uint32_t query, float score) const {
     return window_of(tolerances[query], rounding, decoder.longest, score);
+  }
+
+  // A distance that is reported is right to 0.4% in fp16, and to 0.01% in fp32, at the very worst.
+  __device__ float doubtful_up_to(float window) const {
+    if (queries.product) return -INFINITY;
+    return window * (rounding != 0 ? 128 : 4096);
   }
 
   __device__ float rescore(uint32_t query, uint32_t position, uint32_t /*pivot*/) const {

@@ -29,26 +29,6 @@ struct MatrixRows {
   }
 };
 
-// Sums each of N values over the warp, pairing lanes as warp_sum() does, but with half of the
-// values going each way at every step. Lane l gets sum number l * N / 32.
-template <int N>
-__device__ __forceinline__ float warp_sum_each(float (&values)[N]) {
-#pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
-    const int half = N * distance / 32;
-    const bool upper = (lane_id() & distance) != 0;
-    if (half == 0) values[0] += __shfl_xor_sync(kAllLanes, values[0], distance);
-#pragma unroll
-    for (int i = 0; i < N / 2; ++i) {
-      if (i >= half) break;
-      const float sent = upper ? values[i] : values[i + half];
-      const float kept = upper ? values[i + half] : values[i];
-      values[i] = kept + __shfl_xor_sync(kAllLanes, sent, distance);
-    }
-  }
-  return values[0];
-}
-
 template <class Vector, bool PRODUCT, int QUERIES>
 __device__ __forceinline__ float sum_group(const RowGroup& rows,
                                            const float* const (&queries)[QUERIES], int dimension) {

@@ -52,7 +52,7 @@ constexpr double kListMajorSecondsPerComponent = 0.6e-12;  // of each row that i
 
 // Its first pass samples this times sqrt(k x rows probed) rows, which balances the cost of the pass
 // against that of the candidates that its bound lets through.
-inline double sample_factor() { return KNOB("SAMPLE", 2.5); }
+inline double sample_factor() { return KNOB("SAMPLE", 2); }
 
 // Minima that the first pass keeps for each hit wanted. With fewer, good rows hide each other.
 inline int minima_per_hit() { return KNOB("MINIMA", 3); }

@@ -10,9 +10,6 @@
 
 namespace gpuann::cuda {
 
-// A table is [sub-quantizer][codeword], with rows of zeros up to a multiple of this.
-constexpr int kTableRowsAtOnce = 4;
-
 // So many sub-codes fill whole words at any number of bits. A table too large for shared memory is
 // used in slices of a multiple of it.
 constexpr int kSubCodesAtOnce = 32;
@@ -30,27 +27,74 @@ struct Slice {
   bool last;
 };
 
+// Each layout of a table has sum(), by which a warp adds up `count` sub-codes of the 32 rows from
+// `codes`, and a lane gets the sum of row(). Tables have zeros up to a multiple of kRowsAtOnce.
+
+// [sub-quantizer][codeword]. A lane takes a row, and lanes collide in the banks at random.
 template <int BITS>
-__device__ __forceinline__ float sum_entries(const uint32_t* code, const float* table, int count) {
-  float sums[2] = {};
-  for (; count > 0; count -= kSubCodesAtOnce) {
-    uint32_t words[BITS + 1] = {};
+struct PlainTable {
+  static constexpr int kBits = BITS;
+  static constexpr int kRowsAtOnce = 4;
+
+  static __device__ int row() { return lane_id(); }
+
+  static __device__ __forceinline__ float sum(const uint32_t* codes, const float* table,
+                                              int count) {
+    float sums[2] = {};
+    for (codes += row(); count > 0; count -= kSubCodesAtOnce) {
+      uint32_t words[BITS + 1] = {};
 #pragma unroll
-    for (int w = 0; w < BITS; ++w) {
-      if (32 * w < count * BITS) words[w] = __ldcg(code + w * kPageRows);
-    }
+      for (int w = 0; w < BITS; ++w) {
+        if (32 * w < count * BITS) words[w] = __ldcg(codes + w * kPageRows);
+      }
 #pragma unroll
-    for (int m = 0; m < kSubCodesAtOnce; ++m) {
-      if (m % kTableRowsAtOnce == 0 && m >= count) break;
-      const int w = m * BITS / 32;
-      const uint32_t bits = __funnelshift_r(words[w], words[w + 1], m * BITS % 32);
-      sums[m % 2] += table[(m << BITS) + (bits & ((1U << BITS) - 1))];
+      for (int m = 0; m < kSubCodesAtOnce; ++m) {
+        if (m % kRowsAtOnce == 0 && m >= count) break;
+        const int w = m * BITS / 32;
+        const uint32_t bits = __funnelshift_r(words[w], words[w + 1], m * BITS % 32);
+        sums[m % 2] += table[(m << BITS) + (bits & ((1U << BITS) - 1))];
+      }
+      codes += BITS * kPageRows;
+      table += kSubCodesAtOnce << BITS;
     }
-    code += BITS * kPageRows;
-    table += kSubCodesAtOnce << BITS;
+    return sums[0] + sums[1];
   }
-  return sums[0] + sums[1];
-}
+};
+
+// [sub-quantizer / 32][codeword][sub-quantizer % 32], for 8 bits. Lane (r, w) = (lane / 8, lane %
+// 8) takes word w of eight rows, and reads byte j ^ r as its j-th, so each lane has a bank to
+// itself.
+struct BankedTable {
+  static constexpr int kBits = 8;
+  static constexpr int kRowsAtOnce = kSubCodesAtOnce;
+
+  static __device__ int row() { return lane_id() % 8 / 4 * 16 + lane_id() / 8 * 4 + lane_id() % 4; }
+
+  static __device__ __forceinline__ float sum(const uint32_t* codes, const float* table,
+                                              int count) {
+    const int r = lane_id() / 8;
+    const int w = lane_id() % 8;
+    const uint4* fours = reinterpret_cast<const uint4*>(codes + w * kPageRows) + r;
+    float sums[8] = {};
+#pragma unroll 3
+    for (int first = 4 * w; first < count; first += kSubCodesAtOnce) {
+      const uint4 low = __ldcg(fours);
+      const uint4 high = __ldcg(fours + 4);
+      const uint32_t words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const auto entry = [&](int j) {
+          return table[__byte_perm(words[i], 0, 0x4440 + (j ^ r)) * 32 + 4 * w + (j ^ r)];
+        };
+        // Added in pairs, the order of the bytes cannot change the rounding, and equal codes tie.
+        sums[i] += (entry(0) + entry(1)) + (entry(2) + entry(3));
+      }
+      fours += 8 * kPageRows / 4;
+      table += kSubCodesAtOnce << kBits;
+    }
+    return warp_sum_each<8>(sums);
+  }
+};
 
 // One query's share of the scan.
 struct TileScorer {
@@ -61,17 +105,17 @@ struct TileScorer {
   float lowest_score;
 
   // By one warp: scores group number `group` of 32 rows. Between slices, the sums wait in `keys`.
-  template <int BITS>
+  template <class Table>
   __device__ __forceinline__ void score(uint32_t group, const float* table,
                                         const Slice& slice) const {
     const Tile tile = tiles[group / 2];
-    const uint32_t row = group % 2 * 32 + lane_id();
-    uint32_t& slot = keys[group * 32 + lane_id()];
+    const uint32_t row = group % 2 * 32 + Table::row();
+    uint32_t& slot = keys[group * 32 + Table::row()];
     const float term =
         slice.last && terms_at != 0 ? __uint_as_float(__ldcg(tile.codes + terms_at + row)) : 0;
     float sum = slice.first > 0 ? __uint_as_float(slot) : 0;
-    sum += sum_entries<BITS>(tile.codes + slice.first / 32 * BITS * kPageRows + row, table,
-                             slice.count);
+    sum += Table::sum(tile.codes + slice.first / 32 * Table::kBits * kPageRows + group % 2 * 32,
+                      table, slice.count);
     if (!slice.last) {
       slot = __float_as_uint(sum);
       return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cub/block/block_scan.cuh>
+#include <type_traits>
 
 #include "cuda/best/dense_search.cuh"
 #include "cuda/search/code_judge.cuh"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int kPlanThreads = 1024;
 constexpr int kScanThreads = 512;
+constexpr int kTablesAtOnce = 4;
 constexpr uint32_t kGroup = 32;
 constexpr size_t kMostTableBytes = size_t{96} << 10;  // two blocks fit on Hopper, one on any card
 
@@ -23,6 +25,7 @@ struct Job {
   QuerySet set;
   DenseKeys keys;
   uint32_t first_tile;  // of each query's, in this round
+  bool banked;          // the table is a BankedTable
   int slice;            // sub-quantizers of the table in shared memory at a time
 
   uint32_t* offsets;  // [place][probes + 1]: the tiles before each list
@@ -31,8 +34,14 @@ struct Job {
   uint32_t* lengths;
   float* tables;  // [place][table_floats()], or null if each list has its own
 
+  // By query, for scans that use the terms.
+  Tolerance* tolerances;
+  uint8_t* retries;
+
+  constexpr bool uses_terms() const { return tables != nullptr && !input.queries.product; }
   constexpr int table_rows() const {
-    return round_up(decoder.codebook.shape.subquantizers, kTableRowsAtOnce);
+    return round_up(decoder.codebook.shape.subquantizers,
+                    banked ? BankedTable::kRowsAtOnce : PlainTable<8>::kRowsAtOnce);
   }
   constexpr int table_floats() const { return table_rows() * decoder.codebook.count; }
 
@@ -55,20 +64,33 @@ struct Job {
 
   __device__ TileScorer scorer(uint32_t place) const {
     const size_t start = size_t{place} * keys.stride;
-    const bool with_terms = tables != nullptr && !input.queries.product;
+
     return {tiles + tiles_before(place), keys.keys + start, keys.minima + start / kGroup,
-            with_terms ? pages.layout.terms_at() : 0, input.lowest_score()};
+            uses_terms() ? pages.layout.terms_at() : 0, input.lowest_score()};
   }
 };
 
+// By one warp: how far cancellation against the precomputed terms may move a query's scores.
+__device__ void estimate_tolerance(const Job& job, uint32_t query) {
+  const Queries& queries = job.input.queries;
+  const float offset =
+      sqrtf(exact_score(queries[query], FloatVector(job.decoder.centre), queries.dimension, false));
+  const float reach = offset + job.decoder.longest;
+  if (lane_id() != 0) return;
+  job.tolerances[query] = {0x1p-22F * reach * job.decoder.longest, 0};
+  if (!(reach < 0x1p60F)) job.retries[query] = 1;  // its products may overflow
+}
+
 // A block for each query lays the pages of its lists end to end.
-__global__ void __launch_bounds__(kPlanThreads) list_tiles(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kPlanThreads, 1) list_tiles(const __grid_constant__ Job job) {
   using Scan = cub::BlockScan<uint32_t, kPlanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scan_memory;
   const uint32_t place = blockIdx.x;
   const uint32_t query = job.set[place];
   const uint32_t probes = job.input.probes.counts[query];
   uint32_t* const offsets = job.offsets_of(place);
+
+  if (job.uses_terms() && warp_id() == warp_count() - 1) estimate_tolerance(job, query);
 
   uint32_t total = 0;
   for (uint32_t start = 0; start < probes; start += kPlanThreads) {
@@ -103,38 +125,52 @@ __global__ void __launch_bounds__(kPlanThreads) list_tiles(const __grid_constant
   }
 }
 
-// Block (x, place) has a thread for each entry of the query's table. Under L2 it also says how far
-// cancellation may move the query's scores.
-__global__ void build_query_tables(const __grid_constant__ Job job, Tolerance* tolerances,
-                                   uint8_t* retries) {
+// A block makes one square, of 32 sub-quantizers by 32 codewords, of the tables of a few queries. A
+// warp computes a row of it, and for a banked table writes a column.
+__global__ void __launch_bounds__(32 * 32) build_query_tables(const __grid_constant__ Job job) {
+  __shared__ float square[kTablesAtOnce][32][32 + 1];
   const CodebookView& codebook = job.decoder.codebook;
   const Queries& queries = job.input.queries;
-  const uint32_t query = job.set[blockIdx.y];
-  if (!queries.product && warp_item() == 0) {
-    const float offset = sqrtf(
-        exact_score(queries[query], FloatVector(job.decoder.centre), queries.dimension, false));
-    const float reach = offset + job.decoder.longest;
-    if (lane_id() == 0) tolerances[query] = {0x1p-22F * reach * job.decoder.longest, 0};
-    if (lane_id() == 0 && !(reach < 0x1p60F)) retries[query] = 1;  // its products may overflow
-  }
-
-  const int entry = thread_item();
-  if (entry >= job.table_floats()) return;
-  const int m = entry / codebook.count;
+  const int first_m = blockIdx.x / ceil_div(codebook.count, 32) * 32;
+  const int first_code = blockIdx.x % ceil_div(codebook.count, 32) * 32;
+  const int first = blockIdx.y * kTablesAtOnce;
+  const int m = first_m + warp_id();
+  const int code = first_code + lane_id();
   const int start = codebook.shape.start(m);
-  const int width = m < codebook.shape.subquantizers ? codebook.shape.start(m + 1) - start : 0;
-  float sum = 0;
+  const int width = m < codebook.shape.subquantizers && code < codebook.count
+                        ? codebook.shape.start(m + 1) - start
+                        : 0;
+  const float* vectors[kTablesAtOnce];
+#pragma unroll
+  for (int q = 0; q < kTablesAtOnce; ++q)
+    vectors[q] = queries[job.set[min(first + q, job.set.count - 1)]] + start;
+
+  float sums[kTablesAtOnce] = {};
 #pragma unroll 4
   for (int j = 0; j < width; ++j) {
-    const float x = queries[query][start + j];
-    const float weight = queries.product ? -x : 2 * (job.decoder.centre[start + j] - x);
-    sum = fmaf(weight, codebook.column(m, j)[entry % codebook.count], sum);
+    const float word = codebook.column(m, j)[code];
+    const float centre = queries.product ? 0 : job.decoder.centre[start + j];
+#pragma unroll
+    for (int q = 0; q < kTablesAtOnce; ++q) sums[q] = fmaf(centre - vectors[q][j], word, sums[q]);
   }
-  job.tables[size_t{blockIdx.y} * job.table_floats() + entry] = sum;
+#pragma unroll
+  for (int q = 0; q < kTablesAtOnce; ++q)
+    square[q][warp_id()][lane_id()] = queries.product ? sums[q] : 2 * sums[q];
+  __syncthreads();
+
+  for (int q = 0; q < min(kTablesAtOnce, job.set.count - first); ++q) {
+    float* const table = job.tables + static_cast<size_t>(first + q) * job.table_floats();
+    if (job.banked) {
+      table[first_m * codebook.count + (first_code + warp_id()) * 32 + lane_id()] =
+          square[q][lane_id()][warp_id()];
+    } else if (m < job.table_rows() && code < codebook.count) {
+      table[m * codebook.count + code] = square[q][warp_id()][lane_id()];
+    }
+  }
 }
 
 // Block (x, place) takes every gridDim.x-th run of the query's rows.
-template <int BITS>
+template <class Table>
 __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_constant__ Job job) {
   const uint32_t place = blockIdx.y;
   const uint32_t groups = job.lengths[place] / kGroup;
@@ -143,8 +179,8 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_co
   for (int first = 0; first < job.decoder.codebook.shape.subquantizers; first += job.slice) {
     const Slice slice = job.slice_from(first);
     const auto* from = reinterpret_cast<const float4*>(
-        job.tables + size_t{place} * job.table_floats() + (first << BITS));
-    const int fours = (round_up(slice.count, kTableRowsAtOnce) << BITS) / 4;
+        job.tables + size_t{place} * job.table_floats() + (first << Table::kBits));
+    const int fours = (round_up(slice.count, Table::kRowsAtOnce) << Table::kBits) / 4;
     if (first > 0) __syncthreads();
 #pragma unroll 6
     for (int i = threadIdx.x; i < fours; i += kScanThreads)
@@ -152,7 +188,7 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_co
     __syncthreads();
     for (uint32_t group = blockIdx.x * warp_count() + warp_id(); group < groups;
          group += gridDim.x * warp_count()) {
-      scorer.score<BITS>(group, dynamic_shared<float>(), slice);
+      scorer.score<Table>(group, dynamic_shared<float>(), slice);
     }
   }
 }
@@ -161,7 +197,8 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_co
 __device__ void build_residual_table(const CodebookView& codebook, const float* query,
                                      const float* origin, const Slice& slice, float4* table) {
   const int fours = codebook.count / 4;
-  for (int i = threadIdx.x; i < round_up(slice.count, kTableRowsAtOnce) * fours; i += blockDim.x) {
+  for (int i = threadIdx.x; i < round_up(slice.count, PlainTable<8>::kRowsAtOnce) * fours;
+       i += blockDim.x) {
     const int m = slice.first + i / fours;
     const int start = codebook.shape.start(m);
     const int width = m < codebook.shape.subquantizers ? codebook.shape.start(m + 1) - start : 0;
@@ -195,7 +232,7 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_list(const __grid_con
                            dynamic_shared<float4>());
       __syncthreads();
       for (uint32_t group = start + warp_id(); group < end; group += warp_count()) {
-        scorer.score<BITS>(group, dynamic_shared<float>(), slice);
+        scorer.score<PlainTable<BITS>>(group, dynamic_shared<float>(), slice);
       }
       __syncthreads();
     }
@@ -207,13 +244,17 @@ auto scan_kernel(int bits, bool by_list) {
   if constexpr (BITS > 4) {
     if (bits < BITS) return scan_kernel<BITS - 1>(bits, by_list);
   }
-  return by_list ? scan_by_list<BITS> : scan_by_query<BITS>;
+  using QueryTable = std::conditional_t<BITS == BankedTable::kBits, BankedTable, PlainTable<BITS>>;
+  return by_list ? scan_by_list<BITS> : scan_by_query<QueryTable>;
 }
 
 class TableScan final : public CodeScan {
  public:
   TableScan(Arena& arena, const CodeSearch& search, Tables tables, size_t budget)
-      : job_{.pages = search.lists.view(), .decoder = search.quantizer.decoder},
+      : job_{.pages = search.lists.view(),
+             .decoder = search.quantizer.decoder,
+             .banked = tables == Tables::per_query &&
+                       search.quantizer.decoder.codebook.shape.bits == BankedTable::kBits},
         table_floats_(tables == Tables::per_query ? job_.table_floats() : 0),
         dense_(arena, {.queries = search.queries,
                        .rows = search.lists.statistics().most_pages(search.probes) * kPageRows,
@@ -221,7 +262,7 @@ class TableScan final : public CodeScan {
                        .group = kGroup,
                        .budget = budget,
                        .query_bytes = 4 * (table_floats_ + search.probes + 2)}),
-        tolerances_(arena.take<Tolerance>(search.queries)),
+
         useful_blocks_(tables == Tables::per_list ? search.probes
                                                   : 1 + search.rows_probed() / kScanThreads) {
     const size_t tiles = dense_.batch() * dense_.stride() / kPageRows;
@@ -231,42 +272,46 @@ class TableScan final : public CodeScan {
     job_.tiles = arena.take<Tile>(tiles);
     job_.entries = arena.take<uint32_t>(tiles);
     job_.lengths = arena.take<uint32_t>(dense_.batch());
+    job_.tolerances = arena.take<Tolerance>(search.queries);
     job_.tables = arena.take<float>(dense_.batch() * table_floats_);
   }
 
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& all,
            const Destination& destination) const override {
+    Job job = job_;
+    job.input = input;
+    job.retries = destination.retries;
     const auto scan = [&](const QuerySet& set, DenseKeys keys, uint32_t first_row) {
-      Job job = job_;
-      job.input = input;
       job.set = set;
       job.keys = keys;
       job.first_tile = first_row / kPageRows;
-      score(workspace, job, destination.retries);
+      score(workspace, job);
       keys.lengths = job.lengths;
       keys.entries = job.entries;
       return keys;
     };
-    if (job_.tables != nullptr && !input.queries.product) {
+    if (job.uses_terms()) {
       dense_.run(workspace, all, scan,
-                 CodeJudge{job_.pages, job_.decoder, input.queries, tolerances_, 0}, destination);
+                 CodeJudge{job_.pages, job_.decoder, input.queries, job.tolerances, 0},
+                 destination);
     } else {
       dense_.run(workspace, all, scan, RowJudge{job_.pages}, destination);
     }
   }
 
  private:
-  void score(const Workspace& workspace, const Job& job, uint8_t* retries) const {
+  void score(const Workspace& workspace, const Job& job) const {
+    const CodebookView& codebook = job.decoder.codebook;
     const unsigned count = job.set.count;
     launch(list_tiles, {count, kPlanThreads}, workspace, job);
     if (job.tables != nullptr && job.first_tile == 0) {
-      launch(build_query_tables, {dim3(ceil_div(job.table_floats(), 256), count), 256}, workspace,
-             job, tolerances_, retries);
+      const int squares = ceil_div(job.table_rows(), 32) * ceil_div(codebook.count, 32);
+      launch(build_query_tables, {dim3(squares, ceil_div(count, kTablesAtOnce)), 32 * 32},
+             workspace, job);
     }
     // One wave of blocks, if the queries are too few to make one.
     const int blocks =
         std::clamp<int>(2 * workspace.gpu().multiprocessors() / count, 1, useful_blocks_);
-    const CodebookView& codebook = job.decoder.codebook;
     const size_t table_bytes =
         sizeof(float) * std::min(job.slice, job.table_rows()) * codebook.count;
     launch(scan_kernel(codebook.shape.bits, job.tables == nullptr),
@@ -276,7 +321,7 @@ class TableScan final : public CodeScan {
   Job job_;
   size_t table_floats_;
   DenseSearch dense_;
-  Tolerance* tolerances_;
+
   int useful_blocks_;
 };
 

@@ -1,5 +1,5 @@
-// Scans that score a code by adding up one fp32 table entry for each of its sub-codes, with a
-// thread for each row. With q the query, o the origin of a list, c the centre and r a decoded
+// Scans that score a code by adding up one fp32 table entry for each of its sub-codes.
+// With q the query, o the origin of a list, c the centre and r a decoded
 // residual:
 //
 //   query-major, L2     |q - o|^2 + term - 2 (q - c).r    one table for each query

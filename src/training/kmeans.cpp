@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <numeric>
 #include <queue>
@@ -9,6 +10,7 @@
 #include <utility>
 
 namespace gpuann {
+#define KNOB(name, value) ([] { const char* v = getenv(name); return v ? atof(v) : double(value); }())
 namespace {
 
 // A step that takes less than this share off the error is the last.
@@ -26,13 +28,16 @@ std::span<float> centre_of(Centres& centres, int32_t m, int32_t centre) {
       .subspan(number * shape.width(), shape.start(m + 1) - shape.start(m));
 }
 
+Centres blank_centres(const CodeShape& shape, int32_t count) {
+  const size_t total = static_cast<size_t>(shape.subquantizers) * count;
+  return {shape, count, std::vector<float>(total * shape.width()), std::vector<int64_t>(total), std::vector<double>(total)};
+}
+
 Centres seed_centres(Sample& sample, const CodeShape& shape, int32_t count, Call& call) {
   std::vector<float> points(static_cast<size_t>(count) * shape.dimension);
   sample.read(points, call);
 
-  const size_t total = static_cast<size_t>(shape.subquantizers) * count;
-  Centres centres{shape, count, std::vector<float>(total * shape.width()),
-                  std::vector<int64_t>(total), std::vector<double>(total)};
+  Centres centres = blank_centres(shape, count);
   for (int32_t m = 0; m < shape.subquantizers; ++m) {
     for (int32_t c = 0; c < count; ++c) {
       const std::span<float> centre = centre_of(centres, m, c);
@@ -94,20 +99,59 @@ bool refill_empty_centres(Centres& centres, Random& random) {
   return refilled > 0;
 }
 
+// Adds empty centres, up to `count`.
+Centres grown(const Centres& centres, int32_t count) {
+  Centres larger = blank_centres(centres.shape, count);
+  const ptrdiff_t width = centres.shape.width();
+  for (ptrdiff_t m = 0; m < centres.shape.subquantizers; ++m) {
+    const ptrdiff_t from = m * centres.count;
+    std::copy_n(&centres.values[from * width], centres.count * width, &larger.values[m * count * width]);
+    std::copy_n(&centres.sizes[from], centres.count, &larger.sizes[m * count]);
+    std::copy_n(&centres.errors[from], centres.count, &larger.errors[m * count]);
+  }
+  return larger;
+}
+
+// Stretches each mean to the rms length of its points. `before` is where the errors were measured.
+void restore_lengths(Centres& centres, std::span<const float> before) {
+  for (int32_t c = 0; c < centres.count; ++c) {
+    const std::span<float> mean = centre_of(centres, 0, c);
+    double square = 0;
+    double moved = 0;
+    for (size_t i = 0; i < mean.size(); ++i) {
+      const double step = double{mean[i]} - before[c * mean.size() + i];
+      square += double{mean[i]} * mean[i];
+      moved += step * step;
+    }
+    if (centres.sizes[c] == 0 || square == 0) continue;
+    const double variance = std::max(centres.errors[c] / static_cast<double>(centres.sizes[c]) - moved, 0.0);
+    const double stretch = std::sqrt(1 + variance / square);
+    for (float& component : mean) component = static_cast<float>(component * stretch);
+  }
+}
+
 }  // namespace
 
 std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Random& random,
                               Call& call) {
-  Centres centres = seed_centres(sample, clustering.shape, clustering.centres, call);
+  const bool pq = clustering.shape.subquantizers > 1;
+  const int div = pq ? KNOB("PQ_DIV", 1) : KNOB("L_DIV", 1);
+  const int iterations = pq ? KNOB("PQ_IT", 25) : KNOB("L_IT", 20);
+  const int every = KNOB("EVERY", 1);
+  Centres centres = seed_centres(sample, clustering.shape, std::max(clustering.centres / div, 1), call);
   double last_error = std::numeric_limits<double>::infinity();
-  for (int32_t step = 0; step < clustering.iterations; ++step) {
+  for (int32_t step = 0; step < iterations; ++step) {
     call.report(clustering.task, step, clustering.iterations);
+    if (step > 0 && step % every == 0 && centres.count < clustering.centres) centres = grown(centres, std::min<int>(clustering.centres, centres.count * KNOB("GROW", 1.4) + 1));
     const bool refilled = step > 0 && refill_empty_centres(centres, random);
+    const bool sph = !pq && (KNOB("SPH", 0) == 1 || (KNOB("SPH", 0) == 2 && step + 1 == iterations));
+    const std::vector<float> before = sph ? centres.values : std::vector<float>{};
     sample.improve(centres, call);
+    if (sph) restore_lengths(centres, before);
 
     // The error is measured before the centres move, so a split pays only in the next step.
     const double error = std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0);
-    if (!refilled && error >= last_error * (1 - kLeastGain)) break;
+    if (!refilled && centres.count == clustering.centres && error >= last_error * (1 - kLeastGain)) break;
     last_error = error;
   }
   call.report(clustering.task, clustering.iterations, clustering.iterations);
