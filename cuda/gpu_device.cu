@@ -17,7 +17,7 @@ __global__ void probe() {}
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(int ordinal, uint64_t scratch_bytes) : gpu_(ordinal, scratch_bytes) {
+  GpuDevice(int ordinal, const DeviceLimits& limits) : gpu_(ordinal, limits) {
     const ContextScope scope(gpu_.heap().context);
     cudaFuncAttributes attributes{};
     const cudaError_t status =
@@ -40,6 +40,11 @@ class GpuDevice final : public Device {
     return create_gpu_store(gpu_, std::move(model), options);
   }
 
+  StoreMemory estimate(const Model& model, const StoreOptions& options,
+                       int64_t rows) const override {
+    return estimate_gpu_store(model, options, rows);
+  }
+
   void select(const Selection& selection, Call& call) override {
     select_rows(gpu_, selection, call);
   }
@@ -60,7 +65,8 @@ class GpuDevice final : public Device {
   }
 
   DeviceMemory memory() const override {
-    return {gpu_.heap().gpu_bytes, gpu_.scratch_bytes(), gpu_.scratch_cap()};
+    return {gpu_.heap().gpu.used(), gpu_.heap().gpu.peak(), gpu_.scratch_bytes(),
+            gpu_.scratch_cap()};
   }
 
  private:
@@ -70,9 +76,9 @@ class GpuDevice final : public Device {
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, uint64_t scratch_bytes) {
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& limits) {
   cuda::require_gpu(gpu);
-  return std::make_unique<cuda::GpuDevice>(gpu, scratch_bytes);
+  return std::make_unique<cuda::GpuDevice>(gpu, limits);
 }
 
 gpuann_gpu_info describe_gpu(int32_t gpu) {

@@ -44,6 +44,7 @@ class DenseSearch {
     for (int start = 0; start < all.count; start += batch_) {
       const QuerySet queries = all.part(start, batch_);
       for (int64_t first_row = 0; first_row < rows_; first_row += stride_) {
+        if (start > 0 || first_row > 0) workspace.checkpoint();
         workspace.begin(Stage::scan);
         const DenseSource source{scan(queries, keys_, static_cast<uint32_t>(first_row))};
         workspace.begin(Stage::select);

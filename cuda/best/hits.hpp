@@ -46,6 +46,11 @@ struct Candidates {
   __device__ Candidate* of(uint32_t query) const { return items + size_t{query} * capacity; }
 };
 
+// The list of vector i, where one was chosen for each. Only scores that are NaN leave it none.
+__device__ inline uint32_t only_list(const Candidates& chosen, size_t i) {
+  return chosen.counts[i] != 0 ? chosen.items[i].position : 0;
+}
+
 // Where each query's best hits go, best first. Null parts are left out.
 struct Destination {
   int64_t* ids = nullptr;  // [query][keep], padded

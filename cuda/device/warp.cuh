@@ -84,6 +84,14 @@ __device__ __forceinline__ uint32_t warp_running_sum(uint32_t value) {
   return value;
 }
 
+// Copies whole, aligned words.
+__device__ __forceinline__ void warp_copy(void* to, const void* from, int bytes) {
+#pragma unroll 4
+  for (int i = lane_id(); i < bytes / 4; i += 32) {
+    static_cast<uint32_t*>(to)[i] = static_cast<const uint32_t*>(from)[i];
+  }
+}
+
 // How many of `lanes` are below this one.
 __device__ __forceinline__ int rank_among(unsigned lanes) {
   return __popc(lanes & ((1U << lane_id()) - 1));

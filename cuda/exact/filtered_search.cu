@@ -28,17 +28,20 @@ HalfQueries take_queries(Arena& arena, size_t queries, int slabs) {
 bool FilteredSearch::suits(const Size& size) {
   const int depth = round_up(size.dimension, kSlabDepth);
   const bool first_piece_fits = size_t{size.keep} * depth * 2 <= size.budget;
-  return first_piece_fits && tuning::worthwhile(size.queries, size.rows, depth, size.keep);
+  return first_piece_fits && size.allowed_share >= tuning::kLeastAllowedShare &&
+         tuning::worthwhile(size.queries, size.rows, depth, size.keep);
 }
 
 FilteredSearch::FilteredSearch(Arena& arena, const Size& size)
     : slabs_(ceil_div(size.dimension, kSlabDepth)),
       piece_rows_(piece_rows_for(size, slabs_)),
+      first_rows_(
+          std::min<double>(tuning::first_piece_rows(size.keep) / size.allowed_share, piece_rows_)),
       frame_{arena.take<float>(size.dimension), arena.take<float>(1)},
       rows_(take_rows(arena, piece_rows_, slabs_)),
       queries_(take_queries(arena, round_up(size.queries, kTileQueries), slabs_)),
       lines_(arena.take<LimitLine>(round_up(size.queries, kTileQueries))),
-      candidates_(arena, size.queries, tuning::candidates(size.keep)),
+      candidates_(arena, size.queries, tuning::candidates(size.keep / size.allowed_share)),
       selector_(arena, size.queries, size.keep) {}
 
 void FilteredSearch::run(Workspace& workspace, const Queries& queries, int count,
@@ -52,7 +55,7 @@ void FilteredSearch::run(Workspace& workspace, const Queries& queries, int count
   fit_frame(workspace, pages, list, frame_);
   round_queries(workspace, queries, count, destination.skipped, frame_, queries_, lines_);
 
-  Piece piece(list, std::min(tuning::first_piece_rows(keep), piece_rows_));
+  Piece piece(list, first_rows_);
   for (uint32_t scored = 0;; scored = keep) {
     round_rows(workspace, pages, piece, frame_, rows_);
     workspace.begin(Stage::scan);
@@ -65,7 +68,7 @@ void FilteredSearch::run(Workspace& workspace, const Queries& queries, int count
     if (piece.is_last()) return;
 
     workspace.begin(Stage::bound);
-    set_limits(workspace, candidates_, count, keep, lines_, queries_.tests);
+    set_limits(workspace, best_so_far, count, keep, lines_, queries_.tests);
     piece.advance(std::min<int64_t>((tuning::kGrowth - 1) * piece.end(), piece_rows_));
   }
 }

@@ -23,7 +23,9 @@ class FilteredSearch {
     int64_t rows;
     int dimension;
     uint32_t keep;
-    size_t budget;  // bytes of scratch to aim for with the rows
+    double
+        allowed_share;  // of the rows; the others pass the filter too, and are dropped when scored
+    size_t budget;      // bytes of scratch to aim for with the rows
   };
 
   // Whether to use it in place of the direct scan. It needs this to hold.
@@ -38,6 +40,7 @@ class FilteredSearch {
  private:
   int slabs_;
   int piece_rows_;  // the most, in whole tiles
+  int first_rows_;
   Frame frame_;
   HalfRows rows_;
   HalfQueries queries_;

@@ -190,15 +190,17 @@ __global__ void __launch_bounds__(kRoundingThreads)
 }
 
 // A score that overflowed bounds nothing.
-__global__ void limit_each_query(const Candidates best, int count, uint32_t keep,
+__global__ void limit_each_query(const Destination best, int count, uint32_t keep,
                                  const LimitLine* lines, QueryTest* tests) {
   const int query = thread_item();
   if (query >= count) return;
   float limit = -FLT_MAX;
-  if (best.counts[query] == keep) {
-    const float bound = from_key(best.of(query)[keep - 1].key);
+  if (best.kept.counts[query] == keep) {
+    const float bound = from_key(best.kept.of(query)[keep - 1].key);
     const LimitLine line = lines[query];
     limit = isinf(bound) ? INFINITY : __double2float_ru(line.gain * bound + line.offset);
+  } else if (best.skipped == nullptr || best.skipped[query] == 0) {
+    best.retries[query] = 1;  // it overflowed, or a mask left too few rows to bound it
   }
   tests[query].limit = limit;
 }
@@ -225,7 +227,7 @@ void round_queries(const Workspace& workspace, const Queries& queries, int count
          halves, lines);
 }
 
-void set_limits(const Workspace& workspace, const Candidates& best, int count, uint32_t keep,
+void set_limits(const Workspace& workspace, const Destination& best, int count, uint32_t keep,
                 const LimitLine* lines, QueryTest* tests) {
   launch(limit_each_query, thread_each(count), workspace, best, count, keep, lines, tests);
 }

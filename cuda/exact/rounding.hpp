@@ -48,7 +48,7 @@ void round_queries(const Workspace& workspace, const Queries& queries, int count
 
 // Sets each limit from the last of the `keep` sorted candidates. A query that has fewer has been
 // skipped or given up, and gets a limit that nothing passes.
-void set_limits(const Workspace& workspace, const Candidates& best, int count, uint32_t keep,
+void set_limits(const Workspace& workspace, const Destination& best, int count, uint32_t keep,
                 const LimitLine* lines, QueryTest* tests);
 
 }  // namespace gpuann::cuda::exact

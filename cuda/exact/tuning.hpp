@@ -14,6 +14,8 @@ constexpr bool worthwhile(int64_t queries, int64_t rows, int64_t depth, int64_t 
   return queries >= 32 && rows >= 64 * keep && queries * rows >= (int64_t{1} << 29) / depth;
 }
 
+constexpr double kLeastAllowedShare = 1.0 / 32;
+
 // Each piece multiplies the rows seen by this, and so lets about kGrowth - 1 rows pass for each
 // hit. More means fewer launches, and more rows to score exactly.
 constexpr int64_t kGrowth = 4;

@@ -156,6 +156,7 @@ class Job {
     }
     workspace_.finish();
     deliver(to, rows.count * wanted.k);
+    workspace_.checkpoint();
     return best;
   }
 
@@ -209,6 +210,7 @@ class Job {
       }
       keep(run, 0);
       workspace_.finish();  // the next stretch is staged in the same place
+      workspace_.checkpoint();
     });
     workspace_.begin(Stage::select);
     return {buffers_.best, 1, wanted.k, wanted.k};

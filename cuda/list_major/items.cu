@@ -144,7 +144,7 @@ __global__ void scatter(const __grid_constant__ Job job) {
 
 Items::Items(Arena& arena, const CodeSearch& search, const Cuts& cuts)
     : lists_(search.lists), cuts_(cuts) {
-  const ListStatistics& all = lists_.statistics();
+  const ListStatistics& all = lists_.statistics;
   const int64_t pairs = search.queries * search.probes;
   const auto query_runs = [&](int64_t among, Pass pass) {
     return among / cuts.most_queries[static_cast<int>(pass)] + std::min(among, all.lists);
@@ -167,9 +167,9 @@ Items::Items(Arena& arena, const CodeSearch& search, const Cuts& cuts)
 }
 
 void Items::make(const Workspace& workspace, const ProbedQueries& input, int count) const {
-  const ListStatistics& all = lists_.statistics();
+  const ListStatistics& all = lists_.statistics;
   const Job job{view_,
-                lists_.view().heads,
+                lists_.pages.heads,
                 input.probes,
                 cuts_,
                 count,

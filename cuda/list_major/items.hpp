@@ -76,7 +76,7 @@ class Items {
   const View& view() const { return view_; }
 
  private:
-  const PagedLists& lists_;
+  const SearchedLists& lists_;
   Cuts cuts_;
   View view_{};
 };

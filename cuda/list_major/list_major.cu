@@ -82,7 +82,7 @@ struct Plan {
   Cuts cuts;
 
   explicit Plan(const CodeSearch& search) {
-    const ListStatistics& all = search.lists.statistics();
+    const ListStatistics& all = search.lists.statistics;
     const double list_rows = std::max(all.typical_rows(), 1.0);
     const double lists_in_use = std::max(static_cast<double>(all.rows) / list_rows, 1.0);
     const auto shape_for = [&](int probes, Pass pass) {
@@ -96,8 +96,10 @@ struct Plan {
     };
 
     const double minima = static_cast<double>(tuning::minima_per_hit()) * search.keep;
-    const double rows = std::max(
-        tuning::sample_factor() * std::sqrt(search.keep * search.rows_probed()), 2 * minima);
+    const double share = search.lists.allowed_share;
+    const double rows =
+        std::max(tuning::sample_factor() * std::sqrt(search.keep * search.rows_probed() / share),
+                 2 * minima / share);
     const int most_lists = std::min(search.probes, Pair::kMostSampled);
     const double lists_for_minima = std::min(minima / kPageRows, 2 * rows / list_rows);
     cuts.sampled_lists = whole(std::max(rows / list_rows, lists_for_minima),
@@ -130,7 +132,7 @@ struct Plan {
 };
 
 size_t candidate_room(const CodeSearch& search) {
-  const int64_t all_rows = search.lists.statistics().most_pages(search.probes) * kPageRows;
+  const int64_t all_rows = search.lists.statistics.most_pages(search.probes) * kPageRows;
   return std::clamp<int64_t>(all_rows, 1, tuning::kSpareCandidates + int64_t{12} * search.keep);
 }
 
@@ -139,7 +141,7 @@ class ListMajorScan final : public CodeScan {
   ListMajorScan(Arena& arena, const CodeSearch& search)
       : table_(search.quantizer.table->view()),
         decoder_(search.quantizer.decoder),
-        pages_(search.lists.view()),
+        pages_(search.lists.pages),
         plan_(search),
         items_(arena, search, plan_.cuts),
         queries_(arena.take<float>(search.queries * table_.depth)),

@@ -145,6 +145,7 @@ class ItemScanner {
       : job_(job),
         team_(team),
         decoder_(job.table, job.pages.layout.code_words),
+        entry_(uniform(item.entry)),
         rows_(uniform(item.rows + 0)) {
     const int my_page = page_at(lane_id());
     my_codes_ = reinterpret_cast<unsigned long long>(
@@ -162,9 +163,10 @@ class ItemScanner {
     for (int turn = 0; exists(page_at(turn)); ++turn) {
       prefetch(turn + kTurnsAhead);
       const int rows_left = rows_ - page_at(turn) * kPageRows - first_row();
+      const uint32_t allowed = allowed_ >> first_row() % 8;
       float sums[N / 2];
-      keeper.start(sums, {rows_left > 0 ? norms_.x * to_units : INFINITY,
-                          rows_left > 1 ? norms_.y * to_units : INFINITY});
+      keeper.start(sums, {rows_left > 0 && (allowed & 1) != 0 ? norms_.x * to_units : INFINITY,
+                          rows_left > 1 && (allowed & 2) != 0 ? norms_.y * to_units : INFINITY});
       int step = 0;
       do {
         uint32_t rows[kChunkSteps][kStepRegisters];
@@ -197,6 +199,11 @@ class ItemScanner {
   __device__ __forceinline__ void open(int turn) {
     if (!exists(page_at(turn))) return;
     codes_ = codes_at(turn) + first_row();
+    if (job_.pages.allowed != nullptr) {
+      allowed_ =
+          __ldg(reinterpret_cast<const uint8_t*>(job_.pages.allowed + (entry_ + page_at(turn))) +
+                first_row() / 8);
+    }
     if (!job_.product)
       norms_ = __ldcg(reinterpret_cast<const float2*>(codes_ + job_.pages.layout.norms_at()));
   }
@@ -213,10 +220,12 @@ class ItemScanner {
   const ScanJob& job_;
   const Team& team_;
   ChunkDecoder<WIDTH, SHARED_TABLE> decoder_;
+  uint32_t entry_;
   int rows_;
   unsigned long long my_codes_;  // lane i has the address of the page of turn i
   const uint32_t* codes_ = nullptr;
   float2 norms_{};
+  uint32_t allowed_ = 0xff;  // the byte of the mask that holds the lane's rows
 };
 
 template <Pass PASS, int N = widest(PASS), class Scanner>

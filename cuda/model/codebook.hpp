@@ -50,7 +50,7 @@ struct Residuals {
   const float* vectors;  // [count][dimension]
   int64_t count;
   const float* origins = nullptr;  // [list][dimension]; if null, nothing is taken away
-  const uint32_t* lists = nullptr;
+  Candidates lists;                // one for each
 };
 
 // Queues the search for each sub-vector's nearest codeword, ties to the lower. `sub_codes` is

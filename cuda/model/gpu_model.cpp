@@ -55,6 +55,20 @@ size_t GpuModel::bytes() const {
          (quantizer->table ? quantizer->table->bytes() : 0);
 }
 
+size_t GpuModel::estimate(const Model& model) {
+  if (!model.quantizer) return 0;
+  const CodeShape& shape = model.quantizer->shape;
+  // Padding at most doubles a sub-vector, and rounds up to a chunk of the list-major scan.
+  const size_t padded = size_t{2} * shape.subquantizers * shape.width() + 128;
+  const size_t centroids =
+      (sizeof(float) + sizeof(__half)) * (model.lists() + 8) * (shape.dimension + 12);
+  const size_t codebook =
+      2 * sizeof(float) * shape.codewords() * shape.subquantizers * shape.width();
+  const size_t table =
+      (sizeof(float) * model.lists() + sizeof(__half) * DecodeView::kColumnEntries) * padded;
+  return centroids + codebook + table;
+}
+
 RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
                          size_t most)
     : model_(&model),

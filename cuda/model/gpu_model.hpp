@@ -39,6 +39,7 @@ struct GpuModel {
   GpuModel(const Workspace& workspace, const Model& model, const StoreOptions& options);
 
   size_t bytes() const;
+  static size_t estimate(const Model& model);  // on the high side, from its shapes
 
   const Model& host;
   Transforms transforms;

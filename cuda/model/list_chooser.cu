@@ -246,6 +246,7 @@ void ListChooser::choose(const Workspace& workspace, const CentroidView& centroi
   const ListJudge direct_judge{centroids.values, vectors, nullptr, kFloatRounding};
   const Destination destination{.kept = chosen, .skipped = skipped};
   for (int start = 0; start < count; start += batch_) {
+    if (start > 0) workspace.checkpoint();
     const QuerySet set = QuerySet{count}.part(start, batch_);
     if (!by_product_) {
       const DenseSource source{

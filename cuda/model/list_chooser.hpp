@@ -36,9 +36,4 @@ class ListChooser {
   std::byte* blas_ = nullptr;
 };
 
-// The list of vector i, where one was chosen for each. Only scores that are NaN leave it none.
-__device__ inline uint32_t only_list(const Candidates& chosen, size_t i) {
-  return chosen.counts[i] != 0 ? chosen.items[i].position : 0;
-}
-
 }  // namespace gpuann::cuda

@@ -115,6 +115,7 @@ class GpuSample final : public Sample {
       launch(gather_chosen, thread_each(count_), workspace, floats, first, piece.count, dimension_,
              numbers.data<const int64_t>(), count_, points(0));
       converter.require_good(workspace, piece);
+      workspace.checkpoint();
     }
   }
 
@@ -222,6 +223,7 @@ class GpuSample final : public Sample {
       chooser.choose(workspace, centroids, {points(first), dimension_, false}, count, nullptr,
                      nullptr, chosen);
       use(first, count, chosen);
+      workspace.checkpoint();
     }
   }
 
@@ -236,6 +238,7 @@ class GpuSample final : public Sample {
       const int64_t count = std::min(most, count_ - first);
       find_codewords(workspace, codebook_->view(), {points(first), count}, sub_codes);
       use(first, count, sub_codes);
+      workspace.checkpoint();
     }
   }
 

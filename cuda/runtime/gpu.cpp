@@ -1,5 +1,7 @@
 #include "cuda/runtime/gpu.hpp"
 
+#include <chrono>
+
 #include "cuda/runtime/driver.hpp"
 #include "src/base/error.hpp"
 
@@ -21,14 +23,16 @@ size_t default_scratch_cap(int ordinal) {
 
 }  // namespace
 
-Gpu::Gpu(int ordinal, uint64_t scratch_cap)
+Gpu::Gpu(int ordinal, const DeviceLimits& limits)
     : ordinal_(ordinal),
       multiprocessors_(device_attribute(cudaDevAttrMultiProcessorCount, ordinal)),
       shared_bytes_(
           std::min<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
                            GPUANN_SHARED_BYTES_LIMIT)),
-      scratch_cap_(scratch_cap != 0 ? scratch_cap : default_scratch_cap(ordinal)),
-      heap_{primary_context(ordinal)} {}
+      heap_{primary_context(ordinal), MemoryMeter("gpu_budget_bytes", limits.gpu_budget_bytes),
+            limits.host},
+      scratch_cap_(heap_.gpu.set_aside_scratch(
+          limits.scratch_bytes != 0 ? limits.scratch_bytes : default_scratch_cap(ordinal))) {}
 
 Gpu::~Gpu() {
   const ContextScope scope(heap_.context);
@@ -50,7 +54,13 @@ void Gpu::allow_all_shared(const void* kernel) {
   allowed_kernels_.insert(kernel);
 }
 
-Lane& Gpu::acquire() {
+void Gpu::wait_for_release(std::unique_lock<std::mutex>& lock, const Call& call) {
+  constexpr std::chrono::milliseconds kBetweenCheckpoints{20};
+  released_.wait_for(lock, kBetweenCheckpoints);
+  call.checkpoint();
+}
+
+Lane& Gpu::acquire(const Call& call) {
   std::unique_lock lock(mutex_);
   while (true) {
     if (lost_) fail(GPUANN_DEVICE_LOST, "CUDA device ", ordinal_, " failed in an earlier call");
@@ -64,7 +74,7 @@ Lane& Gpu::acquire() {
       check(cudaStreamCreateWithFlags(&added.front().stream, cudaStreamNonBlocking));
       lanes_.splice(lanes_.end(), added);
     } else {
-      released_.wait(lock);
+      wait_for_release(lock, call);
     }
   }
 }
@@ -82,7 +92,7 @@ void Gpu::drop_scratch(Lane& lane) noexcept {
 }
 
 // The cap is on all lanes together. A lane waits only while it holds nothing, so none can deadlock.
-void Gpu::grow_scratch(Lane& lane, size_t bytes) {
+void Gpu::grow_scratch(Lane& lane, size_t bytes, const Call& call) {
   if (bytes > scratch_cap_) {
     fail(GPUANN_OUT_OF_MEMORY, "this call needs ", bytes,
          " bytes of scratch memory at the least, and scratch_bytes is ", scratch_cap_);
@@ -92,13 +102,14 @@ void Gpu::grow_scratch(Lane& lane, size_t bytes) {
   std::unique_lock lock(mutex_);
   drop_scratch(lane);
   released_.notify_all();
-  released_.wait(lock, [&] {
+  while (true) {
     for (Lane& other : lanes_) {
       if (!other.busy && scratch_bytes_ + wanted > scratch_cap_) drop_scratch(other);
     }
-    return scratch_bytes_ + wanted <= scratch_cap_;
-  });
-  lane.scratch = Allocation(heap_, wanted);
+    if (scratch_bytes_ + wanted <= scratch_cap_) break;
+    wait_for_release(lock, call);
+  }
+  lane.scratch = Allocation(heap_, wanted, Space::gpu, Use::scratch);
   scratch_bytes_ += wanted;
 }
 

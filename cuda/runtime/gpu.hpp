@@ -15,6 +15,7 @@
 
 #include "cuda/runtime/blas.hpp"
 #include "cuda/runtime/memory.hpp"
+#include "src/backend/devices.hpp"
 #include "src/base/integers.hpp"
 
 namespace gpuann::cuda {
@@ -31,7 +32,7 @@ struct Lane {
 // Thread-safe.
 class Gpu {
  public:
-  Gpu(int ordinal, uint64_t scratch_cap);
+  Gpu(int ordinal, const DeviceLimits& limits);
   ~Gpu();
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
@@ -66,16 +67,17 @@ class Gpu {
  private:
   friend class Workspace;
 
-  Lane& acquire();
+  Lane& acquire(const Call& call);
   void release(Lane& lane, bool lost) noexcept;
-  void grow_scratch(Lane& lane, size_t bytes);
+  void grow_scratch(Lane& lane, size_t bytes, const Call& call);
+  void wait_for_release(std::unique_lock<std::mutex>& lock, const Call& call);
   void drop_scratch(Lane& lane) noexcept;
 
   int ordinal_;
   int multiprocessors_;
   size_t shared_bytes_;
-  size_t scratch_cap_;
   Heap heap_;
+  size_t scratch_cap_;
   Blas blas_;
 
   std::mutex mutex_;

@@ -8,7 +8,8 @@
 
 namespace gpuann::cuda {
 
-Allocation::Allocation(Heap& heap, size_t bytes, Space space) {
+Allocation::Allocation(Heap& heap, size_t bytes, Space space, Use use)
+    : charge_(space == Space::gpu ? heap.gpu : heap.host, bytes, use) {
   if (bytes == 0) return;
   const ContextScope scope(heap.context);
   void* memory = nullptr;
@@ -21,16 +22,16 @@ Allocation::Allocation(Heap& heap, size_t bytes, Space space) {
          space == Space::gpu ? "GPU" : "pinned host", " memory");
   }
   check(status);
-  if (space == Space::gpu) heap.gpu_bytes += bytes;
-  memory_ = {memory, Free{&heap, bytes, space}};
+
+  memory_ = {memory, Free{heap.context, space}};
 }
 
 // Freeing fails only on a lost device or while the process exits, and nothing can be done then.
 void Allocation::Free::operator()(void* memory) const noexcept {
-  const ContextScope scope(heap->context);
+  const ContextScope scope(context);
   if (space == Space::gpu) {
     cudaFree(memory);
-    heap->gpu_bytes -= bytes;
+
   } else {
     cudaFreeHost(memory);
   }

@@ -3,11 +3,11 @@
 
 #include <cuda.h>
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
+
+#include "src/base/memory_meter.hpp"
 
 namespace gpuann::cuda {
 
@@ -18,30 +18,31 @@ enum class Space : uint8_t {
 
 // Where one GPU's allocations come from.
 struct Heap {
-  CUcontext context = nullptr;
-  std::atomic<uint64_t> gpu_bytes{0};
+  CUcontext context;
+  MemoryMeter gpu;
+  MemoryMeter& host;
 };
 
 // Uninitialised bytes. They may be freed from any thread, whichever context is current.
 class Allocation {
  public:
   Allocation() = default;
-  Allocation(Heap& heap, size_t bytes, Space space = Space::gpu);
+  Allocation(Heap& heap, size_t bytes, Space space = Space::gpu, Use use = Use::data);
 
   template <class T = std::byte>
   T* data() const {
     return static_cast<T*>(memory_.get());
   }
-  size_t bytes() const { return memory_ ? memory_.get_deleter().bytes : 0; }
+  size_t bytes() const { return charge_.bytes(); }
 
  private:
   struct Free {
-    Heap* heap;
-    size_t bytes;
+    CUcontext context;
     Space space;
     void operator()(void* memory) const noexcept;
   };
-  std::unique_ptr<void, Free> memory_{nullptr, Free{nullptr, 0, Space::gpu}};
+  Charge charge_;
+  std::unique_ptr<void, Free> memory_{nullptr, Free{nullptr, Space::gpu}};
 };
 
 // Hands out aligned pieces of scratch memory. One with no memory only measures, so the same code

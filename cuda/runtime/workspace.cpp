@@ -11,7 +11,7 @@ cudaPointerAttributes describe_pointer(const void* pointer) {
 }
 
 Workspace::Workspace(Gpu& gpu, Call& call)
-    : gpu_(gpu), call_(call), scope_(gpu.heap().context), lane_(gpu.acquire()) {}
+    : gpu_(gpu), call_(call), scope_(gpu.heap().context), lane_(gpu.acquire(call)) {}
 
 // Only an error that has ruined the context is still reported by a second wait.
 Workspace::~Workspace() {
@@ -42,11 +42,12 @@ Location Workspace::locate(const void* buffer) {
 }
 
 Arena Workspace::reserve(const Arena& sizing) {
-  if (sizing.peak() > lane_.scratch.bytes()) gpu_.grow_scratch(lane_, sizing.peak());
+  if (sizing.peak() > lane_.scratch.bytes()) gpu_.grow_scratch(lane_, sizing.peak(), call_);
   if (sizing.peak(Space::pinned) > lane_.pinned.bytes()) {
     constexpr size_t kLeastPinnedBytes = size_t{64} << 10;
     const size_t bytes = std::bit_ceil(std::max(sizing.peak(Space::pinned), kLeastPinnedBytes));
-    lane_.pinned = Allocation(gpu_.heap(), bytes, Space::pinned);
+    lane_.pinned = {};
+    lane_.pinned = Allocation(gpu_.heap(), bytes, Space::pinned, Use::scratch);
   }
   return {lane_.scratch.data(), lane_.pinned.data()};
 }
@@ -57,6 +58,12 @@ void Workspace::copy(void* to, const void* from, size_t bytes) const {
 
 void Workspace::zero(void* memory, size_t bytes) const {
   if (bytes != 0) check(cudaMemsetAsync(memory, 0, bytes, stream()));
+}
+
+void Workspace::checkpoint() const {
+  if (!cancellable()) return;
+  check(cudaStreamSynchronize(stream()));
+  call_.checkpoint();
 }
 
 void Workspace::record_event() {

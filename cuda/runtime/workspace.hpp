@@ -35,6 +35,9 @@ class Workspace {
   Gpu& gpu() const { return gpu_; }
   cudaStream_t stream() const { return lane_.stream; }
 
+  // Makes the context current again, where a workspace of another GPU may have been made since.
+  ContextScope reenter() const { return ContextScope(gpu_.heap().context); }
+
   // Finds a buffer of the caller's, and waits for the caller's work on it.
   Location locate(const void* buffer);
 
@@ -73,6 +76,11 @@ class Workspace {
 
   // Waits for everything queued.
   void finish();
+
+  // Between pieces of long work. If the call can be cancelled, it waits for what is queued, and
+  // then throws if it has been.
+  void checkpoint() const;
+  bool cancellable() const { return call_.cancel != nullptr; }
 
  private:
   Arena reserve(const Arena& sizing);

@@ -8,7 +8,7 @@
 #include "cuda/best/hits.hpp"
 #include "cuda/model/gpu_model.hpp"
 #include "cuda/search/direct_scan.hpp"
-#include "cuda/store/paged_lists.hpp"
+#include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
 
@@ -16,14 +16,14 @@ namespace gpuann::cuda {
 struct CodeSearch {
   const Gpu& gpu;
   const GpuQuantizer& quantizer;
-  const PagedLists& lists;
+  const SearchedLists& lists;
   int64_t queries;  // the most in one run
   int32_t probes;   // at least 1
   uint32_t keep;
 
   // By a typical query.
   double rows_probed() const {
-    const ListStatistics& all = lists.statistics();
+    const ListStatistics& all = lists.statistics;
     return std::min(static_cast<double>(all.rows), probes * all.typical_rows());
   }
 };

@@ -18,8 +18,10 @@ struct PagedRows {
   uint32_t count;
 
   __device__ RowGroup group(uint32_t row) const {
-    return {pages.vector(first_position + row), pages.layout.vector_bytes,
-            static_cast<int>(count - row), nullptr};
+    const uint32_t position = first_position + row;
+    return {
+        pages.vector(position), pages.layout.vector_bytes, static_cast<int>(count - row),
+        static_cast<uint32_t>(pages.allowed_rows(position / kPageRows) >> position % kPageRows)};
   }
 };
 
@@ -70,7 +72,10 @@ __global__ void __launch_bounds__(kThreads)
       if (lane_id() == turn) my_score = score;
     }
     if (mine >= count) continue;
-    items[mine].key = to_key(my_score);
+    const uint32_t position = items[mine].position;
+    const bool allowed =
+        (pages.allowed_rows(position / kPageRows) >> position % kPageRows & 1) != 0;
+    items[mine].key = allowed ? to_key(my_score) : kNoKey;
     if (distances != nullptr) {
       distances[size_t{query} * candidates.capacity + mine] = fmaf(factor, my_score, 0.0F);
     }

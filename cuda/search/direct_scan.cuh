@@ -11,8 +11,8 @@ namespace gpuann::cuda {
 struct RowGroup {
   const std::byte* start;
   int row_bytes;
-  int count;              // that exist; 0 or less if none does
-  const uint8_t* closed;  // a byte for each, or null
+  int count;      // that exist; 0 or less if none does
+  uint32_t open;  // a bit for each that may be found
 };
 
 struct MatrixRows {
@@ -24,8 +24,12 @@ struct MatrixRows {
   const uint8_t* closed;
 
   __device__ RowGroup group(uint32_t row) const {
+    // One ballot turns the group's bytes into bits.
+    const uint32_t mine = row + lane_id() % kDirectGroup;
+    const uint32_t open =
+        __ballot_sync(kAllLanes, closed == nullptr || mine >= count || closed[mine] == 0);
     return {reinterpret_cast<const std::byte*>(values + size_t{row} * dimension), dimension * 4,
-            static_cast<int>(count - row), closed != nullptr ? closed + row : nullptr};
+            static_cast<int>(count - row), open};
   }
 };
 
@@ -68,13 +72,13 @@ __device__ __forceinline__ void score_group(const RowGroup& rows, uint32_t group
   const int row = lane_id() % kLanesOfQuery / kLanesOfRow;
 
   uint32_t key = kNoKey;
-  if (rows.count > 0) {
+  if (rows.count > 0 && rows.open % (1U << kDirectGroup) != 0) {
     const float* values[QUERIES];
 #pragma unroll
     for (int q = 0; q < QUERIES; ++q) values[q] = queries[set[min(first + q, set.count - 1)]];
     const float score = queries.product ? sum_group<Vector, true>(rows, values, queries.dimension)
                                         : sum_group<Vector, false>(rows, values, queries.dimension);
-    if (row < rows.count && (rows.closed == nullptr || rows.closed[row] == 0)) key = to_key(score);
+    if (row < rows.count && (rows.open >> row & 1) != 0) key = to_key(score);
   }
   uint32_t least = key;
 #pragma unroll

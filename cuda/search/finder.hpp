@@ -7,7 +7,7 @@
 
 #include "cuda/best/hits.hpp"
 #include "cuda/model/gpu_model.hpp"
-#include "cuda/store/paged_lists.hpp"
+#include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
 
@@ -15,7 +15,7 @@ namespace gpuann::cuda {
 struct Finding {
   const Gpu& gpu;
   const GpuModel& model;
-  const PagedLists& lists;
+  const SearchedLists& lists;
   const Search& search;
   int64_t queries;  // the most at a time
   uint32_t keep;

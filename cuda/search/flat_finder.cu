@@ -13,9 +13,10 @@ namespace {
 
 std::optional<exact::FilteredSearch> filtered_search_for(Arena& arena, const Finding& finding) {
   const exact::FilteredSearch::Size size{.queries = finding.queries,
-                                         .rows = finding.lists.head(0).rows,
-                                         .dimension = finding.lists.view().layout.vector_dimension,
+                                         .rows = finding.lists.first_list.rows,
+                                         .dimension = finding.lists.pages.layout.vector_dimension,
                                          .keep = finding.keep,
+                                         .allowed_share = finding.lists.allowed_share,
                                          .budget = finding.gpu.scratch_cap() / 4};
   if (!exact::FilteredSearch::suits(size)) return std::nullopt;
   return exact::FilteredSearch(arena, size);
@@ -24,8 +25,8 @@ std::optional<exact::FilteredSearch> filtered_search_for(Arena& arena, const Fin
 class FlatFinder final : public Finder {
  public:
   FlatFinder(Arena& arena, const Finding& finding)
-      : pages_(finding.lists.view()),
-        list_(finding.lists.head(0)),
+      : pages_(finding.lists.pages),
+        list_(finding.lists.first_list),
         product_(finding.product()),
         filtered_(filtered_search_for(arena, finding)),
         dense_(arena, {.queries = finding.queries,

@@ -16,7 +16,7 @@ namespace {
 // start, but decodes a row once for all the queries that probe it.
 bool list_major_is_faster(const CodeSearch& search, Tables tables) {
   const DecodeView& table = search.quantizer.table->view();
-  const auto rows = static_cast<double>(search.lists.statistics().rows);
+  const auto rows = static_cast<double>(search.lists.statistics.rows);
   const double scores = static_cast<double>(search.queries) * search.rows_probed();
   const double tables_built =
       static_cast<double>(search.queries) * (tables == Tables::per_list ? search.probes : 1);
@@ -29,7 +29,7 @@ bool list_major_is_faster(const CodeSearch& search, Tables tables) {
 }
 
 Scan choose_scan(const CodeSearch& search, Scan asked, bool product) {
-  const bool has_query_tables = product || search.lists.view().layout.has_terms;
+  const bool has_query_tables = product || search.lists.pages.layout.has_terms;
   const Tables tables = has_query_tables ? Tables::per_query : Tables::per_list;
   if (search.quantizer.table &&
       (asked == Scan::list_major ||
@@ -44,11 +44,11 @@ class IvfPqFinder final : public Finder {
  public:
   IvfPqFinder(Arena& arena, const Finding& finding)
       : quantizer_(*finding.model.quantizer),
-        closed_(finding.lists.closed_lists()),
+        closed_(finding.lists.closed),
         product_(finding.product()),
         probes_by_product_(finding.model.host.quantizer->probes_by_product) {
     const auto probes = static_cast<int32_t>(
-        std::min<int64_t>(finding.search.probes, finding.lists.statistics().probed_lists));
+        std::min<int64_t>(finding.search.probes, finding.lists.statistics.probed_lists));
     const CodeSearch search{finding.gpu,     quantizer_, finding.lists,
                             finding.queries, probes,     finding.keep};
     const auto budget = [&](size_t most) { return std::min(finding.gpu.scratch_cap() / 4, most); };

@@ -30,8 +30,20 @@ float distance_factor(Metric metric) {
 
 std::unique_ptr<Finder> make_finder(Arena& arena, const Finding& finding) {
   // With no list to probe there are no rows, which the flat search finds as well as any.
-  const bool has_codes = finding.model.quantizer && finding.lists.statistics().probed_lists > 0;
+  const bool has_codes = finding.model.quantizer && finding.lists.statistics.probed_lists > 0;
   return has_codes ? make_ivf_pq_finder(arena, finding) : make_flat_finder(arena, finding);
+}
+
+int64_t queries_at_a_time(const Workspace& workspace, const Model& model,
+                          const SearchedLists& lists, const Search& search) {
+  if (!workspace.cancellable()) return tuning::kQueriesAtATime;
+  const ListStatistics& all = lists.statistics;
+  const double rows =
+      std::min(static_cast<double>(all.rows), std::max(search.probes, 1) * all.typical_rows());
+  const double products =
+      (rows + tuning::kRowsPerHit * std::max(search.rerank, search.results.k)) * model.dimension;
+  return std::clamp<double>(tuning::kProductsBetweenCheckpoints / products, 1,
+                            tuning::kQueriesAtATime);
 }
 
 // The scratch for one piece of the batch, and the work on it.
@@ -39,7 +51,7 @@ class Piece {
  public:
   Piece(Arena& arena, const Finding& finding, const Locations& where)
       : search_(finding.search),
-        pages_(finding.lists.view()),
+        pages_(finding.lists.pages),
         metric_(finding.model.host.metric),
         preparer_(arena, finding.model, search_.queries, where.queries, finding.queries),
         ids_(arena, where.ids, finding.queries * search_.results.k),
@@ -132,7 +144,7 @@ class Piece {
 
 }  // namespace
 
-void search_lists(Workspace& workspace, const GpuModel& model, const PagedLists& lists,
+void search_lists(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
                   const Search& search) {
   const int64_t count = search.queries.count;
   if (count == 0) return;
@@ -140,12 +152,14 @@ void search_lists(Workspace& workspace, const GpuModel& model, const PagedLists&
   const Locations where{workspace.locate(search.queries.data), workspace.locate(results.ids),
                         workspace.locate(results.distances), workspace.locate(results.counts)};
   const auto keep = static_cast<uint32_t>(std::max(search.rerank, results.k));
-  const int64_t even_share = ceil_div(count, ceil_div(count, tuning::kQueriesAtATime));
+  const int64_t even_share =
+      ceil_div(count, ceil_div(count, queries_at_a_time(workspace, model.host, lists, search)));
   const auto [most, piece] =
       workspace.divide_in_pieces(even_share, [&](Arena& arena, int64_t queries) {
         return Piece(arena, {workspace.gpu(), model, lists, search, queries, keep}, where);
       });
   for (int64_t first = 0; first < count; first += most) {
+    if (first > 0) workspace.checkpoint();
     piece.run(workspace, first, static_cast<int>(std::min(most, count - first)));
   }
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cuda/model/gpu_model.hpp"
-#include "cuda/store/paged_lists.hpp"
+#include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
 
 // As Store::search().
-void search_lists(Workspace& workspace, const GpuModel& model, const PagedLists& lists,
+void search_lists(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
                   const Search& search);
 
 }  // namespace gpuann::cuda

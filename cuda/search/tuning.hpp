@@ -23,6 +23,11 @@ constexpr int64_t rows_at_a_time(size_t row_bytes) {
 
 constexpr int64_t kQueriesAtATime = 32768;
 
+// A search that can be cancelled takes fewer, so that a piece lasts about 20 ms. Keeping or
+// re-ranking a hit costs as much as scanning some hundred rows.
+constexpr double kProductsBetweenCheckpoints = 2e12;
+constexpr double kRowsPerHit = 300;
+
 // The most scratch for scores that are written out: of lists, of a scan, and of a scan that only
 // repeats the few queries that a faster one gave up on.
 constexpr size_t kCoarseScoreBytes = size_t{512} << 20;

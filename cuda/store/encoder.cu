@@ -22,12 +22,12 @@ Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows
   if (!model.quantizer) return;
   chosen_ = Candidates(arena, most, 1);
   chooser_.emplace(arena, gpu, model.quantizer->centroids.view(), most, 1);
-  lists_ = arena.take<uint32_t>(most);
+
   sub_codes_ = arena.take<uint8_t>(most * model.host.quantizer->shape.subquantizers);
   codes_ = arena.take<uint8_t>(most * model.host.code_bytes());
 }
 
-Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows) const {
+Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const {
   workspace.begin(Stage::transfer);
   const auto [stored, coded] = preparer_.prepare(workspace, rows);
   workspace.begin(Stage::encode);
@@ -36,14 +36,14 @@ Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows) const {
     const CodeShape& shape = decoder.codebook.shape;
     chooser_->choose(workspace, model_->quantizer->centroids.view(),
                      {coded, shape.dimension, false}, rows.count, nullptr, nullptr, chosen_);
-    launch(extract_lists, thread_each(rows.count), workspace, chosen_, rows.count, lists_);
-    find_codewords(workspace, decoder.codebook, {coded, rows.count, decoder.origins, lists_},
+    launch(extract_lists, thread_each(rows.count), workspace, chosen_, rows.count, lists);
+    find_codewords(workspace, decoder.codebook, {coded, rows.count, decoder.origins, chosen_},
                    sub_codes_);
     pack_codes(workspace, shape, sub_codes_, rows.count, codes_);
   }
-  if (half_vectors_ == nullptr) return {lists_, codes_, reinterpret_cast<const uint8_t*>(stored)};
+  if (half_vectors_ == nullptr) return {codes_, reinterpret_cast<const uint8_t*>(stored)};
   pack_half_vectors(workspace, model_->host, stored, rows.count, half_vectors_);
-  return {lists_, codes_, half_vectors_};
+  return {codes_, half_vectors_};
 }
 
 }  // namespace gpuann::cuda

@@ -11,9 +11,8 @@ namespace gpuann::cuda {
 
 class Encoder {
  public:
-  // In scratch memory. A flat index has neither lists nor codes.
+  // In scratch memory. A flat index has no codes.
   struct Encoded {
-    const uint32_t* lists;
     const uint8_t* codes;
     const uint8_t* vectors;
   };
@@ -22,8 +21,9 @@ class Encoder {
   Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like, Location location,
           size_t most);
 
-  // Queues the work. Bad rows are encoded as zeros, until require_good() refuses them.
-  Encoded encode(Workspace& workspace, const Rows& rows) const;
+  // Queues the work, which fills `lists` unless the index is flat.
+  // Bad rows are encoded as zeros, until require_good() refuses them.
+  Encoded encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const;
   void require_good(Workspace& workspace, const Rows& rows) const {
     preparer_.converter().require_good(workspace, rows);
   }
@@ -34,7 +34,7 @@ class Encoder {
   uint8_t* half_vectors_ = nullptr;
   Candidates chosen_;
   std::optional<ListChooser> chooser_;
-  uint32_t* lists_ = nullptr;
+
   uint8_t* sub_codes_ = nullptr;
   uint8_t* codes_ = nullptr;
 };

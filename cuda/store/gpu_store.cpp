@@ -9,6 +9,7 @@
 #include "cuda/store/encoder.hpp"
 #include "cuda/store/paged_lists.hpp"
 #include "cuda/store/row_io.hpp"
+#include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -30,18 +31,19 @@ class GpuBatch final : public Batch {
 
   void encode(const Rows& rows) {
     const Location location = workspace_.locate(rows.data);
-    const Encoder encoder = workspace_.divide_scratch([&](Arena& arena) {
+    const auto [staged_lists, encoder] = workspace_.divide_scratch([&](Arena& arena) {
       placement_.emplace(arena, rows.count);
-      return Encoder(arena, workspace_.gpu(), model_, rows, location, rows.count);
+      const Staged<uint32_t> lists(arena, Location::host, rows.count);
+      return std::pair{lists, Encoder(arena, workspace_.gpu(), model_, rows, location, rows.count)};
     });
-    const Encoder::Encoded encoded = encoder.encode(workspace_, rows);
+    lists_.resize(rows.count);
+    const Encoder::Encoded encoded =
+        encoder.encode(workspace_, rows, staged_lists.target(lists_.data()));
     codes_ = encoded.codes;
     vectors_ = encoded.vectors;
-    lists_.resize(rows.count);
-    if (encoded.lists != nullptr) {
-      workspace_.copy(lists_.data(), encoded.lists, lists_.size() * sizeof(uint32_t));
-    }
     encoder.require_good(workspace_, rows);
+    if (model_.quantizer) staged_lists.deliver(workspace_, lists_.data(), lists_.size());
+    workspace_.finish();
   }
 
   void adopt(const EncodedRows& rows) {
@@ -62,7 +64,7 @@ class GpuBatch final : public Batch {
   std::span<const uint32_t> lists() const override { return lists_; }
 
   void write(std::span<const Place> places, std::span<const int64_t> ids) override {
-    const ContextScope scope = enter();
+    const ContextScope scope = workspace_.reenter();
     paged_.reach(workspace_, places);
     workspace_.begin(Stage::encode);
     write_rows(
@@ -73,16 +75,13 @@ class GpuBatch final : public Batch {
   }
 
   void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) override {
-    const ContextScope scope = enter();
+    const ContextScope scope = workspace_.reenter();
     workspace_.copy(codes.data(), codes_, codes.size());
     workspace_.copy(vectors.data(), vectors_, vectors.size());
     workspace_.finish();
   }
 
  private:
-  // A batch for another GPU may have been made since this one.
-  ContextScope enter() const { return ContextScope(workspace_.gpu().heap().context); }
-
   const GpuModel& model_;
   PagedLists& paged_;
   std::vector<uint32_t> lists_;
@@ -90,6 +89,36 @@ class GpuBatch final : public Batch {
   std::optional<Placement> placement_;
   const uint8_t* codes_ = nullptr;
   const uint8_t* vectors_ = nullptr;
+};
+
+class GpuMoves final : public PreparedMoves {
+ public:
+  GpuMoves(Gpu& gpu, PagedLists& lists, std::span<const Move> moves, Call& call)
+      : lists_(lists),
+        moves_(moves),
+        workspace_(gpu, call),
+        staged_(workspace_.divide_scratch([this](Arena& arena) {
+          return Staged<Move>(arena, Location::host, std::min(moves_.size(), kAtATime));
+        })) {}
+
+  void apply() override {
+    const ContextScope scope = workspace_.reenter();
+    for (size_t first = 0; first < moves_.size(); first += kAtATime) {
+      const size_t count = std::min(kAtATime, moves_.size() - first);
+      workspace_.begin(Stage::encode);
+      lists_.move(workspace_, staged_.fetch(workspace_, &moves_[first], count),
+                  static_cast<int64_t>(count));
+      workspace_.finish();
+    }
+  }
+
+ private:
+  static constexpr size_t kAtATime = size_t{1} << 16;
+
+  PagedLists& lists_;
+  std::span<const Move> moves_;
+  Workspace workspace_;
+  Staged<Move> staged_;
 };
 
 class GpuStore final : public Store {
@@ -130,6 +159,10 @@ class GpuStore final : public Store {
     return batch;
   }
 
+  std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) override {
+    return std::make_unique<GpuMoves>(gpu_, lists_, moves, call);
+  }
+
   void publish(std::span<const ListState> lists) override {
     Call call;
     Workspace workspace(gpu_, call);
@@ -157,9 +190,14 @@ class GpuStore final : public Store {
     workspace.finish();
   }
 
+  std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& call) const override {
+    Workspace workspace(gpu_, call);
+    return cuda::make_mask(workspace, lists_, rows);
+  }
+
   void search(const Search& search, Call& call) const override {
     Workspace workspace(gpu_, call);
-    search_lists(workspace, model_, lists_, search);
+    search_lists(workspace, model_, SearchedLists::of(lists_, search.mask), search);
   }
 
   StoreMemory memory() const override {
@@ -182,6 +220,12 @@ std::unique_ptr<Store> create_gpu_store(Gpu& gpu, std::shared_ptr<const Model> m
   Call call;
   Workspace workspace(gpu, call);
   return std::make_unique<GpuStore>(workspace, std::move(model), options);
+}
+
+StoreMemory estimate_gpu_store(const Model& model, const StoreOptions& options, int64_t rows) {
+  StoreMemory memory = PagedLists::estimate(model, options, rows);
+  memory.gpu_model += GpuModel::estimate(model);
+  return memory;
 }
 
 }  // namespace gpuann::cuda

@@ -11,4 +11,7 @@ namespace gpuann::cuda {
 std::unique_ptr<Store> create_gpu_store(Gpu& gpu, std::shared_ptr<const Model> model,
                                         const StoreOptions& options);
 
+// As Device::estimate().
+StoreMemory estimate_gpu_store(const Model& model, const StoreOptions& options, int64_t rows);
+
 }  // namespace gpuann::cuda

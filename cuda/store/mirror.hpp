@@ -15,7 +15,11 @@ namespace gpuann::cuda {
 template <class T>
 class Mirror {
  public:
-  Mirror(Heap& heap, size_t size) : host_(size), gpu_(heap, size * sizeof(T)), last_(size) {}
+  Mirror(Heap& heap, size_t size)
+      : charge_(heap.host, size * sizeof(T)),
+        host_(size),
+        gpu_(heap, size * sizeof(T)),
+        last_(size) {}
 
   size_t size() const { return host_.size(); }
   size_t bytes() const { return gpu_.bytes(); }
@@ -45,6 +49,7 @@ class Mirror {
   }
 
  private:
+  Charge charge_;
   std::vector<T> host_;
   Allocation gpu_;
   std::array<size_t, 4> few_{};

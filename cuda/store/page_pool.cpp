@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 namespace gpuann::cuda {
 namespace {
@@ -11,14 +12,33 @@ namespace {
 constexpr size_t kGrowthDivisor = 32;
 constexpr size_t kMaxSlabPages = size_t{1} << PageEntry::kIndexBits;
 
+constexpr size_t kMaxSlabs = size_t{1} << PageEntry::kSlabBits;
+
+// Removals may leave this fraction of the pages free before any are moved to release a slab.
+constexpr size_t kSpareDivisor = 8;
+
+Space id_space(const StoreOptions& options) {
+  return options.ids == IdStorage::host ? Space::pinned : Space::gpu;
+}
+Space vector_space(const StoreOptions& options) {
+  return options.vectors_on_host ? Space::pinned : Space::gpu;
+}
+
+StoreMemory memory_of(const PageLayout& layout, const StoreOptions& options, size_t pages) {
+  const size_t rows = pages * kPageRows;
+  StoreMemory memory{.gpu_model = kMaxSlabs * sizeof(Slab),
+                     .gpu_rows = pages * layout.page_words() * sizeof(uint32_t),
+                     .host = kMaxSlabs * sizeof(Slab) + pages * sizeof(uint32_t)};
+  (id_space(options) == Space::gpu ? memory.gpu_rows : memory.host) += rows * layout.id_bytes;
+  (vector_space(options) == Space::gpu ? memory.gpu_vectors : memory.host) +=
+      rows * layout.vector_bytes;
+  return memory;
+}
+
 }  // namespace
 
 PagePool::PagePool(Heap& heap, const PageLayout& layout, const StoreOptions& options)
-    : heap_(heap),
-      layout_(layout),
-      id_space_(options.ids == IdStorage::host ? Space::pinned : Space::gpu),
-      vector_space_(options.vectors_on_host ? Space::pinned : Space::gpu),
-      table_(heap, size_t{1} << PageEntry::kSlabBits) {}
+    : heap_(heap), layout_(layout), options_(options), table_(heap, kMaxSlabs) {}
 
 void PagePool::reserve(size_t pages) {
   while (free_pages_ < pages) {
@@ -30,8 +50,10 @@ void PagePool::reserve(size_t pages) {
 void PagePool::add_slab(size_t pages) {
   const size_t rows = pages * kPageRows;
   OwnedSlab slab{Allocation(heap_, pages * layout_.page_words() * sizeof(uint32_t)),
-                 Allocation(heap_, rows * layout_.id_bytes, id_space_),
-                 Allocation(heap_, rows * layout_.vector_bytes, vector_space_), pages,
+                 Allocation(heap_, rows * layout_.id_bytes, id_space(options_)),
+                 Allocation(heap_, rows * layout_.vector_bytes, vector_space(options_)),
+                 pages,
+                 Charge(heap_.host, pages * sizeof(uint32_t)),
                  std::vector<uint32_t>(pages)};
   std::iota(slab.free.rbegin(), slab.free.rend(), 0U);
   table_.change(slabs_.size()) = {slab.codes.data<uint32_t>(), slab.ids.data(),
@@ -56,23 +78,37 @@ void PagePool::give_back(PageEntry page) {
   ++free_pages_;
 }
 
-void PagePool::trim() {
-  while (!slabs_.empty() && slabs_.back().free.size() == slabs_.back().pages) {
+size_t PagePool::slabs_needed(bool keep_spare) const {
+  size_t slabs = slabs_.size();
+  size_t pages = pages_;
+  size_t free = free_pages_;
+  while (slabs > 0 && free >= slabs_[slabs - 1].pages &&
+         (!keep_spare || free > pages / kSpareDivisor)) {
+    --slabs;
+    pages -= slabs_[slabs].pages;
+    free -= slabs_[slabs].pages;
+  }
+  return slabs;
+}
+
+bool PagePool::in_use_from(size_t slab) const {
+  return std::ranges::any_of(std::span(slabs_).subspan(slab),
+                             [](const OwnedSlab& own) { return own.free.size() < own.pages; });
+}
+
+void PagePool::release_from(size_t slab) {
+  while (slabs_.size() > slab) {
     pages_ -= slabs_.back().pages;
     free_pages_ -= slabs_.back().pages;
     slabs_.pop_back();
   }
 }
 
-StoreMemory PagePool::memory() const {
-  StoreMemory memory{.gpu_model = table_.bytes(), .host = table_.bytes()};
-  for (const OwnedSlab& slab : slabs_) {
-    memory.gpu_rows += slab.codes.bytes();
-    (id_space_ == Space::gpu ? memory.gpu_rows : memory.host) += slab.ids.bytes();
-    (vector_space_ == Space::gpu ? memory.gpu_vectors : memory.host) += slab.vectors.bytes();
-    memory.host += slab.pages * sizeof(uint32_t);
-  }
-  return memory;
+StoreMemory PagePool::memory() const { return memory_of(layout_, options_, pages_); }
+
+StoreMemory PagePool::estimate(const PageLayout& layout, const StoreOptions& options,
+                               size_t pages) {
+  return memory_of(layout, options, pages + ceil_div(pages, kGrowthDivisor));
 }
 
 }  // namespace gpuann::cuda

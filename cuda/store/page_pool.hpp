@@ -17,15 +17,24 @@ class PagePool {
   // Makes sure that the next `pages` calls of take() succeed.
   void reserve(size_t pages);
 
+  // From the oldest slab that has room.
   PageEntry take(uint32_t list);
   void give_back(PageEntry page);
 
-  // Frees the newest slabs, if no page of theirs is in use.
-  void trim();
+  // How many of the oldest slabs are enough for the pages in use. Unless `keep_spare` is set, any
+  // that can go are left out; otherwise only while much is free.
+  size_t slabs_needed(bool keep_spare) const;
+
+  size_t slab_count() const { return slabs_.size(); }
+  bool in_use_from(size_t slab) const;
+
+  // Frees the slabs from this one on, which must not be in use.
+  void release_from(size_t slab);
 
   void flush(const Workspace& workspace) { table_.flush(workspace); }
   const Slab* slabs() const { return table_.on_gpu(); }
   StoreMemory memory() const;
+  static StoreMemory estimate(const PageLayout& layout, const StoreOptions& options, size_t pages);
 
  private:
   struct OwnedSlab {
@@ -33,6 +42,7 @@ class PagePool {
     Allocation ids;
     Allocation vectors;
     size_t pages;
+    Charge free_charge;
     std::vector<uint32_t> free;  // has room for every page, so giving back cannot fail
   };
 
@@ -40,8 +50,7 @@ class PagePool {
 
   Heap& heap_;
   PageLayout layout_;
-  Space id_space_;
-  Space vector_space_;
+  StoreOptions options_;
   std::vector<OwnedSlab> slabs_;
   Mirror<Slab> table_;
   size_t pages_ = 0;

@@ -1,11 +1,12 @@
 #include "cuda/store/paged_lists.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "cuda/store/moves.hpp"
 
 namespace gpuann::cuda {
-namespace {
-
-PageLayout layout_of(const Model& model, const StoreOptions& options) {
+PageLayout PageLayout::of(const Model& model, const StoreOptions& options) {
   const bool has_norms = model.quantizer && model.metric != Metric::inner_product;
   return {.code_words = ceil_div(model.code_bytes(), 4),
           .has_norms = has_norms,
@@ -16,6 +17,8 @@ PageLayout layout_of(const Model& model, const StoreOptions& options) {
           .half_vectors = model.vector_type == VectorType::f16};
 }
 
+namespace {
+
 uint32_t pages_for(uint32_t rows) { return ceil_div(rows, uint32_t{kPageRows}); }
 
 // A run that outgrows this moves to the end of the directory, which is rebuilt when that is full.
@@ -25,8 +28,9 @@ uint32_t with_room(uint32_t entries) { return entries + ceil_div(entries, 4U); }
 
 PagedLists::PagedLists(Workspace& workspace, const Model& model, const StoreOptions& options)
     : heap_(workspace.gpu().heap()),
-      layout_(layout_of(model, options)),
+      layout_(PageLayout::of(model, options)),
       pool_(heap_, layout_, options),
+      runs_charge_(heap_.host, model.lists() * sizeof(Run)),
       runs_(model.lists()),
       heads_(heap_, runs_.size()),
       closed_(heap_, round_up(runs_.size(), size_t{8})),
@@ -48,12 +52,13 @@ void PagedLists::reach(const Workspace& workspace, std::span<const Place> places
     new_pages += pages - run.wanted;
     run.wanted = pages;
   }
+  const size_t slabs = pool_.slab_count();
   try {
     pool_.reserve(new_pages);
     make_room_in_directory(growing);
   } catch (...) {
     for (const uint32_t list : growing) runs_[list].wanted = runs_[list].pages;
-    pool_.trim();
+    pool_.release_from(slabs);
     throw;
   }
   for (const uint32_t list : growing) {
@@ -97,6 +102,11 @@ void PagedLists::move_run(uint32_t list, Mirror<PageEntry>& to, uint32_t first, 
   runs_[list].capacity = capacity;
 }
 
+void PagedLists::move(const Workspace& workspace, const Move* moves, int64_t count) {
+  move_rows(workspace, view(), moves, count);
+  churned_ = true;
+}
+
 void PagedLists::publish(const Workspace& workspace, std::span<const ListState> states) {
   ListStatistics& all = statistics_;
   bool longest_shrank = false;
@@ -119,8 +129,42 @@ void PagedLists::publish(const Workspace& workspace, std::span<const ListState> 
     run.wanted = run.pages;
   }
   if (longest_shrank) all.longest_pages = std::ranges::max(runs_, {}, &Run::pages).pages;
-  pool_.trim();
+  shrink_pool(workspace);
   flush(workspace);
+}
+
+// Once rows have been moved, writes come and go, and some spare pages save allocating for each.
+void PagedLists::shrink_pool(const Workspace& workspace) {
+  const size_t kept = pool_.slabs_needed(churned_);
+  if (kept == pool_.slab_count()) return;
+  PageMoves moves;
+  for (uint32_t list = 0; list < runs_.size() && pool_.in_use_from(kept); ++list) {
+    for (uint32_t entry = heads_[list].first; entry < heads_[list].first + runs_[list].pages;
+         ++entry) {
+      if (entries_[entry].slab < kept) continue;
+      moves.from.at(moves.count) = entries_[entry];
+      moves.to.at(moves.count) = entries_.change(entry) = pool_.take(list);
+      pool_.give_back(moves.from.at(moves.count));
+      if (++moves.count < PageMoves::kMost) continue;
+      move_pages(workspace, view(), moves);
+      moves.count = 0;
+    }
+  }
+  move_pages(workspace, view(), moves);
+  check(cudaStreamSynchronize(workspace.stream()));
+  pool_.release_from(kept);
+}
+
+StoreMemory PagedLists::estimate(const Model& model, const StoreOptions& options, int64_t rows) {
+  const size_t lists = model.lists();
+  const size_t pages = rows / kPageRows + std::min<size_t>(lists, rows);
+  const size_t directory = sizeof(PageEntry) * 2 * (pages + lists);
+  const size_t per_list = (sizeof(ListHead) + 1) * lists + 8;
+  StoreMemory memory = PagePool::estimate(PageLayout::of(model, options), options, pages);
+  memory.gpu_model += per_list;
+  memory.gpu_rows += directory;
+  memory.host += per_list + directory + lists * sizeof(Run);
+  return memory;
 }
 
 void PagedLists::flush(const Workspace& workspace) {

@@ -39,8 +39,12 @@ class PagedLists {
   // As Store::publish().
   void publish(const Workspace& workspace, std::span<const ListState> states);
 
+  // Queues moves, which are for kernels.
+  void move(const Workspace& workspace, const Move* moves, int64_t count);
+
   Pages view() const { return {heads_.on_gpu(), entries_.on_gpu(), pool_.slabs(), layout_}; }
   const ListHead& head(uint32_t list) const { return heads_[list]; }
+  size_t directory_entries() const { return entries_.size(); }
   const ListStatistics& statistics() const { return statistics_; }
 
   // On the GPU: a byte for each list, padded to eight, that is 1 if the list is not to be probed.
@@ -50,6 +54,7 @@ class PagedLists {
   }
 
   StoreMemory memory() const;
+  static StoreMemory estimate(const Model& model, const StoreOptions& options, int64_t rows);
 
  private:
   struct Run {
@@ -61,17 +66,20 @@ class PagedLists {
   void make_room_in_directory(std::span<const uint32_t> growing);
   void rebuild_directory();
   void move_run(uint32_t list, Mirror<PageEntry>& to, uint32_t first, uint32_t capacity);
+  void shrink_pool(const Workspace& workspace);
   void flush(const Workspace& workspace);
 
   Heap& heap_;
   PageLayout layout_;
   PagePool pool_;
+  Charge runs_charge_;
   std::vector<Run> runs_;
   Mirror<ListHead> heads_;
   Mirror<uint8_t> closed_;
   Mirror<PageEntry> entries_;
   uint32_t entries_used_ = 0;
   ListStatistics statistics_;
+  bool churned_ = false;
 };
 
 }  // namespace gpuann::cuda

@@ -41,6 +41,8 @@ struct Slab {
 };
 
 struct PageLayout {
+  static PageLayout of(const Model& model, const StoreOptions& options);
+
   int code_words = 0;  // of one row
   bool has_norms = false;
   bool has_terms = false;
@@ -62,28 +64,37 @@ struct Pages {
   const PageEntry* entries;
   const Slab* slabs;
   PageLayout layout;
+  const uint64_t* allowed =
+      nullptr;  // [entry]: a bit for each row that a search may find; null for all
+
+  __device__ uint64_t allowed_rows(uint32_t entry) const {
+    return allowed != nullptr ? allowed[entry] : ~uint64_t{0};
+  }
 
   __device__ uint32_t position(Place place) const {
     return heads[place.list].first * kPageRows + place.slot;
   }
 
-  __device__ uint32_t* codes(uint32_t entry) const {
-    const PageEntry page = entries[entry];
+  __device__ uint32_t* codes(PageEntry page) const {
     return slabs[page.slab].codes + size_t{page.index} * layout.page_words();
   }
+  __device__ std::byte* id_address(PageEntry page, uint32_t row) const {
+    return slabs[page.slab].ids + (size_t{page.index} * kPageRows + row) * layout.id_bytes;
+  }
+  __device__ std::byte* vector(PageEntry page, uint32_t row) const {
+    return slabs[page.slab].vectors + (size_t{page.index} * kPageRows + row) * layout.vector_bytes;
+  }
 
-  __device__ std::byte* id_address(uint32_t position) const {
-    return row_in(&Slab::ids, layout.id_bytes, position);
+  __device__ uint32_t* codes(uint32_t entry) const { return codes(entries[entry]); }
+
+  __device__ std::byte* vector(uint32_t position) const {
+    return vector(entries[position / kPageRows], position % kPageRows);
   }
 
   __device__ int64_t id(uint32_t position) const {
-    const std::byte* address = id_address(position);
+    const std::byte* address = id_address(entries[position / kPageRows], position % kPageRows);
     if (layout.id_bytes == 4) return *reinterpret_cast<const uint32_t*>(address);
     return *reinterpret_cast<const int64_t*>(address);
-  }
-
-  __device__ std::byte* vector(uint32_t position) const {
-    return row_in(&Slab::vectors, layout.vector_bytes, position);
   }
 
   // Sub-code m of the row whose first word is at `code`.
@@ -93,13 +104,6 @@ struct Pages {
     uint32_t value = code[ptrdiff_t{word} * kPageRows] >> shift;
     if (shift + bits > 32) value |= code[ptrdiff_t{word + 1} * kPageRows] << (32 - shift);
     return value & ((1U << bits) - 1);
-  }
-
- private:
-  __device__ std::byte* row_in(std::byte* Slab::*part, int row_bytes, uint32_t position) const {
-    const PageEntry page = entries[position / kPageRows];
-    const size_t row = size_t{page.index} * kPageRows + position % kPageRows;
-    return slabs[page.slab].*part + row * row_bytes;
   }
 };
 

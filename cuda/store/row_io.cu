@@ -8,20 +8,18 @@
 namespace gpuann::cuda {
 namespace {
 
-// A thread for each row.
-__global__ void pack_sub_codes(CodeShape shape, const uint8_t* __restrict__ sub_codes,
-                               int64_t count, uint8_t* __restrict__ codes) {
-  const int64_t row = thread_item();
+// A thread for each byte, which two sub-codes fill, or at 5 and 7 bits sometimes three.
+__global__ void pack_sub_codes(CodeShape shape, const uint8_t* sub_codes, int64_t count,
+                               uint8_t* codes) {
+  const int64_t row = thread_item() / shape.code_bytes();
   if (row >= count) return;
-  uint8_t* byte = codes + row * shape.code_bytes();
-  uint32_t pending = 0;
-  int pending_bits = 0;
-  for (int m = 0; m < shape.subquantizers; ++m) {
-    pending |= uint32_t{sub_codes[m * count + row]} << pending_bits;
-    pending_bits += shape.bits;
-    if (pending_bits >= 8) *byte++ = pending, pending >>= 8, pending_bits -= 8;
+  const int first_bit = 8 * (thread_item() - row * shape.code_bytes());
+  const int first = first_bit / shape.bits;
+  uint32_t bits = 0;
+  for (int m = first; m < shape.subquantizers && m * shape.bits < first_bit + 8; ++m) {
+    bits |= uint32_t{sub_codes[m * count + row]} << (m - first) * shape.bits;
   }
-  if (pending_bits > 0) *byte = pending;
+  codes[thread_item()] = bits >> first_bit % shape.bits;
 }
 
 // The rest have a warp for each row.
@@ -39,13 +37,6 @@ __global__ void pack_halves_of_rows(const float* floats, int64_t count, int dime
   if (lane_id() == 0) *head = scale;
   for (int i = lane_id(); i < round_up(dimension, 2); i += 32) {
     reinterpret_cast<__half*>(head + 1)[i] = __float2half(i < dimension ? from[i] / scale : 0);
-  }
-}
-
-__device__ void copy_words(void* to, const void* from, int bytes) {
-#pragma unroll 4
-  for (int i = lane_id(); i < bytes / 4; i += 32) {
-    static_cast<uint32_t*>(to)[i] = static_cast<const uint32_t*>(from)[i];
   }
 }
 
@@ -89,8 +80,9 @@ __global__ void write_to_pages(const Pages pages, const Decoder decoder, int cod
   if (layout.has_norms) write_terms(decoder, layout, place.list, code);
 
   // Little-endian, so a narrow id is the first half of a wide one.
-  copy_words(pages.id_address(position), rows.ids + row, layout.id_bytes);
-  copy_words(pages.vector(position), rows.vectors + row * layout.vector_bytes, layout.vector_bytes);
+  warp_copy(pages.id_address(pages.entries[position / kPageRows], position % kPageRows),
+            rows.ids + row, layout.id_bytes);
+  warp_copy(pages.vector(position), rows.vectors + row * layout.vector_bytes, layout.vector_bytes);
 }
 
 __global__ void read_from_pages(const Pages pages, int code_bytes, const Place* places,
@@ -106,14 +98,15 @@ __global__ void read_from_pages(const Pages pages, int code_bytes, const Place* 
   }
   const int vector_bytes = pages.layout.vector_bytes;
   if (vectors != nullptr)
-    copy_words(vectors + row * vector_bytes, pages.vector(position), vector_bytes);
+    warp_copy(vectors + row * vector_bytes, pages.vector(position), vector_bytes);
 }
 
 }  // namespace
 
 void pack_codes(const Workspace& workspace, const CodeShape& shape, const uint8_t* sub_codes,
                 int64_t count, uint8_t* codes) {
-  launch(pack_sub_codes, thread_each(count), workspace, shape, sub_codes, count, codes);
+  launch(pack_sub_codes, thread_each(count * shape.code_bytes()), workspace, shape, sub_codes,
+         count, codes);
 }
 
 void pack_half_vectors(const Workspace& workspace, const Model& model, const float* floats,

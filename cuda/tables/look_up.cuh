@@ -15,10 +15,10 @@ namespace gpuann::cuda {
 constexpr int kSubCodesAtOnce = 32;
 
 // One page of the lists that a query probes.
-struct alignas(16) Tile {
+struct Tile {
   const uint32_t* codes;
-  float base;  // the part of the score that the page's rows share
-  uint32_t rows;
+  uint64_t rows;  // a bit for each that may be found
+  float base;     // the part of the score that they share
 };
 
 struct Slice {
@@ -121,7 +121,7 @@ struct TileScorer {
       return;
     }
     const uint32_t key =
-        row < tile.rows ? to_key(fmaxf(sum + term + tile.base, lowest_score)) : kNoKey;
+        (tile.rows >> row & 1) != 0 ? to_key(fmaxf(sum + term + tile.base, lowest_score)) : kNoKey;
     slot = key;
     const uint32_t least = warp_min(key);
     if (lane_id() == 0) minima[group] = least;

@@ -120,7 +120,10 @@ __global__ void __launch_bounds__(kPlanThreads, 1) list_tiles(const __grid_const
       const uint32_t page = job.first_tile + tile - offset;
       const size_t at = job.tiles_before(place) + tile;
       job.entries[at] = head.first + page;
-      job.tiles[at] = {job.pages.codes(head.first + page), base, head.rows - page * kPageRows};
+      const uint64_t existing =
+          ~uint64_t{0} >> (kPageRows - min(head.rows - page * kPageRows, kPageRows + 0U));
+      job.tiles[at] = {job.pages.codes(head.first + page),
+                       existing & job.pages.allowed_rows(head.first + page), base};
     }
   }
 }
@@ -251,13 +254,13 @@ auto scan_kernel(int bits, bool by_list) {
 class TableScan final : public CodeScan {
  public:
   TableScan(Arena& arena, const CodeSearch& search, Tables tables, size_t budget)
-      : job_{.pages = search.lists.view(),
+      : job_{.pages = search.lists.pages,
              .decoder = search.quantizer.decoder,
              .banked = tables == Tables::per_query &&
                        search.quantizer.decoder.codebook.shape.bits == BankedTable::kBits},
         table_floats_(tables == Tables::per_query ? job_.table_floats() : 0),
         dense_(arena, {.queries = search.queries,
-                       .rows = search.lists.statistics().most_pages(search.probes) * kPageRows,
+                       .rows = search.lists.statistics.most_pages(search.probes) * kPageRows,
                        .keep = search.keep,
                        .group = kGroup,
                        .budget = budget,

@@ -1,0 +1,26 @@
+// Copying rows and pages within an index. Each function only queues its work.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "cuda/runtime/workspace.hpp"
+#include "cuda/store/pages.hpp"
+
+namespace gpuann::cuda {
+
+// `moves` is for kernels.
+void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count);
+
+// Small enough to be a kernel's argument, so that moving pages needs no memory and cannot fail.
+struct PageMoves {
+  static constexpr int kMost = 192;
+
+  int count = 0;
+  std::array<PageEntry, kMost> from;
+  std::array<PageEntry, kMost> to;
+};
+
+void move_pages(const Workspace& workspace, const Pages& pages, const PageMoves& moves);
+
+}  // namespace gpuann::cuda
