@@ -54,13 +54,14 @@ __device__ __forceinline__ uint32_t warp_sum(uint32_t x) { return __reduce_add_s
 __device__ __forceinline__ uint32_t warp_min(uint32_t x) { return __reduce_min_sync(kAllLanes, x); }
 __device__ __forceinline__ uint32_t warp_max(uint32_t x) { return __reduce_max_sync(kAllLanes, x); }
 
-// Sums each of N values over each run of LANES lanes, pairing lanes as warp_sum() does, but with
-// half of the values going each way at every step. Lane l of a run gets sum number l * N / LANES.
-template <int LANES = 32, int N>
+// Sums each of N values over the warp, pairing lanes as warp_sum() does, but with half of the
+// values going each way at every step. Lane l gets sum number l * N / 32. Lanes that are less than
+// NEAREST apart are not summed together.
+template <int NEAREST = 1, int N>
 __device__ __forceinline__ float warp_sum_each(float (&values)[N]) {
 #pragma unroll
-  for (int distance = LANES / 2; distance > 0; distance /= 2) {
-    const int half = N * distance / LANES;
+  for (int distance = 16; distance >= NEAREST; distance /= 2) {
+    const int half = N * distance / 32;
     const bool upper = (lane_id() & distance) != 0;
     if (half == 0) values[0] += __shfl_xor_sync(kAllLanes, values[0], distance);
 #pragma unroll

@@ -18,11 +18,13 @@ constexpr int kPasses = 2;
 struct alignas(16) Item {
   uint32_t entry;  // of its first page
   uint32_t pair;   // its first, in Items::pairs
-  uint32_t list : 24;
-  uint32_t queries : 8;  // 0 marks the end of the work
+  uint32_t list : 22;
+  uint32_t queries : 10;  // 0 marks the end of the work
   uint32_t rows : 24;
   uint32_t part : 8;  // of the list, in the sampling pass
 };
+
+static_assert(kMaxLists <= 1 << 22);
 
 struct Pair {
   static constexpr int kMostSampled = 255;

@@ -87,7 +87,7 @@ struct Plan {
     const double lists_in_use = std::max(static_cast<double>(all.rows) / list_rows, 1.0);
     const auto shape_for = [&](int probes, Pass pass) {
       const double crowd =
-          search.queries * std::min(tuning::crowding() * probes / lists_in_use, 1.0);
+          search.queries * std::min(tuning::kCrowding * probes / lists_in_use, 1.0);
       return ScanShape::fit(search.quantizer.table->view(), search.gpu.shared_bytes(), crowd, pass)
           .value();
     };
@@ -95,13 +95,15 @@ struct Plan {
       return static_cast<int>(std::clamp<double>(std::ceil(value), least, most));
     };
 
-    const double minima = static_cast<double>(tuning::minima_per_hit()) * search.keep;
+    const double minima = static_cast<double>(tuning::kMinimaPerHit) * search.keep;
     const double rows = std::max(
-        tuning::sample_factor() * std::sqrt(search.keep * search.rows_probed()), 2 * minima);
+        tuning::sample_rows(search.keep, search.rows_probed(), search.queries / lists_in_use,
+                            search.quantizer.table->view().depth),
+        2 * minima);
     const int most_lists = std::min(search.probes, Pair::kMostSampled);
     const double lists_for_minima = std::min(minima / kPageRows, 2 * rows / list_rows);
     cuts.sampled_lists = whole(std::max(rows / list_rows, lists_for_minima),
-                               std::min<int>(KNOB("FIRST", 2), most_lists), most_lists);
+                               std::min(tuning::kLeastSampledLists, most_lists), most_lists);
     sample = shape_for(cuts.sampled_lists, Pass::sample);
     const double pages = rows / kPageRows / cuts.sampled_lists;  // of each list
     const int most_turns = ScanShape::kMostTurns;
@@ -113,7 +115,7 @@ struct Plan {
     gather = shape_for(search.probes, Pass::gather);
     const double pairs = static_cast<double>(search.queries) * search.probes;
     const double visits = std::max(std::min(pairs, lists_in_use), pairs / gather.queries);
-    const double items = tuning::items_per_team() * gather.teams() * search.gpu.multiprocessors();
+    const double items = tuning::kItemsPerTeam * gather.teams() * search.gpu.multiprocessors();
     const int gather_turns =
         whole(visits * list_rows / kPageRows / gather.warpgroups / items, 4, most_turns);
 

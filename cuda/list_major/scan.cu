@@ -1,6 +1,7 @@
 #include "cuda/list_major/scan.hpp"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "cuda/device/keys.cuh"
 #include "cuda/list_major/decode.cuh"
@@ -12,11 +13,39 @@ namespace {
 
 constexpr int kThreads = 32 * ScanShape::kWarps;
 
+// How a warp goes through a page.
+enum class Route : uint8_t {
+  // A whole row fits in its registers: it decodes once, then multiplies by 64 queries at a time.
+  resident,
+  // It keeps the sums of all the queries, and decodes a chunk at a time, from a table in
+  shared_table,
+  global_table,
+};
+constexpr int kResidentSteps = 4;
+constexpr int kResidentColumns = 64;
+
+constexpr Route route_of(const ScanShape& shape) {
+  if (shape.table_bytes == 0) return Route::global_table;
+  const bool fits = shape.depth <= kResidentSteps * kStepDepth;
+  return fits && shape.pass == Pass::gather ? Route::resident : Route::shared_table;
+}
+
 // The widths of the tile product that are compiled. Sampling needs registers for its minima too.
 constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
 constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
-constexpr int columns_for(int queries) {
-  return queries > 64 ? round_up(queries, 32) : round_up(queries, 16);
+
+// The least that holds `queries`.
+constexpr int columns_for(int queries, Route route) {
+  return queries > 64 && route != Route::resident ? round_up(queries, 32) : round_up(queries, 16);
+}
+
+// Calls use(std::integral_constant) with `columns`, or N if that is less.
+template <int N, class Use>
+__device__ __forceinline__ void with_width(int columns, Use use) {
+  if constexpr (N > 16) {
+    if (columns < N) return with_width<narrower(N)>(columns, use);
+  }
+  use(std::integral_constant<int, N>{});
 }
 
 // Keeps the least sum of each register over an item's pages, and writes those out.
@@ -63,17 +92,18 @@ class MinimaKeeper {
 };
 
 // Appends the negative sums to their queries' candidates, by way of the warp's queue.
-template <int N>
+// The sums may be those of the queries from `column` on.
 class HitGatherer {
  public:
   __device__ HitGatherer(const ScanJob& job, const Team& team, const Item& item)
       : job_(job), team_(team), entry_(item.entry) {}
 
-  __device__ __forceinline__ void start(float (&sums)[N / 2], float2 norms) const {
+  template <int SUMS>
+  __device__ __forceinline__ void start(float (&sums)[SUMS], float2 norms, int column = 0) const {
 #pragma unroll
-    for (int j = 0; j < N / 16; ++j) {
+    for (int j = 0; j < SUMS / 8; ++j) {
       const float4 four =
-          *reinterpret_cast<const float4*>(team_.limits() + 16 * j + lane_id() % 4 * 4);
+          *reinterpret_cast<const float4*>(team_.limits() + column + 16 * j + lane_id() % 4 * 4);
       const float limits[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
       for (int i = 0; i < 8; ++i)
@@ -81,10 +111,11 @@ class HitGatherer {
     }
   }
 
-  __device__ __forceinline__ void take(const float (&sums)[N / 2], int page) {
-    const uint32_t tag = page << kPageShift | lane_id() << kLaneShift;
-    enqueue<(N < 64 ? N / 2 : 32)>(sums, tag);
-    if constexpr (N > 64) enqueue<N / 2 - 32>(sums + 32, tag + 32);
+  template <int SUMS>
+  __device__ __forceinline__ void take(const float (&sums)[SUMS], int page, int column = 0) {
+    const uint32_t tag = page << kPageShift | lane_id() << kLaneShift | column / 2;
+    enqueue<(SUMS < 32 ? SUMS : 32)>(sums, tag);
+    if constexpr (SUMS > 32) enqueue<SUMS - 32>(sums + 32, tag + 32);
   }
 
   __device__ __forceinline__ void finish() {
@@ -99,7 +130,7 @@ class HitGatherer {
 
  private:
   // A tag is the page in the item, the lane, and the number of the sum.
-  static constexpr int kLaneShift = 6;
+  static constexpr int kLaneShift = 7;
   static constexpr int kPageShift = kLaneShift + 5;
 
   __device__ __forceinline__ void append(const Queued& hit) const {
@@ -155,16 +186,37 @@ class ItemScanner {
     decoder_.fetch(codes_, 0);
   }
 
-  template <int N, class Keeper>
-  __device__ __forceinline__ void run(Keeper keeper) {
+  template <class Keeper>
+  __device__ __forceinline__ void run_resident(Keeper keeper, int columns) {
+    static_assert(kChunkSteps == kResidentSteps);
     const uint32_t queries = shared_address(team_.halves());
-    const float to_units = job_.table.scale * job_.table.scale / 2;
+    const int depth = job_.table.depth;
     for (int turn = 0; exists(page_at(turn)); ++turn) {
-      prefetch(turn + kTurnsAhead);
-      const int rows_left = rows_ - page_at(turn) * kPageRows - first_row();
+      const float2 norms = begin(turn);
+      uint32_t rows[kChunkSteps][kStepRegisters];
+      decoder_.decode(0, rows);
+      open(turn + 1);
+      decoder_.fetch(codes_, 0);
+#pragma unroll 1
+      for (int column = 0; column < columns; column += kResidentColumns) {
+        with_width<kResidentColumns>(columns - column, [&](auto width) {
+          constexpr int N = decltype(width)::value;
+          float sums[N / 2];
+          keeper.start(sums, norms, column);
+          multiply_tile<N>(sums, rows, job_.table.steps, queries + 2 * depth * column, depth);
+          keeper.take(sums, page_at(turn), column);
+        });
+      }
+    }
+    keeper.finish();
+  }
+
+  template <int N, class Keeper>
+  __device__ __forceinline__ void run_by_chunks(Keeper keeper) {
+    const uint32_t queries = shared_address(team_.halves());
+    for (int turn = 0; exists(page_at(turn)); ++turn) {
       float sums[N / 2];
-      keeper.start(sums, {rows_left > 0 ? norms_.x * to_units : INFINITY,
-                          rows_left > 1 ? norms_.y * to_units : INFINITY});
+      keeper.start(sums, begin(turn));
       int step = 0;
       do {
         uint32_t rows[kChunkSteps][kStepRegisters];
@@ -193,6 +245,15 @@ class ItemScanner {
     return reinterpret_cast<const uint32_t*>(__shfl_sync(kAllLanes, my_codes_, turn));
   }
 
+  // Gives the first terms of the sums of the lane's two rows: infinity for a row that is not there.
+  __device__ __forceinline__ float2 begin(int turn) const {
+    prefetch(turn + kTurnsAhead);
+    const float to_units = job_.table.scale * job_.table.scale / 2;
+    const int rows_left = rows_ - page_at(turn) * kPageRows - first_row();
+    return {rows_left > 0 ? norms_.x * to_units : INFINITY,
+            rows_left > 1 ? norms_.y * to_units : INFINITY};
+  }
+
   // After the last page it stays there, so that fetching needs no test.
   __device__ __forceinline__ void open(int turn) {
     if (!exists(page_at(turn))) return;
@@ -219,20 +280,21 @@ class ItemScanner {
   float2 norms_{};
 };
 
-template <Pass PASS, int N = widest(PASS), class Scanner>
+template <Route ROUTE, Pass PASS, class Scanner>
 __device__ __forceinline__ void scan_item(const ScanJob& job, const Team& team, const Item& item,
                                           int columns, Scanner& scanner) {
-  if constexpr (N > 16) {
-    if (columns < N) return scan_item<PASS, narrower(N)>(job, team, item, columns, scanner);
-  }
-  if constexpr (PASS == Pass::sample) {
-    scanner.template run<N>(MinimaKeeper<N>(job, team, item));
+  if constexpr (ROUTE == Route::resident) {
+    scanner.run_resident(HitGatherer(job, team, item), columns);
   } else {
-    scanner.template run<N>(HitGatherer<N>(job, team, item));
+    with_width<widest(PASS)>(columns, [&](auto width) {
+      constexpr int N = decltype(width)::value;
+      using Keeper = std::conditional_t<PASS == Pass::sample, MinimaKeeper<N>, HitGatherer>;
+      scanner.template run_by_chunks<N>(Keeper(job, team, item));
+    });
   }
 }
 
-template <int WIDTH, bool SHARED_TABLE, Pass PASS>
+template <int WIDTH, Route ROUTE, Pass PASS>
 __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant__ ScanJob job) {
   constexpr int kPass = static_cast<int>(PASS);
   __shared__ uint32_t item_count;
@@ -247,7 +309,7 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
         warp_sum(lane_id() < Items::kClasses ? job.work.counters->classes[kPass][lane_id()] : 0U);
     if (lane_id() == 0) item_count = total;
   }
-  if constexpr (SHARED_TABLE) {
+  if constexpr (ROUTE != Route::global_table) {
     const auto* entries = reinterpret_cast<const uint4*>(job.table.entries);
 #pragma unroll 8
     for (uint32_t first = 0; first < job.shape.table_bytes / sizeof(uint4); first += kThreads) {
@@ -260,22 +322,27 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
   for (int slot = 0;; slot ^= 1) {
     team.barrier();  // the item is there, and every warp is done with the last one's queries
     const Item& item = team.items()[slot];
-    const int columns = uniform(columns_for(item.queries));
+    const int columns = uniform(columns_for(item.queries, ROUTE));
     if (columns == 0) return;
     const uint32_t ticket = leader ? atomicAdd(&job.work.counters->tickets[kPass], 1U) : 0;
-    ItemScanner<WIDTH, SHARED_TABLE> scanner(job, team, item);
+    ItemScanner<WIDTH, ROUTE != Route::global_table> scanner(job, team, item);
     const Item next = leader ? item_at(job.shape.teams() * gridDim.x + ticket) : Item{};
     stage_queries<PASS>(job, team, item, columns);
     if (leader) team.items()[slot ^ 1] = next;
     __syncwarp();
     team.barrier();
-    scan_item<PASS>(job, team, item, columns, scanner);
+    scan_item<ROUTE, PASS>(job, team, item, columns, scanner);
   }
 }
 
 template <int WIDTH, Pass PASS>
 auto kernel_for(const ScanShape& shape) {
-  return shape.table_bytes != 0 ? scan_items<WIDTH, true, PASS> : scan_items<WIDTH, false, PASS>;
+  const Route route = route_of(shape);
+  if constexpr (PASS == Pass::gather) {
+    if (route == Route::resident) return scan_items<WIDTH, Route::resident, PASS>;
+  }
+  return route == Route::shared_table ? scan_items<WIDTH, Route::shared_table, PASS>
+                                      : scan_items<WIDTH, Route::global_table, PASS>;
 }
 
 template <int WIDTH>
@@ -289,14 +356,19 @@ auto kernel_for(const ScanShape& shape) {
 std::optional<ScanShape> ScanShape::fit(const DecodeView& table, size_t shared_bytes,
                                         double queries, Pass pass) {
   constexpr size_t kStaticBytes = 128;
-  const int wanted = columns_for(static_cast<int>(std::clamp<double>(queries, 1, widest(pass))));
   // The table is worth its room as long as a decoded page still meets a fair number of queries.
   for (const size_t table_bytes : {table.entry_bytes(), size_t{0}}) {
+    ScanShape shape{.depth = table.depth, .table_bytes = table_bytes, .pass = pass};
+    const Route route = route_of(shape);
+    const int most = route == Route::resident ? 4 * kResidentColumns : widest(pass);
+    const int wanted = columns_for(static_cast<int>(std::clamp<double>(queries, 1, most)), route);
     const int fewest = table_bytes != 0 ? std::min(wanted, 64) : 16;
-    for (int columns = wanted; columns >= fewest; columns = narrower(columns)) {
-      for (const int warpgroups : {1, 2, 4}) {
-        const ScanShape shape{warpgroups, columns, table.depth, table_bytes, pass};
-        if (shape.shared_bytes() + kStaticBytes <= shared_bytes) return shape;
+    for (shape.queries = wanted; shape.queries >= fewest; shape.queries = narrower(shape.queries)) {
+      for (shape.warpgroups = 1; shape.warpgroups <= kWarps / 4; shape.warpgroups *= 2) {
+        // Each thread of a team stages one query at the most.
+        if (shape.queries <= 32 * shape.team_warps() &&
+            shape.shared_bytes() + kStaticBytes <= shared_bytes)
+          return shape;
       }
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -44,25 +45,38 @@ inline int64_t probe_threads(int64_t lists, int64_t keep) {
 
 // ---- Choosing a scan
 
-constexpr double kTableSecondsPerLookUp = 0.26e-12;
-constexpr double kListMajorStartSeconds = 40e-6;
-constexpr double kListMajorSecondsPerComponent = 0.6e-12;  // of each row that is decoded
+constexpr double kTableSecondsPerLookUp = 0.16e-12;
+constexpr double kListMajorStartSeconds = 50e-6;
+constexpr double kListMajorSecondsPerComponent = 0.35e-12;  // of each row that is decoded
+
+// Blocks for each query of a table scan. Each has to load the table, so a few queries share one
+// wave. More queries get several, which evens out their lengths.
+inline int table_blocks(int queries, int multiprocessors) {
+  const int waves = std::clamp<int>(queries / KNOB("WAVEQ", 32), 1, KNOB("WAVES", 4));
+  return std::max(2 * multiprocessors * waves / queries, 1);
+}
 
 // ---- The list-major scan
 
-// Its first pass samples this times sqrt(k x rows probed) rows, which balances the cost of the pass
-// against that of the candidates that its bound lets through.
-inline double sample_factor() { return KNOB("SAMPLE", 2); }
+// Rows that its first pass samples for each query. This balances the decoding of each list's sample
+// against the candidates that the bound lets through.
+inline double sample_rows(double hits, double rows_probed, double queries_per_list, int depth) {
+  return std::clamp(KNOB("SAMPLE", 8) * std::sqrt(queries_per_list / depth), KNOB("LEAST", 1),
+                    2.5) *
+         std::sqrt(hits * rows_probed);
+}
+
+constexpr int kLeastSampledLists = 3;
 
 // Minima that the first pass keeps for each hit wanted. With fewer, good rows hide each other.
-inline int minima_per_hit() { return KNOB("MINIMA", 3); }
+constexpr int kMinimaPerHit = 4;
 
 // A candidate buffer holds this many, and 12 more for each hit wanted.
 constexpr int64_t kSpareCandidates = 2048;
 
 // An item has room for this times the mean number of queries on a list, since lists differ.
-inline double crowding() { return KNOB("CROWDING", 2.5); }
+constexpr double kCrowding = 2.5;
 
-inline int items_per_team() { return KNOB("ITEMS", 4); }
+constexpr int kItemsPerTeam = 4;
 
 }  // namespace gpuann::cuda::tuning

@@ -1,6 +1,7 @@
 // Scoring rows from a table in shared memory.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "cuda/best/hits.hpp"
@@ -9,6 +10,8 @@
 #include "cuda/store/pages.hpp"
 
 namespace gpuann::cuda {
+
+constexpr size_t kMostTableBytes = size_t{96} << 10;  // two blocks fit on Hopper, one on any card
 
 // So many sub-codes fill whole words at any number of bits. A table too large for shared memory is
 // used in slices of a multiple of it.
@@ -61,38 +64,49 @@ struct PlainTable {
   }
 };
 
-// [sub-quantizer / 32][codeword][sub-quantizer % 32], for 8 bits. Lane (r, w) = (lane / 8, lane %
-// 8) takes word w of eight rows, and reads byte j ^ r as its j-th, so each lane has a bank to
+// [sub-quantizer / 32][codeword][sub-quantizer % 32], for 8 bits. Lane (w, r) = (lane / 4, lane %
+// 4) takes word w of eight rows, and reads byte j ^ r as its j-th, so each lane has a bank to
 // itself.
 struct BankedTable {
   static constexpr int kBits = 8;
   static constexpr int kRowsAtOnce = kSubCodesAtOnce;
+  static constexpr int kRunBytes = sizeof(float) * kSubCodesAtOnce << kBits;
+  static constexpr int kMostRuns = kMostTableBytes / kRunBytes;
 
-  static __device__ int row() { return lane_id() % 8 / 4 * 16 + lane_id() / 8 * 4 + lane_id() % 4; }
+  static __device__ int row() {
+    return lane_id() / 16 * 16 + lane_id() % 4 * 4 + lane_id() / 4 % 4;
+  }
 
   static __device__ __forceinline__ float sum(const uint32_t* codes, const float* table,
                                               int count) {
-    const int r = lane_id() / 8;
-    const int w = lane_id() % 8;
-    const uint4* fours = reinterpret_cast<const uint4*>(codes + w * kPageRows) + r;
+    const int w = lane_id() / 4;
+    const int r = lane_id() % 4;
+    const uint4* const fours = reinterpret_cast<const uint4*>(codes + w * kPageRows) + r;
+    uint4 loaded[kMostRuns][2] = {};
+#pragma unroll
+    for (int run = 0; run < kMostRuns; ++run) {
+      if (run * kSubCodesAtOnce + 4 * w >= count) continue;
+      loaded[run][0] = __ldcg(fours + run * 2 * kPageRows);
+      loaded[run][1] = __ldcg(fours + run * 2 * kPageRows + 4);
+    }
     float sums[8] = {};
-#pragma unroll 3
-    for (int first = 4 * w; first < count; first += kSubCodesAtOnce) {
-      const uint4 low = __ldcg(fours);
-      const uint4 high = __ldcg(fours + 4);
+#pragma unroll
+    for (int run = 0; run < kMostRuns; ++run) {
+      if (run * kSubCodesAtOnce >= count) break;
+      const auto [low, high] = loaded[run];
       const uint32_t words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const auto entry = [&](int j) {
-          return table[__byte_perm(words[i], 0, 0x4440 + (j ^ r)) * 32 + 4 * w + (j ^ r)];
+          const auto* bank = reinterpret_cast<const std::byte*>(table + (lane_id() ^ j));
+          return *reinterpret_cast<const float*>(
+              bank + __byte_perm(words[i], 0, 0x4440 + (j ^ r)) * 128 + run * kRunBytes);
         };
         // Added in pairs, the order of the bytes cannot change the rounding, and equal codes tie.
         sums[i] += (entry(0) + entry(1)) + (entry(2) + entry(3));
       }
-      fours += 8 * kPageRows / 4;
-      table += kSubCodesAtOnce << kBits;
     }
-    return warp_sum_each<8>(sums);
+    return warp_sum_each<4>(sums);
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "cuda/best/dense_search.cuh"
 #include "cuda/search/code_judge.cuh"
+#include "cuda/search/tuning.hpp"
 #include "cuda/tables/look_up.cuh"
 
 namespace gpuann::cuda {
@@ -15,7 +16,6 @@ constexpr int kPlanThreads = 1024;
 constexpr int kScanThreads = 512;
 constexpr int kTablesAtOnce = 4;
 constexpr uint32_t kGroup = 32;
-constexpr size_t kMostTableBytes = size_t{96} << 10;  // two blocks fit on Hopper, one on any card
 
 // Arrays are indexed by a query's place in the set.
 struct Job {
@@ -309,9 +309,8 @@ class TableScan final : public CodeScan {
       launch(build_query_tables, {dim3(squares, ceil_div(count, kTablesAtOnce)), 32 * 32},
              workspace, job);
     }
-    // One wave of blocks, if the queries are too few to make one.
     const int blocks =
-        std::clamp<int>(2 * workspace.gpu().multiprocessors() / count, 1, useful_blocks_);
+        std::min(tuning::table_blocks(count, workspace.gpu().multiprocessors()), useful_blocks_);
     const size_t table_bytes =
         sizeof(float) * std::min(job.slice, job.table_rows()) * codebook.count;
     launch(scan_kernel(codebook.shape.bits, job.tables == nullptr),

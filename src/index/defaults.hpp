@@ -40,11 +40,11 @@ inline bool default_precomputed_terms(int32_t code_bytes) {
   return code_bytes >= 13 || padding < 2;
 }
 
-// From 4 k, where codes have 4 bits a component, to 10 k at 1 bit.
+// From 4 k, where codes have 4 bits a component, to 16 k at 1 bit.
 inline int64_t default_rerank(const CodeShape& shape, int64_t k) {
   constexpr int64_t kLeastDepth = 32;
   const double bits_per_component = 1.0 * shape.subquantizers * shape.bits / shape.dimension;
-  const int64_t multiple = std::clamp<int64_t>(std::lround(12 - 2 * bits_per_component), 4, 10);
+  const int64_t multiple = std::clamp<int64_t>(std::lround(16 / bits_per_component), 4, 16);
   return std::clamp(multiple * k, kLeastDepth, kMaxK);
 }
 

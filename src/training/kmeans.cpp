@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+
 #include <limits>
 #include <numeric>
 #include <queue>
@@ -10,7 +10,7 @@
 #include <utility>
 
 namespace gpuann {
-#define KNOB(name, value) ([] { const char* v = getenv(name); return v ? atof(v) : double(value); }())
+
 namespace {
 
 // A step that takes less than this share off the error is the last.
@@ -19,6 +19,10 @@ constexpr double kLeastGain = 1e-4;
 // How far the halves of a split cluster move from its centre, as a share of its rms radius: too
 // little to lose points to other clusters, and enough to survive rounding.
 constexpr double kSplitDistance = 1.0 / 32;
+
+// Growing starts from one seed for this many centres, and multiplies them by kGrowth at each step.
+constexpr int32_t kCentresPerSeed = 8;
+constexpr double kGrowth = 1.4;
 
 // The components of a centre, without its padding.
 std::span<float> centre_of(Centres& centres, int32_t m, int32_t centre) {
@@ -30,7 +34,8 @@ std::span<float> centre_of(Centres& centres, int32_t m, int32_t centre) {
 
 Centres blank_centres(const CodeShape& shape, int32_t count) {
   const size_t total = static_cast<size_t>(shape.subquantizers) * count;
-  return {shape, count, std::vector<float>(total * shape.width()), std::vector<int64_t>(total), std::vector<double>(total)};
+  return {shape, count, std::vector<float>(total * shape.width()), std::vector<int64_t>(total),
+          std::vector<double>(total)};
 }
 
 Centres seed_centres(Sample& sample, const CodeShape& shape, int32_t count, Call& call) {
@@ -105,7 +110,8 @@ Centres grown(const Centres& centres, int32_t count) {
   const ptrdiff_t width = centres.shape.width();
   for (ptrdiff_t m = 0; m < centres.shape.subquantizers; ++m) {
     const ptrdiff_t from = m * centres.count;
-    std::copy_n(&centres.values[from * width], centres.count * width, &larger.values[m * count * width]);
+    std::copy_n(&centres.values[from * width], centres.count * width,
+                &larger.values[m * count * width]);
     std::copy_n(&centres.sizes[from], centres.count, &larger.sizes[m * count]);
     std::copy_n(&centres.errors[from], centres.count, &larger.errors[m * count]);
   }
@@ -124,7 +130,8 @@ void restore_lengths(Centres& centres, std::span<const float> before) {
       moved += step * step;
     }
     if (centres.sizes[c] == 0 || square == 0) continue;
-    const double variance = std::max(centres.errors[c] / static_cast<double>(centres.sizes[c]) - moved, 0.0);
+    const double variance =
+        std::max(centres.errors[c] / static_cast<double>(centres.sizes[c]) - moved, 0.0);
     const double stretch = std::sqrt(1 + variance / square);
     for (float& component : mean) component = static_cast<float>(component * stretch);
   }
@@ -134,26 +141,29 @@ void restore_lengths(Centres& centres, std::span<const float> before) {
 
 std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Random& random,
                               Call& call) {
-  const bool pq = clustering.shape.subquantizers > 1;
-  const int div = pq ? KNOB("PQ_DIV", 1) : KNOB("L_DIV", 1);
-  const int iterations = pq ? KNOB("PQ_IT", 25) : KNOB("L_IT", 20);
-  const int every = KNOB("EVERY", 1);
-  Centres centres = seed_centres(sample, clustering.shape, std::max(clustering.centres / div, 1), call);
+  const int32_t seeds =
+      clustering.grows ? std::max(clustering.centres / kCentresPerSeed, 1) : clustering.centres;
+  Centres centres = seed_centres(sample, clustering.shape, seeds, call);
+  std::vector<float> before;  // the last step
   double last_error = std::numeric_limits<double>::infinity();
-  for (int32_t step = 0; step < iterations; ++step) {
+  for (int32_t step = 0; step < clustering.iterations || centres.count < clustering.centres;
+       ++step) {
     call.report(clustering.task, step, clustering.iterations);
-    if (step > 0 && step % every == 0 && centres.count < clustering.centres) centres = grown(centres, std::min<int>(clustering.centres, centres.count * KNOB("GROW", 1.4) + 1));
+    if (step > 0 && centres.count < clustering.centres) {
+      centres = grown(
+          centres, std::min(static_cast<int32_t>(centres.count * kGrowth) + 1, clustering.centres));
+    }
     const bool refilled = step > 0 && refill_empty_centres(centres, random);
-    const bool sph = !pq && (KNOB("SPH", 0) == 1 || (KNOB("SPH", 0) == 2 && step + 1 == iterations));
-    const std::vector<float> before = sph ? centres.values : std::vector<float>{};
+    if (clustering.keeps_lengths) before = centres.values;
     sample.improve(centres, call);
-    if (sph) restore_lengths(centres, before);
 
     // The error is measured before the centres move, so a split pays only in the next step.
     const double error = std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0);
-    if (!refilled && centres.count == clustering.centres && error >= last_error * (1 - kLeastGain)) break;
+    const bool settled = !refilled && error >= last_error * (1 - kLeastGain);
+    if (settled && centres.count == clustering.centres) break;
     last_error = error;
   }
+  if (clustering.keeps_lengths) restore_lengths(centres, before);
   call.report(clustering.task, clustering.iterations, clustering.iterations);
   return std::move(centres.values);
 }

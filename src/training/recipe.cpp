@@ -45,13 +45,21 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
 
   // Lists are clustered by L2 under every metric: by product, the longest centroid takes every row.
   const CodeShape whole{.dimension = rows.dimension, .subquantizers = 1};
-  quantizer.centroids =
-      run_kmeans(*sample, {whole, recipe.lists, kListIterations, "training lists"}, random, call);
+  const Clustering lists{.shape = whole,
+                         .centres = recipe.lists,
+                         .iterations = kListIterations,
+                         .task = "training lists",
+                         .keeps_lengths = quantizer.probes_by_product};
+  quantizer.centroids = run_kmeans(*sample, lists, random, call);
 
   const int32_t codewords = recipe.shape.codewords();
   sample->keep_residuals(std::min(points, kPointsPerCentre * codewords), quantizer.centroids, call);
-  quantizer.codebook = run_kmeans(
-      *sample, {recipe.shape, codewords, kCodebookIterations, "training codebooks"}, random, call);
+  const Clustering codebooks{.shape = recipe.shape,
+                             .centres = codewords,
+                             .iterations = kCodebookIterations,
+                             .task = "training codebooks",
+                             .grows = true};
+  quantizer.codebook = run_kmeans(*sample, codebooks, random, call);
   return quantizer;
 }
 
