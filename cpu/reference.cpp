@@ -40,8 +40,9 @@ class ReferenceAssigner final : public Assigner {
  public:
   explicit ReferenceAssigner(const Codebook& codebook) : codebook_(codebook) {}
 
-  void assign(Points points, uint32_t* nearest) const override {
+  void assign(Points points, uint32_t* nearest, const Call& call) const override {
     for (int64_t i = 0; i < points.count; ++i) {
+      call.checkpoint();
       for (int32_t m = 0; m < codebook_.shape.subquantizers; ++m) {
         *nearest++ = nearest_centre(points[i] + codebook_.shape.start(m), m);
       }
@@ -79,7 +80,8 @@ class ReferenceSearcher final : public Searcher {
       if (model_.quantizer) {
         answer_from_codes(*model_.quantizer, questions, i);
       } else {
-        questions.answer(i, scan_vectors(questions.stored()[i], questions.search().results.k));
+        questions.answer(i, scan_vectors(questions.scope(), questions.stored()[i],
+                                         questions.search().results.k));
       }
     }
   }
@@ -90,8 +92,8 @@ class ReferenceSearcher final : public Searcher {
   void answer_from_codes(const Quantizer& quantizer, const Questions& questions, int64_t i) const {
     const Search& search = questions.search();
     const int64_t k = search.results.k;
-    std::vector<Hit> hits =
-        scan_codes(quantizer, questions.coded()[i], search.probes, std::max(k, search.rerank));
+    std::vector<Hit> hits = scan_codes(quantizer, questions.scope(), questions.coded()[i],
+                                       search.probes, std::max(k, search.rerank));
     if (search.rerank > 0) {
       rescore(questions.stored()[i], hits);
       keep_best(hits, k);
@@ -103,10 +105,12 @@ class ReferenceSearcher final : public Searcher {
     }
   }
 
-  std::vector<Hit> scan_vectors(const float* query, int64_t k) const {
+  std::vector<Hit> scan_vectors(const Scope& scope, const float* query, int64_t k) const {
     std::vector<float> vector(model_.stored_dimension());
     std::vector<Hit> hits;
     for (Place place{0, 0}; place.slot < lists_.size(0); ++place.slot) {
+      scope.checkpoint();
+      if (!scope.allows(place)) continue;
       unpack_vector(lists_.vector(place), model_.vector_type, vector);
       offer(hits, hit_at(place, query, vector), k);
     }
@@ -114,13 +118,15 @@ class ReferenceSearcher final : public Searcher {
     return hits;
   }
 
-  std::vector<Hit> scan_codes(const Quantizer& quantizer, const float* query, int32_t probes,
-                              int64_t k) const {
+  std::vector<Hit> scan_codes(const Quantizer& quantizer, const Scope& scope, const float* query,
+                              int32_t probes, int64_t k) const {
     std::vector<double> decoded(quantizer.shape.dimension);
     std::vector<Hit> hits;
-    for (const Hit& probe : choose_lists(quantizer, query, probes)) {
+    for (const Hit& probe : choose_lists(quantizer, scope, query, probes)) {
       const auto list = static_cast<uint32_t>(probe.id);
       for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
+        scope.checkpoint();
+        if (!scope.allows(place)) continue;
         decode(quantizer, place, decoded);
         offer(hits, hit_at(place, query, decoded), k);
       }
@@ -129,12 +135,13 @@ class ReferenceSearcher final : public Searcher {
     return hits;
   }
 
-  std::vector<Hit> choose_lists(const Quantizer& quantizer, const float* query,
+  std::vector<Hit> choose_lists(const Quantizer& quantizer, const Scope& scope, const float* query,
                                 int32_t probes) const {
     const int32_t dimension = quantizer.shape.dimension;
     std::vector<Hit> lists;
     for (int64_t list = 0; list < quantizer.lists; ++list) {
-      if (!lists_.probed(list)) continue;
+      scope.checkpoint();
+      if (!scope.probed().has(list)) continue;
       const float* centroid = &quantizer.centroids[list * dimension];
       offer(lists, {compare(query, centroid, dimension, quantizer.probes_by_product), list},
             probes);
@@ -149,7 +156,7 @@ class ReferenceSearcher final : public Searcher {
     const float* centroid = &quantizer.centroids[place.list * decoded.size()];
     const uint8_t* code = lists_.code(place);
     for (int32_t m = 0, i = 0; m < shape.subquantizers; ++m) {
-      const float* codeword = codebook.at(m, subcode_of(code, shape, m));
+      const float* codeword = codebook.at(m, shape.subcode(code, m));
       for (const int32_t end = shape.start(m + 1); i < end; ++i) {
         decoded[i] = (quantizer.by_residual ? centroid[i] : 0.0) + *codeword++;
       }
@@ -218,8 +225,8 @@ class ReferenceEngine final : public Engine {
 
 namespace gpuann {
 
-std::unique_ptr<Device> open_reference_device(uint64_t scratch_bytes) {
-  return cpu::open_device(std::make_unique<cpu::ReferenceEngine>(), scratch_bytes);
+std::unique_ptr<Device> open_reference_device(const DeviceLimits& limits) {
+  return cpu::open_device(std::make_unique<cpu::ReferenceEngine>(), limits);
 }
 
 }  // namespace gpuann

@@ -14,13 +14,15 @@ constexpr uint64_t kDefaultScratchBytes = uint64_t{256} << 20U;
 
 class HostDevice final : public Device {
  public:
-  HostDevice(std::unique_ptr<Engine> engine, uint64_t scratch_bytes)
+  HostDevice(std::unique_ptr<Engine> engine, const DeviceLimits& limits)
       : engine_(std::move(engine)),
-        resources_{engine_->threads(), scratch_bytes == 0 ? kDefaultScratchBytes : scratch_bytes} {}
+        resources_{engine_->threads(), limits.host,
+                   limits.host.set_aside_scratch(
+                       limits.scratch_bytes == 0 ? kDefaultScratchBytes : limits.scratch_bytes)} {}
 
   std::unique_ptr<Sample> sample(const Rows& rows, bool normalise, std::span<const int64_t> chosen,
-                                 Call& /*call*/) override {
-    return take_sample(*engine_, resources_, rows, normalise, chosen);
+                                 Call& call) override {
+    return take_sample(*engine_, resources_, rows, normalise, chosen, call);
   }
 
   std::unique_ptr<Store> create_store(std::shared_ptr<const Model> model,
@@ -28,9 +30,15 @@ class HostDevice final : public Device {
     return cpu::create_store(*engine_, resources_, std::move(model));
   }
 
-  void select(const Selection& selection, Call& /*call*/) override {
+  StoreMemory estimate(const Model& model, const StoreOptions& /*options*/,
+                       int64_t rows) const override {
+    return {.host = estimate_store_bytes(model, rows)};
+  }
+
+  void select(const Selection& selection, Call& call) override {
     for_each_block(resources_.threads, selection.rows, rows_per_block(selection.columns),
                    [&](int64_t first, int64_t end) {
+                     call.checkpoint();
                      for (int64_t row = first; row < end; ++row) select_row(selection, row);
                    });
   }
@@ -59,8 +67,8 @@ class HostDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(std::unique_ptr<Engine> engine, uint64_t scratch_bytes) {
-  return std::make_unique<HostDevice>(std::move(engine), scratch_bytes);
+std::unique_ptr<Device> open_device(std::unique_ptr<Engine> engine, const DeviceLimits& limits) {
+  return std::make_unique<HostDevice>(std::move(engine), limits);
 }
 
 }  // namespace gpuann::cpu

@@ -9,7 +9,7 @@
 
 #include "cpu/common/lists.hpp"
 #include "cpu/common/questions.hpp"
-#include "src/backend/backend.hpp"
+#include "src/backend/devices.hpp"
 #include "src/base/thread_pool.hpp"
 
 namespace gpuann::cpu {
@@ -42,7 +42,7 @@ class Assigner {
   virtual ~Assigner() = default;
 
   // Writes the nearest centre of each sub-vector, ties to the lower: [point][subquantizers].
-  virtual void assign(Points points, uint32_t* nearest) const = 0;
+  virtual void assign(Points points, uint32_t* nearest, const Call& call) const = 0;
 
   virtual uint64_t bytes() const = 0;
 };
@@ -65,6 +65,7 @@ class Searcher {
 // search gives a quarter to the queries and a half to their candidates; others give a half to rows.
 struct Resources {
   ThreadPool& threads;
+  MemoryMeter& meter;  // for what outlasts a call, and for samples
   uint64_t scratch_bytes;
 
   // How many things of this size fit into one of `shares` equal parts of the scratch; at least 1.
@@ -88,6 +89,6 @@ class Engine {
                       std::span<int64_t> positions) const = 0;
 };
 
-std::unique_ptr<Device> open_device(std::unique_ptr<Engine> engine, uint64_t scratch_bytes);
+std::unique_ptr<Device> open_device(std::unique_ptr<Engine> engine, const DeviceLimits& limits);
 
 }  // namespace gpuann::cpu

@@ -4,20 +4,34 @@
 
 namespace gpuann::cpu {
 
-Lists::Lists(const Model& model)
-    : code_bytes_(model.code_bytes()),
+Lists::Lists(const Model& model, MemoryMeter& meter)
+    : charge_(meter, estimate_bytes(model, 0)),
+      page_bytes_(page_bytes(model)),
+      code_bytes_(model.code_bytes()),
       vector_bytes_(model.vector_bytes()),
       lists_(model.lists()),
-      probed_(ceil_div(model.lists(), 32)) {}
+      probed_(model.lists()) {}
+
+uint64_t Lists::page_bytes(const Model& model) {
+  return sizeof(void*) + sizeof(Page) + kPageRows * (model.code_bytes() + model.vector_bytes()) +
+         kCodeSlack;
+}
+
+uint64_t Lists::estimate_bytes(const Model& model, int64_t rows) {
+  const int64_t lists = model.lists();
+  const int64_t pages = rows / kPageRows + std::min(lists, rows);
+  return pages * page_bytes(model) + lists * sizeof(List) + ceil_div(lists, 8);
+}
 
 void Lists::reach(Place place) {
   auto& pages = lists_[place.list].pages;
   while (pages.size() <= place.slot / kPageRows) {
-    auto page = std::make_unique<Page>();
-    page->codes.resize(kPageRows * code_bytes_ + kCodeSlack);
-    page->vectors = raw_bytes(kPageRows * vector_bytes_);
-    pages.push_back(std::move(page));
-    ++pages_;
+    charge_.grow(page_bytes_, [&] {
+      auto page = std::make_unique<Page>();
+      page->codes.resize(kPageRows * code_bytes_ + kCodeSlack);
+      page->vectors = raw_bytes(kPageRows * vector_bytes_);
+      pages.push_back(std::move(page));
+    });
   }
 }
 
@@ -32,24 +46,22 @@ void Lists::write(Place place, int64_t id, const uint8_t* code, CodeTerms terms,
   std::copy_n(vector, vector_bytes_, page.vectors.get() + row * vector_bytes_);
 }
 
+void Lists::move(const Move& move) noexcept {
+  const Place from{move.list, move.from};
+  const size_t row = move.from % kPageRows;
+  const CodeTerms terms{page(from).squared_lengths[row], page(from).table_terms[row]};
+  write({move.list, move.to}, id(from), code(from), terms, vector(from));
+}
+
 void Lists::publish(const ListState& state) noexcept {
   List& list = lists_[state.list];
   rows_ += int64_t{state.rows} - list.rows;
   list.rows = state.rows;
   while (list.pages.size() > ceil_div(state.rows, uint32_t{kPageRows})) {
     list.pages.pop_back();
-    --pages_;
+    charge_.shrink(page_bytes_);
   }
-  if (state.probed != probed(state.list)) {
-    probed_[state.list / 32] ^= 1U << (state.list % 32);
-    probed_count_ += state.probed ? 1 : -1;
-  }
-}
-
-uint64_t Lists::bytes() const {
-  const uint64_t page_bytes =
-      sizeof(void*) + sizeof(Page) + kPageRows * (code_bytes_ + vector_bytes_) + kCodeSlack;
-  return pages_ * page_bytes + lists_.size() * sizeof(List) + probed_bits().size_bytes();
+  probed_.set(state.list, state.probed);
 }
 
 }  // namespace gpuann::cpu

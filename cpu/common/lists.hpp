@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "src/backend/backend.hpp"
+#include "src/base/memory_meter.hpp"
 
 namespace gpuann::cpu {
 
@@ -34,9 +35,29 @@ struct Page {
   RawBytes vectors;            // [row][Model::vector_bytes()]
 };
 
+// Some of the lists, at one bit each.
+class ListSet {
+ public:
+  explicit ListSet(int32_t lists) : words_(ceil_div(lists, 32)) {}
+
+  int32_t count() const { return count_; }
+  bool has(uint32_t list) const { return ((words_[list / 32] >> (list % 32)) & 1U) != 0; }
+  std::span<const uint32_t> words() const { return words_; }
+
+  void set(uint32_t list, bool member) {
+    if (member == has(list)) return;
+    words_[list / 32] ^= 1U << (list % 32);
+    count_ += member ? 1 : -1;
+  }
+
+ private:
+  std::vector<uint32_t> words_;
+  int32_t count_ = 0;
+};
+
 class Lists {
  public:
-  explicit Lists(const Model& model);
+  Lists(const Model& model, MemoryMeter& meter);
 
   size_t code_bytes() const { return code_bytes_; }
   size_t vector_bytes() const { return vector_bytes_; }
@@ -44,9 +65,7 @@ class Lists {
   // As published.
   uint32_t size(uint32_t list) const { return lists_[list].rows; }
   int64_t rows() const { return rows_; }
-  int32_t probed_count() const { return probed_count_; }
-  bool probed(uint32_t list) const { return ((probed_[list / 32] >> (list % 32)) & 1U) != 0; }
-  std::span<const uint32_t> probed_bits() const { return probed_; }
+  const ListSet& probed() const { return probed_; }
 
   const Page& page(Place place) const { return *lists_[place.list].pages[place.slot / kPageRows]; }
   int64_t id(Place place) const { return page(place).ids[place.slot % kPageRows]; }
@@ -65,9 +84,11 @@ class Lists {
   // The place must have been reached. Threads may write different places side by side.
   void write(Place place, int64_t id, const uint8_t* code, CodeTerms terms, const uint8_t* vector);
 
+  void move(const Move& move) noexcept;
   void publish(const ListState& state) noexcept;
 
-  uint64_t bytes() const;
+  uint64_t bytes() const { return charge_.bytes(); }
+  static uint64_t estimate_bytes(const Model& model, int64_t rows);
 
  private:
   struct List {
@@ -75,13 +96,15 @@ class Lists {
     uint32_t rows = 0;
   };
 
+  static uint64_t page_bytes(const Model& model);
+
+  Charge charge_;
+  uint64_t page_bytes_;
   size_t code_bytes_;
   size_t vector_bytes_;
   std::vector<List> lists_;
-  std::vector<uint32_t> probed_;  // one bit a list
-  int32_t probed_count_ = 0;
+  ListSet probed_;
   int64_t rows_ = 0;
-  uint64_t pages_ = 0;
 };
 
 }  // namespace gpuann::cpu

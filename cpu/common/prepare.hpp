@@ -46,11 +46,4 @@ void unpack_vector(const uint8_t* bytes, VectorType type, std::span<float> vecto
 // To and from the bytes that CodeShape::code_bytes() describes.
 void pack_code(const uint32_t* subcodes, const CodeShape& shape, uint8_t* code);
 
-inline uint32_t subcode_of(const uint8_t* code, const CodeShape& shape, int32_t m) {
-  const auto bit = static_cast<uint32_t>(m * shape.bits);
-  uint32_t window = code[bit / 8];
-  if (bit % 8 + shape.bits > 8) window |= uint32_t{code[bit / 8 + 1]} << 8U;
-  return (window >> (bit % 8)) & (shape.codewords() - 1U);
-}
-
 }  // namespace gpuann::cpu

@@ -19,25 +19,28 @@ void move_row(std::vector<float>& matrix, int64_t dimension, int64_t from, int64
 
 }  // namespace
 
-Questions::Questions(const Model& model, const Search& search, int64_t first, int64_t count,
+Questions::Questions(const Model& model, const Search& search, const Scope& scope, Piece queries,
                      ThreadPool& threads)
     : model_(model),
       search_(search),
+      scope_(scope),
       coded_dimension_(own_coded_dimension(model)),
-      stored_(count * model.stored_dimension()),
-      coded_(count * coded_dimension_) {
-  std::vector<RowFault> faults(count);
-  for_each_block(threads, count, rows_per_block(model.dimension), [&](int64_t begin, int64_t end) {
-    RowPreparer preparer(model);
-    for (int64_t i = begin; i < end; ++i) {
-      faults[i] = preparer.prepare(search.queries, first + i);
-      if (faults[i] != RowFault::none) continue;
-      std::ranges::copy(preparer.stored(), stored_.begin() + i * model.stored_dimension());
-      std::copy_n(preparer.coded().begin(), coded_dimension_,
-                  coded_.begin() + i * coded_dimension_);
-    }
-  });
-  drop_bad(first, faults);
+      stored_(queries.count * model.stored_dimension()),
+      coded_(queries.count * coded_dimension_) {
+  std::vector<RowFault> faults(queries.count);
+  for_each_block(
+      threads, queries.count, rows_per_block(model.dimension), [&](int64_t begin, int64_t end) {
+        scope.checkpoint();
+        RowPreparer preparer(model);
+        for (int64_t i = begin; i < end; ++i) {
+          faults[i] = preparer.prepare(search.queries, queries.start + i);
+          if (faults[i] != RowFault::none) continue;
+          std::ranges::copy(preparer.stored(), stored_.begin() + i * model.stored_dimension());
+          std::copy_n(preparer.coded().begin(), coded_dimension_,
+                      coded_.begin() + i * coded_dimension_);
+        }
+      });
+  drop_bad(queries.start, faults);
 }
 
 Points Questions::coded() const {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/common/scope.hpp"
 #include "src/backend/backend.hpp"
 #include "src/base/pieces.hpp"
 #include "src/base/thread_pool.hpp"
@@ -56,10 +57,11 @@ struct Points {
 // Some of a search's queries. Bad ones are answered at once, and left out.
 class Questions {
  public:
-  Questions(const Model& model, const Search& search, int64_t first, int64_t count,
+  Questions(const Model& model, const Search& search, const Scope& scope, Piece queries,
             ThreadPool& threads);
 
   const Search& search() const { return search_; }
+  const Scope& scope() const { return scope_; }
   int64_t count() const { return std::ssize(numbers_); }
   Points stored() const { return {stored_.data(), model_.stored_dimension(), count()}; }
   Points coded() const;
@@ -77,6 +79,7 @@ class Questions {
 
   const Model& model_;
   const Search& search_;
+  const Scope& scope_;
   int32_t coded_dimension_;       // 0 if the stored form is the one that is encoded
   std::vector<int64_t> numbers_;  // in the search
   std::vector<float> stored_;

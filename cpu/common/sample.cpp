@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include "cpu/common/blocks.hpp"
@@ -13,6 +12,7 @@ namespace gpuann::cpu {
 namespace {
 
 constexpr int32_t kTaskComponents = 64;
+constexpr int64_t kMostFloatsInPiece = 1 << 24;  // summed between two checkpoints
 constexpr int64_t kAhead = 8;  // points; the processor does not foresee reads so far apart
 
 // Adds `Length` components of a point to their sums, and their squared errors to theirs. All is
@@ -109,55 +109,66 @@ class Tally {
 
 class HostSample final : public Sample {
  public:
-  HostSample(const Engine& engine, const Resources& resources, std::vector<float> values,
-             int32_t dimension)
-      : engine_(engine), resources_(resources), values_(std::move(values)), dimension_(dimension) {}
+  HostSample(const Engine& engine, const Resources& resources, int64_t count, int32_t dimension)
+      : engine_(engine),
+        resources_(resources),
+        count_(count),
+        dimension_(dimension),
+        charge_(resources.meter, count * dimension * sizeof(float)),
+        values_(std::make_unique_for_overwrite<float[]>(count * dimension)) {}
+
+  float* point(int64_t number) { return &values_[number * dimension_]; }
 
   void read(std::span<float> out, Call& /*call*/) override {
-    std::copy_n(values_.begin(), out.size(), out.begin());
+    std::copy_n(values_.get(), out.size(), out.begin());
   }
 
-  void improve(Centres& centres, Call& /*call*/) override {
+  void improve(Centres& centres, Call& call) override {
     Tally tally(centres);
-    assign(tally.codebook(), [&](Piece piece, std::span<const uint32_t> nearest) {
+    assign(tally.codebook(), call, [&](Piece piece, std::span<const uint32_t> nearest) {
       tally.add(points().slice(piece), nearest.data(), resources_.threads);
     });
     tally.move_centres();
   }
 
-  void keep_residuals(int64_t count, std::span<const float> centroids, Call& /*call*/) override {
-    values_.resize(count * dimension_);
+  void keep_residuals(int64_t count, std::span<const float> centroids, Call& call) override {
+    count_ = count;
     const Codebook codebook = Codebook::of_centroids(centroids, dimension_);
-    assign(codebook, [&](Piece piece, std::span<const uint32_t> nearest) {
-      subtract_centroids(codebook, nearest, &values_[piece.start * dimension_], resources_.threads);
+    assign(codebook, call, [&](Piece piece, std::span<const uint32_t> nearest) {
+      subtract_centroids(codebook, nearest, point(piece.start), resources_.threads);
     });
   }
 
  private:
-  Points points() const { return {values_.data(), dimension_, std::ssize(values_) / dimension_}; }
+  Points points() const { return {values_.get(), dimension_, count_}; }
 
   // Calls use(piece, nearest) for one piece of the points after another.
   template <class Use>
-  void assign(const Codebook& codebook, const Use& use) {
+  void assign(const Codebook& codebook, const Call& call, const Use& use) {
     const auto assigner = engine_.assigner(codebook, resources_);
-    const int64_t most = resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2);
+    const int64_t most =
+        std::min(resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2),
+                 kMostFloatsInPiece / dimension_);
     std::vector<uint32_t> nearest;
     for_each_piece(points().count, most, [&](Piece piece) {
       nearest.resize(piece.count * codebook.shape.subquantizers);
-      assigner->assign(points().slice(piece), nearest.data());
+      assigner->assign(points().slice(piece), nearest.data(), call);
       use(piece, nearest);
     });
   }
 
   const Engine& engine_;
   Resources resources_;
-  std::vector<float> values_;
+  int64_t count_;
   int32_t dimension_;
+  Charge charge_;
+  std::unique_ptr<float[]> values_;  // not cleared, which for a large sample could not be cancelled
 };
 
-void check_rows(const Rows& rows, bool normalise, ThreadPool& threads) {
+void check_rows(const Rows& rows, bool normalise, ThreadPool& threads, const Call& call) {
   for_each_block(threads, rows.count, rows_per_block(rows.dimension),
                  [&](int64_t first, int64_t end) {
+                   call.checkpoint();
                    std::vector<float> row(rows.dimension);
                    for (int64_t i = first; i < end; ++i) {
                      const RowFault fault = load_row(rows, i, normalise, row.data());
@@ -170,16 +181,17 @@ void check_rows(const Rows& rows, bool normalise, ThreadPool& threads) {
 
 std::unique_ptr<Sample> take_sample(const Engine& engine, const Resources& resources,
                                     const Rows& rows, bool normalise,
-                                    std::span<const int64_t> chosen) {
-  check_rows(rows, normalise, resources.threads);
-  std::vector<float> values(chosen.size() * rows.dimension);
+                                    std::span<const int64_t> chosen, const Call& call) {
+  check_rows(rows, normalise, resources.threads, call);
+  auto sample = std::make_unique<HostSample>(engine, resources, std::ssize(chosen), rows.dimension);
   for_each_block(resources.threads, std::ssize(chosen), rows_per_block(rows.dimension),
                  [&](int64_t first, int64_t end) {
+                   call.checkpoint();
                    for (int64_t i = first; i < end; ++i) {
-                     load_row(rows, chosen[i], normalise, &values[i * rows.dimension]);
+                     load_row(rows, chosen[i], normalise, sample->point(i));
                    }
                  });
-  return std::make_unique<HostSample>(engine, resources, std::move(values), rows.dimension);
+  return sample;
 }
 
 void subtract_centroids(const Codebook& centroids, std::span<const uint32_t> lists, float* points,

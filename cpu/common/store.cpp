@@ -61,12 +61,25 @@ class HostBatch final : public Batch {
   std::vector<CodeTerms> terms_;
 };
 
+class HostMoves final : public PreparedMoves {
+ public:
+  HostMoves(Lists& target, std::span<const Move> moves) : target_(target), moves_(moves) {}
+
+  void apply() override {
+    for (const Move& move : moves_) target_.move(move);
+  }
+
+ private:
+  Lists& target_;
+  std::span<const Move> moves_;
+};
+
 class HostStore final : public Store {
  public:
   HostStore(const Engine& engine, const Resources& resources, std::shared_ptr<const Model> model)
       : resources_(resources),
         model_(std::move(model)),
-        lists_(*model_),
+        lists_(*model_, resources.meter),
         searcher_(engine.searcher(*model_, lists_, resources)) {
     if (const auto& quantizer = model_->quantizer) {
       shape_ = quantizer->shape;
@@ -74,6 +87,8 @@ class HostStore final : public Store {
       by_residual_ = quantizer->by_residual;
       list_assigner_ = engine.assigner(centroids_, resources);
       code_assigner_ = engine.assigner(Codebook::of_codewords(*quantizer), resources);
+      tables_ = Charge(resources.meter,
+                       searcher_->bytes() + list_assigner_->bytes() + code_assigner_->bytes());
     }
   }
 
@@ -83,20 +98,25 @@ class HostStore final : public Store {
     return std::min(kMostBatchRows, resources_.fit(row_bytes, 2));
   }
 
-  std::unique_ptr<Batch> encode(const Rows& rows, Call& /*call*/) override {
+  std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
     const size_t vector_bytes = rows.count * lists_.vector_bytes();
     Encoding encoding{std::vector<uint32_t>(rows.count),
                       std::vector<uint8_t>(rows.count * lists_.code_bytes()),
                       raw_bytes(vector_bytes)};
     std::vector<float> coded(rows.count * shape_.dimension);
-    prepare(rows, encoding.vectors.get(), coded.data());
-    if (model_->quantizer) quantize(coded, encoding);
+    prepare(rows, encoding.vectors.get(), coded.data(), call);
+    if (model_->quantizer) quantize(coded, encoding, call);
     const EncodedRows view{encoding.lists, encoding.codes, {encoding.vectors.get(), vector_bytes}};
     return batch_of(view, std::move(encoding));
   }
 
   std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& /*call*/) override {
     return batch_of(rows, {});
+  }
+
+  std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves,
+                                               Call& /*call*/) override {
+    return std::make_unique<HostMoves>(lists_, moves);
   }
 
   void publish(std::span<const ListState> lists) override {
@@ -113,24 +133,26 @@ class HostStore final : public Store {
     }
   }
 
-  void search(const Search& search, Call& /*call*/) const override {
+  std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& /*call*/) const override {
+    return std::make_unique<HostMask>(rows);
+  }
+
+  void search(const Search& search, Call& call) const override {
+    const Scope scope(lists_, search.mask, call);
     const size_t query_bytes =
         sizeof(float) * (model_->stored_dimension() + shape_.dimension) + 2 * sizeof(int64_t);
     for_each_piece(search.queries.count, resources_.fit(query_bytes, 4), [&](Piece piece) {
-      searcher_->search(Questions(*model_, search, piece.start, piece.count, resources_.threads));
+      searcher_->search(Questions(*model_, search, scope, piece, resources_.threads));
     });
   }
 
-  StoreMemory memory() const override {
-    StoreMemory memory{.host = lists_.bytes() + searcher_->bytes()};
-    if (model_->quantizer) memory.host += list_assigner_->bytes() + code_assigner_->bytes();
-    return memory;
-  }
+  StoreMemory memory() const override { return {.host = lists_.bytes() + tables_.bytes()}; }
 
  private:
   // Writes each row's stored vector, and the floats that are to be encoded.
-  void prepare(const Rows& rows, uint8_t* vectors, float* coded) const {
+  void prepare(const Rows& rows, uint8_t* vectors, float* coded, const Call& call) const {
     const auto prepare_block = [&](int64_t first, int64_t end) {
+      call.checkpoint();
       RowPreparer preparer(*model_);
       for (int64_t i = first; i < end; ++i) {
         const RowFault fault = preparer.prepare(rows, i);
@@ -143,14 +165,14 @@ class HostStore final : public Store {
   }
 
   // Fills the lists and codes. It leaves residuals in `coded`.
-  void quantize(std::vector<float>& coded, Encoding& encoding) const {
+  void quantize(std::vector<float>& coded, Encoding& encoding, const Call& call) const {
     const Points points{coded.data(), shape_.dimension, std::ssize(encoding.lists)};
-    list_assigner_->assign(points, encoding.lists.data());
+    list_assigner_->assign(points, encoding.lists.data(), call);
     if (by_residual_) {
       subtract_centroids(centroids_, encoding.lists, coded.data(), resources_.threads);
     }
     std::vector<uint32_t> subcodes(points.count * shape_.subquantizers);
-    code_assigner_->assign(points, subcodes.data());
+    code_assigner_->assign(points, subcodes.data(), call);
     const auto pack_block = [&](int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {
         pack_code(&subcodes[i * shape_.subquantizers], shape_,
@@ -177,6 +199,7 @@ class HostStore final : public Store {
   bool by_residual_ = false;
   std::unique_ptr<Assigner> list_assigner_;
   std::unique_ptr<Assigner> code_assigner_;
+  Charge tables_;  // of the searcher and the assigners
 };
 
 }  // namespace
@@ -184,6 +207,19 @@ class HostStore final : public Store {
 std::unique_ptr<Store> create_store(const Engine& engine, const Resources& resources,
                                     std::shared_ptr<const Model> model) {
   return std::make_unique<HostStore>(engine, resources, std::move(model));
+}
+
+// The fast engine keeps up to two more copies of the centroids and four of the codebook, padded.
+uint64_t estimate_store_bytes(const Model& model, int64_t rows) {
+  constexpr int64_t kPaddedCentres = 64;
+  int64_t floats = 0;
+  if (const auto& quantizer = model.quantizer) {
+    const CodeShape& shape = quantizer->shape;
+    floats =
+        2 * (quantizer->lists + kPaddedCentres) * (shape.dimension + 1) +
+        4 * round_up(shape.codewords(), kPaddedCentres) * shape.subquantizers * (shape.width() + 1);
+  }
+  return Lists::estimate_bytes(model, rows) + floats * sizeof(float);
 }
 
 }  // namespace gpuann::cpu

@@ -75,7 +75,7 @@ float estimate_in(int32_t key) { return std::bit_cast<float>(key & -kKeyedRows);
 class AssignWorker {
  public:
   AssignWorker(const CentredCodebook& centres, const Kernels& kernels, Points points,
-               int64_t task_points, uint32_t* nearest)
+               int64_t task_points, uint32_t* nearest, const Call& call)
       : centres_(centres),
         shape_(centres.exact.shape),
         width_(shape_.width()),
@@ -84,6 +84,7 @@ class AssignWorker {
         points_(points),
         task_points_(task_points),
         nearest_(nearest),
+        call_(call),
         panel_(kernels, shape_.dimension),
         wide_(width_) {}
 
@@ -106,6 +107,7 @@ class AssignWorker {
     const int32_t step = width_ > kLongVector ? kKeyedRows / 4 : kKeyedRows;
     Group group{m, shape_.start(m), centres_.exact.length(m), 0, 0};
     for (; group.first < centres_.exact.count; group.first += step) {
+      call_.checkpoint();
       group.count = std::min(step, centres_.exact.count - group.first);
       if (count_ == 1) {  // a lone point would leave the lanes idle
         duel(group, 0, search_exactly(group, 0));
@@ -183,6 +185,7 @@ class AssignWorker {
   Points points_;
   int64_t task_points_;
   uint32_t* nearest_;
+  const Call& call_;
 
   int32_t count_ = 0;  // points in this task
   std::array<const float*, kMostPoints> vectors_{};
@@ -200,12 +203,12 @@ class FastAssigner final : public Assigner {
   FastAssigner(const Codebook& codebook, const Machine& machine)
       : machine_(machine), centres_(codebook, machine.kernels) {}
 
-  void assign(Points points, uint32_t* nearest) const override {
+  void assign(Points points, uint32_t* nearest, const Call& call) const override {
     const int64_t task_points =
         std::min(round_up(ceil_div(kPanelFloats, points.dimension), kMostColumns), kMostPoints);
     const int64_t workers = machine_.workers(task_points * points.dimension * sizeof(float));
     machine_.share(ceil_div(points.count, task_points), workers, [&] {
-      return AssignWorker(centres_, machine_.kernels, points, task_points, nearest);
+      return AssignWorker(centres_, machine_.kernels, points, task_points, nearest, call);
     });
   }
 

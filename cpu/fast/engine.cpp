@@ -44,9 +44,8 @@ std::unique_ptr<Engine> make_fast_engine(const Kernels& kernels, ThreadPool& thr
 
 namespace gpuann {
 
-std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, uint64_t scratch_bytes) {
-  return cpu::open_device(cpu::make_fast_engine(*cpu::supported_kernels().back(), threads),
-                          scratch_bytes);
+std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, const DeviceLimits& limits) {
+  return cpu::open_device(cpu::make_fast_engine(*cpu::supported_kernels().back(), threads), limits);
 }
 
 }  // namespace gpuann

@@ -9,8 +9,10 @@ namespace {
 
 class RowWorker {
  public:
-  RowWorker(const RowSource& source, std::span<Shortlist> shortlists, int64_t task_rows)
+  RowWorker(const RowSource& source, const Scope& scope, std::span<Shortlist> shortlists,
+            int64_t task_rows)
       : source_(source),
+        scope_(scope),
         shortlists_(shortlists),
         task_rows_(task_rows),
         judge_(source),
@@ -22,9 +24,11 @@ class RowWorker {
   }
 
   void run(int64_t task) {
+    scope_.checkpoint();
     const int64_t end = std::min<int64_t>(source_.size(0), (task + 1) * task_rows_);
     for (int64_t slot = task * task_rows_; slot < end; slot += kMaskRows) {
       const Place first{0, static_cast<uint32_t>(slot)};
+      if (source_.eligible(first, scope_) == 0) continue;
       const Matrix rows =
           source_.read(first, std::min<int64_t>(kMaskRows, end - slot), buffer_.data());
       for (size_t i = 0; i < shortlists_.size(); ++i) score(first, rows, i);
@@ -40,11 +44,12 @@ class RowWorker {
     Shortlist& shortlist = shortlists_[query];
     const float limit = shortlist.limit(0, kExactMargin);
     const uint32_t mask =
-        source_.kernels().mask_values(scores_.data(), 1, limit) & source_.eligible(first);
+        source_.kernels().mask_values(scores_.data(), 1, limit) & source_.eligible(first, scope_);
     if (mask != 0) shortlist.offer({first, mask, scores_.data(), 1, 0, kExactMargin}, judge_);
   }
 
   const RowSource& source_;
+  const Scope& scope_;
   std::span<Shortlist> shortlists_;
   int64_t task_rows_;
   Judge judge_;
@@ -56,12 +61,13 @@ class RowWorker {
 
 }  // namespace
 
-void scan_rows(const Machine& machine, const RowSource& source, std::span<Shortlist> shortlists) {
+void scan_rows(const Machine& machine, const RowSource& source, const Scope& scope,
+               std::span<Shortlist> shortlists) {
   const int64_t row_cycles = std::ssize(shortlists) * (source.dimension() / 3 + 8);
   const int64_t task_rows = round_up(ceil_div(kCyclesWorthSharing, row_cycles), kMaskRows);
   const uint64_t bytes = sizeof(float) * source.buffer_size(kMaskRows + 2 * shortlists.size() + 3);
   machine.share(ceil_div(source.size(0), task_rows), machine.workers(bytes),
-                [&] { return RowWorker(source, shortlists, task_rows); });
+                [&] { return RowWorker(source, scope, shortlists, task_rows); });
 }
 
 }  // namespace gpuann::cpu

@@ -35,15 +35,16 @@ class Visits {
 };
 
 // For a few queries and a source of one list: scores every row in double.
-void scan_rows(const Machine& machine, const RowSource& source, std::span<Shortlist> shortlists);
+void scan_rows(const Machine& machine, const RowSource& source, const Scope& scope,
+               std::span<Shortlist> shortlists);
 
 // For many queries: unpacks a tile of a list once, and multiplies it by all that visit the list.
-void scan_tiles(const Machine& machine, const RowSource& source, const Visits& visits,
-                std::span<Shortlist> shortlists);
+void scan_tiles(const Machine& machine, const RowSource& source, const Scope& scope,
+                const Visits& visits, std::span<Shortlist> shortlists);
 
 // For a few queries and codes: one table serves all of a query's lists.
-void scan_tables(const Machine& machine, const CodeSource& source, const Probes& probes,
-                 std::span<Shortlist> shortlists);
+void scan_tables(const Machine& machine, const CodeSource& source, const Scope& scope,
+                 const Probes& probes, std::span<Shortlist> shortlists);
 
 // The terms that scans of codes need beside each.
 void measure_codes(const Machine& machine, const CodeSource& source, const EncodedRows& rows,

@@ -18,27 +18,28 @@ std::vector<Shortlist> open_shortlists(Points queries, int64_t k) {
 }
 
 // Searches a source of one list.
-std::vector<Shortlist> scan_all(const Machine& machine, const RowSource& source, Points queries,
-                                int64_t k) {
+std::vector<Shortlist> scan_all(const Machine& machine, const RowSource& source, const Scope& scope,
+                                Points queries, int64_t k) {
   std::vector<Shortlist> shortlists = open_shortlists(queries, k);
   if (queries.count < kFewestForTiles) {
-    scan_rows(machine, source, shortlists);
+    scan_rows(machine, source, scope, shortlists);
   } else {
     const Probes the_one_list{1, std::vector<uint32_t>(queries.count)};
-    scan_tiles(machine, source, Visits(the_one_list, 1), shortlists);
+    scan_tiles(machine, source, scope, Visits(the_one_list, 1), shortlists);
   }
   return shortlists;
 }
 
 // Calls use(query, hits, judge) with the unscored best of each shortlist, which are about k.
 template <class Use>
-void for_each_best(const Machine& machine, const RowSource& source, std::span<Shortlist> shortlists,
-                   int64_t k, const Use& use) {
+void for_each_best(const Machine& machine, const RowSource& source, const Scope& scope,
+                   std::span<Shortlist> shortlists, int64_t k, const Use& use) {
   const int64_t block = rows_per_block(k * (source.dimension() + 64) / 4);
   for_each_block(machine.resources.threads, std::ssize(shortlists), block,
                  [&](int64_t first, int64_t end) {
                    Judge judge(source);
                    for (int64_t i = first; i < end; ++i) {
+                     scope.checkpoint();
                      std::vector<Hit> hits = shortlists[i].best(judge);
                      use(i, hits, judge);
                    }
@@ -56,7 +57,7 @@ void rank(Judge& judge, const float* query, std::vector<Hit>& hits, int64_t k) {
 template <class SearchPiece>
 void in_pieces(const Machine& machine, const Lists& lists, const Questions& questions,
                uint64_t query_bytes, const SearchPiece& search) {
-  if (lists.rows() == 0 || lists.probed_count() == 0) {
+  if (lists.rows() == 0 || questions.scope().probed().count() == 0) {
     for (int64_t i = 0; i < questions.count(); ++i) questions.answer(i, {});
     return;
   }
@@ -75,15 +76,17 @@ class FlatSearcher final : public Searcher {
   void measure(const EncodedRows& /*rows*/, std::span<CodeTerms> /*terms*/) const override {}
 
   void search(const Questions& questions) const override {
+    const Scope& scope = questions.scope();
     const Lists& lists = vectors_.lists();
     const int64_t k = std::min(questions.search().results.k, lists.rows());
     in_pieces(machine_, lists, questions, Shortlist::bytes(k), [&](Piece piece) {
       const Points queries = questions.stored().slice(piece);
-      std::vector<Shortlist> shortlists = scan_all(machine_, vectors_, queries, k);
-      for_each_best(machine_, vectors_, shortlists, k, [&](int64_t i, auto& hits, Judge& judge) {
-        rank(judge, queries[i], hits, k);
-        questions.answer(piece.start + i, hits);
-      });
+      std::vector<Shortlist> shortlists = scan_all(machine_, vectors_, scope, queries, k);
+      for_each_best(machine_, vectors_, scope, shortlists, k,
+                    [&](int64_t i, auto& hits, Judge& judge) {
+                      rank(judge, queries[i], hits, k);
+                      questions.answer(piece.start + i, hits);
+                    });
     });
   }
 
@@ -109,35 +112,40 @@ class CodeSearcher final : public Searcher {
   }
 
   void search(const Questions& questions) const override {
+    const Scope& scope = questions.scope();
     const Search& search = questions.search();
-    const int64_t probes = std::min(search.probes, lists_.probed_count());
+    const int64_t probes = std::min(search.probes, scope.probed().count());
     const int64_t depth = std::min(std::max(search.results.k, search.rerank), lists_.rows());
     const uint64_t query_bytes =
         Shortlist::bytes(std::max(probes, depth)) + 2 * sizeof(uint32_t) * probes;
     in_pieces(machine_, lists_, questions, query_bytes, [&](Piece piece) {
       const Points queries = questions.coded().slice(piece);
-      const Probes chosen = choose_lists(queries, probes);
+      const Probes chosen = choose_lists(scope, queries, probes);
       std::vector<Shortlist> shortlists = open_shortlists(queries, depth);
-      scan_codes(chosen, search.scan, shortlists);
-      for_each_best(machine_, codes_, shortlists, depth, [&](int64_t i, auto& hits, Judge& judge) {
-        answer(questions, piece.start + i, hits, judge);
-      });
+      scan_codes(scope, chosen, search.scan, shortlists);
+      for_each_best(machine_, codes_, scope, shortlists, depth,
+                    [&](int64_t i, auto& hits, Judge& judge) {
+                      answer(questions, piece.start + i, hits, judge);
+                    });
     });
   }
 
   uint64_t bytes() const override { return codes_.reader().bytes(); }
 
  private:
-  Probes choose_lists(Points queries, int64_t each) const {
+  Probes choose_lists(const Scope& scope, Points queries, int64_t each) const {
     Probes probes{each, std::vector<uint32_t>(queries.count * each)};
-    std::vector<Shortlist> shortlists = scan_all(machine_, centroids_, queries, each);
-    for_each_best(machine_, centroids_, shortlists, each, [&](int64_t i, auto& hits, Judge&) {
-      for (int64_t j = 0; j < each; ++j) probes.lists[i * each + j] = hits[j].place.slot;
-    });
+    std::vector<Shortlist> shortlists = scan_all(machine_, centroids_, scope, queries, each);
+    for_each_best(machine_, centroids_, scope, shortlists, each,
+                  [&](int64_t i, auto& hits, Judge&) {
+                    for (int64_t j = 0; j < each; ++j)
+                      probes.lists[i * each + j] = hits[j].place.slot;
+                  });
     return probes;
   }
 
-  void scan_codes(const Probes& probes, Scan wanted, std::span<Shortlist> shortlists) const {
+  void scan_codes(const Scope& scope, const Probes& probes, Scan wanted,
+                  std::span<Shortlist> shortlists) const {
     const Visits visits(probes, centroids_.size(0));
     const bool table_fits =
         codes_.reader().table_size() <= machine_.resources.fit(sizeof(float), 4);
@@ -145,9 +153,9 @@ class CodeSearcher final : public Searcher {
                                ? table_cycles(codes_, probes) < tile_cycles(codes_, visits)
                                : wanted != Scan::list_major;
     if (by_tables && table_fits) {
-      scan_tables(machine_, codes_, probes, shortlists);
+      scan_tables(machine_, codes_, scope, probes, shortlists);
     } else {
-      scan_tiles(machine_, codes_, visits, shortlists);
+      scan_tiles(machine_, codes_, scope, visits, shortlists);
     }
   }
 

@@ -14,9 +14,10 @@ static_assert(kPageRows % kMaskRows == 0, "a run of rows lies in one page");
 
 }  // namespace
 
-uint32_t RowSource::eligible(Place first) const {
+uint32_t RowSource::eligible(Place first, const Scope& scope) const {
   const uint32_t left = size(first.list) - first.slot;
-  return left >= kMaskRows ? ~0U : (1U << left) - 1;
+  const uint32_t present = left >= kMaskRows ? ~0U : (1U << left) - 1;
+  return present & static_cast<uint32_t>(scope.allowed_from(first));
 }
 
 void RowSource::load(Place first, int32_t count, const float* centre, float* out,
@@ -28,8 +29,8 @@ void RowSource::load(Place first, int32_t count, const float* centre, float* out
   }
 }
 
-uint32_t CentroidSource::eligible(Place first) const {
-  return lists().probed_bits()[first.slot / kMaskRows];
+uint32_t CentroidSource::eligible(Place first, const Scope& scope) const {
+  return scope.probed().words()[first.slot / kMaskRows];
 }
 
 Matrix CentroidSource::read(Place first, int32_t count, float* /*buffer*/) const {

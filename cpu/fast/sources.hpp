@@ -38,7 +38,7 @@ class RowSource {
   virtual uint32_t size(uint32_t list) const { return lists_.size(list); }
 
   // Which of the kMaskRows rows from `first` on may be hits.
-  virtual uint32_t eligible(Place first) const;
+  virtual uint32_t eligible(Place first, const Scope& scope) const;
 
   // What the list's rows are relative to; null if they stand for themselves.
   virtual const float* origin(uint32_t /*list*/) const { return nullptr; }
@@ -79,7 +79,7 @@ class CentroidSource final : public RowSource {
         centroids_{quantizer.centroids.data(), dimension(), quantizer.lists} {}
 
   uint32_t size(uint32_t /*list*/) const override { return centroids_.count; }
-  uint32_t eligible(Place first) const override;
+  uint32_t eligible(Place first, const Scope& scope) const override;
   Matrix read(Place first, int32_t count, float* buffer) const override;
   Hit hit(Place place, double exact) const override;
 

@@ -17,9 +17,10 @@ namespace {
 // The pages of a query's lists are dealt out in turn to `parts` tasks.
 class TableWorker {
  public:
-  TableWorker(const CodeSource& source, const Probes& probes, std::span<Shortlist> shortlists,
-              int64_t parts)
+  TableWorker(const CodeSource& source, const Scope& scope, const Probes& probes,
+              std::span<Shortlist> shortlists, int64_t parts)
       : source_(source),
+        scope_(scope),
         probes_(probes),
         shortlists_(shortlists),
         parts_(parts),
@@ -33,6 +34,7 @@ class TableWorker {
     const float from_centre = fill_table(shortlist.query());
     std::optional<Stop> fetched;
     for_each_stop(task, shortlist.query(), from_centre, [&](const Stop& next) {
+      scope_.checkpoint();
       next.prefetch();
       if (fetched) scan_page(*fetched, shortlist);
       fetched = next;
@@ -100,12 +102,13 @@ class TableWorker {
       const Place run{first.list, first.slot + row};
       const uint32_t mask =
           source_.kernels().mask_values(&sums_[row], 1, shortlist.limit(base.score, margin)) &
-          source_.eligible(run);
+          source_.eligible(run, scope_);
       if (mask != 0) shortlist.offer({run, mask, &sums_[row], 1, base.score, margin}, judge_);
     }
   }
 
   const CodeSource& source_;
+  const Scope& scope_;
   const Probes& probes_;
   std::span<Shortlist> shortlists_;
   int64_t parts_;
@@ -156,8 +159,8 @@ int64_t filling_cycles(const CodeSource& source) {
 
 }  // namespace
 
-void scan_tables(const Machine& machine, const CodeSource& source, const Probes& probes,
-                 std::span<Shortlist> shortlists) {
+void scan_tables(const Machine& machine, const CodeSource& source, const Scope& scope,
+                 const Probes& probes, std::span<Shortlist> shortlists) {
   const int64_t queries = std::ssize(shortlists);
   const int64_t workers =
       machine.workers(sizeof(float) * (source.reader().table_size() + source.buffer_size(4)));
@@ -166,7 +169,7 @@ void scan_tables(const Machine& machine, const CodeSource& source, const Probes&
       table_cycles(source, probes) / (kCyclesWorthSharing + filling_cycles(source));
   const int64_t parts = std::max<int64_t>(1, std::min(workers, worthwhile) / queries);
   machine.share(queries * parts, worthwhile > 1 ? workers : 1,
-                [&] { return TableWorker(source, probes, shortlists, parts); });
+                [&] { return TableWorker(source, scope, probes, shortlists, parts); });
 }
 
 void measure_codes(const Machine& machine, const CodeSource& source, const EncodedRows& rows,

@@ -48,9 +48,10 @@ struct Task {
 
 class TileWorker {
  public:
-  TileWorker(const RowSource& source, std::span<Shortlist> shortlists, std::span<const Task> tasks,
-             TileShape shape, const float* centre)
+  TileWorker(const RowSource& source, const Scope& scope, std::span<Shortlist> shortlists,
+             std::span<const Task> tasks, TileShape shape, const float* centre)
       : source_(source),
+        scope_(scope),
         shortlists_(shortlists),
         tasks_(tasks),
         shape_(shape),
@@ -67,6 +68,7 @@ class TileWorker {
     const float* origin = centre_ != nullptr ? centre_ : source_.origin(task.first.list);
     gather(task.queries, origin);
     for (Place first = task.first; first.slot < task.end_slot; first.slot += shape_.rows) {
+      scope_.checkpoint();
       const auto rows = std::min<int32_t>(shape_.rows, task.end_slot - first.slot);
       multiply(first, rows, origin);
       const float radius =
@@ -122,7 +124,7 @@ class TileWorker {
       limits_[i] = shortlist->limit(base.score, margins_[i]);
     }
     source_.kernels().mask_columns(scores, panel_.columns(), limits_.data(), masks_.data());
-    const uint32_t eligible = source_.eligible(first);
+    const uint32_t eligible = source_.eligible(first, scope_);
     for (size_t i = 0; i < visitors_.size(); ++i) {
       const uint32_t mask = masks_[i] & eligible;
       if (mask == 0) continue;
@@ -133,6 +135,7 @@ class TileWorker {
   }
 
   const RowSource& source_;
+  const Scope& scope_;
   std::span<Shortlist> shortlists_;
   std::span<const Task> tasks_;
   TileShape shape_;
@@ -221,8 +224,8 @@ Visits::Visits(const Probes& probes, uint32_t lists)
   }
 }
 
-void scan_tiles(const Machine& machine, const RowSource& source, const Visits& visits,
-                std::span<Shortlist> shortlists) {
+void scan_tiles(const Machine& machine, const RowSource& source, const Scope& scope,
+                const Visits& visits, std::span<Shortlist> shortlists) {
   const int64_t pairs = count_pairs(source, visits);
   if (pairs == 0) return;
   const int32_t dimension = source.dimension();
@@ -234,7 +237,8 @@ void scan_tiles(const Machine& machine, const RowSource& source, const Visits& v
   const std::vector<float> centre =
       source.origin(0) == nullptr ? typical_row(source) : std::vector<float>();
   machine.share(std::ssize(tasks), workers, [&] {
-    return TileWorker(source, shortlists, tasks, shape, centre.empty() ? nullptr : centre.data());
+    return TileWorker(source, scope, shortlists, tasks, shape,
+                      centre.empty() ? nullptr : centre.data());
   });
 }
 

@@ -32,6 +32,8 @@ struct RowNames {
   const char* count;
 };
 
+constexpr RowNames kVectors{"vectors", "type", "count"};
+
 Rows checked_rows(const RowNames& names, const void* data, int32_t type, int64_t count,
                   int32_t dimension);
 

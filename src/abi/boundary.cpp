@@ -34,6 +34,8 @@ TimedCall::TimedCall(const gpuann_call_options* given) {
   call_.stream = options.stream;
   call_.progress = options.progress;
   call_.progress_user = options.progress_user;
+  call_.cancel = options.cancel;
+  call_.checkpoint();
   timings_ = options.timings;
   if (timings_ == nullptr) return;
   check_struct("timings", timings_);

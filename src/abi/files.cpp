@@ -8,7 +8,7 @@ using namespace gpuann;
 namespace {
 
 Format checked_format(int32_t format) {
-  check_option("format", format, GPUANN_FORMAT_NATIVE, GPUANN_FORMAT_FAISS);
+  check_option("format", format, GPUANN_FORMAT_NATIVE, GPUANN_FORMAT_MODEL);
   return format == 0 ? Format::native : static_cast<Format>(format);
 }
 

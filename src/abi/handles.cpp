@@ -19,26 +19,10 @@ void count_forks() {
   counting = true;
 }
 
-template <class Handle>
-const Handle& usable(const char* name, const Handle* handle) {
-  check_not_null(name, handle);
-  if (!handle->origin.is_this_process()) {
-    fail(GPUANN_UNAVAILABLE, "the ", name,
-         " was made before fork(), so only the parent can use it");
-  }
-  return *handle;
-}
-
 }  // namespace
 
 Origin::Origin() : forks_(fork_count) { count_forks(); }
 
 bool Origin::is_this_process() const { return forks_ == fork_count; }
-
-const std::shared_ptr<Context>& context_of(const gpuann_context* handle) {
-  return usable("context", handle).object;
-}
-
-Index& index_of(const gpuann_index* handle) { return *usable("index", handle).object; }
 
 }  // namespace gpuann

@@ -22,22 +22,40 @@ class Origin {
   uint64_t forks_;
 };
 
+class Cursor;
+class Filter;
+
+// Objects share what they are made from, so handles may be destroyed in any order.
+template <class Object>
+struct HandleOf {
+  Origin origin;
+  std::shared_ptr<Object> object;
+};
+
 }  // namespace gpuann
 
-struct gpuann_context {
-  gpuann::Origin origin;
-  std::shared_ptr<gpuann::Context> object;  // its indexes share it
-};
-
-struct gpuann_index {
-  gpuann::Origin origin;
-  std::unique_ptr<gpuann::Index> object;
-};
+struct gpuann_context : gpuann::HandleOf<gpuann::Context> {};
+struct gpuann_index : gpuann::HandleOf<gpuann::Index> {};
+struct gpuann_filter : gpuann::HandleOf<const gpuann::Filter> {};
+struct gpuann_cursor : gpuann::HandleOf<gpuann::Cursor> {};
 
 namespace gpuann {
 
-const std::shared_ptr<Context>& context_of(const gpuann_context* handle);
-Index& index_of(const gpuann_index* handle);
+template <class Object>
+const std::shared_ptr<Object>& object_of(const char* name, const HandleOf<Object>* handle) {
+  check_not_null(name, handle);
+  if (!handle->origin.is_this_process()) {
+    fail(GPUANN_UNAVAILABLE, "the ", name,
+         " was made before fork(), so only the parent can use it");
+  }
+  return handle->object;
+}
+
+inline const std::shared_ptr<Context>& context_of(const gpuann_context* handle) {
+  return object_of("context", handle);
+}
+
+inline Index& index_of(const gpuann_index* handle) { return *object_of("index", handle); }
 
 // Sets `*out` to a new handle for what `make` returns, or to null if anything fails.
 template <class Handle, class Make>

@@ -1,15 +1,11 @@
-// The functions that create, fill and search indexes.
+// The functions that create, size, train and copy indexes.
 #include "src/abi/handles.hpp"
 #include "src/abi/structs.hpp"
+#include "src/index/growth.hpp"
+#include "src/index/training.hpp"
+#include "src/index/view.hpp"
 
 using namespace gpuann;
-
-namespace {
-
-constexpr RowNames kVectors{"vectors", "type", "count"};
-constexpr RowNames kQueries{"queries", "type", "count"};
-
-}  // namespace
 
 gpuann_status gpuann_index_create(const gpuann_context* context, int32_t dimension,
                                   const gpuann_index_options* options, gpuann_index** index,
@@ -29,11 +25,9 @@ gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info
     const Index& described = index_of(index);
     check_struct("info", info);
     check_struct("options", options);
-    gpuann_index_info full_info{};
-    Settings settings{};
-    described.describe(full_info, settings);
-    write_struct(info, full_info);
-    write_struct(options, settings);
+    const View view(described, Call{});
+    write_struct(info, view.describe());
+    write_struct(options, view.settings());
   });
 }
 
@@ -46,26 +40,33 @@ gpuann_status gpuann_index_train(gpuann_index* index, const void* vectors, int32
   });
 }
 
-gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t type,
-                               int64_t count, const int64_t* ids, const gpuann_call_options* call,
-                               gpuann_error* error) {
+gpuann_status gpuann_index_retrain(gpuann_index* index, const gpuann_index_options* options,
+                                   const gpuann_call_options* call, gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    Index& target = index_of(index);
-    const Rows rows = checked_rows(kVectors, vectors, type, count, target.dimension());
-    if (ids != nullptr) check_buffer("ids", ids, {count});
-    target.add(rows, ids, this_call);
+    index_of(index).retrain(read_struct("options", options), this_call);
   });
 }
 
-gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries, int32_t type,
-                                  int64_t count, int64_t k, const gpuann_search_options* options,
-                                  int64_t* ids, float* distances, int64_t* hit_counts,
-                                  const gpuann_call_options* call, gpuann_error* error) {
-  return guarded(call, error, [&](Call& this_call) {
-    const Index& searched = index_of(index);
-    const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
-    const Results results = checked_results(count, k, ids, distances, hit_counts);
-    searched.search(rows, read_struct("options", options), results, this_call);
+gpuann_status gpuann_is_outgrown(const gpuann_index_options* options, int32_t trained, int64_t rows,
+                                 int32_t* outgrown, gpuann_error* error) {
+  return guarded(error, [&] {
+    const Settings settings = resolve_settings(kMaxDimension, read_struct("options", options));
+    check_range("trained", trained, 0, 1);
+    check_not_negative("rows", rows);
+    check_not_null("outgrown", outgrown);
+    *outgrown = is_outgrown(settings, trained == 1, rows) ? 1 : 0;
+  });
+}
+
+gpuann_status gpuann_estimate_memory(const gpuann_context* context, int32_t dimension,
+                                     const gpuann_index_options* options, int64_t rows,
+                                     gpuann_memory_estimate* estimate, gpuann_error* error) {
+  return guarded(error, [&] {
+    Context& home = *context_of(context);
+    check_range("dimension", dimension, 1, kMaxDimension);
+    check_not_null("estimate", estimate);
+    check_struct("estimate", estimate);
+    write_struct(estimate, estimate_memory(home, dimension, read_struct("options", options), rows));
   });
 }
 

@@ -37,6 +37,21 @@ constexpr gpuann_api kApi{
     .knn = gpuann_knn,
     .select = gpuann_select,
     .merge = gpuann_merge,
+    .cancel = gpuann_cancel,
+    .index_upsert = gpuann_index_upsert,
+    .index_remove = gpuann_index_remove,
+    .index_read = gpuann_index_read,
+    .filter_create = gpuann_filter_create,
+    .filter_destroy = gpuann_filter_destroy,
+    .cursor_create = gpuann_cursor_create,
+    .cursor_next = gpuann_cursor_next,
+    .cursor_destroy = gpuann_cursor_destroy,
+    .index_search_range = gpuann_index_search_range,
+    .index_encode = gpuann_index_encode,
+    .index_add_encoded = gpuann_index_add_encoded,
+    .index_retrain = gpuann_index_retrain,
+    .is_outgrown = gpuann_is_outgrown,
+    .estimate_memory = gpuann_estimate_memory,
 };
 
 // The first entry of each section, and the last of version 1, may never move.
@@ -45,7 +60,8 @@ static_assert(offsetof(gpuann_api, context_create) == 4 * sizeof(void*));
 static_assert(offsetof(gpuann_api, index_create) == 7 * sizeof(void*));
 static_assert(offsetof(gpuann_api, index_save) == 14 * sizeof(void*));
 static_assert(offsetof(gpuann_api, knn) == 20 * sizeof(void*));
-static_assert(offsetof(gpuann_api, merge) == 22 * sizeof(void*));
+static_assert(offsetof(gpuann_api, cancel) == 23 * sizeof(void*));
+static_assert(offsetof(gpuann_api, estimate_memory) == 37 * sizeof(void*));
 
 }  // namespace
 
@@ -61,6 +77,10 @@ const char* gpuann_status_name(gpuann_status status) {
                                      "unavailable", "device lost",      "internal error"};
   static_assert(kNames.size() == GPUANN_INTERNAL + 1);
   return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "unknown status";
+}
+
+void gpuann_cancel(gpuann_cancel_token* token) {
+  if (token != nullptr) __atomic_store_n(&token->triggered, 1, __ATOMIC_RELAXED);
 }
 
 gpuann_status gpuann_get_limits(gpuann_limits* limits, gpuann_error* error) {

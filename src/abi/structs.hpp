@@ -24,6 +24,9 @@ Struct read_struct(const char* name, const Struct* given) {
   constexpr size_t kStep = std::is_same_v<Struct, gpuann_call_options> ? sizeof(void*) : 4;
   Struct known{};
   if (given != nullptr) read_struct_bytes(name, given, &known, sizeof known, kStep);
+  if constexpr (requires { known.filter; }) {
+    if (known.struct_size < sizeof known) known.filter = nullptr;
+  }
   if constexpr (requires { known.reserved; }) {
     if (known.reserved != 0) refuse(name, "->reserved is ", known.reserved, ", but must be 0");
   }

@@ -42,6 +42,13 @@ struct CodeShape {
 
   // A code is one little-endian integer, with sub-code m at bit m * bits. Spare bits are zero.
   constexpr int32_t code_bytes() const { return ceil_div(subquantizers * bits, 8); }
+
+  constexpr uint32_t subcode(const uint8_t* code, int32_t m) const {
+    const auto bit = static_cast<uint32_t>(m * bits);
+    uint32_t window = code[bit / 8];
+    if (bit % 8 + bits > 8) window |= uint32_t{code[bit / 8 + 1]} << 8U;
+    return (window >> (bit % 8)) & (codewords() - 1U);
+  }
 };
 
 // A row belongs to the list whose centroid is nearest by L2, ties to the lower list. It stands for

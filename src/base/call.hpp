@@ -29,6 +29,12 @@ struct Call {
   bool timed = false;
   std::array<double, std::extent_v<decltype(gpuann_timings::gpu_seconds)>> gpu_seconds{};
 
+  // For a part of the work, whose times are added afterwards.
+  Call without_progress() const { return {.stream = stream, .cancel = cancel, .timed = timed}; }
+  void add_times(const Call& part) {
+    for (size_t i = 0; i < gpu_seconds.size(); ++i) gpu_seconds[i] += part.gpu_seconds[i];
+  }
+
   // Any thread may ask.
   bool cancelled() const {
     return cancel != nullptr && __atomic_load_n(&cancel->triggered, __ATOMIC_RELAXED) != 0;
@@ -37,8 +43,9 @@ struct Call {
   // Throws if the call is cancelled, so call it only where the work can still be undone. Long work
   // does, from any thread, every few tens of milliseconds.
   void checkpoint() const {
-    if (cancelled()) fail(GPUANN_CANCELLED, "the call was cancelled");
+    if (cancelled()) throw_cancelled();
   }
+  [[noreturn]] static void throw_cancelled() { fail(GPUANN_CANCELLED, "the call was cancelled"); }
 
   // A checkpoint that also throws if the callback asks to stop.
   void report(const char* task, int64_t done, int64_t total) const {

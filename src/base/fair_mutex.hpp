@@ -1,50 +1,55 @@
-// A readers-writer lock that starves neither side. std::shared_mutex on glibc lets a stream of
-// readers keep a writer out for ever.
+// A readers-writer lock that starves neither side, and whose waits can be cancelled.
+// std::shared_mutex on glibc lets a stream of readers keep a writer out for ever.
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <shared_mutex>
+
+#include "src/base/call.hpp"
 
 namespace gpuann {
 
 // Threads enter in the order of their arrival, and readers that arrive in a row enter together.
+// It allocates nothing.
 class FairMutex {
  public:
-  void lock() {
-    std::unique_lock guard(mutex_);
-    const uint64_t earlier = arrived_++;
-    ++writers_arrived_;
-    changed_.wait(guard, [&] { return left_ == earlier; });
+  // These throw if the call is cancelled while it waits.
+  std::unique_lock<FairMutex> write(const Call& call) {
+    enter(Role::writer, call);
+    return {*this, std::adopt_lock};
+  }
+  std::shared_lock<FairMutex> read(const Call& call) {
+    enter(Role::reader, call);
+    return {*this, std::adopt_lock};
   }
 
-  void unlock() {
-    const std::lock_guard guard(mutex_);
-    ++left_;
-    ++writers_left_;
-    changed_.notify_all();
-  }
-
-  void lock_shared() {
-    std::unique_lock guard(mutex_);
-    ++arrived_;
-    const uint64_t earlier_writers = writers_arrived_;
-    changed_.wait(guard, [&] { return writers_left_ == earlier_writers; });
-  }
-
-  void unlock_shared() {
-    const std::lock_guard guard(mutex_);
-    ++left_;
-    if (writers_left_ != writers_arrived_) changed_.notify_all();
-  }
+  void lock() { enter(Role::writer, Call{}); }
+  void unlock() { leave(Role::writer); }
+  void unlock_shared() { leave(Role::reader); }
 
  private:
+  enum class Role : uint8_t { reader, writer };
+
+  // It lives on its thread's stack.
+  struct Waiter {
+    Role role;
+    bool admitted = false;
+    Waiter* next = nullptr;
+  };
+
+  void enter(Role role, const Call& call);
+  void leave(Role role);
+  bool try_enter(Role role);
+  void admit_waiters();
+  Waiter** link_to(const Waiter* waiter);
+
   std::mutex mutex_;
-  std::condition_variable changed_;
-  uint64_t arrived_ = 0;  // readers and writers
-  uint64_t left_ = 0;
-  uint64_t writers_arrived_ = 0;
-  uint64_t writers_left_ = 0;
+  std::condition_variable admitted_;
+  Waiter* first_waiter_ = nullptr;
+  int64_t readers_ = 0;
+  bool writer_ = false;
 };
 
 }  // namespace gpuann

@@ -15,16 +15,39 @@ namespace gpuann {
 
 template <class Value>
 class IdTable {
+  static constexpr int64_t kFree = -1;
+  static constexpr size_t kFirstCapacity = 16;
+
+  struct Entry {
+    int64_t id = kFree;
+    Value value{};
+  };
+
  public:
+  static constexpr size_t kEntryBytes = sizeof(Entry);
+
   const Value* find(int64_t id) const {
     if (size_ == 0) return nullptr;
     const Entry& entry = entries_[position_for(id)];
     return entry.id == id ? &entry.value : nullptr;
   }
 
+  size_t capacity() const { return entries_.size(); }
+  size_t capacity_for(size_t more) const {
+    return std::bit_ceil(std::max(ceil_div(4 * (size_ + more), 3), kFirstCapacity));
+  }
+
+  // The capacity must come from capacity_for().
+  void rehash(size_t capacity) {
+    std::vector<Entry> old(capacity);
+    std::swap(old, entries_);
+    for (const Entry& entry : old) {
+      if (entry.id != kFree) entries_[position_for(entry.id)] = entry;
+    }
+  }
+
   void make_room(size_t more) {
-    const size_t needed = ceil_div(4 * (size_ + more), 3);
-    if (needed > entries_.size()) rehash(std::bit_ceil(std::max(needed, kFirstCapacity)));
+    if (4 * (size_ + more) > 3 * capacity()) rehash(capacity_for(more));
   }
 
   // Returns false, and keeps the old value, if the id is there already.
@@ -59,17 +82,7 @@ class IdTable {
     if (size_ != 0) __builtin_prefetch(&entries_[home(id)]);
   }
 
-  size_t bytes() const { return entries_.size() * sizeof(Entry); }
-
  private:
-  static constexpr int64_t kFree = -1;
-  static constexpr size_t kFirstCapacity = 16;
-
-  struct Entry {
-    int64_t id = kFree;
-    Value value{};
-  };
-
   size_t wrap(size_t position) const { return position & (entries_.size() - 1); }
   size_t home(int64_t id) const { return wrap(scramble(static_cast<uint64_t>(id) ^ salt_)); }
 
@@ -78,14 +91,6 @@ class IdTable {
     size_t at = home(id);
     while (entries_[at].id != id && entries_[at].id != kFree) at = wrap(at + 1);
     return at;
-  }
-
-  void rehash(size_t capacity) {
-    std::vector<Entry> old(capacity);
-    std::swap(old, entries_);
-    for (const Entry& entry : old) {
-      if (entry.id != kFree) entries_[position_for(entry.id)] = entry;
-    }
   }
 
   std::vector<Entry> entries_;  // a power of two of them, at most three quarters in use

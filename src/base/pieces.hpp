@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace gpuann {
 
@@ -21,6 +23,12 @@ void for_each_piece(int64_t total, int64_t most, const Visit& visit) {
     visit(piece);
     start = piece.end();
   }
+}
+
+// Some rows of a matrix whose rows have `width` elements. An empty span stays empty.
+template <class Element>
+std::span<Element> rows_of(std::span<Element> all, Piece rows, size_t width = 1) {
+  return all.empty() ? all : all.subspan(rows.start * width, rows.count * width);
 }
 
 // Share number `share` of `total` cut into `shares` that differ by one at most, the larger first.

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -13,22 +12,10 @@
 #include <tuple>
 #include <vector>
 
+#include "src/base/watch.hpp"
+
 namespace gpuann {
 namespace {
-
-// Waking a sleeping thread takes longer than a small job does, so a thread with nothing to do
-// watches for this long before it sleeps.
-constexpr std::chrono::microseconds kWatchTime{100};
-
-template <class Condition>
-bool watch_for(const Condition& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kWatchTime;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
-}
 
 // One parallel_for(). It lives on its caller's stack.
 class Job {

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <thread>
 
-#include "src/backend/devices.hpp"
 #include "src/base/checks.hpp"
 #include "src/base/lines.hpp"
 
@@ -30,39 +29,41 @@ int32_t thread_limit(int32_t threads) {
 }  // namespace
 
 Context::Context(std::string_view devices, const gpuann_context_options& options)
-    : threads_(thread_limit(options.threads)) {
+    : threads_(thread_limit(options.threads)),
+      host_meter_("host_budget_bytes", options.host_budget_bytes) {
   if (options.scratch_bytes != 0 && options.scratch_bytes < kMinScratchBytes) {
     refuse("scratch_bytes is ", options.scratch_bytes, ", but must be at least ", kMinScratchBytes,
            " (16 MiB), or 0 for the default");
   }
+  const DeviceLimits limits{host_meter_, options.scratch_bytes, options.gpu_budget_bytes};
   if (devices == kAutoDevice) {
-    open_best(options.scratch_bytes);
+    open_best(limits);
   } else {
-    for (const DeviceName name : parse_device_names(devices)) open(name, options.scratch_bytes);
+    for (const DeviceName name : parse_device_names(devices)) open(name, limits);
   }
 }
 
-void Context::open(DeviceName name, uint64_t scratch_bytes) {
+void Context::open(DeviceName name, const DeviceLimits& limits) {
   switch (name.kind) {
     case DeviceKind::cpu:
-      devices_.push_back(open_cpu_device(threads_, scratch_bytes));
+      devices_.push_back(open_cpu_device(threads_, limits));
       break;
     case DeviceKind::reference:
-      devices_.push_back(open_reference_device(scratch_bytes));
+      devices_.push_back(open_reference_device(limits));
       break;
     case DeviceKind::cuda:
-      devices_.push_back(open_cuda_device(name.gpu, scratch_bytes));
+      devices_.push_back(open_cuda_device(name.gpu, limits));
       break;
   }
   names_.push_back(name);
 }
 
-void Context::open_best(uint64_t scratch_bytes) {
+void Context::open_best(const DeviceLimits& limits) {
   try {
-    open({DeviceKind::cuda}, scratch_bytes);
+    open({DeviceKind::cuda}, limits);
   } catch (const Error& error) {
     fallback_reason_ = error.what();
-    open({DeviceKind::cpu}, scratch_bytes);
+    open({DeviceKind::cpu}, limits);
   }
 }
 
@@ -75,7 +76,10 @@ gpuann_context_info Context::describe() const {
     const DeviceMemory memory = each->memory();
     info.gpu_bytes += memory.gpu;
     info.gpu_scratch_bytes += memory.gpu_scratch;
+    info.gpu_peak_bytes += memory.gpu_peak;
   }
+  info.host_bytes = host_meter_.used();
+  info.host_peak_bytes = host_meter_.peak();
   write_line(info.devices, join_device_names(names_));
   write_line(info.fallback_reason, fallback_reason_);
   return info;
@@ -87,6 +91,14 @@ void Context::download(void* to_host, const void* from, size_t bytes, Call& call
 
 void Context::upload(void* to, const void* from_host, size_t bytes, Call& call) {
   copy(to, from_host, bytes, to, call);
+}
+
+std::span<const int64_t> Context::ids_on_host(const int64_t* ids, int64_t count,
+                                              std::vector<int64_t>& buffer, Call& call) {
+  if (device(0).on_host(ids, call)) return {ids, ids + count};
+  buffer.resize(count);
+  download(buffer.data(), ids, count * sizeof(int64_t), call);
+  return buffer;
 }
 
 void Context::copy(void* to, const void* from, size_t bytes, const void* callers, Call& call) {

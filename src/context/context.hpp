@@ -3,19 +3,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "gpuann.h"
-#include "src/backend/backend.hpp"
+#include "src/backend/devices.hpp"
 #include "src/base/thread_pool.hpp"
 #include "src/context/device_names.hpp"
 
 namespace gpuann {
 
 // Thread-safe. It must outlive everything that its devices make.
-class Context {
+class Context : public std::enable_shared_from_this<Context> {
  public:
   Context(std::string_view devices, const gpuann_context_options& options);
 
@@ -23,6 +24,11 @@ class Context {
   Device& device(int32_t number) { return *devices_[number]; }
   bool has_gpus() const { return names_.front().kind == DeviceKind::cuda; }
   ThreadPool& threads() { return threads_; }
+  MemoryMeter& host_meter() { return host_meter_; }
+
+  // A CPU's callers do better each on its own thread. The reference merges as the GPU does, so that
+  // merging can be tested anywhere.
+  bool merges_searches() const { return names_.front().kind != DeviceKind::cpu; }
 
   gpuann_context_info describe() const;
 
@@ -31,25 +37,26 @@ class Context {
   template <class Task>
   void on_devices(int32_t count, Call& call, const Task& task) {
     if (count == 1) return task(0, call);
-    std::vector<Call> calls(count, Call{.stream = call.stream, .timed = call.timed});
+    std::vector<Call> calls(count, call.without_progress());
     threads_.parallel_for(count, [&](int64_t i) { task(static_cast<int32_t>(i), calls[i]); });
-    for (const Call& part : calls) {
-      for (size_t stage = 0; stage < part.gpu_seconds.size(); ++stage) {
-        call.gpu_seconds[stage] += part.gpu_seconds[stage];
-      }
-    }
+    for (const Call& part : calls) call.add_times(part);
   }
 
   // Copy from and to a buffer of the caller's, which is in host or GPU memory.
   void download(void* to_host, const void* from, size_t bytes, Call& call);
   void upload(void* to, const void* from_host, size_t bytes, Call& call);
 
+  // Gives the caller's ids in host memory, which may be `buffer`.
+  std::span<const int64_t> ids_on_host(const int64_t* ids, int64_t count,
+                                       std::vector<int64_t>& buffer, Call& call);
+
  private:
-  void open(DeviceName name, uint64_t scratch_bytes);
-  void open_best(uint64_t scratch_bytes);
+  void open(DeviceName name, const DeviceLimits& limits);
+  void open_best(const DeviceLimits& limits);
   void copy(void* to, const void* from, size_t bytes, const void* callers, Call& call);
 
-  ThreadPool threads_;  // first, since it must outlive the devices
+  ThreadPool threads_;  // these two first, since they must outlive the devices
+  MemoryMeter host_meter_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<DeviceName> names_;
   std::string fallback_reason_;

@@ -9,8 +9,8 @@
 #include "src/format/file.hpp"
 #include "src/format/native/body.hpp"
 #include "src/format/native/envelope.hpp"
+#include "src/format/snapshot.hpp"
 #include "src/format/stream.hpp"
-#include "src/index/index.hpp"
 
 namespace gpuann {
 namespace {
@@ -73,7 +73,9 @@ class MemorySource final : public Source {
 class Saver {
  public:
   Saver(const Index& index, Format format, Call& call)
-      : snapshot_(index), native_(format == Format::native), call_(call) {
+      : snapshot_(index, format == Format::model ? Saved::no_rows : Saved::everything, call),
+        native_(format != Format::faiss),
+        call_(call) {
     Writer measure;
     write_body(measure);
     body_size_ = measure.position();

@@ -15,7 +15,11 @@ namespace gpuann {
 class Context;
 class Index;
 
-enum class Format : uint8_t { native = GPUANN_FORMAT_NATIVE, faiss = GPUANN_FORMAT_FAISS };
+enum class Format : uint8_t {
+  native = GPUANN_FORMAT_NATIVE,
+  faiss = GPUANN_FORMAT_FAISS,
+  model = GPUANN_FORMAT_MODEL,
+};
 
 void save_to_callback(const Index& index, Format format, gpuann_write_fn write, void* user,
                       Call& call);

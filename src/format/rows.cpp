@@ -1,25 +1,6 @@
 #include "src/format/rows.hpp"
 
-#include <cstring>
-
-#include "src/base/half.hpp"
-#include "src/format/validate.hpp"
-
 namespace gpuann {
-
-void widen_stored(VectorType type, std::span<const uint8_t> stored, std::span<float> components) {
-  if (type == VectorType::f32) {
-    std::memcpy(components.data(), stored.data(), components.size_bytes());
-    return;
-  }
-  float scale = 0;
-  std::memcpy(&scale, stored.data(), sizeof scale);
-  for (size_t i = 0; i < components.size(); ++i) {
-    uint16_t half = 0;
-    std::memcpy(&half, &stored[sizeof scale + i * sizeof half], sizeof half);
-    components[i] = scale * f16_to_float(half);
-  }
-}
 
 RowCursor::RowCursor(const Snapshot& snapshot, Call& call)
     : snapshot_(snapshot),
@@ -31,7 +12,6 @@ RowCursor::RowCursor(const Snapshot& snapshot, Call& call)
 
 RowLoader::RowLoader(Index& index, const Model& model, int64_t rows, Call& call)
     : index_(index),
-      model_(model),
       call_(call),
       awaited_(rows),
       code_bytes_(model.code_bytes()),
@@ -54,8 +34,7 @@ bool RowLoader::add(uint32_t list, int64_t id) {
   const EncodedRows rows{.lists = std::span(lists_).first(held_),
                          .codes = std::span(codes_).first(held_ * code_bytes_),
                          .vectors = std::span(vectors_).first(held_ * vector_bytes_)};
-  check_rows(model_, ids, rows.codes, rows.vectors);
-  index_.add_encoded(rows, ids, call_);
+  index_.add_saved(rows, ids, call_);
   held_ = 0;
   return true;
 }

@@ -9,12 +9,9 @@
 
 #include "src/backend/model.hpp"
 #include "src/base/call.hpp"
-#include "src/index/index.hpp"
+#include "src/format/snapshot.hpp"
 
 namespace gpuann {
-
-// From the Model::vector_bytes() of a stored vector to its components.
-void widen_stored(VectorType type, std::span<const uint8_t> stored, std::span<float> components);
 
 // Walks over the rows of a trained index, list after list. Each field has its own place in the
 // walk, and is fetched from the device only if it is asked for.
@@ -58,7 +55,7 @@ class RowCursor {
   Field<uint8_t> vectors_;
 };
 
-// Checks a known number of rows from a file, and adds them to an index made from `model`.
+// Adds a known number of rows from a file to an index made from `model`.
 class RowLoader {
  public:
   RowLoader(Index& index, const Model& model, int64_t rows, Call& call);
@@ -74,7 +71,6 @@ class RowLoader {
 
  private:
   Index& index_;
-  const Model& model_;
   Call& call_;
   int64_t awaited_;
   size_t code_bytes_;

@@ -23,8 +23,4 @@ bool padded_with_zeros(std::span<const float> codebook, const CodeShape& shape);
 // that the parts of the model fit together, and its numbers.
 void check_model(const Model& model);
 
-// Of rows in the form of EncodedRows.
-void check_rows(const Model& model, std::span<const int64_t> ids, std::span<const uint8_t> codes,
-                std::span<const uint8_t> vectors);
-
 }  // namespace gpuann

@@ -1,57 +1,33 @@
 #include "src/index/index.hpp"
 
-#include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "src/base/checks.hpp"
-#include "src/index/insertion.hpp"
-#include "src/index/table.hpp"
-#include "src/search/parts.hpp"
-#include "src/training/recipe.hpp"
+#include "src/index/training.hpp"
+#include "src/index/view.hpp"
+#include "src/table/reading.hpp"
+#include "src/table/untrusted.hpp"
 
 namespace gpuann {
 namespace {
 
-// A CPU encodes a whole batch too slowly for a progress bar.
-constexpr int64_t kRowsPerThreadBetweenReports = 4096;
+constexpr int64_t kIdsBetweenReports = 1 << 16;
 
-int64_t rows_between_reports(Context& context, const Call& call) {
-  if (call.progress == nullptr || context.has_gpus()) return INT64_MAX;
-  return kRowsPerThreadBetweenReports * context.threads().threads();
-}
+// Lets the readers that wait go first, and has the lock back however it ends.
+class Pause {
+ public:
+  explicit Pause(FairMutex& held) : mutex_(held) { mutex_.unlock(); }
+  ~Pause() { mutex_.lock(); }
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
 
-// Gives the caller's ids in host memory, which may be `buffer`.
-std::span<const int64_t> ids_on_host(Context& context, const int64_t* ids, size_t count,
-                                     std::vector<int64_t>& buffer, Call& call) {
-  if (context.device(0).on_host(ids, call)) return {ids, count};
-  buffer.resize(count);
-  context.download(buffer.data(), ids, count * sizeof(int64_t), call);
-  return buffer;
-}
+ private:
+  FairMutex& mutex_;
+};
 
-void check_lists(std::span<const uint32_t> lists, const Model& model) {
-  const uint32_t largest = std::ranges::max(lists);
-  if (largest >= static_cast<uint32_t>(model.lists())) {
-    fail(GPUANN_CORRUPT_DATA, "a row is in list ", largest, ", but there are ", model.lists());
-  }
-}
-
-void copy_rows(const Snapshot& from, const Model& model, Index& to, Call& call) {
-  std::vector<uint32_t> lists;
-  std::vector<int64_t> ids;
-  std::vector<uint8_t> codes;
-  std::vector<uint8_t> vectors;
-  to.plan_for(from.rows());
-  for_each_piece(from.rows(), piece_rows(model), [&](Piece piece) {
-    lists.resize(piece.count);
-    ids.resize(piece.count);
-    codes.resize(piece.count * model.code_bytes());
-    vectors.resize(piece.count * model.vector_bytes());
-    from.read(piece.start, {piece.count, lists, ids, codes, vectors}, call);
-    to.add_encoded({lists, codes, vectors}, ids, call);
-    call.report("copying", piece.end(), from.rows());
-  });
+std::span<const uint8_t> required_bytes(const char* name, const uint8_t* data, size_t size) {
+  if (data == nullptr && size > 0) refuse(name, " is NULL, but must hold ", size, " bytes");
+  return {data, size};
 }
 
 }  // namespace
@@ -72,120 +48,145 @@ Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings
   set_up_table(std::move(model));
 }
 
-Index::~Index() = default;
-
-// A flat index has nothing to learn, so it has a table from the start.
 void Index::set_up_table(std::shared_ptr<const Model> model) {
-  if (!model && is_flat(settings_)) {
+  if (!model && stores_vectors(settings_)) {
     model = std::make_shared<const Model>(untrained_model(dimension_, settings_));
   }
-  if (model) table_ = std::make_unique<Table>(*context_, std::move(model), settings_);
+  if (model) table_ = std::make_unique<Table>(*context_, std::move(model), layout_of(settings_));
 }
 
-Table& Index::trained_table() {
-  if (!table_) refuse("the index is not trained: call gpuann_index_train before adding rows");
+bool Index::trained() const { return is_flat(settings_) || (table_ && table_->model()->quantizer); }
+
+Table& Index::table_for_rows() const {
+  if (!table_) {
+    refuse(
+        "the index is not trained: call gpuann_index_train before adding rows, or create it "
+        "with refine on");
+  }
   return *table_;
 }
 
-void Index::describe(gpuann_index_info& info, Settings& settings) const {
-  const std::shared_lock lock(mutex_);
-  settings = settings_;
-  info = {};
-  info.dimension = dimension_;
-  info.trained = table_ ? 1 : 0;
-  info.code_bytes = CodeShape{dimension_, settings_.subquantizers, settings_.bits}.code_bytes();
-  info.min_training_rows = min_training_rows(settings_);
-  info.page_rows = kPageRows;
-  if (table_) table_->describe(info);
-}
-
 void Index::train(const Rows& rows, Call& call) {
-  const std::unique_lock lock(mutex_);
-  Device& device = context_->device(0);
-  const Metric metric = metric_of(settings_);
+  const auto turn = writers_.write(call);
   if (is_flat(settings_)) {
-    if (rows.count > 0) device.sample(rows, metric == Metric::cosine, {}, call);
+    const bool normalise = metric_of(settings_) == Metric::cosine;
+    if (rows.count > 0) context_->device(0).sample(rows, normalise, {}, call);
     return;
   }
   if (table_ && table_->rows() > 0) {
-    refuse("the index has ", table_->rows(), " rows, but must be empty to be trained");
+    refuse("the index has ", table_->rows(),
+           " rows, but must be empty to be trained; "
+           "gpuann_index_retrain trains it from its stored vectors");
   }
-  if (rows.count < min_training_rows(settings_)) {
-    refuse("count is ", rows.count, ", but training needs at least ", min_training_rows(settings_),
-           " rows: one for each list, and one for each of the 2^bits codewords");
-  }
-  // A model from a Faiss file may have had more components to encode than the rows have.
-  check_range("subquantizers", settings_.subquantizers, 1, dimension_);
-
+  check_trainable(dimension_, settings_, "count is ", rows.count);
   const Settings chosen = settings_for_training(settings_, rows.count);
-  const CodeShape shape{dimension_, chosen.subquantizers, chosen.bits};
-  auto model = std::make_shared<Model>(untrained_model(dimension_, chosen));
-  model->quantizer =
-      train_quantizer(device, rows, {metric, shape, chosen.lists, chosen.seed}, call);
-  table_ = std::make_unique<Table>(*context_, std::move(model), chosen);
-  settings_ = chosen;
+  replace_table(train_table(*context_, chosen, rows, call), chosen, call);
 }
 
-void Index::add(const Rows& rows, const int64_t* ids, Call& call) {
-  const std::unique_lock lock(mutex_);
-  Table& table = trained_table();
-  if (rows.count == 0) return;
-  check_room(table, rows.count);
+void Index::retrain(const gpuann_index_options& overrides, Call& call) {
+  const auto turn = writers_.write(call);
+  if (is_flat(settings_)) return;
+  if (!stores_vectors(settings_)) {
+    refuse("the index stores no vectors to be trained from; create it with refine on");
+  }
+  const Settings wanted = settings_for_retraining(dimension_, settings_, trained(), overrides);
+  check_trainable(dimension_, wanted, "the number of rows is ", table_->rows());
+  const Settings chosen = settings_for_training(wanted, table_->rows());
+  replace_table(retrain_table(*table_, chosen, call), chosen, call);
+}
 
+// The old table is freed after the lock, so that searches do not wait for that.
+void Index::replace_table(std::unique_ptr<Table> table, const Settings& settings,
+                          const Call& call) {
+  if (table_) table->continue_ids_of(*table_);
+  const auto lock = mutex_.write(call);
+  std::swap(table_, table);
+  settings_ = settings;
+}
+
+int64_t Index::add(const Rows& rows, const int64_t* ids, KnownIds known, Call& call) {
+  const auto turn = writers_.write(call);
+  check_room(table_for_rows(), rows.count);
+  if (rows.count == 0) return 0;
   std::vector<int64_t> buffer;
-  const NewIds new_ids =
-      ids == nullptr
-          ? NewIds(table.largest_id(), rows.count)
-          : NewIds(ids_on_host(*context_, ids, rows.count, buffer, call), GPUANN_INVALID_ARGUMENT);
-  Insertion insertion(table, rows, new_ids);
-  const int64_t most = std::min(insertion.most_rows(), rows_between_reports(*context_, call));
-  for_each_piece(rows.count, most, [&](Piece piece) {
-    call.report("adding", piece.start, rows.count);
-    insertion.write(piece, call);
+  return insert(rows, new_ids(ids, rows.count, buffer, call), known, call);
+}
+
+int64_t Index::add(const EncodedInput& input, const int64_t* ids, KnownIds known, Call& call) {
+  const auto turn = writers_.write(call);
+  check_room(table_for_rows(), input.count);
+  if (input.count == 0) return 0;
+  const Model& model = *table_->model();
+  const auto count = static_cast<size_t>(input.count);
+  const EncodedRows rows{{input.lists, count},
+                         required_bytes("codes", input.codes, count * model.code_bytes()),
+                         required_bytes("stored", input.vectors, count * model.vector_bytes())};
+  std::vector<int64_t> buffer;
+  const NewIds given = new_ids(ids, input.count, buffer, call);
+  check_encoded_rows(model, rows, given.of({0, input.count}, buffer), call);
+  return insert(rows, given, known, call);
+}
+
+NewIds Index::new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer,
+                      Call& call) const {
+  if (ids == nullptr) return {table_->largest_id(), count};
+  return {context_->ids_on_host(ids, count, buffer, call), GPUANN_INVALID_ARGUMENT};
+}
+
+int64_t Index::insert(const NewRows& rows, const NewIds& ids, KnownIds known, Call& call) {
+  constexpr const char* kTask = "adding";
+  call.report(kTask, 0, ids.count());
+  const auto lock = mutex_.write(call);
+  return insert_rows(*table_, rows, ids, known, call, [&](int64_t done) {
+    std::optional<Pause> pause;
+    if (done < ids.count()) pause.emplace(mutex_);
+    call.report(kTask, done, ids.count());
   });
-  call.report("adding", rows.count, rows.count);
-  insertion.commit();
+}
+
+int64_t Index::remove(const int64_t* ids, int64_t count, Call& call) {
+  const auto turn = writers_.write(call);
+  if (!table_ || count == 0) return 0;
+  std::vector<int64_t> buffer;
+  const std::span<const int64_t> given = context_->ids_on_host(ids, count, buffer, call);
+
+  const auto lock = mutex_.write(call);
+  Change change(*table_);
+  for_each_piece(count, kIdsBetweenReports, [&](Piece piece) {
+    change.remove(given.subspan(piece.start, piece.count));
+    call.report("removing", piece.end(), count);
+  });
+  return change.commit(call);
 }
 
 void Index::plan_for(int64_t rows) {
-  const std::unique_lock lock(mutex_);
-  Table& table = trained_table();
-  check_room(table, rows - table.rows());
-  table.plan_for(rows);
+  const std::scoped_lock turn(writers_);
+  check_room(table_for_rows(), rows - table_->rows());
+  table_->plan_for(rows);
 }
 
-void Index::add_encoded(const EncodedRows& rows, std::span<const int64_t> ids, Call& call) {
-  const std::unique_lock lock(mutex_);
-  Table& table = trained_table();
+void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids, Call& call) {
+  const auto turn = writers_.write(call);
+  check_room(table_for_rows(), std::ssize(ids));
   if (ids.empty()) return;
-  check_room(table, std::ssize(ids));
-  check_lists(rows.lists, *table.model());
-
-  const NewIds new_ids(ids, GPUANN_CORRUPT_DATA);
-  Insertion insertion(table, rows, new_ids);
-  for_each_piece(new_ids.count(), insertion.most_rows(),
-                 [&](Piece piece) { insertion.write(piece, call); });
-  insertion.commit();
-}
-
-void Index::search(const Rows& queries, const gpuann_search_options& options,
-                   const Results& results, Call& call) const {
-  const std::shared_lock lock(mutex_);
-  const Model* model = table_ ? table_->model().get() : nullptr;
-  const Search resolved = resolve_search(settings_, model, queries, options, results);
-  if (table_ && table_->rows() > 0) {
-    table_->search(resolved, call);
-  } else {
-    write_no_hits(*context_, metric_of(settings_), queries.count, results, call);
-  }
+  const NewIds saved_ids(ids, GPUANN_CORRUPT_DATA);
+  check_encoded_rows(*table_->model(), rows, ids, call);
+  const auto lock = mutex_.write(call);
+  insert_rows(*table_, rows, saved_ids, KnownIds::refuse, call);
 }
 
 std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
                                    const gpuann_index_options& overrides, Call& call) const {
-  const Snapshot from(*this);
-  const std::shared_ptr<const Model> model = from.model();
-  auto to = std::make_unique<Index>(std::move(context), dimension_, settings_, overrides, model);
-  if (model) copy_rows(from, *model, *to, call);
+  const View from(*this, call);
+  auto to = std::make_unique<Index>(std::move(context), dimension_, settings_, overrides,
+                                    table_ ? table_->model() : nullptr);
+  if (!table_) return to;
+  to->plan_for(from.rows());
+  read_all_rows(*table_, call, [&](Piece piece, const HostRows& rows) {
+    const NewIds ids(rows.ids, GPUANN_INTERNAL);
+    insert_rows(*to->table_, rows.encoded(), ids, KnownIds::refuse, call);
+    call.report("copying", piece.end(), from.rows());
+  });
   return to;
 }
 

@@ -68,7 +68,10 @@ void fill_defaults(int32_t dimension, Settings& settings) {
 }
 
 void take_from_model(const Model& model, Settings& settings) {
-  settings.kind = model.quantizer ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_FLAT;
+  // An IVF-PQ index that took rows before training has a flat model.
+  const bool growing = settings.kind == GPUANN_KIND_IVF_PQ && settings.refine == GPUANN_ON &&
+                       model.transforms.empty();
+  settings.kind = model.quantizer || growing ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_FLAT;
   settings.metric = static_cast<int32_t>(model.metric);
   settings.refine = model.vector_type == VectorType::none ? GPUANN_OFF : GPUANN_ON;
   if (model.vector_type != VectorType::none) {
@@ -92,20 +95,6 @@ void apply_overrides(const gpuann_index_options& overrides, Settings& settings) 
   }
   if (overrides.expected_rows != 0) settings.expected_rows = overrides.expected_rows;
   if (overrides.seed != 0) settings.seed = overrides.seed;
-}
-
-bool stores_vectors(const Settings& settings) {
-  return is_flat(settings) || settings.refine == GPUANN_ON;
-}
-
-void check_search_options(const Settings& settings, const gpuann_search_options& options) {
-  check_not_negative("probes", options.probes);
-  check_range("rerank", options.rerank, GPUANN_OFF, kMaxK);
-  check_option("scan", options.scan, 1, GPUANN_SCAN_RESIDUAL_TABLES);
-  if (options.rerank > 0 && !stores_vectors(settings)) {
-    refuse("rerank is ", options.rerank,
-           ", but the index stores no vectors; create it with refine on");
-  }
 }
 
 }  // namespace
@@ -141,15 +130,26 @@ Settings settings_for_training(const Settings& settings, int64_t training_rows) 
   return chosen;
 }
 
+Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,
+                                 const gpuann_index_options& overrides) {
+  Settings wanted = settings;
+  wanted.expected_rows = 0;
+  if (trained || overrides.lists != 0) wanted.lists = overrides.lists;
+  if (trained || settings.probes == default_probes(settings.lists)) wanted.probes = 0;
+  apply_overrides(overrides, wanted);
+  return resolve_settings(dimension, wanted);
+}
+
 int64_t min_training_rows(const Settings& settings) {
   return is_flat(settings) ? 0 : std::max(settings.lists, 1 << settings.bits);
 }
 
-StoreOptions store_options(const Settings& settings) {
-  return {.half_scoring = settings.scoring_type == GPUANN_TYPE_F16,
-          .precomputed_terms = settings.precomputed_terms == GPUANN_ON,
-          .vectors_on_host = settings.vector_storage == GPUANN_VECTORS_HOST,
-          .ids = static_cast<IdStorage>(settings.id_storage)};
+Layout layout_of(const Settings& settings) {
+  return {.store = {.half_scoring = settings.scoring_type == GPUANN_TYPE_F16,
+                    .precomputed_terms = settings.precomputed_terms == GPUANN_ON,
+                    .vectors_on_host = settings.vector_storage == GPUANN_VECTORS_HOST,
+                    .ids = static_cast<IdStorage>(settings.id_storage)},
+          .sharded = settings.distribution == GPUANN_DISTRIBUTION_SHARDS};
 }
 
 Model untrained_model(int32_t dimension, const Settings& settings) {
@@ -160,6 +160,20 @@ Model untrained_model(int32_t dimension, const Settings& settings) {
     model.vector_type = settings.vector_type == GPUANN_TYPE_F16 ? VectorType::f16 : VectorType::f32;
   }
   return model;
+}
+
+bool stores_vectors(const Settings& settings) {
+  return is_flat(settings) || settings.refine == GPUANN_ON;
+}
+
+void check_search_options(const Settings& settings, const gpuann_search_options& options) {
+  check_not_negative("probes", options.probes);
+  check_range("rerank", options.rerank, GPUANN_OFF, kMaxK);
+  check_option("scan", options.scan, 1, GPUANN_SCAN_RESIDUAL_TABLES);
+  if (options.rerank > 0 && !stores_vectors(settings)) {
+    refuse("rerank is ", options.rerank,
+           ", but the index stores no vectors; create it with refine on");
+  }
 }
 
 Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,

@@ -5,6 +5,7 @@
 
 #include "gpuann.h"
 #include "src/backend/backend.hpp"
+#include "src/table/table.hpp"
 
 namespace gpuann {
 
@@ -20,15 +21,22 @@ Settings restore_settings(int32_t dimension, const Settings& saved,
 // Resolves what was left to training.
 Settings settings_for_training(const Settings& settings, int64_t training_rows);
 
+// What to pass to settings_for_training(), as gpuann_index_retrain() describes.
+Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,
+                                 const gpuann_index_options& overrides);
+
 inline bool is_flat(const Settings& settings) { return settings.kind == GPUANN_KIND_FLAT; }
 inline Metric metric_of(const Settings& settings) { return static_cast<Metric>(settings.metric); }
 int64_t min_training_rows(const Settings& settings);
-StoreOptions store_options(const Settings& settings);
+bool stores_vectors(const Settings& settings);
+Layout layout_of(const Settings& settings);
 
 // It lacks the quantizer, which comes from training.
 Model untrained_model(int32_t dimension, const Settings& settings);
 
-// Checks the options of a search, and fills in their defaults. `model` is null before training.
+void check_search_options(const Settings& settings, const gpuann_search_options& options);
+
+// Checks the options of a search, and fills in their defaults. `model` may be null before training.
 Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
                       const gpuann_search_options& options, const Results& results);
 

@@ -22,6 +22,7 @@ std::unique_ptr<Store> store_rows(Device& device, const std::shared_ptr<const Mo
   std::vector<Place> places;
   std::vector<int64_t> ids;
   for_each_piece(rows.count, store->batch_rows(), [&](Piece piece) {
+    call.checkpoint();
     places.resize(piece.count);
     ids.resize(piece.count);
     for (int64_t i = 0; i < piece.count; ++i) {
@@ -54,7 +55,7 @@ int64_t most_rows_in_round(Context& context, const Model& model) {
     const uint64_t bytes = context.device(device).memory().scratch_cap;
     rows = std::min(rows, bytes / (model.vector_bytes() + kRowOverhead));
   }
-  return static_cast<int64_t>(rows) * context.device_count();
+  return std::max<int64_t>(static_cast<int64_t>(rows), 1) * context.device_count();
 }
 
 }  // namespace
@@ -75,7 +76,7 @@ void search_exactly(Context& context, Metric metric, const Rows& vectors, const 
     const auto stores = store_round(context, model, vectors.slice(rows.start, rows.count), call);
     const Earlier earlier = round == 0 ? Earlier::nothing : Earlier::hits;
     for_each_piece(queries.count, queries_between_reports(context, call), [&](Piece piece) {
-      search_shards(context, stores, metric, narrow(search, piece), earlier, call);
+      search_shards(context, {stores}, metric, narrow(search, piece), earlier, call);
       call.report(kSearchTask, round * queries.count + piece.end(), total);
     });
   }

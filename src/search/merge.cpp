@@ -118,7 +118,10 @@ void merge_parts(Context& context, Metric metric, const Parts& parts, const Resu
   context.threads().parallel_for(tasks, [&](int64_t task) {
     Merger merger(parts, metric);
     const Piece share = even_share(parts.queries, tasks, task);
-    for (int64_t query = share.start; query < share.end(); ++query) merger.merge(query, hits);
+    for (int64_t query = share.start; query < share.end(); ++query) {
+      call.checkpoint();
+      merger.merge(query, hits);
+    }
   });
   hits.upload(context, results, call);
 }

@@ -31,22 +31,24 @@ void Parts::download(Context& context, int64_t number, const int64_t* from_ids,
   context.download(to.distances, from_distances, queries * k * sizeof(float), call);
 }
 
-Hits::Hits(int64_t queries, int64_t k, Metric metric)
-    : k_(k),
-      ids_(queries * k, kNoHit),
-      distances_(queries * k, rank_of(std::numeric_limits<float>::infinity(), metric)),
-      counts_(queries) {}
+Hits::Hits(int64_t queries, int64_t k, Metric metric) : slots_(queries, k) {
+  std::ranges::fill(slots_.ids, kNoHit);
+  std::ranges::fill(slots_.distances, rank_of(std::numeric_limits<float>::infinity(), metric));
+}
 
 void Hits::upload(Context& context, const Results& results, Call& call) const {
-  context.upload(results.ids, ids_.data(), ids_.size() * sizeof(int64_t), call);
-  context.upload(results.distances, distances_.data(), distances_.size() * sizeof(float), call);
-  if (results.counts == nullptr) return;
-  context.upload(results.counts, counts_.data(), counts_.size() * sizeof(int64_t), call);
+  const auto upload_all = [&](auto* to, const auto& from) {
+    if (to != nullptr) context.upload(to, from.data(), from.size() * sizeof(*to), call);
+  };
+  upload_all(results.ids, slots_.ids);
+  upload_all(results.distances, slots_.distances);
+  upload_all(results.counts, slots_.counts);
 }
 
 void write_no_hits(Context& context, Metric metric, int64_t queries, const Results& results,
                    Call& call) {
   for_each_piece(queries, Parts::most_queries(1, results.k), [&](Piece piece) {
+    call.checkpoint();
     Hits(piece.count, results.k, metric).upload(context, results.from(piece.start), call);
   });
 }

@@ -19,6 +19,20 @@ constexpr float rank_of(float distance, Metric metric) {
   return metric == Metric::inner_product ? -distance : distance;
 }
 
+// Room for the results of one search.
+struct HostResults {
+  HostResults() = default;
+  HostResults(int64_t queries, int64_t slots)
+      : k(slots), ids(queries * k), distances(queries * k), counts(queries) {}
+
+  Results results() { return {k, ids.data(), distances.data(), counts.data()}; }
+
+  int64_t k = 0;
+  std::vector<int64_t> ids;      // [query][k]
+  std::vector<float> distances;  // [query][k]
+  std::vector<int64_t> counts;   // [query]
+};
+
 // The results of several searches for the same queries.
 struct Parts {
   Parts(int64_t part_count, int64_t query_count, int64_t slots);
@@ -48,21 +62,18 @@ class Hits {
  public:
   Hits(int64_t queries, int64_t k, Metric metric);
 
-  bool full(int64_t query) const { return counts_[query] == k_; }
+  bool full(int64_t query) const { return slots_.counts[query] == slots_.k; }
 
   void append(int64_t query, int64_t id, float distance) {
-    const int64_t slot = query * k_ + counts_[query]++;
-    ids_[slot] = id;
-    distances_[slot] = distance;
+    const int64_t slot = query * slots_.k + slots_.counts[query]++;
+    slots_.ids[slot] = id;
+    slots_.distances[slot] = distance;
   }
 
   void upload(Context& context, const Results& results, Call& call) const;
 
  private:
-  int64_t k_;
-  std::vector<int64_t> ids_;      // [query][k]
-  std::vector<float> distances_;  // [query][k]
-  std::vector<int64_t> counts_;   // [query]
+  HostResults slots_;
 };
 
 void write_no_hits(Context& context, Metric metric, int64_t queries, const Results& results,

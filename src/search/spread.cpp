@@ -18,13 +18,13 @@ constexpr int64_t kQueriesPerThread = 256;
 void search_into_parts(Context& context, Stores stores, const Search& search, Parts& parts,
                        Call& call) {
   if (search.rerank > 0) parts.exact_distances.resize(parts.ids.size());
-  context.on_devices(std::ssize(stores), call, [&](int32_t device, Call& device_call) {
+  context.on_devices(stores.count(), call, [&](int32_t device, Call& device_call) {
     Search partial = search;
     partial.results = parts.part(device);
     partial.rerank = 0;
     if (search.rerank > 0)
       partial.exact_distances = &parts.exact_distances[parts.offset(device, 0)];
-    stores[device]->search(partial, device_call);
+    stores.search(device, partial, device_call);
   });
 }
 
@@ -38,23 +38,24 @@ Search narrow(const Search& search, Piece queries) {
 }
 
 int64_t queries_between_reports(Context& context, const Call& call) {
-  if (call.progress == nullptr) return std::numeric_limits<int64_t>::max();
+  if (call.progress == nullptr && call.cancel == nullptr)
+    return std::numeric_limits<int64_t>::max();
   return context.has_gpus() ? kQueriesPerGpu * context.device_count()
                             : kQueriesPerThread * context.threads().threads();
 }
 
 void search_replicas(Context& context, Stores stores, const Search& search, Call& call) {
   const int64_t queries = search.queries.count;
-  const auto devices = static_cast<int32_t>(std::min<int64_t>(std::ssize(stores), queries));
+  const auto devices = static_cast<int32_t>(std::min<int64_t>(stores.count(), queries));
   context.on_devices(devices, call, [&](int32_t device, Call& device_call) {
-    stores[device]->search(narrow(search, even_share(queries, devices, device)), device_call);
+    stores.search(device, narrow(search, even_share(queries, devices, device)), device_call);
   });
 }
 
 void search_shards(Context& context, Stores stores, Metric metric, const Search& search,
                    Earlier earlier, Call& call) {
-  const int64_t part_count = std::ssize(stores) + (earlier == Earlier::hits ? 1 : 0);
-  if (part_count == 1) return stores.front()->search(search, call);
+  const int64_t part_count = stores.count() + (earlier == Earlier::hits ? 1 : 0);
+  if (part_count == 1) return stores.search(0, search, call);
 
   const int64_t depth = std::max(search.results.k, search.rerank);
   for_each_piece(search.queries.count, Parts::most_queries(part_count, depth), [&](Piece piece) {

@@ -12,15 +12,28 @@ namespace gpuann {
 
 class Context;
 
+using Masks = std::span<const std::unique_ptr<Mask>>;  // one for each store, or none
+
 // Store i is on device i of the context.
-using Stores = std::span<const std::unique_ptr<Store>>;
+struct Stores {
+  std::span<const std::unique_ptr<Store>> stores;
+  Masks masks = {};
+
+  int32_t count() const { return static_cast<int32_t>(stores.size()); }
+
+  void search(int32_t device, Search search, Call& call) const {
+    if (!masks.empty()) search.mask = masks[device].get();
+    stores[device]->search(search, call);
+  }
+};
 
 constexpr const char* kSearchTask = "searching";
 
 // The same search, for some of its queries.
 Search narrow(const Search& search, Piece queries);
 
-// Most queries to search between two progress reports. With no callback, it is all of them.
+// Most queries to search between two progress reports. With no callback and no cancel
+// token, it is all of them.
 int64_t queries_between_reports(Context& context, const Call& call);
 
 // Each store holds every row, and takes some of the queries.

@@ -18,11 +18,6 @@ constexpr int64_t kFewestPointsPerList = 32;
 constexpr int64_t kSmallSample = 1 << 16;  // all that 8-bit codebooks can use
 constexpr int64_t kLargeSample = 1 << 21;
 
-int64_t sample_size(int64_t rows, int32_t lists) {
-  const int64_t most = std::max(kLargeSample, kFewestPointsPerList * lists);
-  return std::min(rows, std::clamp(kPointsPerCentre * lists, kSmallSample, most));
-}
-
 std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
   const Permutation order(rows, random);
   std::vector<int64_t> chosen(count);
@@ -31,6 +26,23 @@ std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
 }
 
 }  // namespace
+
+int64_t sample_size(int64_t rows, int32_t lists) {
+  const int64_t most = std::max(kLargeSample, kFewestPointsPerList * lists);
+  return std::min(rows, std::clamp(kPointsPerCentre * lists, kSmallSample, most));
+}
+
+// Each point has its components and its nearest centres, and each centre has sums in double.
+uint64_t training_bytes(const Recipe& recipe, int64_t rows) {
+  constexpr uint64_t kBytesBesidePoint = 32;
+  constexpr uint64_t kBytesPerCentreComponent = 32;
+  const CodeShape& shape = recipe.shape;
+  const uint64_t point_bytes =
+      sizeof(float) * (shape.dimension + shape.subquantizers) + kBytesBesidePoint;
+  const uint64_t centres = recipe.lists + shape.codewords();
+  return sample_size(rows, recipe.lists) * point_bytes +
+         centres * shape.dimension * kBytesPerCentreComponent;
+}
 
 Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call) {
   Random random(recipe.seed);

@@ -14,6 +14,12 @@ struct Recipe {
   uint64_t seed = 0;
 };
 
+// How many of `rows` training uses.
+int64_t sample_size(int64_t rows, int32_t lists);
+
+// The memory that it takes on the device beside the scratch, on the high side.
+uint64_t training_bytes(const Recipe& recipe, int64_t rows);
+
 // There must be a row for each list, and for each codeword. It refuses the first bad one.
 Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call);
 

@@ -140,13 +140,14 @@ class Devices {
   void for_each_fast(const Check& check) {
     for (const Kernels* kernels : supported_kernels()) {
       INFO(doctest::String(kernels->name));
-      check(*open_device(make_fast_engine(*kernels, threads_), kScratchBytes));
+      check(*open_device(make_fast_engine(*kernels, threads_), {meter_, kScratchBytes}));
     }
   }
 
  private:
   ThreadPool threads_{3};
-  std::unique_ptr<Device> reference_ = open_reference_device(0);
+  MemoryMeter meter_{"the budget", 0};
+  std::unique_ptr<Device> reference_ = open_reference_device({meter_});
 };
 
 void compare_searches(Devices& devices, const Spread& spread, CodeShape shape, Metric metric,

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "src/format/snapshot.hpp"
 #include "src/format/stream.hpp"
-#include "src/index/index.hpp"
 
 namespace gpuann::faiss {
 

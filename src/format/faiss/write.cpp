@@ -7,6 +7,7 @@
 #include "src/format/rows.hpp"
 #include "src/index/defaults.hpp"
 #include "src/index/settings.hpp"
+#include "src/table/decoding.hpp"
 
 namespace gpuann::faiss {
 namespace {

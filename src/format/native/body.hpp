@@ -7,8 +7,8 @@
 #include <memory>
 #include <string_view>
 
+#include "src/format/snapshot.hpp"
 #include "src/format/stream.hpp"
-#include "src/index/index.hpp"
 
 namespace gpuann::native {
 

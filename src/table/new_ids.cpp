@@ -1,4 +1,4 @@
-#include "src/index/new_ids.hpp"
+#include "src/table/new_ids.hpp"
 
 #include <algorithm>
 

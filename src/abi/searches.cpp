@@ -1,0 +1,97 @@
+// The functions that search indexes, with their filters and cursors.
+#include <cmath>
+
+#include "src/abi/handles.hpp"
+#include "src/abi/structs.hpp"
+#include "src/neighbours/cursor.hpp"
+#include "src/neighbours/range.hpp"
+
+using namespace gpuann;
+
+namespace {
+
+constexpr RowNames kQueries{"queries", "type", "count"};
+
+SearchOptions checked_options(const gpuann_search_options* options) {
+  const gpuann_search_options given = read_struct("options", options);
+  return {given, given.filter != nullptr ? object_of("filter", given.filter) : nullptr};
+}
+
+}  // namespace
+
+gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries, int32_t type,
+                                  int64_t count, int64_t k, const gpuann_search_options* options,
+                                  int64_t* ids, float* distances, int64_t* hit_counts,
+                                  const gpuann_call_options* call, gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    const Index& searched = index_of(index);
+    const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
+    const Results results = checked_results(count, k, ids, distances, hit_counts);
+    const SearchOptions how = checked_options(options);
+    View(searched, this_call).search(rows, how, results, this_call);
+  });
+}
+
+gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* queries,
+                                        int32_t type, int64_t count, float radius,
+                                        const gpuann_search_options* options, int64_t capacity,
+                                        int64_t* ids, float* distances, int64_t* offsets,
+                                        const gpuann_call_options* call, gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    const Index& searched = index_of(index);
+    const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
+    if (std::isnan(radius)) refuse("radius is NaN");
+    check_not_negative("capacity", capacity);
+    if (ids != nullptr || distances != nullptr) {
+      check_buffer("ids", ids, {capacity});
+      check_buffer("distances", distances, {capacity});
+    }
+    check_buffer("offsets", offsets, {count + 1});
+    const RangeSearch range{rows,      radius, checked_options(options), capacity, ids,
+                            distances, offsets};
+    search_range(View(searched, this_call), range, this_call);
+  });
+}
+
+gpuann_status gpuann_filter_create(const gpuann_context* context, int32_t kind, const void* data,
+                                   int64_t count, gpuann_filter** filter,
+                                   const gpuann_call_options* call, gpuann_error* error) {
+  return create_handle("filter", filter, call, error, [&](Call& this_call) {
+    const auto& home = context_of(context);
+    check_range("kind", kind, GPUANN_FILTER_ALLOW_IDS, GPUANN_FILTER_DENY_BITS);
+    check_not_negative("count", count);
+    const auto known_kind = static_cast<FilterKind>(kind);
+    if (lists_ids(known_kind)) {
+      check_buffer("data", data, sizeof(int64_t), {count});
+    } else {
+      check_buffer("data", data, 1, {count / 8 + (count % 8 != 0 ? 1 : 0)});
+    }
+    return std::make_shared<Filter>(home, known_kind, data, count, this_call);
+  });
+}
+
+void gpuann_filter_destroy(gpuann_filter* filter) { destroy_handle(filter); }
+
+gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query, int32_t type,
+                                   const gpuann_search_options* options, gpuann_cursor** cursor,
+                                   const gpuann_call_options* call, gpuann_error* error) {
+  return create_handle("cursor", cursor, call, error, [&](Call& this_call) {
+    const auto& searched = object_of("index", index);
+    const Rows row =
+        checked_rows({"query", "type", "count"}, query, type, 1, searched->dimension());
+    return std::make_shared<Cursor>(searched, row, checked_options(options), this_call);
+  });
+}
+
+gpuann_status gpuann_cursor_next(gpuann_cursor* cursor, int64_t k, int64_t* ids, float* distances,
+                                 int64_t* hit_count, const gpuann_call_options* call,
+                                 gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    Cursor& source = *object_of("cursor", cursor);
+    const Results results = checked_results(1, k, ids, distances, nullptr);
+    check_not_null("hit_count", hit_count);
+    *hit_count = source.next(results, this_call);
+  });
+}
+
+void gpuann_cursor_destroy(gpuann_cursor* cursor) { destroy_handle(cursor); }

@@ -1,0 +1,115 @@
+#include "src/index/training.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "src/base/checks.hpp"
+#include "src/base/random.hpp"
+#include "src/table/decoding.hpp"
+#include "src/table/insertion.hpp"
+#include "src/table/reading.hpp"
+#include "src/training/recipe.hpp"
+
+namespace gpuann {
+namespace {
+
+Recipe recipe_for(int32_t dimension, const Settings& chosen) {
+  return {
+      metric_of(chosen), {dimension, chosen.subquantizers, chosen.bits}, chosen.lists, chosen.seed};
+}
+
+void append_vectors(const Model& model, const HostRows& rows, std::vector<float>& vectors) {
+  for (int64_t row = 0; row < std::ssize(rows.ids); ++row) {
+    vectors.resize(vectors.size() + model.dimension);
+    decode_row(model, rows.encoded(), row, std::span(vectors).last(model.dimension));
+  }
+}
+
+Rows as_rows(const std::vector<float>& vectors, int32_t dimension) {
+  return {vectors.data(), ElementType::f32, dimension, std::ssize(vectors) / dimension};
+}
+
+std::unique_ptr<Table> train_on_sample(const Table& old, const Settings& chosen, Call& call) {
+  const Model& model = *old.model();
+  const int64_t count = sample_size(old.rows(), chosen.lists);
+  const Charge charge(old.context().host_meter(), count * model.dimension * sizeof(float));
+  std::vector<float> sample;
+  sample.reserve(count * model.dimension);
+
+  Random random(chosen.seed);
+  const Permutation shuffled(old.rows(), random);
+  const RowOrder order(old);
+  HostRows rows;
+  for_each_piece(count, piece_rows(model), [&](Piece piece) {
+    std::vector<Location> locations;
+    for (int64_t i = piece.start; i < piece.end(); ++i) order.locate({shuffled[i], 1}, locations);
+    rows.read(old, locations, call);
+    append_vectors(model, rows, sample);
+  });
+  return train_table(old.context(), chosen, as_rows(sample, model.dimension), call);
+}
+
+}  // namespace
+
+void check_trainable(int32_t dimension, const Settings& settings, const char* rows_are,
+                     int64_t rows) {
+  if (rows < min_training_rows(settings)) {
+    refuse(rows_are, rows, ", but training needs at least ", min_training_rows(settings),
+           " rows: one for each list, and one for each of the 2^bits codewords");
+  }
+  // A model from a Faiss file may have had more components to encode than the rows have.
+  check_range("subquantizers", settings.subquantizers, 1, dimension);
+}
+
+std::unique_ptr<Table> train_table(Context& context, const Settings& chosen, const Rows& rows,
+                                   Call& call) {
+  auto model = std::make_shared<Model>(untrained_model(rows.dimension, chosen));
+  model->quantizer =
+      train_quantizer(context.device(0), rows, recipe_for(rows.dimension, chosen), call);
+  return std::make_unique<Table>(context, std::move(model), layout_of(chosen));
+}
+
+// The stored bytes are carried over as they are, so that no rounding builds up.
+std::unique_ptr<Table> retrain_table(const Table& old, const Settings& chosen, Call& call) {
+  const Model& model = *old.model();
+  if (!model.transforms.empty()) {
+    fail(GPUANN_UNAVAILABLE, "the index cannot be retrained: it stores its vectors transformed");
+  }
+  auto table = train_on_sample(old, chosen, call);
+  table->plan_for(old.rows());
+  std::vector<float> vectors;
+  read_all_rows(old, call, [&](Piece piece, HostRows& rows) {
+    vectors.clear();
+    append_vectors(model, rows, vectors);
+    rows.codes.resize(piece.count * table->model()->code_bytes());
+    Call quiet = call.without_progress();
+    table->encode(as_rows(vectors, model.dimension), {rows.lists, rows.codes}, quiet);
+    call.add_times(quiet);
+    insert_rows(*table, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), KnownIds::refuse, call);
+    call.report("encoding", piece.end(), old.rows());
+  });
+  return table;
+}
+
+gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
+                                       const gpuann_index_options& options, int64_t rows) {
+  const Settings settings = resolve_settings(dimension, options);
+  const Layout layout = layout_of(settings);
+  check_range("rows", rows, 0, kMaxRows * (layout.sharded ? context.device_count() : 1));
+
+  Model shapes = untrained_model(dimension, settings);
+  uint64_t training = 0;
+  if (!is_flat(settings)) {
+    const Recipe recipe = recipe_for(dimension, settings_for_training(settings, rows));
+    Quantizer& quantizer = shapes.quantizer.emplace();
+    quantizer.shape = recipe.shape;
+    quantizer.lists = recipe.lists;
+    training = training_bytes(recipe, rows);
+  }
+  gpuann_memory_estimate estimate = Table::estimate(context, shapes, layout, rows);
+  estimate.training_bytes = training;
+  estimate.scratch_bytes = context.device(0).memory().scratch_cap;
+  return estimate;
+}
+
+}  // namespace gpuann

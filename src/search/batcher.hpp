@@ -1,0 +1,61 @@
+// Merging small concurrent searches, since a GPU answers dozens of queries in the time of two.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "src/backend/backend.hpp"
+
+namespace gpuann {
+
+class Context;
+
+// Thread-safe. A search runs at once unless several like it are running. Then it joins a group,
+// which its first member runs as one batch as soon as one of those ends. Every caller must keep
+// what it searches from changing.
+class Batcher {
+ public:
+  using Run = std::function<void(const Search&, Call&)>;
+
+  // Whether a search is small, is in host memory, and asks nothing of its call but cancellation.
+  static bool takes(Context& context, const Search& search, const Call& call);
+
+  // Searches are alike if they have the same `scope` and differ only in their buffers.
+  void search(const Search& search, const void* scope, Call& call, const Run& run);
+
+ private:
+  class Group;
+  class Turn;
+
+  struct Likeness {
+    const void* scope;
+    ElementType type;
+    int64_t k;
+    int32_t probes;
+    int64_t rerank;
+    Scan scan;
+
+    bool operator==(const Likeness&) const = default;
+  };
+
+  // Searches that are alike. It exists while any runs.
+  struct Line {
+    Likeness likeness;
+    int32_t running = 0;
+    std::shared_ptr<Group> waiting = nullptr;
+  };
+  using Lines = std::list<Line>;
+
+  Lines::iterator line_for(const Likeness& likeness);
+  void lead(Lines::iterator line, Group& group, Call& call, const Run& run) noexcept;
+  bool await_turn(Lines::iterator line, Group& group, const Call& call) noexcept;
+  void pass_turn(Lines::iterator line) noexcept;
+
+  std::mutex mutex_;
+  Lines lines_;
+};
+
+}  // namespace gpuann

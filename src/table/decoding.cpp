@@ -1,0 +1,103 @@
+#include "src/table/decoding.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "src/base/half.hpp"
+
+namespace gpuann {
+namespace {
+
+bool decodes_codes(const Model& model) { return model.vector_type == VectorType::none; }
+
+void decode_code(const Quantizer& quantizer, uint32_t list, const uint8_t* code,
+                 std::span<float> out) {
+  const CodeShape& shape = quantizer.shape;
+  const float* centroid = &quantizer.centroids[size_t{list} * shape.dimension];
+  for (int32_t m = 0; m < shape.subquantizers; ++m) {
+    const size_t number = static_cast<size_t>(m) * shape.codewords() + shape.subcode(code, m);
+    const float* codeword = &quantizer.codebook[number * shape.width()];
+    for (int32_t i = shape.start(m); i < shape.start(m + 1); ++i) {
+      out[i] = *codeword++ + (quantizer.by_residual ? centroid[i] : 0);
+    }
+  }
+}
+
+// The transpose undoes a rotation or a projection. Going forward again shows whether it did.
+std::vector<float> undo(const Transform& transform, std::vector<float> y) {
+  constexpr double kMostSquaredError = 1e-6;  // as a share of the squared length
+  if (transform.normalises()) return y;
+  for (size_t i = 0; i < transform.bias.size(); ++i) y[i] -= transform.bias[i];
+  const auto row = [&](size_t i) { return &transform.matrix[i * transform.inputs]; };
+  std::vector<float> x(transform.inputs);
+  for (size_t i = 0; i < y.size(); ++i) {
+    for (size_t j = 0; j < x.size(); ++j) x[j] += y[i] * row(i)[j];
+  }
+  if (transform.outputs > transform.inputs) {  // y need not be within reach, but x's image must be
+    std::vector<float> back(x.size());
+    for (size_t i = 0; i < y.size(); ++i) {
+      y[i] = std::inner_product(x.begin(), x.end(), row(i), 0.0F);
+      for (size_t j = 0; j < x.size(); ++j) back[j] += y[i] * row(i)[j];
+    }
+    x = std::move(back);
+  }
+  double error = 0;
+  double length = 0;
+  for (size_t i = 0; i < y.size(); ++i) {
+    const double difference = std::inner_product(x.begin(), x.end(), row(i), 0.0) - y[i];
+    error += difference * difference;
+    length += double{y[i]} * y[i];
+  }
+  if (error > kMostSquaredError * length) {
+    fail(GPUANN_UNAVAILABLE, "vectors cannot be read back through a transform that is no rotation");
+  }
+  return x;
+}
+
+void undo(const std::vector<Transform>& transforms, std::vector<float>& vector) {
+  for (auto each = transforms.rbegin(); each != transforms.rend(); ++each) {
+    vector = undo(*each, std::move(vector));
+  }
+}
+
+}  // namespace
+
+void widen_stored(VectorType type, std::span<const uint8_t> stored, std::span<float> components) {
+  if (type == VectorType::f32) {
+    std::memcpy(components.data(), stored.data(), components.size_bytes());
+    return;
+  }
+  float scale = 0;
+  std::memcpy(&scale, stored.data(), sizeof scale);
+  for (size_t i = 0; i < components.size(); ++i) {
+    uint16_t half = 0;
+    std::memcpy(&half, &stored[sizeof scale + i * sizeof half], sizeof half);
+    components[i] = scale * f16_to_float(half);
+  }
+}
+
+int32_t decoded_dimension(const Model& model) {
+  return decodes_codes(model) ? model.quantizer->shape.dimension : model.stored_dimension();
+}
+
+void decode_row(const Model& model, const EncodedRows& rows, int64_t row, std::span<float> out) {
+  if (decodes_codes(model)) {
+    decode_code(*model.quantizer, rows.lists[row], &rows.codes[row * model.code_bytes()], out);
+  } else {
+    const size_t bytes = model.vector_bytes();
+    widen_stored(model.vector_type, rows.vectors.subspan(row * bytes, bytes), out);
+  }
+}
+
+void restore_vector(const Model& model, const EncodedRows& rows, int64_t row,
+                    std::span<float> out) {
+  std::vector<float> vector(decoded_dimension(model));
+  decode_row(model, rows, row, vector);
+  if (decodes_codes(model)) undo(model.quantizer->transforms, vector);
+  undo(model.transforms, vector);
+  std::ranges::copy(vector, out.begin());
+}
+
+}  // namespace gpuann

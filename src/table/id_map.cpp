@@ -1,0 +1,128 @@
+#include "src/table/id_map.hpp"
+
+#include <algorithm>
+
+namespace gpuann {
+namespace {
+
+constexpr uint32_t kNoSlot = UINT32_MAX;
+constexpr Location kVacant{0, 0, kNoSlot};
+
+// The window may span this many ids for each one in the map. It then takes about as much memory as
+// the hash table would.
+constexpr uint64_t kSparsestWindow = 4;
+
+bool is_taken(const Location& entry) { return entry.slot != kNoSlot; }
+
+}  // namespace
+
+IdMap::Chunk::Chunk() { entries.fill(kVacant); }
+
+void IdMap::reserve(int64_t count, int64_t least, int64_t largest) {
+  if (size_ >= planned_size_) {
+    planned_size_ = 0;
+    slide_window(2 + 2 * count / static_cast<int64_t>(kChunkIds));
+  }
+  const int64_t to_come = std::max(planned_size_ - size_, count);
+  if (window_.empty()) {
+    window_start_ = std::max<int64_t>(0, least - (to_come - count));  // the rest may lie below
+  }
+  if (offset_of(largest) / kChunkIds < window_.size()) return;
+  if (offset_of(largest) < kSparsestWindow * (size_ + to_come)) {
+    window_.resize(offset_of(largest) / kChunkIds + 1);
+  } else {
+    make_scattered_room(to_come);
+  }
+}
+
+// Takes chunks off the front: empty ones, and sparse ones, whose ids go to the hash table, once the
+// window is twice as wide as it need be.
+void IdMap::slide_window(int64_t most_chunks) {
+  while (!window_.empty()) {
+    if (const Chunk* front = window_.front().get()) {
+      const bool wide = window_.size() > 2 + 2 * size_ / kChunkIds;
+      if (!wide || front->used >= kChunkIds / kSparsestWindow || most_chunks-- == 0) return;
+      make_scattered_room(front->used);
+      for (int64_t i = 0; i < std::ssize(front->entries); ++i) {
+        if (is_taken(front->entries[i])) scattered_.insert(window_start_ + i, front->entries[i]);
+      }
+      drop(window_.front());
+    }
+    window_.pop_front();
+    if (!window_.empty()) window_start_ += kChunkIds;
+  }
+}
+
+inline IdMap::Chunk* IdMap::chunk_of(int64_t id) const {
+  const uint64_t chunk = offset_of(id) / kChunkIds;
+  return chunk < window_.size() ? window_[chunk].get() : nullptr;
+}
+
+bool IdMap::insert(int64_t id, Location location) {
+  if (find(id) != nullptr) return false;
+  if (const uint64_t number = offset_of(id) / kChunkIds; number < window_.size()) {
+    auto& chunk = window_[number];
+    if (!chunk) charge_.grow(sizeof(Chunk), [&] { chunk = std::make_unique<Chunk>(); });
+    chunk->entries[offset_of(id) % kChunkIds] = location;
+    ++chunk->used;
+  } else {
+    make_scattered_room(1);
+    scattered_.insert(id, location);
+  }
+  ++size_;
+  return true;
+}
+
+const Location* IdMap::find(int64_t id) const {
+  if (id < 0) return nullptr;
+  if (const Chunk* chunk = chunk_of(id)) {
+    const Location& entry = chunk->entries[offset_of(id) % kChunkIds];
+    if (is_taken(entry)) return &entry;
+  }
+  return scattered_.find(id);
+}
+
+void IdMap::prefetch(int64_t id) const {
+  if (const Chunk* chunk = chunk_of(id)) {
+    __builtin_prefetch(&chunk->entries[offset_of(id) % kChunkIds]);
+  }
+  scattered_.prefetch(id);
+}
+
+void IdMap::erase(int64_t id) noexcept {
+  --size_;
+  Chunk* chunk = chunk_of(id);
+  if (chunk == nullptr || !is_taken(chunk->entries[offset_of(id) % kChunkIds])) {
+    return scattered_.erase(id);
+  }
+  chunk->entries[offset_of(id) % kChunkIds] = kVacant;
+  if (--chunk->used == 0) drop(window_[offset_of(id) / kChunkIds]);
+}
+
+void IdMap::drop(std::unique_ptr<Chunk>& chunk) noexcept {
+  chunk.reset();
+  charge_.shrink(sizeof(Chunk));
+}
+
+void IdMap::trim() noexcept {
+  const size_t enough = scattered_.capacity_for(0);
+  if (size_ < planned_size_ || scattered_.capacity() < 4 * enough) return;
+  try {
+    rehash(enough);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the larger table serves as well
+  }
+}
+
+void IdMap::make_scattered_room(size_t more) {
+  const size_t capacity = scattered_.capacity_for(more);
+  if (capacity > scattered_.capacity()) rehash(capacity);
+}
+
+void IdMap::rehash(size_t capacity) {
+  constexpr size_t kEntryBytes = IdTable<Location>::kEntryBytes;
+  const size_t old_bytes = scattered_.capacity() * kEntryBytes;
+  charge_.grow(capacity * kEntryBytes, [&] { scattered_.rehash(capacity); });
+  charge_.shrink(old_bytes);
+}
+
+}  // namespace gpuann

@@ -1,0 +1,86 @@
+// Where the row with each id is.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+
+#include "src/backend/backend.hpp"
+#include "src/base/id_table.hpp"
+#include "src/base/memory_meter.hpp"
+
+namespace gpuann {
+
+struct Location {
+  uint32_t shard : 8;
+  uint32_t list : 24;
+  uint32_t slot;
+
+  Place place() const { return {list, slot}; }
+};
+
+// Ids are most often close to consecutive, though not always in order. Those are looked up directly
+// in a window, at 8 bytes each and with no rehashing. The rest go to a hash table. As old ids give
+// way to higher ones the window slides after them, so memory follows the ids that are there.
+class IdMap {
+ public:
+  explicit IdMap(MemoryMeter& meter) : charge_(meter) {}
+
+  // Tells of the size that the map will reach. A small part of many consecutive ids, in another
+  // order, would otherwise look scattered.
+  void plan_for(int64_t size) { planned_size_ = size; }
+
+  // Makes room for `count` more ids, from `least` to `largest`.
+  void reserve(int64_t count, int64_t least, int64_t largest);
+
+  // Gives false, and changes nothing, if the id is there already.
+  bool insert(int64_t id, Location location);
+
+  // Null for an absent id, a negative one included.
+  const Location* find(int64_t id) const;
+  Location* find(int64_t id) { return const_cast<Location*>(std::as_const(*this).find(id)); }
+
+  void prefetch(int64_t id) const;
+
+  // The id must be there.
+  void erase(int64_t id) noexcept;
+
+  // Gives back the room of a hash table that is mostly empty, if there is memory to move it.
+  void trim() noexcept;
+
+  size_t bytes() const { return charge_.bytes() + window_.size() * sizeof(window_[0]); }
+  static uint64_t estimate_bytes(int64_t consecutive_ids) {
+    return (consecutive_ids / kChunkIds + 2) * (sizeof(Chunk) + sizeof(void*));
+  }
+
+ private:
+  static constexpr uint64_t kChunkIds = 1024;
+
+  struct Chunk {
+    Chunk();
+
+    uint64_t used = 0;
+    std::array<Location, kChunkIds> entries;
+  };
+
+  // Ids below the window wrap around, to far past its end.
+  uint64_t offset_of(int64_t id) const {
+    return static_cast<uint64_t>(id) - static_cast<uint64_t>(window_start_);
+  }
+  Chunk* chunk_of(int64_t id) const;
+  void slide_window(int64_t most_chunks);
+  void drop(std::unique_ptr<Chunk>& chunk) noexcept;
+  void make_scattered_room(size_t more);
+  void rehash(size_t capacity);
+
+  Charge charge_;
+  int64_t size_ = 0;
+  int64_t planned_size_ = 0;
+  int64_t window_start_ = 0;
+  std::deque<std::unique_ptr<Chunk>> window_;  // each null while no id is in it
+  IdTable<Location> scattered_;                // the window may since have grown over some
+};
+
+}  // namespace gpuann

@@ -1,0 +1,126 @@
+#include "src/table/table.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace gpuann {
+namespace {
+
+uint64_t bytes_of(const std::vector<Transform>& transforms) {
+  uint64_t floats = 0;
+  for (const Transform& each : transforms) floats += each.matrix.size() + each.bias.size();
+  return floats * sizeof(float);
+}
+
+uint64_t bytes_of(const Model& model) {
+  if (!model.quantizer) return bytes_of(model.transforms);
+  const Quantizer& quantizer = *model.quantizer;
+  const CodeShape& shape = quantizer.shape;
+  const uint64_t floats = int64_t{quantizer.lists} * shape.dimension +
+                          int64_t{shape.subquantizers} * shape.codewords() * shape.width();
+  return bytes_of(model.transforms) + bytes_of(quantizer.transforms) + floats * sizeof(float);
+}
+
+}  // namespace
+
+Table::Table(Context& context, std::shared_ptr<const Model> model, const Layout& layout)
+    : context_(context),
+      model_(std::move(model)),
+      model_charge_(context.host_meter(), bytes_of(*model_)),
+      layout_(layout),
+      id_map_(context.host_meter()) {
+  for (int32_t device = 0; device < context.device_count(); ++device) {
+    stores_.push_back(context.device(device).create_store(model_, layout.store));
+    if (device == 0 || layout.sharded) rosters_.emplace_back(model_->lists(), context.host_meter());
+  }
+}
+
+gpuann_memory_estimate Table::estimate(Context& context, const Model& shapes, const Layout& layout,
+                                       int64_t rows) {
+  const int32_t shards = layout.sharded ? context.device_count() : 1;
+  const int64_t shard_rows = ceil_div(rows, shards);
+  const StoreMemory store = context.device(0).estimate(shapes, layout.store, shard_rows);
+  gpuann_memory_estimate estimate{};
+  estimate.gpu_bytes = store.gpu_model + store.gpu_rows + store.gpu_vectors;
+  estimate.host_bytes = bytes_of(shapes) + IdMap::estimate_bytes(rows) +
+                        shards * Roster::estimate_bytes(shapes.lists(), shard_rows) +
+                        context.device_count() * store.host;
+  return estimate;
+}
+
+int64_t Table::rows() const {
+  int64_t total = 0;
+  for (const Roster& each : rosters_) total += each.rows();
+  return total;
+}
+
+int64_t Table::list_rows(uint32_t list) const {
+  int64_t total = 0;
+  for (const Roster& each : rosters_) total += each.rows(list);
+  return total;
+}
+
+const Location* Table::find(int64_t id) const {
+  const Location* location = id_map_.find(id);
+  return location != nullptr && is_committed(*location) ? location : nullptr;
+}
+
+int64_t Table::batch_rows() const {
+  int64_t most = kMaxRows;
+  for (const auto& each : stores_) most = std::min(most, each->batch_rows());
+  return most;
+}
+
+void Table::encode(const Rows& rows, const EncodingBuffers& out, Call& call) const {
+  for_each_piece(rows.count, batch_rows(), [&](Piece piece) {
+    call.report("encoding", piece.start, rows.count);
+    const Rows part = rows.slice(piece.start, piece.count);
+    const auto batch = stores_.front()->encode(part, call);
+    if (!out.lists.empty()) std::ranges::copy(batch->lists(), out.lists.begin() + piece.start);
+    batch->read(rows_of(out.codes, piece, model_->code_bytes()),
+                rows_of(out.vectors, piece, model_->vector_bytes()));
+  });
+  call.report("encoding", rows.count, rows.count);
+}
+
+void Table::search(const Search& search, Masks masks, Call& call) const {
+  if (Batcher::takes(context_, search, call)) {
+    return batcher_.search(search, masks.data(), call, [&](const Search& batch, Call& batch_call) {
+      search_stores(batch, masks, batch_call);
+    });
+  }
+  const int64_t total = search.queries.count;
+  for_each_piece(total, queries_between_reports(context_, call), [&](Piece piece) {
+    call.report(kSearchTask, piece.start, total);
+    search_stores(narrow(search, piece), masks, call);
+  });
+  call.report(kSearchTask, total, total);
+}
+
+void Table::search_stores(const Search& search, Masks masks, Call& call) const {
+  if (shards() == 1) {
+    search_replicas(context_, {stores_, masks}, search, call);
+  } else {
+    search_shards(context_, {stores_, masks}, model_->metric, search, Earlier::nothing, call);
+  }
+}
+
+void Table::describe(gpuann_index_info& info) const {
+  info.rows = rows();
+  info.vector_bytes = static_cast<int32_t>(model_->vector_bytes());
+  for (int32_t list = 0; list < model_->lists(); ++list) {
+    info.longest_list = std::max(info.longest_list, list_rows(list));
+  }
+  info.id_map_bytes = id_map_.bytes();
+  for (const Roster& each : rosters_) info.id_map_bytes += each.bytes();
+  info.host_bytes = info.id_map_bytes + model_charge_.bytes();
+  for (const auto& each : stores_) {
+    const StoreMemory memory = each->memory();
+    info.gpu_model_bytes += memory.gpu_model;
+    info.gpu_row_bytes += memory.gpu_rows;
+    info.gpu_vector_bytes += memory.gpu_vectors;
+    info.host_bytes += memory.host;
+  }
+}
+
+}  // namespace gpuann

@@ -1,0 +1,92 @@
+// Rows under one model: a store on each device, and on the host the ids and their places.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "src/backend/backend.hpp"
+#include "src/context/context.hpp"
+#include "src/search/batcher.hpp"
+#include "src/search/spread.hpp"
+#include "src/table/id_map.hpp"
+#include "src/table/roster.hpp"
+
+namespace gpuann {
+
+struct Layout {
+  StoreOptions store;
+  bool sharded = false;  // otherwise every device holds a replica
+};
+
+// Room for rows in the form of EncodedRows. An empty span is skipped.
+struct EncodingBuffers {
+  std::span<uint32_t> lists = {};
+  std::span<uint8_t> codes = {};
+  std::span<uint8_t> vectors = {};
+};
+
+// Const members may run side by side, and see only what a Change has committed.
+class Table {
+ public:
+  Table(Context& context, std::shared_ptr<const Model> model, const Layout& layout);
+
+  // What describe() would give as the host's memory and as one GPU's, for `rows` consecutive ids.
+  static gpuann_memory_estimate estimate(Context& context, const Model& shapes,
+                                         const Layout& layout, int64_t rows);
+
+  Context& context() const { return context_; }
+  const std::shared_ptr<const Model>& model() const { return model_; }
+  const Layout& layout() const { return layout_; }
+
+  int64_t rows() const;
+  int64_t list_rows(uint32_t list) const;
+  int64_t largest_id() const { return largest_id_; }  // that it has held; at first -1
+  const Location* find(int64_t id) const;             // null if there is no such row
+
+  // Together these tell one state of the rows from any other. The identity dies with the table.
+  const std::shared_ptr<const void>& identity() const { return identity_; }
+  uint64_t version() const { return version_; }
+
+  // Shard i is on device i. Replicas make up a single shard, which every device holds.
+  int32_t devices() const { return static_cast<int32_t>(stores_.size()); }
+  int32_t shards() const { return static_cast<int32_t>(rosters_.size()); }
+  const Roster& roster(int32_t shard) const { return rosters_[shard]; }
+  const Store& store(int32_t device) const { return *stores_[device]; }
+  int64_t batch_rows() const;  // that every store takes
+
+  // Tells of the table that this one is about to be filled from.
+  void plan_for(int64_t rows) { id_map_.plan_for(rows); }
+  void continue_ids_of(const Table& other) { largest_id_ = other.largest_id_; }
+
+  // Takes any number of rows, and stores none.
+  void encode(const Rows& rows, const EncodingBuffers& out, Call& call) const;
+
+  void search(const Search& search, Masks masks, Call& call) const;
+
+  // Fills in the rows, the longest list and the memory.
+  void describe(gpuann_index_info& info) const;
+
+ private:
+  friend class Change;
+
+  bool is_committed(Location location) const {
+    return location.slot < rosters_[location.shard].rows(location.list);
+  }
+  void search_stores(const Search& search, Masks masks, Call& call) const;
+
+  Context& context_;
+  std::shared_ptr<const Model> model_;
+  Charge model_charge_;
+  Layout layout_;
+  std::vector<std::unique_ptr<Store>> stores_;  // [device]
+  std::vector<Roster> rosters_;                 // [shard]
+  IdMap id_map_;
+  int64_t largest_id_ = -1;
+  std::shared_ptr<const void> identity_ = std::make_shared<char>();
+  uint64_t version_ = 0;
+  mutable Batcher batcher_;
+};
+
+}  // namespace gpuann
