@@ -24,8 +24,15 @@ __device__ __forceinline__ void named_barrier(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
-__device__ __forceinline__ void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+// By one thread, of whole cache lines.
+__device__ __forceinline__ void prefetch_to_l2(const void* start, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#else
+  for (uint32_t offset = 0; offset < bytes; offset += 128) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(start) + offset));
+  }
+#endif
 }
 
 // Two halves in one register. Values out of range become the largest finite half.

@@ -20,6 +20,12 @@ __device__ __forceinline__ T uniform(T value) {
   return __shfl_sync(kAllLanes, value, 0);
 }
 
+// A value that the compiler must keep in a register, where it would rather work it out again in
+// each turn of a loop.
+__device__ __forceinline__ uint32_t held(uint32_t value) {
+  return __shfl_sync(kAllLanes, value, lane_id());
+}
+
 // The item of this thread or warp, in a grid from thread_each() or warp_each().
 __device__ __forceinline__ int64_t thread_item() {
   return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;

@@ -11,25 +11,34 @@ namespace gpuann::cuda {
 // sub-codes therefore lie within 32 bits of each other.
 //
 // In a plain table (see DecodeView) column c has byte c % 4 of word c / 4. Any other code is spread
-// out into that form first.
-template <int WIDTH, bool SHARED_TABLE>
+// out into that form first. If STEPS is not 0, the table is known to be plain and of so many steps.
+template <int WIDTH, bool SHARED_TABLE, int STEPS>
 class ChunkDecoder {
  public:
   // A table in global memory is read in smaller chunks, which L1 can hold for all the warpgroups.
   static constexpr int kChunkSteps = SHARED_TABLE || WIDTH == 2 ? 4 : 2;
 
   __device__ ChunkDecoder(const DecodeView& table, int code_words)
-      : table_(table), words_(code_words) {}
+      : table_(table), words_(code_words) {
+    if constexpr (WIDTH == 2) {
+      const uint32_t g = lane_id() / 4;
+      order_ = 0x3210 ^ g * 0x1111;
+      place_ = 0x0400 ^ (g / 4 * 64 + threadIdx.x % 4 * 16 + g % 4 * 4) * 0x0101;
+      if constexpr (STEPS != 0) order_ = held(order_), place_ = held(place_);
+    }
+  }
 
   // Starts fetching the codes of the chunk at `step`. `rows` is the lane's first row in the page. A
   // column past the code's end has only zeros in the table, so any sub-code will do for it.
   __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
-    if (table_.plain) {
+    if (plain()) {
       const int first = first_column(step) / 4;
       rows += first * kPageRows;
 #pragma unroll
       for (int s = 0; s < kChunkSteps; ++s) {
-        if (s * kColumns < words_ - first) codes_[s] = load_word(rows + s * kColumns * kPageRows);
+        const bool exists =
+            s + 1 < STEPS || ((STEPS == 0 || s < STEPS) && s * kColumns < words_ - first);
+        if (exists) codes_[s] = load_word(rows + s * kColumns * kPageRows);
       }
       return;
     }
@@ -50,7 +59,7 @@ class ChunkDecoder {
 
   // Decodes the chunk that was last fetched, which is the one at `step`.
   __device__ __forceinline__ void decode(int step, uint32_t (&rows)[kChunkSteps][kStepRegisters]) {
-    if (!table_.plain) {
+    if (!plain()) {
 #pragma unroll
       for (int s = 0; s < kChunkSteps; ++s) {
         const uint32_t shift = straddles() ? 0 : first_bit(step + s) % 32;
@@ -61,17 +70,19 @@ class ChunkDecoder {
         SHARED_TABLE ? dynamic_shared() : reinterpret_cast<const std::byte*>(table_.entries);
     if constexpr (WIDTH == 2) {
       look_up_narrow<0>(entries, step, rows);
-      if (step + 2 < table_.steps) look_up_narrow<2>(entries, step, rows);
+      if (step + 2 < steps()) look_up_narrow<2>(entries, step, rows);
     } else {
       entries += first_column(step) * kColumnBytes;
 #pragma unroll
       for (int s = 0; s < kChunkSteps; ++s) {
-        if (s > 0 && step + s >= table_.steps) break;
+        if (s > 0 && step + s >= steps()) break;
         look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].x, rows[s]);
         look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].y, rows[s] + 1);
       }
     }
   }
+
+  __device__ int steps() const { return STEPS != 0 ? STEPS : table_.steps; }
 
  private:
   static constexpr int kColumns = 8 / WIDTH;  // of a lane in a step
@@ -85,6 +96,7 @@ class ChunkDecoder {
     return (4 * step + threadIdx.x % 4) * kColumns;
   }
 
+  __device__ bool plain() const { return STEPS != 0 || table_.plain; }
   __device__ bool straddles() const { return (table_.shape.bits & 3) != 0; }
 
   __device__ uint32_t first_bit(int step) const {
@@ -133,20 +145,16 @@ class ChunkDecoder {
   __device__ __forceinline__ void look_up_narrow(
       const std::byte* entries, uint32_t step,
       uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
-    const uint32_t g = lane_id() / 4;
-    const bool paired = static_cast<int>(step) + FIRST + 1 < table_.steps;
-    const uint32_t order = (0x3210 ^ g * 0x1111) & (paired ? 0x7777 : 0x3333);
-    // The bytes of an entry's offset other than its code: two columns to choose from, and the
-    // chunk.
-    const uint32_t place = (0x0400 ^ (g / 4 * 64 + threadIdx.x % 4 * 16 + g % 4 * 4) * 0x0101) +
-                           step * (0x10000 / kChunkSteps);
+    const bool paired = static_cast<int>(step) + FIRST + 1 < steps();
+    const uint32_t order = paired ? order_ : order_ & 0x3333;
+    const uint32_t place = place_ + step * (0x10000 / kChunkSteps);
     read_columns(entries + FIRST * 64, codes_[FIRST], codes_[FIRST + 1], order, place, rows[FIRST]);
     if (!paired) return;
     read_columns(entries + FIRST * 64, codes_[FIRST + 1], codes_[FIRST], order, place ^ 0x4040,
                  rows[FIRST + 1]);
 #pragma unroll
     for (int i = 0; i < kStepRegisters; ++i)
-      swap_if((g & 4) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
+      swap_if((threadIdx.x & 16) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
   }
 
   static __device__ __forceinline__ void read_columns(const std::byte* entries, uint2 own,
@@ -177,6 +185,11 @@ class ChunkDecoder {
 
   const DecodeView& table_;
   int words_;
+  // For narrow columns. A selector that puts a lane's sub-codes in the order in which it reads
+  // them; and the bytes of an entry's offset other than its code: two columns to choose from, and
+  // the chunk.
+  uint32_t order_ = 0;
+  uint32_t place_ = 0;
   uint2 codes_[kChunkSteps] = {};  // of the lane's two rows
 };
 

@@ -1,6 +1,7 @@
 #include "cuda/list_major/scan.hpp"
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "cuda/list_major/item_scanner.cuh"
@@ -12,10 +13,10 @@ namespace {
 
 constexpr int kThreads = 32 * ScanShape::kWarps;
 
-template <Route ROUTE, Pass PASS, class Scanner>
+template <bool RESIDENT, Pass PASS, class Scanner>
 __device__ __forceinline__ void scan_item(const ScanJob& job, const Team& team, const Item& item,
                                           int columns, Scanner& scanner) {
-  if constexpr (ROUTE == Route::resident) {
+  if constexpr (RESIDENT && PASS == Pass::gather) {
     scanner.run_resident(HitGatherer(job, team, item), columns);
   } else {
     with_width<widest(PASS)>(columns, [&](auto width) {
@@ -26,7 +27,8 @@ __device__ __forceinline__ void scan_item(const ScanJob& job, const Team& team, 
   }
 }
 
-template <int WIDTH, Route ROUTE, Pass PASS>
+// STEPS is 0 unless the rows are resident.
+template <int WIDTH, bool SHARED_TABLE, int STEPS, Pass PASS>
 __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant__ ScanJob job) {
   constexpr int kPass = static_cast<int>(PASS);
   __shared__ uint32_t item_count;
@@ -41,7 +43,7 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
         warp_sum(lane_id() < Items::kClasses ? job.work.counters->classes[kPass][lane_id()] : 0U);
     if (lane_id() == 0) item_count = total;
   }
-  if constexpr (ROUTE != Route::global_table) {
+  if constexpr (SHARED_TABLE) {
     const auto* entries = reinterpret_cast<const uint4*>(job.table.entries);
 #pragma unroll 8
     for (uint32_t first = 0; first < job.shape.table_bytes / sizeof(uint4); first += kThreads) {
@@ -54,33 +56,34 @@ __global__ void __launch_bounds__(kThreads, 1) scan_items(const __grid_constant_
   for (int slot = 0;; slot ^= 1) {
     team.barrier();  // the item is there, and every warp is done with the last one's queries
     const Item& item = team.items()[slot];
-    const int columns = uniform(columns_for(item.queries, ROUTE));
+    const int columns = uniform(columns_for(item.queries, STEPS != 0));
     if (columns == 0) return;
     const uint32_t ticket = leader ? atomicAdd(&job.work.counters->tickets[kPass], 1U) : 0;
-    ItemScanner<WIDTH, ROUTE != Route::global_table> scanner(job, team, item);
+    ItemScanner<WIDTH, SHARED_TABLE, STEPS> scanner(job, team, item);
     const Item next = leader ? item_at(job.shape.teams() * gridDim.x + ticket) : Item{};
     stage_queries<PASS>(job, team, item, columns);
     if (leader) team.items()[slot ^ 1] = next;
     __syncwarp();
     team.barrier();
-    scan_item<ROUTE, PASS>(job, team, item, columns, scanner);
+    scan_item<STEPS != 0, PASS>(job, team, item, columns, scanner);
   }
 }
 
 template <int WIDTH, Pass PASS>
-auto kernel_for(const ScanShape& shape) {
-  const Route route = route_of(shape);
-  if constexpr (PASS == Pass::gather) {
-    if (route == Route::resident) return scan_items<WIDTH, Route::resident, PASS>;
-  }
-  return route == Route::shared_table ? scan_items<WIDTH, Route::shared_table, PASS>
-                                      : scan_items<WIDTH, Route::global_table, PASS>;
+auto general_kernel(const ScanShape& shape) {
+  return shape.table_bytes != 0 ? scan_items<WIDTH, true, 0, PASS>
+                                : scan_items<WIDTH, false, 0, PASS>;
 }
 
-template <int WIDTH>
-auto kernel_for(const ScanShape& shape) {
-  return shape.pass == Pass::sample ? kernel_for<WIDTH, Pass::sample>(shape)
-                                    : kernel_for<WIDTH, Pass::gather>(shape);
+template <Pass PASS>
+auto kernel_for(const DecodeView& table, const ScanShape& shape) {
+  if (is_resident(table, shape)) {
+    const std::array kernels{scan_items<2, true, 1, PASS>, scan_items<2, true, 2, PASS>,
+                             scan_items<2, true, 3, PASS>, scan_items<2, true, 4, PASS>};
+    return kernels.at(table.steps - 1);
+  }
+  if (table.narrow()) return general_kernel<2, PASS>(shape);
+  return table.column_width == 4 ? general_kernel<4, PASS>(shape) : general_kernel<8, PASS>(shape);
 }
 
 }  // namespace
@@ -91,9 +94,10 @@ std::optional<ScanShape> ScanShape::fit(const DecodeView& table, size_t shared_b
   // The table is worth its room as long as a decoded page still meets a fair number of queries.
   for (const size_t table_bytes : {table.entry_bytes(), size_t{0}}) {
     ScanShape shape{.depth = table.depth, .table_bytes = table_bytes, .pass = pass};
-    const Route route = route_of(shape);
-    const int most = route == Route::resident ? 4 * kResidentColumns : widest(pass);
-    const int wanted = columns_for(static_cast<int>(std::clamp<double>(queries, 1, most)), route);
+    const bool resident = is_resident(table, shape);
+    const int most = resident && pass == Pass::gather ? 4 * kResidentColumns : widest(pass);
+    const int wanted =
+        columns_for(static_cast<int>(std::clamp<double>(queries, 1, most)), resident);
     const int fewest = table_bytes != 0 ? std::min(wanted, 64) : 16;
     for (shape.queries = wanted; shape.queries >= fewest; shape.queries = narrower(shape.queries)) {
       for (shape.warpgroups = 1; shape.warpgroups <= kWarps / 4; shape.warpgroups *= 2) {
@@ -108,10 +112,9 @@ std::optional<ScanShape> ScanShape::fit(const DecodeView& table, size_t shared_b
 }
 
 void launch_scan(const Workspace& workspace, const ScanJob& job) {
-  const int width = job.table.column_width;
-  const auto kernel = width == 2   ? kernel_for<2>(job.shape)
-                      : width == 4 ? kernel_for<4>(job.shape)
-                                   : kernel_for<8>(job.shape);
+  const auto kernel = job.shape.pass == Pass::sample
+                          ? kernel_for<Pass::sample>(job.table, job.shape)
+                          : kernel_for<Pass::gather>(job.table, job.shape);
   const auto blocks = static_cast<unsigned>(workspace.gpu().multiprocessors());
   launch(kernel, {blocks, kThreads, job.shape.shared_bytes()}, workspace, job);
 }

@@ -23,8 +23,10 @@ bool list_major_is_faster(const CodeSearch& search, Tables tables) {
   const double look_ups = scores * table.shape.subquantizers +
                           tables_built * table.shape.codewords() * table.shape.dimension;
   const double rows_decoded = rows * -std::expm1(-scores / std::max(rows, 1.0));
+  const double slowdown =
+      table.entry_bytes() < search.gpu.shared_bytes() ? 1 : tuning::kGlobalTableSlowdown;
   return tuning::kListMajorStartSeconds +
-             rows_decoded * table.depth * tuning::kListMajorSecondsPerComponent <
+             rows_decoded * table.depth * slowdown * tuning::kListMajorSecondsPerComponent <
          look_ups * tuning::kTableSecondsPerLookUp;
 }
 

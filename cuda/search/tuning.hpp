@@ -50,9 +50,10 @@ inline int64_t probe_threads(int64_t lists, int64_t keep) {
 
 // ---- Choosing a scan
 
-constexpr double kTableSecondsPerLookUp = 0.16e-12;
+constexpr double kTableSecondsPerLookUp = 0.14e-12;
 constexpr double kListMajorStartSeconds = 50e-6;
-constexpr double kListMajorSecondsPerComponent = 0.35e-12;  // of each row that is decoded
+constexpr double kGlobalTableSlowdown = 2.2;
+constexpr double kListMajorSecondsPerComponent = 0.28e-12;  // of each row that is decoded
 
 // Blocks for each query of a table scan. Each has to load the table, so a few queries share one
 // wave. More queries get several, which evens out their lengths.
