@@ -46,11 +46,27 @@ void Lists::write(Place place, int64_t id, const uint8_t* code, CodeTerms terms,
   std::copy_n(vector, vector_bytes_, page.vectors.get() + row * vector_bytes_);
 }
 
-void Lists::move(const Move& move) noexcept {
-  const Place from{move.list, move.from};
-  const size_t row = move.from % kPageRows;
-  const CodeTerms terms{page(from).squared_lengths[row], page(from).table_terms[row]};
-  write({move.list, move.to}, id(from), code(from), terms, vector(from));
+// Targets lie anywhere, so each is fetched well ahead. Sources crowd at the ends of the lists.
+void Lists::move(std::span<const Move> moves) noexcept {
+  constexpr size_t kAhead = 8;
+  const auto target = [&](size_t i) {
+    const Move& move = moves[std::min(i, moves.size() - 1)];
+    return Place{move.list, move.to};
+  };
+  for (size_t i = 0; i < moves.size(); ++i) {
+    const Place far = target(i + 2 * kAhead);
+    __builtin_prefetch(&page(far).ids[far.slot % kPageRows]);
+    __builtin_prefetch(&page(far).squared_lengths[far.slot % kPageRows]);
+    __builtin_prefetch(&page(far).table_terms[far.slot % kPageRows]);
+    __builtin_prefetch(&page(far).codes);
+    __builtin_prefetch(code(target(i + kAhead)));
+    __builtin_prefetch(vector(target(i + kAhead)));
+
+    const Place from{moves[i].list, moves[i].from};
+    const size_t row = from.slot % kPageRows;
+    const CodeTerms terms{page(from).squared_lengths[row], page(from).table_terms[row]};
+    write(target(i), id(from), code(from), terms, vector(from));
+  }
 }
 
 void Lists::publish(const ListState& state) noexcept {

@@ -84,7 +84,7 @@ class Lists {
   // The place must have been reached. Threads may write different places side by side.
   void write(Place place, int64_t id, const uint8_t* code, CodeTerms terms, const uint8_t* vector);
 
-  void move(const Move& move) noexcept;
+  void move(std::span<const Move> moves) noexcept;
   void publish(const ListState& state) noexcept;
 
   uint64_t bytes() const { return charge_.bytes(); }

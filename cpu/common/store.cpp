@@ -65,9 +65,7 @@ class HostMoves final : public PreparedMoves {
  public:
   HostMoves(Lists& target, std::span<const Move> moves) : target_(target), moves_(moves) {}
 
-  void apply() override {
-    for (const Move& move : moves_) target_.move(move);
-  }
+  void apply() override { target_.move(moves_); }
 
  private:
   Lists& target_;

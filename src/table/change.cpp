@@ -158,15 +158,21 @@ void Change::publish(Sizes sizes) {
 void Change::record(const Moves& moves) noexcept {
   IdMap& map = table_.id_map_;
   bool changed = false;
-  for (const int64_t id : removed_ids_) map.erase(id);
+  for_each_group(std::span(removed_ids_), [&](std::span<const int64_t> group) {
+    for (const int64_t id : group) map.prefetch(id);
+    for (const int64_t id : group) map.erase(id);
+  });
   for (int32_t shard = 0; shard < table_.shards(); ++shard) {
     Roster& roster = table_.rosters_[shard];
     for_each_group(std::span(moves[shard]), [&](std::span<const Move> group) {
-      for (const Move& move : group) map.prefetch(roster.id_at({move.list, move.from}));
-      for (const Move& move : group) map.find(roster.id_at({move.list, move.from}))->slot = move.to;
+      for (const Move& move : group) {
+        map.prefetch(roster.id_at({move.list, move.from}));
+        roster.prefetch({move.list, move.to});
+      }
+      for (const Move& move : group) map.find(roster.apply(move))->slot = move.to;
     });
     changed = changed || !roster.changed_lists().empty();
-    roster.commit(moves[shard]);
+    roster.commit();
   }
   map.trim();
   table_.largest_id_ = std::max(table_.largest_id_, largest_id_);

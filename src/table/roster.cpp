@@ -67,8 +67,7 @@ std::vector<Move> Roster::plan_moves() {
   return moves;
 }
 
-void Roster::commit(std::span<const Move> moves) noexcept {
-  for (const Move& move : moves) entry({move.list, move.to}) = entry({move.list, move.from});
+void Roster::commit() noexcept {
   for (const uint32_t list : changed_) settle(lists_[list], kept_rows(list));
   changed_.clear();
   struck_ = std::vector<Place>();

@@ -38,12 +38,17 @@ class Roster {
 
   // Gives false if the row was struck already.
   bool strike(Place place);
-  void prefetch(Place place) const { __builtin_prefetch(&entry(place)); }
+  [[gnu::always_inline]] void prefetch(Place place) const { __builtin_prefetch(&entry(place)); }
 
   // The moves that fill the holes of struck rows from the ends of their lists. Call it once, last.
   std::vector<Move> plan_moves();
 
-  void commit(std::span<const Move> moves) noexcept;
+  // Gives the id that moved. There is no rolling back from here on.
+  int64_t apply(const Move& move) noexcept {
+    return entry({move.list, move.to}) = entry({move.list, move.from});
+  }
+
+  void commit() noexcept;  // after every move is applied
   void unstrike_all() noexcept;
   void roll_back() noexcept;  // after unstrike_all()
 

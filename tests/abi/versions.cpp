@@ -142,7 +142,22 @@ TEST_CASE("the table holds every function") {
                                gpuann_index_load_memory,
                                gpuann_knn,
                                gpuann_select,
-                               gpuann_merge};
+                               gpuann_merge,
+                               gpuann_cancel,
+                               gpuann_index_upsert,
+                               gpuann_index_remove,
+                               gpuann_index_read,
+                               gpuann_filter_create,
+                               gpuann_filter_destroy,
+                               gpuann_cursor_create,
+                               gpuann_cursor_next,
+                               gpuann_cursor_destroy,
+                               gpuann_index_search_range,
+                               gpuann_index_encode,
+                               gpuann_index_add_encoded,
+                               gpuann_index_retrain,
+                               gpuann_is_outgrown,
+                               gpuann_estimate_memory};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 
