@@ -137,6 +137,7 @@ TEST_CASE("valid checksums do not make a native file trusted") {
       {[](auto& f) { f.dimension = 0; }, "the dimension is 0"},
       {[](auto& f) { f.dimension = 4; }, "takes 3 components, and is given 4"},
       {[](auto& f) { f.id_storage = 9; }, "id_storage is 9"},
+      {[](auto& f) { f.id_storage = GPUANN_IDS_DEVICE_32, f.last_id = 1L << 32; }, "id 4294967296"},
       {[](auto& f) { f.metric = 257; }, "the metric is 257"},
       {[](auto& f) { f.vector_type = 3; }, "the vector type is 3"},
       {[](auto& f) { f.transforms = INT32_MAX; }, "the number of transforms"},

@@ -116,10 +116,14 @@ std::vector<uint64_t> read_list_sizes(Reader& in, const Sections& sections, cons
   return sizes;
 }
 
-void read_rows(Reader& in, const std::vector<uint64_t>& list_sizes, RowLoader& loader) {
+void read_rows(Reader& in, const Settings& saved, const std::vector<uint64_t>& list_sizes,
+               RowLoader& loader) {
   for (uint32_t list = 0; list < list_sizes.size(); ++list) {
     for (uint64_t slot = 0; slot < list_sizes[list]; ++slot) {
       const auto id = in.get<int64_t>();
+      if (saved.id_storage == GPUANN_IDS_DEVICE_32 && id > UINT32_MAX) {
+        corrupt("it was saved with 32-bit ids, and holds id ", id);
+      }
       in.read(std::as_writable_bytes(loader.code()));
       in.read(std::as_writable_bytes(loader.vector()));
       loader.add(list, id);
@@ -148,7 +152,7 @@ std::unique_ptr<Index> read_body(Reader& in, std::shared_ptr<Context> context,
   const std::vector<uint64_t> list_sizes = read_list_sizes(in, sections, *model);
   auto index = std::make_unique<Index>(std::move(context), dimension, settings, overrides, model);
   RowLoader loader(*index, *model, sections.unread() / row_bytes(*model), call);
-  read_rows(in, list_sizes, loader);
+  read_rows(in, settings, list_sizes, loader);
   sections.advance();
   if (!sections.at_end()) corrupt("a section is repeated after the rows");
   return index;
