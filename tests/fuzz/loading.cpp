@@ -1,0 +1,83 @@
+#include "tests/fuzz/loading.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "gpuann.h"
+
+namespace gpuann::fuzz {
+namespace {
+
+using Index = std::unique_ptr<gpuann_index, decltype(&gpuann_index_destroy)>;
+
+gpuann_error error;
+
+void require(bool holds, const char* claim) {
+  if (holds) return;
+  std::fprintf(stderr, "it is not true that %s; the last message was: %s\n", claim, error.message);
+  std::abort();
+}
+
+gpuann_context* make_context() {
+  gpuann_context_options options{};
+  options.struct_size = sizeof(options);
+  options.threads = 1;
+  gpuann_context* context = nullptr;
+  require(gpuann_context_create("cpu", &options, &context, &error) == GPUANN_OK, "the CPU works");
+  return context;
+}
+
+// Null if the file is refused.
+Index load(std::span<const uint8_t> file) {
+  static const gpuann_context* const context = make_context();
+  gpuann_index* index = nullptr;
+  const gpuann_status status =
+      gpuann_index_load_memory(context, file.data(), file.size(), nullptr, &index, nullptr, &error);
+  require(status == GPUANN_OK || status == GPUANN_CORRUPT_DATA || status == GPUANN_UNAVAILABLE,
+          "a file loads, is corrupt, or is not supported");
+  return {index, gpuann_index_destroy};
+}
+
+void search(const Index& index) {
+  gpuann_index_info info{};
+  info.struct_size = sizeof(info);
+  require(gpuann_index_get_info(index.get(), &info, nullptr, &error) == GPUANN_OK, "it has info");
+
+  constexpr int64_t kHits = 3;
+  const std::vector<float> query(info.dimension, 1);
+  std::array<int64_t, kHits> ids{};
+  std::array<float, kHits> distances{};
+  int64_t count = 0;
+  require(gpuann_index_search(index.get(), query.data(), GPUANN_TYPE_F32, 1, kHits, nullptr,
+                              ids.data(), distances.data(), &count, nullptr, &error) == GPUANN_OK,
+          "it can be searched");
+  require(count <= info.rows && std::ranges::count(ids, -1) == kHits - count, "the hits add up");
+}
+
+std::vector<uint8_t> save(const Index& index) {
+  const gpuann_write_fn append = [](void* user, const void* data, uint64_t size) {
+    auto& file = *static_cast<std::vector<uint8_t>*>(user);
+    const auto* bytes = static_cast<const uint8_t*>(data);
+    file.insert(file.end(), bytes, bytes + size);
+    return 0;
+  };
+  std::vector<uint8_t> file;
+  require(gpuann_index_save(index.get(), 0, append, &file, nullptr, &error) == GPUANN_OK,
+          "it can be saved");
+  return file;
+}
+
+}  // namespace
+
+void load_and_use(std::span<const uint8_t> file) {
+  const Index index = load(file);
+  if (!index) return;
+  search(index);
+  require(load(save(index)) != nullptr, "what was saved loads again");
+}
+
+}  // namespace gpuann::fuzz

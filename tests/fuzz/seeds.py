@@ -1,0 +1,99 @@
+"""Writes the fuzzers' first inputs to FOLDER/{native,faiss,vectors}. Usage: seeds.py FOLDER"""
+
+import gzip
+import io
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import faiss
+import gpuann_binding as gpuann
+import numpy as np
+
+DIMENSION = 4
+VECTORS = np.random.default_rng(1).normal(size=(64, DIMENSION)).astype(np.float32)
+ROWS = VECTORS[:5]
+
+FAISS_RECIPES = (
+    "Flat IDMap,Flat IDMap2,Flat PCA2,Flat L2norm,Flat IVF2,PQ2x4np IVF3,PQ1x5np IDMap,IVF2,PQ2x4np"
+    " IVF2_HNSW2,PQ2x4np PCAR2,L2norm,IVF2,PQ2x4np RR4,IVF2,PQ2x4np Pad6,IVF2,PQ3x4np"
+    " ITQ2,IVF2,PQ2x4np OPQ2,IVF2,PQ2x4np IVF2,PQ2x4np,RFlat IVF2,PQ2x4np,Refine(SQfp16)"
+).split()
+
+
+def faiss_files() -> Iterator[bytes]:
+    for recipe in FAISS_RECIPES:
+        for metric in faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT:
+            index = faiss.index_factory(DIMENSION, recipe, metric)
+            index.train(np.tile(VECTORS, (4, 1)))
+            if recipe.startswith("IDMap"):
+                index.add_with_ids(ROWS, np.arange(len(ROWS)) * 3)
+            else:
+                index.add(ROWS)
+            yield faiss.serialize_index(index).tobytes()
+
+
+def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
+    context = gpuann.Context("cpu", threads=1)
+    yield context.create_index(DIMENSION)
+    untrained = context.create_index(DIMENSION, refine=gpuann.ON)
+    untrained.add(ROWS)
+    yield untrained
+    for metric in gpuann.METRIC_L2, gpuann.METRIC_INNER_PRODUCT, gpuann.METRIC_COSINE:
+        for options in (
+            {"kind": gpuann.KIND_FLAT, "vector_type": gpuann.TYPE_F16},
+            {"lists": 2, "bits": 5, "subquantizers": 3},
+            {"lists": 3, "bits": 4, "refine": gpuann.ON},
+        ):
+            index = context.create_index(DIMENSION, metric=metric, **options)
+            index.train(VECTORS)
+            index.add(ROWS)
+            yield index
+    for path in sorted(faiss_seeds.iterdir()):  # these have transforms
+        try:
+            yield context.load_index(path)
+        except gpuann.GpuannError:
+            continue  # a record that is not supported seeds only the Faiss fuzzer
+
+
+def native_files(faiss_seeds: Path) -> Iterator[bytes]:
+    files = [index.to_bytes().tobytes() for index in own_indexes(faiss_seeds)]
+    yield files[0]
+    yield from (file[32:-8] for file in files)  # the bodies, each of one block
+
+
+def named_vector_files() -> Iterator[tuple[str, bytes]]:
+    for dtype in "<f4 >f8 <f2 u1 i1 >i2 <u4 <i8".split():
+        for version, order in ((1, 0), "C"), ((2, 0), "F"), ((3, 0), "C"):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, np.abs(ROWS).astype(dtype, order=order), version)
+            yield "a.npy", file.getvalue()
+    for name, dtype in ("fvecs", "f4"), ("bvecs", "u1"), ("ivecs", "i4"):
+        rows = np.abs(ROWS).astype(dtype)
+        yield f"a.{name}", b"".join(struct.pack("<i", DIMENSION) + row.tobytes() for row in rows)
+    for name, dtype in ("f", "f4"), ("f16", "f2"), ("u8", "u1"), ("i8", "i1"), ("i", "i4"):
+        yield f"a.{name}bin", struct.pack("<II", *ROWS.shape) + np.abs(ROWS).astype(dtype).tobytes()
+    yield "a.ibin", struct.pack("<IIif", 1, 1, 7, 0.5)
+    yield "idx", struct.pack(">4B3I", 0, 0, 8, 3, 2, 2, 2) + bytes(8)
+    yield "idx", struct.pack(">4BId", 0, 0, 14, 1, 1, 0.5)
+
+
+def vector_files() -> Iterator[bytes]:
+    for name, contents in named_vector_files():
+        yield f"{name}\n".encode() + contents
+        yield f"{name}.GZ\n".encode() + gzip.compress(contents, compresslevel=0, mtime=0)
+
+
+def write(folder: Path, files: Iterator[bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, contents in enumerate(files):
+        (folder / str(number)).write_bytes(contents)
+
+
+if __name__ == "__main__":
+    faiss.omp_set_num_threads(1)
+    seeds = Path(sys.argv[1])
+    write(seeds / "faiss", faiss_files())
+    write(seeds / "native", native_files(seeds / "faiss"))
+    write(seeds / "vectors", vector_files())
