@@ -1,13 +1,16 @@
 # make                the library and the command line
 # make install        honours PREFIX and DESTDIR
 # make examples
+# make bench          what bench/run.py loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
 # make clean
 #
-# Only these three install the packages that they lack, after saying so:
+# Only these install the packages that they lack, after saying so:
 # make demo           indexes and searches Fashion-MNIST
 # make test
+# make test-sanitizers
 # make lint
+# make fuzz           ten minutes for each parser
 #
 # NVCC= builds the CPU alone, CUDA_ARCHS=90a one architecture, and WERROR=1 fails on a warning.
 
@@ -24,6 +27,7 @@ endif
 all: library cli
 
 include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
+include mk/sanitizers.mk mk/fuzz.mk
 
 clean:
 	rm -rf $(BUILD)

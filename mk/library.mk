@@ -14,7 +14,8 @@ $(CUDA_OBJECTS): $(call setting,CUDA_INCLUDE)
 endif
 LIBRARY_OBJECTS := $(or $(CUDA_OBJECTS),$(NO_CUDA_OBJECTS)) $(HOST_OBJECTS)
 
-LINK_LIBRARY = $(LINK) -shared $(LIBRARY_OBJECTS) $(CUDA_LIBS) -static-libstdc++ -static-libgcc \
+STATIC_RUNTIME := -static-libstdc++ -static-libgcc
+LINK_LIBRARY = $(LINK) -shared $(LIBRARY_OBJECTS) $(CUDA_LIBS) $(STATIC_RUNTIME) \
   -ldl -Wl,-soname,$(SONAME),--version-script=src/exports.map,--exclude-libs,ALL \
   -Wl,--gc-sections,-z,nodelete,-z,defs
 

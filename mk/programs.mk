@@ -15,23 +15,45 @@ CLI := $(BUILD)/bin/gpuann
 CLI_INPUTS := $(call objects,$(call sources,cli,*.cpp)) $(USE_LIBRARY) -lz
 $(eval $(call program,$(CLI),CLI_INPUTS))
 
-# The tests of the ABI: everything in tests/ that is not named below.
+# A sanitizer's build takes the tests' objects from the plain build, and compiles only the library.
+TEST_BUILD ?= $(BUILD)
+test_objects = $(1:%=$(TEST_BUILD)/obj/%.o)
+
+# The tests of the ABI: everything in tests/ that is not a program of its own.
 ABI_TESTS := $(BUILD)/bin/gpuann_tests
-ABI_TEST_SOURCES := $(filter-out tests/cpu/% tests/programs/%,$(call sources,tests,*.cpp))
-ABI_TEST_INPUTS := $(call objects,$(ABI_TEST_SOURCES)) $(USE_LIBRARY) -ldl
+ABI_TEST_SOURCES := $(filter-out $(addsuffix /%,$(addprefix tests/,cpu faults fuzz programs)), \
+  $(call sources,tests,*.cpp))
+ABI_TEST_INPUTS := $(call test_objects,$(ABI_TEST_SOURCES)) $(USE_LIBRARY) -ldl
 $(eval $(call program,$(ABI_TESTS),ABI_TEST_INPUTS))
 
 # tests/cpu/ calls functions that the library does not export.
 CPU_TESTS := $(BUILD)/bin/gpuann_cpu_tests
-CPU_TEST_INPUTS := $(call objects,$(call sources,tests/cpu,*.cpp)) $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
+CPU_TEST_INPUTS := $(call test_objects,$(call sources,tests/cpu,*.cpp)) \
+  $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 $(eval $(call program,$(CPU_TESTS),CPU_TEST_INPUTS))
+
+# tests/faults/ holds the library's objects, so as to stand between them and what they call. Each
+# __wrap_ function that it defines takes the place of the function so named.
+FAULT_TESTS := $(BUILD)/bin/gpuann_fault_tests
+CUDA_INJECTION := tests/faults/cuda_injection.cpp
+FAULT_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_INJECTION)),$(wildcard tests/faults/*.cpp))
+WRAPPED := $(shell sed -n 's/.* __wrap_\(\w*\).*/\1/p' $(FAULT_SOURCES))
+FAULT_TEST_INPUTS := $(call test_objects,$(FAULT_SOURCES) tests/main.cpp $(wildcard tests/support/*.cpp)) \
+  $(LIBRARY_OBJECTS) $(CUDA_LIBS) $(STATIC_RUNTIME) $(WRAPPED:%=-Wl,--wrap=%) -ldl
+$(call objects,$(CUDA_INJECTION)): EXTRA_FLAGS := $(CUDA_INCLUDE)
+$(eval $(call program,$(FAULT_TESTS),FAULT_TEST_INPUTS))
 
 # Each file in tests/programs/ is a process that tests start. It is linked to the library only if
 # it calls it directly, so one that uses dlopen starts without it.
 TEST_HELPERS := $(patsubst tests/programs/%.cpp,$(BUILD)/bin/%,$(wildcard tests/programs/*.cpp))
-$(TEST_HELPERS): $(BUILD)/bin/%: $(call objects,tests/programs/%.cpp) $(call setting,LINK)
+$(TEST_HELPERS): $(BUILD)/bin/%: $(call test_objects,tests/programs/%.cpp) $(call setting,LINK)
 	@mkdir -p $(@D)
 	$(LINK) $< -Wl,--as-needed $(USE_LIBRARY) -ldl -o $@
+
+# The native threads of bench/, which finds this beside the library.
+CALLERS := $(BUILD)/lib/bench_callers.so
+CALLER_INPUTS := -shared $(call objects,bench/callers.cpp) $(STATIC_RUNTIME) -Wl,--exclude-libs,ALL
+$(eval $(call program,$(CALLERS),CALLER_INPUTS))
 
 # Examples are strict C99. dlopen.c calls nothing in the library, and so is not linked to it.
 EXAMPLE_SOURCES := $(wildcard examples/*.c $(if $(HAVE_CUDA),examples/cuda/*.c))
@@ -51,7 +73,9 @@ $(BUILD)/examples/%: examples/cuda/%.c $(EXAMPLE_NEEDS)
 $(CLI) $(ABI_TESTS) $(TEST_HELPERS) $(EXAMPLES): | $(LIBRARY)
 $(ABI_TESTS): | $(TEST_HELPERS)
 
-.PHONY: cli examples test-programs
+.PHONY: bench cli examples doctests test-programs
+bench: library $(CALLERS)
 cli: $(CLI)
 examples: $(EXAMPLES)
-test-programs: all examples $(ABI_TESTS) $(CPU_TESTS)
+doctests: $(ABI_TESTS) $(CPU_TESTS) $(FAULT_TESTS)
+test-programs: all bench examples doctests

@@ -4,7 +4,7 @@ VENV := $(BUILD)/venv
 INSTALL_PACKAGES := CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh install
 
 # Two tasks must not install or build at once. The makes that they start are still parallel.
-ifneq ($(filter demo test lint,$(MAKECMDGOALS)),)
+ifneq ($(filter demo test test-sanitizers lint fuzz,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
@@ -44,7 +44,8 @@ check-python: $(VENV)/lint.installed
 
 # Debian's clang is older than the CUDA headers and cannot parse .cu files. For those, nvcc's
 # warnings stand in, which WERROR=1 turns into errors.
-TIDY_SOURCES := $(EXAMPLE_SOURCES) $(call sources,cli cpu src tests $(if $(HAVE_CUDA),cuda),*.cpp)
+TIDY_SOURCES := $(EXAMPLE_SOURCES) $(filter-out $(if $(HAVE_CUDA),,$(CUDA_INJECTION)), \
+  $(call sources,bench cli cpu src tests $(if $(HAVE_CUDA),cuda),*.cpp))
 check-tidy: $(TIDY_SOURCES:%=tidy/%)
 
 tidy/%: % FORCE

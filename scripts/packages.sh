@@ -15,6 +15,7 @@ need() {
 
 # CXX may hold several words.
 has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | ${CXX:-g++} -E -x c++ -; }
+links_fuzzer() { clang++ -fsanitize=fuzzer-no-link,address -x c++ - -o /dev/null <<<'int main() {}'; }
 has_library() { /sbin/ldconfig -p | grep -F "$1"; }
 
 need_for_build() {
@@ -39,6 +40,13 @@ need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }
 need_for_lint() {
   need clang-format command -v clang-format
   need clang-tidy command -v clang-tidy
+}
+
+need_for_emulator() { [[ $(uname -m) != x86_64 ]] || need qemu-user command -v qemu-x86_64; }
+
+need_for_fuzz() {
+  need clang command -v clang++
+  need libclang-rt-dev links_fuzzer
 }
 
 action=$1

@@ -54,6 +54,7 @@ python=$GPUANN_BUILD/venv/bin/python
 
 run_suite 'test cases:' "$GPUANN_BUILD/bin/gpuann_cpu_tests"
 run_suite 'test cases:' "$GPUANN_BUILD/bin/gpuann_tests"
+run_suite 'test cases:' "$GPUANN_BUILD/bin/gpuann_fault_tests"
 run_suite ' in [0-9.]+s' "$python" -m pytest
 for example in examples/*.c examples/cuda/*.c; do run_example "$example"; done
 

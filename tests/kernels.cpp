@@ -162,6 +162,36 @@ DEVICE_CASE("small shards") {
   CHECK(agrees_with_reference(shards, clustered(24, 16, 2), 20));
 }
 
+DEVICE_CASE("small removals and upserts") {
+  const Matrix vectors = clustered(500, 16, 1);
+  const Matrix queries = clustered(24, 16, 2);
+  for (const Layout& layout : every_layout(device)) {
+    if (layout.devices != device) continue;
+    Index index = Index::build(Context("cpu"), vectors, layout.options).copy_to(Context(device));
+    Contents contents(vectors, sequence(500));
+    CHECK(index.remove(sequence(200, 0, 2)) == contents.remove(sequence(200, 0, 2)));
+    CHECK(index.upsert(queries, sequence(24)) == contents.upsert(queries, sequence(24)));
+    CHECK(index.remove({499}) == contents.remove({499}));
+    CHECK(holds(device, index, contents));
+    CHECK(every_scan_agrees(device, index, queries, 40));
+  }
+}
+
+DEVICE_CASE("small filters") {
+  const Context context(device);
+  const Matrix vectors = clustered(6000, 16, 1);
+  const Matrix queries = clustered(24, 16, 2);
+  const Filter most(context, GPUANN_FILTER_DENY_BITS, sequence(600, 0, 10));
+  const Filter few(context, GPUANN_FILTER_ALLOW_IDS, sequence(30, 199, 200));
+  for (const int32_t kind : {GPUANN_KIND_IVF_PQ, GPUANN_KIND_FLAT}) {
+    const gpuann_index_options options{.kind = kind, .lists = 12, .refine = GPUANN_ON, .probes = 2};
+    const Index index = Index::build(Context("cpu"), vectors, options).copy_to(context);
+    for (const Filter* filter : {&most, &few}) {
+      CHECK(every_scan_agrees(device, index, queries, 20, {.filter = filter->get()}));
+    }
+  }
+}
+
 TEST_CASE("cuda: small calls with buffers in GPU memory") {
   Trial trial = small_trial(16, 8);
   trial.memory = Memory::gpu_unaligned;

@@ -19,7 +19,7 @@ const void* misaligned() { return reinterpret_cast<const std::byte*>(kFloats.dat
 
 // Each of these holds right arguments for a call, of which a check replaces one.
 
-struct Input {
+struct Rows {
   const void* vectors = kFloats.data();
   int32_t type = GPUANN_TYPE_F32;
   int64_t count = 2;
@@ -45,20 +45,20 @@ struct Parts {
   int64_t count = 1;
 };
 
-void train(gpuann_index* index, const Input& in = {}) {
+void train(gpuann_index* index, const Rows& in = {}) {
   checked(gpuann_index_train, index, in.vectors, in.type, in.count, nullptr);
 }
 
-void add(gpuann_index* index, const Input& in = {}) {
+void add(gpuann_index* index, const Rows& in = {}) {
   checked(gpuann_index_add, index, in.vectors, in.type, in.count, nullptr, nullptr);
 }
 
-void search(const gpuann_index* index, const Input& in = {}, const Output& out = {}) {
+void search(const gpuann_index* index, const Rows& in = {}, const Output& out = {}) {
   checked(gpuann_index_search, index, in.vectors, in.type, in.count, out.k, nullptr, out.ids,
           out.distances, nullptr, nullptr);
 }
 
-void knn(const gpuann_context* context, const Input& vectors = {}, const Input& queries = {},
+void knn(const gpuann_context* context, const Rows& vectors = {}, const Rows& queries = {},
          const Output& out = {}, int32_t metric = 0, int32_t dimension = kDimension) {
   checked(gpuann_knn, context, metric, dimension, vectors.vectors, vectors.type, vectors.count,
           queries.vectors, queries.type, queries.count, out.k, out.ids, out.distances, nullptr,
@@ -77,8 +77,8 @@ void merge(const gpuann_context* context, const Parts& in = {}, const Output& ou
           out.distances, nullptr, nullptr);
 }
 
-// `call` takes an Input, whose three fields go by these names.
-void check_input(const std::function<void(const Input&)>& call, const std::string& vectors,
+// `call` takes an Rows, whose three fields go by these names.
+void check_input(const std::function<void(const Rows&)>& call, const std::string& vectors,
                  const std::string& type, const std::string& count) {
   call({});
   call({.vectors = nullptr, .count = 0});
@@ -205,8 +205,8 @@ TEST_CASE("functions of an index refuse a NULL handle or output") {
 TEST_CASE("training and adding refuse bad input and the wrong order") {
   const Context context("cpu");
   const Index flat(context, kDimension, {.kind = GPUANN_KIND_FLAT});
-  check_input([&](const Input& in) { train(flat.get(), in); }, "vectors", "type", "count");
-  check_input([&](const Input& in) { add(flat.get(), in); }, "vectors", "type", "count");
+  check_input([&](const Rows& in) { train(flat.get(), in); }, "vectors", "type", "count");
+  check_input([&](const Rows& in) { add(flat.get(), in); }, "vectors", "type", "count");
   const int64_t too_many = limits().max_rows;
   CHECK(REFUSED(add(flat.get(), {.count = too_many}), "count", text(too_many)));
   CHECK(flat.info().rows == 2);
@@ -218,7 +218,7 @@ TEST_CASE("training and adding refuse bad input and the wrong order") {
 TEST_CASE("searching refuses bad arguments") {
   const Context context("cpu");
   const Index index = small_index(context, GPUANN_ON);
-  check_input([&](const Input& in) { search(index.get(), in); }, "queries", "type", "count");
+  check_input([&](const Rows& in) { search(index.get(), in); }, "queries", "type", "count");
   check_output([&](const Output& out) { search(index.get(), {}, out); });
   // The queries would fit in memory, but the slots for their hits would not.
   CHECK(REFUSED(search(index.get(), {.count = int64_t{1} << 48U}, {.k = 65'536}), "65536"));
@@ -242,7 +242,7 @@ TEST_CASE("saving and loading refuse bad arguments") {
   uint64_t size = 0;
   constexpr auto kNone = nullptr;
 
-  CHECK(REFUSED(index.save(3), "format", "3"));
+  CHECK(REFUSED(index.save(4), "format", "4"));
   CHECK(REFUSED(checked(gpuann_index_save, kNone, 0, write, kNone, kNone), "index"));
   CHECK(REFUSED(checked(gpuann_index_save, index.get(), 0, kNone, kNone, kNone), "write"));
   CHECK(REFUSED(checked(gpuann_index_save_file, kNone, 0, "", kNone), "index"));
@@ -267,8 +267,8 @@ TEST_CASE("exact search refuses bad arguments") {
   const Context context("cpu");
   gpuann_context* const home = context.get();
   CHECK(REFUSED(knn(nullptr), "context", "NULL"));
-  check_input([&](const Input& in) { knn(home, in); }, "vectors", "vector_type", "vector_count");
-  check_input([&](const Input& in) { knn(home, {}, in); }, "queries", "query_type", "query_count");
+  check_input([&](const Rows& in) { knn(home, in); }, "vectors", "vector_type", "vector_count");
+  check_input([&](const Rows& in) { knn(home, {}, in); }, "queries", "query_type", "query_count");
   check_output([&](const Output& out) { knn(home, {}, {}, out); });
   for (const int32_t metric : {-1, 4}) {
     CHECK(REFUSED(knn(home, {}, {}, {}, metric), "metric", text(metric)));

@@ -22,15 +22,6 @@ Index small_index(const Context& context, int64_t rows) {
   return index;
 }
 
-Call reporting_to(Progress& callback) {
-  Call call;
-  call.options.progress = [](void* user, const char* /*task*/, int64_t done, int64_t total) {
-    return (*static_cast<Progress*>(user))(done, total) ? 1 : 0;
-  };
-  call.options.progress_user = &callback;
-  return call;
-}
-
 Folder::Folder() : path_(std::filesystem::temp_directory_path() / "gpuann-test-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
 }

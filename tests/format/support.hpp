@@ -60,10 +60,6 @@ void check_refusals(const std::vector<Damage<File>>& damages) {
 // An index with every part that either format can give one of ours.
 Index small_index(const Context& context, int64_t rows = 40);
 
-// Calls `callback` with each report of progress, and stops the call if it gives true.
-using Progress = std::function<bool(int64_t done, int64_t total)>;
-Call reporting_to(Progress& callback);
-
 // It is removed with all that it holds.
 class Folder {
  public:

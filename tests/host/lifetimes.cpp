@@ -1,21 +1,15 @@
 // Handles that live and die in a host's own order, and callers on many threads.
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <optional>
 
 #include "tests/support/cases.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/threads.hpp"
 
 namespace gpuann::test {
 namespace {
-
-int64_t heap_bytes() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
 
 // The hits are those of the first adds, each whole, and no fewer than `least` rows.
 Verdict sees_whole_adds(const Hits& hits, int64_t rows_per_add, int64_t least) {
@@ -100,39 +94,16 @@ DEVICE_CASE("searches beside an adder see each add whole or not at all") {
     Index index(Context(device), 8, {.kind = kind, .lists = 8, .bits = 4, .probes = 8});
     index.train(normal(300, 8, 1));
     std::atomic<int64_t> added = 0;
-    std::atomic<int64_t> searches = 0;
-    std::array<Verdict, kSearchers> verdicts;
-
-    // Each side waits for the other's progress, so that they overlap on any machine.
-    const auto add = [&] {
-      for (int64_t i = 0; i < kAdds; ++i) {
-        searches.wait(searches);
-        index.add(normal(kRowsPerAdd, 8, i));
-        added += kRowsPerAdd;
-      }
+    const auto add = [&](int64_t step) {
+      index.add(normal(kRowsPerAdd, 8, step));
+      added += kRowsPerAdd;
     };
     const auto search = [&](int64_t thread) {
-      const Matrix queries = normal(1 + thread % 3, 8, thread);
-      for (int64_t least = 0; least < kAdds * kRowsPerAdd;) {
-        least = added;
-        const auto check = [&] {
-          return sees_whole_adds(index.search(queries, kAdds * kRowsPerAdd), kRowsPerAdd, least);
-        };
-        if (verdicts.at(thread)) verdicts.at(thread) = catching(check);
-        ++searches;
-        searches.notify_one();
-      }
+      const int64_t least = added;
+      const Hits hits = index.search(normal(1 + thread % 3, 8, thread), kAdds * kRowsPerAdd);
+      return sees_whole_adds(hits, kRowsPerAdd, least);
     };
-    on_threads(kSearchers + 1, [&](int64_t thread) {
-      if (thread < kSearchers) return search(thread);
-      try {
-        add();
-      } catch (...) {
-        added = INT64_MAX;  // lets the searchers end
-        throw;
-      }
-    });
-    for (const Verdict& verdict : verdicts) CHECK(verdict);
+    CHECK(beside_readers(kAdds, add, kSearchers, search));
   }
 }
 

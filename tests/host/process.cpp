@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
-#include <fstream>
 
 #include "tests/support/cases.hpp"
 #include "tests/support/threads.hpp"
@@ -28,22 +26,13 @@ Verdict handles_are_unavailable(const Context& context, Index& index) {
   verdict.include(FAILS(GPUANN_UNAVAILABLE, index.copy_to(Context("cpu")), "fork"), "copy");
   verdict.include(FAILS(GPUANN_UNAVAILABLE, Index(context, 8), "fork"), "create");
   verdict.include(FAILS(GPUANN_UNAVAILABLE, context.knn(0, row, row, 1), "fork"), "knn");
+  verdict.include(FAILS(GPUANN_UNAVAILABLE, index.remove({0}), "fork"), "remove");
+  verdict.include(FAILS(GPUANN_UNAVAILABLE, Cursor(index, row), "fork"), "cursor");
+  verdict.include(FAILS(GPUANN_UNAVAILABLE, Filter(context, GPUANN_FILTER_DENY_IDS, {0}), "fork"),
+                  "filter");
   gpuann_index_destroy(index.get());
   gpuann_context_destroy(context.get());
   return verdict;
-}
-
-// The mask of blocked signals of each thread but the first.
-std::vector<uint64_t> other_threads() {
-  std::vector<uint64_t> masks;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    if (task.path().filename() == std::filesystem::read_symlink("/proc/self")) continue;
-    std::ifstream status(task.path() / "status");
-    std::string word;
-    while (status >> word && word != "SigBlk:") continue;
-    if (uint64_t mask = 0; status >> std::hex >> mask) masks.push_back(mask);
-  }
-  return masks;
 }
 
 // The environment, the signal handlers, and the signals that this thread blocks.
@@ -68,13 +57,6 @@ std::string library_path() {
 }
 
 }  // namespace
-
-// Runs the rest of the case in a new process, which has these environment settings.
-#define IN_OWN_PROCESS(...)                      \
-  if (!in_own_process()) {                       \
-    CHECK(passes_in_own_process({__VA_ARGS__})); \
-    return;                                      \
-  }
 
 TEST_SUITE_BEGIN("fork");
 

@@ -1,8 +1,10 @@
 """The shared library as a file, `make install`, and the decisions of the Makefile."""
 
 import os
+import platform
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -56,6 +58,23 @@ def test_library_exports_exactly_the_header():
 
 def test_dlopen_example_is_not_linked_to_the_library():
     assert "libgpuann.so.0" not in dynamic_entries(BUILD / "examples/dlopen", "NEEDED")
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["examples/exact_knn"],
+        ["examples/k_selection"],
+        ["bin/dlopen_host", LIBRARY, "cpu", "leave"],
+    ],
+)
+def test_library_runs_on_a_processor_without_avx(command):
+    emulator = "qemu-x86_64", "-cpu", "Nehalem"
+    result = attempt(*emulator, BUILD / command[0], *command[1:], CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 0, result.stderr
 
 
 def test_program_builds_with_pkg_config(tmp_path):

@@ -285,8 +285,10 @@ Reference::Reference(const Index& index, const Matrix& queries, int64_t k,
   answers_ = answers_for(sample_of(queries.rows, k, sample), [&](int64_t query) {
     const Matrix asked = queries.slice(query, 1);
     const Hits deep = copy.search(asked, depth_for(k), options);
-    // A deeper search re-ranks more candidates, so its first k may be other rows.
-    return answer_from(reranked_ ? copy.search(asked, k, options) : deep, deep, k, options_.metric);
+    // A deeper search re-ranks more candidates, and under a filter may probe more lists, so its
+    // first k may be other rows.
+    const bool is_prefix = !reranked_ && options.filter == nullptr;
+    return answer_from(is_prefix ? deep : copy.search(asked, k, options), deep, k, options_.metric);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tests/support/data.hpp"
@@ -54,6 +55,27 @@ class Buffer {
   size_t margin_;
   Bytes host_block_;
   uint8_t* block_ = nullptr;
+};
+
+// A matrix as the library takes it. Floats on the host are not copied, since some are huge.
+class Input {
+ public:
+  Input(const Matrix& matrix, Memory memory) : data_(matrix.values.data()) {
+    if (matrix.type == GPUANN_TYPE_F32 && memory == Memory::host) return;
+    if (matrix.type == GPUANN_TYPE_F32) {
+      copy_.emplace(memory, matrix.values);
+    } else {
+      copy_.emplace(memory, matrix.values.size(), element_bytes(matrix.type),
+                    matrix.encoded().data());
+    }
+    data_ = copy_->data();
+  }
+
+  const void* data() const { return data_; }
+
+ private:
+  std::optional<Buffer> copy_;
+  const void* data_;
 };
 
 }  // namespace gpuann::test

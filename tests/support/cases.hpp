@@ -5,6 +5,7 @@
 
 #include "gpuann.h"
 #include "tests/support/agreement.hpp"
+#include "tests/support/contents.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/describe.hpp"
 #include "tests/support/handles.hpp"

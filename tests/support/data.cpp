@@ -160,4 +160,16 @@ Ids shuffled(Ids ids, uint64_t seed) {
   return ids;
 }
 
+Ids sorted(Ids ids) {
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+Ids without(const Ids& ids, const Ids& unwanted) {
+  const Ids ordered = sorted(unwanted);
+  Ids kept = ids;
+  std::erase_if(kept, [&](int64_t id) { return std::ranges::binary_search(ordered, id); });
+  return kept;
+}
+
 }  // namespace gpuann::test

@@ -83,5 +83,7 @@ Matrix fitted_to(const Matrix& matrix, int32_t type);
 
 Ids sequence(int64_t count, int64_t first = 0, int64_t step = 1);
 Ids shuffled(Ids ids, uint64_t seed);
+Ids sorted(Ids ids);
+Ids without(const Ids& ids, const Ids& unwanted);
 
 }  // namespace gpuann::test

@@ -85,6 +85,15 @@ void copy_after_pause(void* stream, void* to, const void* from, size_t bytes) {
   call("cuMemcpyAsync", to, from, bytes, stream);
 }
 
+void run_faulting_kernel() {
+  const char* const source =
+      ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry fault() { trap; }\n";
+  void* const kernel = make("cuModuleGetFunction", make("cuModuleLoadData", source), "fault");
+  void* const none = nullptr;
+  call("cuLaunchKernel", kernel, 1U, 1U, 1U, 1U, 1U, 1U, 0U, none, none, none);
+  if (invoke_in_primary("cuCtxSynchronize") == 0) throw std::runtime_error("the kernel ran well");
+}
+
 void* current_context() {
   void* context = nullptr;
   require("cuInit", invoke("cuInit", 0U));

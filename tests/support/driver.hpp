@@ -24,6 +24,9 @@ void destroy_stream(void* stream) noexcept;
 // Queues a pause, then a copy, and returns at once. A null stream is the legacy default one.
 void copy_after_pause(void* stream, void* to, const void* from, size_t bytes);
 
+// Runs a kernel that traps, after which CUDA fails every call of this process.
+void run_faulting_kernel();
+
 void* current_context();
 
 // Makes a context that is not the primary one, and makes it current.

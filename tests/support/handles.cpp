@@ -1,32 +1,13 @@
 #include "tests/support/handles.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
-#include <optional>
 
 namespace gpuann::test {
 namespace {
 
-// A matrix as the library takes it. Floats on the host are not copied, since some are huge.
-class Input {
- public:
-  Input(const Matrix& matrix, Memory memory) : data_(matrix.values.data()) {
-    if (matrix.type == GPUANN_TYPE_F32 && memory == Memory::host) return;
-    if (matrix.type == GPUANN_TYPE_F32) {
-      copy_.emplace(memory, matrix.values);
-    } else {
-      copy_.emplace(memory, matrix.values.size(), element_bytes(matrix.type),
-                    matrix.encoded().data());
-    }
-    data_ = copy_->data();
-  }
-
-  const void* data() const { return data_; }
-
- private:
-  std::optional<Buffer> copy_;
-  const void* data_;
-};
+std::atomic<int64_t> running_calls = 0;
 
 class Outputs {
  public:
@@ -70,6 +51,10 @@ int32_t append_bytes(void* user, const void* data, uint64_t size) {
 
 }  // namespace
 
+LibraryCall::LibraryCall() { ++running_calls; }
+LibraryCall::~LibraryCall() { --running_calls; }
+bool LibraryCall::any_running() { return running_calls > 0; }
+
 Failure::Failure(gpuann_status code, const std::string& cause)
     : std::runtime_error(text(gpuann_status_name(code), ": ", cause)),
       status(code),
@@ -107,6 +92,15 @@ Verdict fails(const std::function<void()>& action, gpuann_status status,
 }
 
 Call all_in(Memory memory) { return {memory, memory, memory, memory, memory}; }
+
+Call reporting_to(Progress& callback) {
+  Call call;
+  call.options.progress = [](void* user, const char* /*task*/, int64_t done, int64_t total) {
+    return (*static_cast<Progress*>(user))(done, total) ? 1 : 0;
+  };
+  call.options.progress_user = &callback;
+  return call;
+}
 
 std::vector<Call> every_placement() {
   std::vector<Call> calls = {all_in(Memory::host), all_in(Memory::gpu),

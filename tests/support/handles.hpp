@@ -27,11 +27,25 @@ struct Failure : std::runtime_error {
 void throw_unless_ok(gpuann_status status, const gpuann_error& error);
 gpuann_error junk_error();
 
+// Lives as long as a call of the ABI, so that faults can be aimed at the library alone.
+class LibraryCall {
+ public:
+  LibraryCall();
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  ~LibraryCall();
+
+  static bool any_running();
+};
+
 // Calls a function of the ABI, adding its last argument.
 template <class Function, class... Arguments>
 void checked(Function function, Arguments... arguments) {
   gpuann_error error = junk_error();
-  const gpuann_status status = function(arguments..., &error);
+  const gpuann_status status = [&] {
+    const LibraryCall running;
+    return function(arguments..., &error);
+  }();
   throw_unless_ok(status, error);
 }
 
@@ -57,6 +71,10 @@ struct Call {
 
 Call all_in(Memory memory);
 
+// Calls `callback` with each report of progress, and stops the call if it gives true.
+using Progress = std::function<bool(int64_t done, int64_t total)>;
+Call reporting_to(Progress& callback);
+
 // All buffers in each kind of memory, then each alone in GPU memory and alone in host memory.
 std::vector<Call> every_placement();
 
@@ -76,6 +94,13 @@ struct Hits {
   Hits slice(int64_t first, int64_t count) const;  // of the queries
   Hits prefix(int64_t length) const;               // what a smaller k should give
   void append(const Hits& more);
+};
+
+// What gpuann_index_encode wrote.
+struct Encoded {
+  std::vector<uint32_t> lists;
+  Bytes codes;
+  Bytes stored;
 };
 
 bool is_gpu(const std::string& device);
@@ -134,12 +159,59 @@ class Index {
   Hits search_in_batches(const Matrix& queries, int64_t batch, int64_t k,
                          const gpuann_search_options& options = {}, const Call& call = {}) const;
 
+  // Every hit within the radius: a Hits of one query for each.
+  std::vector<Hits> search_range(const Matrix& queries, float radius,
+                                 gpuann_search_options options = {}, const Call& call = {}) const;
+
+  // These two give the number of rows that were replaced, or removed.
+  int64_t upsert(const Matrix& vectors, const Ids& ids, const Call& call = {});
+  int64_t remove(const Ids& ids, const Call& call = {});
+
+  // With no `found`, every id must be there.
+  Matrix read(const Ids& ids, Bytes* found = nullptr, const Call& call = {}) const;
+
+  Encoded encode(const Matrix& vectors, const Call& call = {}) const;
+  void add_encoded(const Encoded& rows, const Ids& ids, int32_t replace = 0, const Call& call = {});
+  void retrain(gpuann_index_options options = {}, const Call& call = {});
+
   Index copy_to(const Context& context, gpuann_index_options options = {},
                 const Call& call = {}) const;
   Bytes save(int32_t format = GPUANN_FORMAT_NATIVE, const Call& call = {}) const;
 
  private:
   gpuann_index* handle_ = nullptr;
+};
+
+class Filter {
+ public:
+  // A filter of any kind that names `ids`, which ascend.
+  Filter(const Context& context, int32_t kind, const Ids& ids, const Call& call = {});
+  Filter(const Filter&) = delete;
+  Filter& operator=(const Filter&) = delete;
+  ~Filter() { gpuann_filter_destroy(handle_); }
+
+  const gpuann_filter* get() const { return handle_; }
+
+ private:
+  gpuann_filter* handle_ = nullptr;
+};
+
+class Cursor {
+ public:
+  Cursor(const Index& index, const Matrix& query, gpuann_search_options options = {},
+         const Call& call = {});
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
+  ~Cursor() { gpuann_cursor_destroy(handle_); }
+
+  gpuann_cursor* get() const { return handle_; }
+  Hits next(int64_t k, const Call& call = {});
+
+  // The ids of calls for k hits each, until one gives fewer.
+  Ids rest(int64_t k);
+
+ private:
+  gpuann_cursor* handle_ = nullptr;
 };
 
 }  // namespace gpuann::test

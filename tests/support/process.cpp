@@ -1,6 +1,7 @@
 #include "tests/support/process.hpp"
 
 #include <doctest/doctest.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,8 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <string_view>
 #include <vector>
 
@@ -103,6 +106,23 @@ Verdict passes_in_child(const std::function<Verdict()>& body) {
     const bool told = write(STDOUT_FILENO, verdict.reason.data(), verdict.reason.size()) >= 0;
     return verdict && told ? EXIT_SUCCESS : EXIT_FAILURE;
   });
+}
+
+int64_t heap_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+std::vector<uint64_t> other_threads() {
+  std::vector<uint64_t> masks;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (task.path().filename() == std::filesystem::read_symlink("/proc/self")) continue;
+    std::ifstream status(task.path() / "status");
+    std::string word;
+    while (status >> word && word != "SigBlk:") continue;
+    if (uint64_t mask = 0; status >> std::hex >> mask) masks.push_back(mask);
+  }
+  return masks;
 }
 
 }  // namespace gpuann::test

@@ -1,9 +1,11 @@
 // For cases about the life of a process. They belong in the suite "fork".
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 #include "tests/support/verdict.hpp"
 
@@ -22,4 +24,17 @@ Verdict program_passes(const std::string& name, std::initializer_list<std::strin
 // Runs `body` in a forked child, which must end within a minute.
 Verdict passes_in_child(const std::function<Verdict()>& body);
 
+// What malloc has handed out.
+int64_t heap_bytes();
+
+// The mask of blocked signals of each thread but the first.
+std::vector<uint64_t> other_threads();
+
 }  // namespace gpuann::test
+
+// Runs the rest of the case in a new process, which has these environment settings.
+#define IN_OWN_PROCESS(...)                      \
+  if (!in_own_process()) {                       \
+    CHECK(passes_in_own_process({__VA_ARGS__})); \
+    return;                                      \
+  }

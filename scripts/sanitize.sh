@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Usage: sanitize.sh address|thread BUILD_FOLDER
+# Runs the CPU's cases in a folder that was built with that sanitizer.
+set -euo pipefail
+
+export UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+export OPENBLAS_NUM_THREADS=1
+
+# Each of these takes many seconds even without a sanitizer, and smaller cases run the same code.
+slow=(
+  '*200000 copies*'
+  '*random shapes*'
+  '*streams vectors and queries*'
+)
+
+run() {
+  echo "== $*"
+  "$@" --test-case-exclude="$(IFS=, && echo "${slow[*]}")"
+}
+
+case $1 in
+  address)
+    run "$2/bin/gpuann_tests" --test-suite-exclude=large,fork
+    run "$2/bin/gpuann_fault_tests" --test-suite-exclude=fork
+    run "$2/bin/gpuann_cpu_tests" --source-file-exclude='*thread_pool*'
+    ;;
+  thread)
+    run "$2/bin/gpuann_tests" --test-suite=threads,host,kernels
+    ;;
+esac

@@ -1,0 +1,89 @@
+// For hosts with their own log: the model alone, and rows that are encoded apart from being added.
+#include <cstring>
+
+#include "tests/support/cases.hpp"
+
+namespace gpuann::test {
+
+TEST_SUITE_BEGIN("changes");
+
+DEVICE_CASE("a model and a log of encoded rows rebuild the index on any device") {
+  const Matrix vectors = clustered(1000, 16, 1);
+  const Ids ids = shuffled(sequence(1000, 3, 7), 1);
+  for (const Layout& layout : every_layout(device)) {
+    const Context context(layout.devices);
+    const Index index = Index::build(context, vectors, layout.options, ids);
+    NOTE(describe(index));
+    const Bytes model = index.save(GPUANN_FORMAT_MODEL);
+    const Encoded log = index.encode(vectors);
+    CHECK(index.info().rows == 1000);
+
+    Index rebuilt = Index::load(context, model);
+    CHECK(rebuilt.info().rows == 0);
+    CHECK(rebuilt.info().trained == 1);
+    CHECK(rebuilt.save() == model);
+    rebuilt.add_encoded(log, ids);
+    CHECK(rebuilt.read(ids).values == index.read(ids).values);
+    CHECK(every_scan_agrees(device, rebuilt, vectors.slice(0, 100), 10));
+
+    Index elsewhere = Index::load(Context("cpu:reference"), model);
+    elsewhere.add_encoded(log, ids);
+    CHECK(holds("cpu", elsewhere, Contents(vectors, ids)));
+  }
+}
+
+DEVICE_CASE("encoded rows replace others only if asked to") {
+  const Matrix vectors = clustered(300, 16, 1);
+  Index index = Index::build(Context(device), vectors, {.bits = 4, .refine = GPUANN_ON});
+  const Matrix rows = clustered(3, 16, 2);
+  const Ids ids = {400, 17, 400};
+  CHECK(REFUSED(index.add_encoded(index.encode(rows), {400, 17, 401}), "17"));
+  index.add_encoded(index.encode(rows), ids, GPUANN_ON);
+  Contents contents(vectors, sequence(300));
+  contents.upsert(rows, ids);
+  CHECK(holds(device, index, contents));
+}
+
+DEVICE_CASE("encoded rows are not trusted") {
+  const Matrix vectors = clustered(300, 6, 1);
+  Index index = Index::build(Context(device), vectors,
+                             {.lists = 4, .subquantizers = 3, .bits = 4, .refine = GPUANN_ON});
+  const Bytes saved = index.save();
+  const auto refuses = [&](const std::function<void(Encoded&)>& damage) {
+    Encoded rows = index.encode(vectors);
+    damage(rows);
+    return FAILS(GPUANN_CORRUPT_DATA, index.add_encoded(rows, sequence(300, 200), GPUANN_ON));
+  };
+  CHECK(refuses([](Encoded& rows) { rows.lists.back() = 4; }));
+  CHECK(refuses([](Encoded& rows) { rows.lists.back() = UINT32_MAX; }));
+  CHECK(refuses([](Encoded& rows) { rows.codes.back() |= 0x80U; }));  // a spare bit
+  for (const float value : {kNaN, kInfinity, 1e30F}) {
+    CHECK(refuses([&](Encoded& rows) { std::memcpy(&rows.stored[2400], &value, sizeof(value)); }));
+  }
+  CHECK(index.save() == saved);
+}
+
+DEVICE_CASE("encoding names a bad row and gives only what is asked for") {
+  Matrix vectors = clustered(300, 16, 1);
+  const Index index = Index::build(Context(device), vectors, {.bits = 4, .refine = GPUANN_ON});
+  const Encoded whole = index.encode(vectors);
+  Bytes codes(whole.codes.size());
+  checked(gpuann_index_encode, index.get(), vectors.values.data(), GPUANN_TYPE_F32, vectors.rows,
+          nullptr, codes.data(), nullptr, nullptr);
+  CHECK(codes == whole.codes);
+  vectors.row(17)[0] = kInfinity;
+  CHECK(REFUSED(index.encode(vectors), "row 17"));
+}
+
+DEVICE_CASE("rows encoded before training have no code") {
+  const Matrix vectors = clustered(50, 16, 1);
+  Index index(Context(device), 16, {.refine = GPUANN_ON});
+  const Encoded rows = index.encode(vectors);
+  CHECK(rows.lists == std::vector<uint32_t>(50));
+  index.add_encoded({rows.lists, {}, rows.stored}, sequence(50));
+  CHECK(holds(device, index, Contents(vectors, sequence(50))));
+}
+
+TEST_SUITE_END();
+
+}  // namespace gpuann::test

@@ -1,0 +1,131 @@
+// An index that starts empty and exact, outgrows its model, and is trained again.
+#include <chrono>
+#include <future>
+
+#include "tests/support/cases.hpp"
+#include "tests/support/threads.hpp"
+
+namespace gpuann::test {
+namespace {
+
+int32_t outgrown_at(const Index& index, int64_t rows) {
+  const gpuann_index_options options = index.options();
+  int32_t outgrown = -1;
+  checked(gpuann_is_outgrown, &options, index.info().trained, rows, &outgrown);
+  return outgrown;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("growth");
+
+DEVICE_CASE("an index with stored vectors is exact until it is trained") {
+  const Matrix vectors = clustered(700, 16, 1);
+  const Matrix queries = clustered(100, 16, 2);
+  for (const int32_t metric : kMetrics) {
+    Index index(Context(device), 16, {.metric = metric, .lists = 5, .refine = GPUANN_ON});
+    index.add(vectors.slice(0, 99));
+    CHECK(REFUSED(index.retrain(), "99", "256"));
+    index.add(vectors.slice(99, 601));
+    CHECK(index.info().trained == 0);
+    const BruteForce truth(metric, vectors, queries, 10);
+    CHECK(truth.accepts(index.search(queries, 10)));
+    CHECK(truth.accepts(Index::load(Context(device), index.save()).search(queries, 10)));
+
+    index.retrain();
+    CHECK(index.info().trained == 1);
+    CHECK(index.options().lists == 5);
+    CHECK(holds(device, index, Contents(vectors, sequence(700))));
+    CHECK(every_scan_agrees(device, index, queries, 10));
+  }
+}
+
+DEVICE_CASE("an index that retrains whenever it says so does it seldom and keeps its recall") {
+  constexpr int64_t kRows = 60'000;
+  constexpr int64_t kBatch = 500;
+  const Matrix vectors = clustered(kRows, 8, 1, 200);
+  Index index(Context(device), 8, {.bits = 4, .refine = GPUANN_ON});
+  Ids lists;
+  for (int64_t first = 0; first < kRows; first += kBatch) {
+    index.add(vectors.slice(first, kBatch));
+    REQUIRE(index.info().outgrown == outgrown_at(index, first + kBatch));
+    if (index.info().outgrown == 0) continue;
+    index.retrain();
+    REQUIRE(index.info().outgrown == 0);
+    lists.push_back(index.options().lists);
+  }
+  NOTE("lists after each training: ", listed(lists));
+  CHECK(!lists.empty());
+  CHECK(lists.size() <= 6);
+  CHECK(lists == sorted(lists));
+  CHECK(outgrown_at(index, 100 * kRows) == 1);
+  const Matrix queries = clustered(100, 8, 2, 200);
+  CHECK(BruteForce(GPUANN_METRIC_L2, vectors, queries, 10).recall_of(index.search(queries, 10)) >=
+        0.95);
+}
+
+DEVICE_CASE("retraining keeps the rows of every layout that stores its vectors") {
+  const Matrix vectors = clustered(800, 16, 1);
+  const Ids ids = shuffled(sequence(800, 1, 5), 1);
+  for (const Layout& layout : every_layout(device)) {
+    const Context context(layout.devices);
+    Index index = Index::build(context, vectors, layout.options, ids);
+    NOTE(describe(index));
+    if (layout.options.kind == GPUANN_KIND_FLAT) {
+      index.retrain();
+      CHECK(outgrown_at(index, 1'000'000'000) == 0);
+    } else if (layout.options.refine == GPUANN_ON) {
+      const Filter filter(context, GPUANN_FILTER_ALLOW_IDS, {1, 11});
+      const auto allowed = [&] {
+        return sorted(index.search(vectors.slice(0, 1), 5, {.filter = filter.get()}).ids_of(0));
+      };
+      CHECK(allowed() == Ids{1, 11});
+      index.retrain({.lists = 13});
+      CHECK(index.options().lists == 13);
+      CHECK(allowed() == Ids{1, 11});
+    } else {
+      CHECK(REFUSED(index.retrain(), "refine"));
+    }
+    CHECK(holds(device, index, Contents(vectors, ids)));
+  }
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("threads");
+
+DEVICE_CASE("a search ends while retraining stands still at any of its reports") {
+  const Matrix vectors = clustered(2000, 8, 1);
+  Index index = Index::build(Context(device), vectors, {.bits = 4, .refine = GPUANN_ON});
+  std::vector<std::future<Ids>> searches;
+  Progress stops_if_search_waits = [&](int64_t, int64_t) {
+    searches.push_back(
+        std::async(std::launch::async, [&] { return index.search(vectors.slice(5, 1), 1).ids; }));
+    return searches.back().wait_for(std::chrono::seconds(20)) == std::future_status::timeout;
+  };
+  index.retrain({.lists = 10}, reporting_to(stops_if_search_waits));
+  CHECK(!searches.empty());
+  for (std::future<Ids>& search : searches) CHECK(search.get() == Ids{5});
+}
+
+DEVICE_CASE("retraining loses no search and no change that is made beside it") {
+  const Matrix vectors = clustered(1000, 8, 1);
+  Index index(Context(device), 8, {.bits = 4, .refine = GPUANN_ON});
+  index.add(vectors);
+  Contents contents(vectors, sequence(1000));
+  const auto retrain = [&](int64_t step) { index.retrain({.lists = 4 + static_cast<int>(step)}); };
+  const auto use = [&](int64_t thread) {
+    if (thread == 0 && contents.rows() < 3000) {
+      const Matrix row = clustered(1, 8, contents.rows());
+      index.add(row);
+      contents.upsert(row, {contents.rows()});
+    }
+    const Ids found = index.search(vectors.slice(thread, 2), 1, {.rerank = 200}).ids;
+    return Verdict{found == sequence(2, thread), text("it found ", listed(found))};
+  };
+  CHECK(beside_readers(4, retrain, 3, use));
+  CHECK(holds(device, index, contents));
+}
+
+TEST_SUITE_END();
+
+}  // namespace gpuann::test
