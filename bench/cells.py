@@ -38,8 +38,15 @@ PARTS = {
     "refine": ("IVF-PQ with refine and otherwise default options", "ms"),
     "exact": ("Exact search of a resident flat index", "ms"),
     "select": ("k-selection, sorted", "ms"),
+    "threads": ("Single queries from many threads", "times one thread's rate"),
+    "filters": ("Filters that allow a share of the rows", "times the unfiltered search"),
+    "changes": ("Upserts and removals", "million rows a second"),
+    "row": ("Changing one row, in an index with a share of the rows", "µs"),
+    "churn": ("After every row has been replaced ten times", "times a fresh index's"),
+    "cancel": ("From cancelling a long call to its return", "ms"),
     "sweep": ("IVF-PQ with each scan forced", "ms"),
 }
+DATABASE_PARTS = ("threads", "filters", "changes", "row", "churn", "cancel")  # gpuann alone
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,18 @@ class Cell:
     batch: int = QUERIES
     k: int = 10
     buffers: str = "device"  # or "host": where the queries and the results are
+    action: str = ""
+    amount: float = 0  # threads, or a percentage of the rows
 
     def __str__(self) -> str:
         if self.part in ("build", "memory"):
             return self.workload
-        return f"{self.workload} {self.batch} x {self.k} {self.buffers}".strip()
+        if self.part in ("churn", "cancel"):
+            return f"{self.workload} {self.action}"
+        shape = self.batch if self.part in ("changes", "row") else f"{self.batch} x {self.k}"
+        unit = " threads" if self.part == "threads" else "%"
+        amount = f"{self.amount:g}{unit}" if self.amount else ""
+        return " ".join(f"{self.workload} {self.action} {shape} {self.buffers} {amount}".split())
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,7 @@ class Goal:
     target: float | None = None
     recall: float = 0.0  # a figure counts only at this recall@10 or more
     over: tuple[str, ...] = ()
+    at_least: bool = False  # the limits are lower ones
 
 
 _FAISS, _BOTH = ("faiss",), ("faiss", "flashlib")
@@ -98,6 +113,29 @@ GOALS = {
     Cell("exact", "sift1m", 1, 10, "host"): Goal(0.5, 0.22),
     Cell("exact", "sift1m", QUERIES, 10, "host"): Goal(15, 6.5, _EXACT),
     Cell("exact", "embed1m", QUERIES, 10, "host"): Goal(70, 33, _EXACT),
+    Cell("threads", "sift1m", 1, 10, "host", amount=64): Goal(6, recall=_SIFT, at_least=True),
+    **{
+        Cell("filters", "sift1m", action=action, amount=percent): Goal(2, recall=recall)
+        for action, recall in (("codes", 0), ("refine", 0.95))
+        for percent in (50, 1, 0.01)
+    },
+    **{
+        Cell("changes", "sift1m", buffers=buffers, action=action): Goal(rate, at_least=True)
+        for action, rate in (("upsert", 2), ("remove", 5))
+        for buffers in ("device", "host")
+    },
+    **{
+        Cell("row", "sift1m", 1, 10, "host", action, percent): Goal(100)
+        for action in ("upsert", "remove")
+        for percent in (1, 100)
+    },
+    Cell("churn", "sift1m", action="search time"): Goal(1.3, recall=_SIFT),
+    Cell("churn", "sift1m", action="GPU memory"): Goal(1.3),
+    Cell("churn", "sift1m", action="host memory"): Goal(1.3),
+    **{
+        Cell("cancel", "sift1m", action=action): Goal(100)
+        for action in ("train", "add", "search", "load")
+    },
     Cell("select", k=1): Goal(0.6, 0.54),
     Cell("select", k=10): Goal(0.9, 0.57),
     Cell("select", k=100): Goal(0.9, 0.60),

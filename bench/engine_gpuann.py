@@ -3,8 +3,10 @@
 import functools
 
 import gpuann_binding as gpuann
-from cells import Cell
+from cells import DATABASE_PARTS, Cell
+from changing import Changes
 from report import Result
+from serving import time_cancel, time_filter, time_threads
 from timing import (
     Call,
     Prepare,
@@ -32,15 +34,18 @@ class Gpuann:
         self._workloads = workloads
         self._context = gpuann.Context(DEVICE)
         self._indexes: dict[tuple[object, ...], gpuann.Index] = {}
+        self._churned: dict[str, Result] = {}
 
     def runs(self, cell: Cell) -> bool:
-        return cell.part != "memory" or DEVICE == "cuda"
+        return DEVICE == "cuda" or (cell.part != "memory" and cell.action != "GPU memory")
 
     def measure(self, cell: Cell, scan: int = 0) -> Result:
         if cell.part == "select":
             return time_selection(self._context.prepare_select, self._workloads.matrix, cell.k)
         if cell.part == "build":
             return self._time_build(cell)
+        if cell.part in DATABASE_PARTS:
+            return self._measure_as_database(cell)
         if cell.part == "memory":
             info = self.index(cell).info()
             note = f"beside a model of {info.gpu_model_bytes / 1e6:.1f} MB"
@@ -72,11 +77,25 @@ class Gpuann:
         call()  # a warm-up
         return {"search": (call, timings)}
 
+    def _measure_as_database(self, cell: Cell) -> Result:
+        index, data = self.index(cell), self._workloads.data(cell.workload)
+        if cell.part == "threads":
+            return time_threads(index, data, cell)
+        if cell.part == "filters":
+            return time_filter(self._context, index, data, cell)
+        if cell.part == "cancel":
+            return time_cancel(self._context, index, data, cell)
+        changes = Changes(self._context, index, data)
+        if cell.part == "churn":
+            self._churned = self._churned or changes.after_replacing(cell)
+            return self._churned[cell.action]
+        return changes.time_one_row(cell) if cell.part == "row" else changes.time_batches(cell)
+
     def _options(self, cell: Cell) -> dict[str, int]:
         _, metric, lists, subquantizers, probes = self._workloads.data(cell.workload).settings
         if cell.part == "exact":
             return {"metric": metric, "kind": gpuann.KIND_FLAT}
-        if cell.part == "refine":
+        if "refine" in (cell.part, cell.action):
             return {"metric": metric, "refine": gpuann.ON}
         if cell.part == "build" and metric == gpuann.METRIC_INNER_PRODUCT:
             metric = gpuann.METRIC_COSINE  # the same order on unit vectors, and FlashLib's

@@ -21,7 +21,9 @@ METRIC_L2, METRIC_INNER_PRODUCT, METRIC_COSINE = 1, 2, 3
 ON, OFF = 1, -1
 KIND_IVF_PQ, KIND_FLAT = 1, 2
 SCAN_LIST_MAJOR, SCAN_QUERY_MAJOR, SCAN_RESIDUAL_TABLES = 1, 2, 3
-FORMAT_NATIVE, FORMAT_FAISS = 1, 2
+FORMAT_NATIVE, FORMAT_FAISS, FORMAT_MODEL = 1, 2, 3
+FILTER_ALLOW_IDS = 1
+CANCELLED = 3
 SELECT_BY_WARP, SELECT_BY_BLOCK, SELECT_BY_GRID = 1, 2, 3
 STAGES = ("transfer", "coarse", "bound", "scan", "select", "rerank", "train", "encode")
 
@@ -68,9 +70,16 @@ class Timings(_Sized):
     )
 
 
+class CancelToken(ctypes.Structure):
+    _fields_ = _fields(c_int32, "triggered")
+
+    def cancel(self) -> None:
+        library().gpuann_cancel(ctypes.byref(self))
+
+
 class _CallOptions(_Sized):
     _fields_ = _fields(c_uint32, "reserved") + _fields(
-        c_void_p, "stream progress progress_user timings"
+        c_void_p, "stream progress progress_user timings cancel"
     )
 
 
@@ -98,18 +107,22 @@ class IndexInfo(_Sized):
 
 
 class _SearchOptions(_Sized):
-    _fields_ = _fields(c_int32, "probes rerank scan")
+    _fields_ = _fields(c_int32, "probes rerank scan") + _fields(c_void_p, "filter")
 
 
 class _SelectOptions(_Sized):
     _fields_ = _fields(c_int32, "direction method reserved")
 
 
+def library_path() -> Path:
+    default = Path(__file__).resolve().parent.parent / "build/lib/libgpuann.so"
+    return Path(os.environ.get("GPUANN_LIBRARY", default))
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
     """The loaded library."""
-    default = Path(__file__).resolve().parent.parent / "build/lib/libgpuann.so"
-    return ctypes.CDLL(os.environ.get("GPUANN_LIBRARY", str(default)))
+    return ctypes.CDLL(str(library_path()))
 
 
 def version() -> str:
@@ -118,15 +131,15 @@ def version() -> str:
     return str(function().decode())
 
 
-def _address(buffer: Buffer | None) -> c_void_p:
+def address(buffer: Buffer | None) -> c_void_p:
     if buffer is None:
         return c_void_p()
     is_array = isinstance(buffer, np.ndarray)
     if not (buffer.flags.c_contiguous if is_array else buffer.is_contiguous()):
         raise ValueError("a buffer must be contiguous")
-    address = c_void_p(buffer.ctypes.data if is_array else buffer.data_ptr())
-    address.__dict__["owner"] = buffer  # a prepared call keeps its buffers alive
-    return address
+    pointer = c_void_p(buffer.ctypes.data if is_array else buffer.data_ptr())
+    pointer.__dict__["owner"] = buffer  # a prepared call keeps its buffers alive
+    return pointer
 
 
 def _rows(matrix: Buffer, dimension: int) -> tuple[c_void_p, c_int32, c_int64]:
@@ -136,13 +149,13 @@ def _rows(matrix: Buffer, dimension: int) -> tuple[c_void_p, c_int32, c_int64]:
         raise ValueError(f"vectors of type {element} are not supported")
     if tuple(matrix.shape[1:]) != (dimension,):
         raise ValueError(f"the shape is {tuple(matrix.shape)}, but the dimension is {dimension}")
-    return _address(matrix), c_int32(_TYPES[element]), c_int64(len(matrix))
+    return address(matrix), c_int32(_TYPES[element]), c_int64(len(matrix))
 
 
-def _call_options(timings: Timings | None) -> Any:
-    if timings is None:
-        return None
-    return ctypes.byref(_CallOptions(timings=ctypes.addressof(timings)))
+def _call_options(timings: Timings | None, cancel: CancelToken | None = None) -> Any:
+    given = {"timings": timings, "cancel": cancel}
+    fields = {name: ctypes.addressof(value) for name, value in given.items() if value is not None}
+    return ctypes.byref(_CallOptions(**fields)) if fields else None
 
 
 def _prepare(name: str, *arguments: Any) -> Call:
@@ -200,16 +213,29 @@ class Index(_Handle):
         _prepare("index_get_info", self.handle, None, ctypes.byref(options))()
         return options
 
-    def train(self, vectors: Buffer, timings: Timings | None = None) -> None:
+    def train(
+        self, vectors: Buffer, timings: Timings | None = None, cancel: CancelToken | None = None
+    ) -> None:
         rows = _rows(vectors, self.info().dimension)
-        _prepare("index_train", self.handle, *rows, _call_options(timings))()
+        _prepare("index_train", self.handle, *rows, _call_options(timings, cancel))()
 
     def add(
-        self, vectors: Buffer, ids: Buffer | None = None, timings: Timings | None = None
+        self,
+        vectors: Buffer,
+        ids: Buffer | None = None,
+        timings: Timings | None = None,
+        cancel: CancelToken | None = None,
     ) -> None:
         """`ids` holds one int64 a row."""
         rows = _rows(vectors, self.info().dimension)
-        _prepare("index_add", self.handle, *rows, _address(ids), _call_options(timings))()
+        _prepare("index_add", self.handle, *rows, address(ids), _call_options(timings, cancel))()
+
+    def prepare_upsert(self, vectors: Buffer, ids: Buffer) -> Call:
+        rows = _rows(vectors, self.info().dimension)
+        return _prepare("index_upsert", self.handle, *rows, address(ids), None, None)
+
+    def prepare_remove(self, ids: Buffer) -> Call:
+        return _prepare("index_remove", self.handle, address(ids), c_int64(len(ids)), None, None)
 
     def prepare_search(
         self,
@@ -217,7 +243,8 @@ class Index(_Handle):
         ids: Buffer,
         distances: Buffer,
         timings: Timings | None = None,
-        **options: int,
+        cancel: CancelToken | None = None,
+        **options: int | None,
     ) -> Call:
         """A search that fills `ids` (int64) and `distances` (float32), both queries x k."""
         return _prepare(
@@ -226,10 +253,10 @@ class Index(_Handle):
             *_rows(queries, self.info().dimension),
             c_int64(ids.shape[1]),
             ctypes.byref(_SearchOptions(**options)),
-            _address(ids),
-            _address(distances),
+            address(ids),
+            address(distances),
             None,
-            _call_options(timings),
+            _call_options(timings, cancel),
         )
 
     def search(
@@ -237,7 +264,7 @@ class Index(_Handle):
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """The ids and the distances, in that order."""
         ids, distances = _results(len(queries), k)
-        self.prepare_search(queries, ids, distances, None, **options)()
+        self.prepare_search(queries, ids, distances, None, None, **options)()
         return ids, distances
 
     def save(self, path: str | Path, file_format: int = FORMAT_NATIVE) -> None:
@@ -247,13 +274,20 @@ class Index(_Handle):
         size = c_uint64()
 
         def save(buffer: Buffer | None) -> None:
-            where = _address(buffer), c_uint64(size.value), ctypes.byref(size)
+            where = address(buffer), c_uint64(size.value), ctypes.byref(size)
             _prepare("index_save_memory", self.handle, c_int32(file_format), *where, None)()
 
         save(None)
         data = np.empty(size.value, np.uint8)
         save(data)
         return data
+
+
+class Filter(_Handle):
+    """A gpuann_filter. Get one from a Context."""
+
+    def __init__(self) -> None:
+        super().__init__("filter")
 
 
 class Context(_Handle):
@@ -276,6 +310,18 @@ class Context(_Handle):
         _prepare("index_load_file", self.handle, *arguments, ctypes.byref(index.handle), None)()
         return index
 
+    def load_bytes(self, data: NDArray[np.uint8], cancel: CancelToken | None = None) -> Index:
+        index = Index()
+        arguments = address(data), c_uint64(len(data)), None, ctypes.byref(index.handle)
+        _prepare("index_load_memory", self.handle, *arguments, _call_options(None, cancel))()
+        return index
+
+    def create_filter(self, kind: int, ids: Buffer) -> Filter:
+        made = Filter()
+        arguments = c_int32(kind), address(ids), c_int64(len(ids)), ctypes.byref(made.handle)
+        _prepare("filter_create", self.handle, *arguments, None)()
+        return made
+
     def prepare_select(
         self,
         matrix: Buffer,
@@ -288,10 +334,10 @@ class Context(_Handle):
         return _prepare(
             "select",
             self.handle,
-            _address(matrix),
+            address(matrix),
             *map(c_int64, (*matrix.shape, positions.shape[1])),
             ctypes.byref(_SelectOptions(**options)),
-            _address(positions),
-            _address(values),
+            address(positions),
+            address(values),
             _call_options(timings),
         )

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cells import GOALS, PARTS, Cell, Goal
+from cells import DATABASE_PARTS, GOALS, PARTS, Cell, Goal
 
 
 @dataclass
@@ -12,6 +12,10 @@ class Result:
     value: float | None = None  # in the part's unit; None if the cell failed
     recall: float | None = None
     note: str = ""
+
+    def measured(self) -> float:
+        assert self.value is not None
+        return self.value
 
     def figure(self) -> str:
         if self.value is None:
@@ -73,10 +77,18 @@ class Report:
             for cell in cells
         ]
         figures = [name for row in rows for name in row]
-        rows = [row | self._verdicts(cell) for row, cell in zip(rows, cells, strict=True)]
+        rows = [
+            row | self._verdicts(cell) | self._details(cell)
+            for row, cell in zip(rows, cells, strict=True)
+        ]
         columns = list(dict.fromkeys(figures + [name for row in rows for name in row]))
         body = [[row.get(column, "") for column in columns] for row in rows]
         return [f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *body)]
+
+    def _details(self, cell: Cell) -> dict[str, str]:
+        """A ratio or a rate is shown with the times that it comes from."""
+        ours = self.results[cell].get("gpuann")
+        return {"details": ours.note} if ours and cell.part in DATABASE_PARTS else {}
 
     def _verdicts(self, cell: Cell) -> dict[str, str]:
         """By column, each goal of the cell and whether gpuann met it."""
@@ -91,7 +103,8 @@ class Report:
             if goal.over:
                 verdicts[column] = self._speed_up(cell, goal, ours.value, limit, counts)
             else:
-                verdicts[column] = f"{limit:.4g} {_word(counts and ours.value <= limit)}"
+                within = ours.value >= limit if goal.at_least else ours.value <= limit
+                verdicts[column] = f"{limit:.4g} {_word(counts and within)}"
         return verdicts
 
     def _speed_up(self, cell: Cell, goal: Goal, ours: float, limit: float, counts: bool) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cells import Cell
+from cells import DATABASE_PARTS, Cell
 from engine_faiss import Faiss
 from engine_flashlib import FlashLib
 from engine_gpuann import SCANS, ForcedScan, Gpuann
@@ -92,7 +92,7 @@ class Worker:
     def _profile(self) -> None:
         for cell in self._cells:
             result = self._report.results.get(cell, {}).get("gpuann", Result())
-            if result.value is not None and cell.part not in ("memory", "sweep"):
+            if result.value is not None and cell.part not in ("memory", "sweep", *DATABASE_PARTS):
                 for name, (call, timings) in self._ours.calls(cell).items():
                     print_profile(f"{cell.part} {cell}, {name}", call, timings)
 

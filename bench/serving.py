@@ -1,0 +1,126 @@
+"""gpuann as a database uses it: from many threads, under filters, and cancelled."""
+
+import ctypes
+import functools
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import gpuann_binding as gpuann
+import numpy as np
+import torch
+from cells import Cell
+from report import Result
+from timing import search_calls, seconds, time_search
+from truth import NEIGHBOURS, nearest_rows, recall
+from workloads import DEVICE, Data, synchronize
+
+_THREADED_ROUNDS = 10  # times through the queries
+_CANCEL_POINTS = (0.2, 0.5, 0.8)  # as shares of the call's whole time
+_COPIES = 5  # of the rows, in a long add or load
+_ROWS_A_LIST = 64  # in a long training
+
+# Makes a call ready, so that the timed region holds nothing else.
+LongCall = Callable[[gpuann.CancelToken], Callable[[], object]]
+
+
+def _run_callers(
+    index: gpuann.Index, data: Data, k: int, threads: int, calls: int
+) -> tuple[float, float, str]:
+    """Queries a second, their recall, and both rate and latencies in words."""
+    native = ctypes.CDLL(str(gpuann.library_path().with_name("bench_callers.so")))
+    queries = data.queries.cpu()
+    ids, times = np.full((calls, k), -2, np.int64), np.zeros((calls, 2))
+    if status := native.run_callers(
+        gpuann.library().gpuann_index_search,
+        index.handle,
+        gpuann.address(queries),
+        *map(ctypes.c_int64, (*queries.shape, k, threads, calls)),
+        gpuann.address(ids),
+        gpuann.address(times),
+    ):
+        raise gpuann.GpuannError(status, f"a search gave status {status}")
+    rate = calls / (times.max() - times.min())
+    p50, p99 = 1e6 * np.percentile(times[:, 1] - times[:, 0], (50, 99))
+    found = recall(torch.from_numpy(ids), data.truth)
+    return rate, found, f"{rate:.0f} a second, p50 {p50:.0f} µs, p99 {p99:.0f} µs"
+
+
+def time_threads(index: gpuann.Index, data: Data, cell: Cell) -> Result:
+    run = functools.partial(_run_callers, index, data, cell.k)
+    count = len(data.queries)
+    run(int(cell.amount), count)  # a warm-up
+    lone_rate, _, lone = run(1, count)
+    rate, found, crowd = run(int(cell.amount), _THREADED_ROUNDS * count)
+    return Result(rate / lone_rate, found, f"together {crowd}; alone {lone}")
+
+
+def time_filter(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:
+    rows = len(data.base)
+    count = max(NEIGHBOURS, round(rows * cell.amount / 100))
+    torch.manual_seed(1)
+    allowed = torch.randperm(rows, device=DEVICE)[:count].sort().values
+    truth = allowed[nearest_rows(data.base[allowed], data.queries[: len(data.truth)])]
+    synchronize()
+
+    plain = time_search(index.prepare_search, data, cell).measured()
+    with context.create_filter(gpuann.FILTER_ALLOW_IDS, allowed) as prepared:
+        search = functools.partial(index.prepare_search, filter=prepared.handle.value)
+        calls, ids = search_calls(search, data, cell)
+        first = 1e3 * seconds(calls[0])
+        if not torch.isin(ids[0], allowed).all():
+            raise ValueError("a slot is empty, or holds a row that the filter denies")
+        filtered = time_search(search, replace(data, truth=truth), cell)
+    note = f"{filtered.value:.3f} ms against {plain:.3f}; the filter's first use {first:.3f}"
+    return Result(filtered.measured() / plain, filtered.recall, note)
+
+
+def _cancel_after(delay: float, long_call: LongCall) -> float | None:
+    """Seconds from cancelling the call to its return; None if it had ended by then."""
+    token = gpuann.CancelToken()
+    call = long_call(token)
+
+    def time_of_return() -> float:
+        try:
+            call()
+        except gpuann.GpuannError as error:
+            if error.status != gpuann.CANCELLED:
+                raise
+        return time.perf_counter()
+
+    with ThreadPoolExecutor(1) as thread:
+        returned = thread.submit(time_of_return)
+        time.sleep(delay)
+        cancelled = time.perf_counter()
+        token.cancel()
+        return returned.result() - cancelled if returned.result() > cancelled else None
+
+
+def _long_call(context: gpuann.Context, index: gpuann.Index, data: Data, name: str) -> LongCall:
+    rows, dimension = data.base.shape
+    if name == "train":
+        fresh = functools.partial(context.create_index, dimension, lists=rows // _ROWS_A_LIST)
+        return lambda token: functools.partial(fresh().train, data.base, cancel=token)
+    if name == "search":
+        ids = torch.empty((rows, NEIGHBOURS), dtype=torch.int64, device=DEVICE)
+        buffers = data.base, ids, torch.empty(ids.shape, device=DEVICE)
+        probes = max(1, data.settings.lists // 4)
+        return lambda token: index.prepare_search(*buffers, cancel=token, probes=probes)
+    many = data.base.to(torch.uint8).repeat(_COPIES, 1).cpu()
+    empty = functools.partial(context.load_bytes, index.to_bytes(gpuann.FORMAT_MODEL))
+    if name == "add":
+        return lambda token: functools.partial(empty().add, many, cancel=token)
+    with empty() as large:
+        large.add(many)
+        saved = large.to_bytes()
+    return lambda token: functools.partial(context.load_bytes, saved, cancel=token)
+
+
+def time_cancel(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:
+    long_call = _long_call(context, index, data, cell.action)
+    whole = seconds(long_call(gpuann.CancelToken()))
+    outcomes = [_cancel_after(point * whole, long_call) for point in _CANCEL_POINTS]
+    waits = [1e3 * wait for wait in outcomes if wait is not None]
+    note = f"the whole call takes {1e3 * whole:.0f} ms; it was cancelled {len(waits)} times"
+    return Result(max(waits, default=1e3 * whole), note=note)
