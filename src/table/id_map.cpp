@@ -105,8 +105,10 @@ void IdMap::drop(std::unique_ptr<Chunk>& chunk) noexcept {
 }
 
 void IdMap::trim() noexcept {
+  if (size_ < planned_size_) return;
+  while (!window_.empty() && !window_.back()) window_.pop_back();
   const size_t enough = scattered_.capacity_for(0);
-  if (size_ < planned_size_ || scattered_.capacity() < 4 * enough) return;
+  if (scattered_.capacity() < 4 * enough) return;
   try {
     rehash(enough);
   } catch (...) {  // NOLINT(bugprone-empty-catch): the larger table serves as well

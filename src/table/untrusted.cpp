@@ -84,4 +84,20 @@ void check_encoded_rows(const Model& model, const EncodedRows& rows, std::span<c
   if (model.vector_type != VectorType::none) check_vectors(model, ids, rows.vectors, call);
 }
 
+void check_unit_lengths(const Model& model, const EncodedRows& rows, std::span<const int64_t> ids,
+                        const Call& call) {
+  constexpr float kTolerance = 0.01F;  // of the squared length; fp16 errs by a tenth of this
+  if (model.metric != Metric::cosine || model.vector_bytes() == 0 || !model.transforms.empty())
+    return;
+  std::vector<float> vector(model.dimension);
+  for (int64_t row = 0; row < std::ssize(ids); ++row) {
+    call.checkpoint();
+    decode_row(model, rows, row, vector);
+    const float squared = std::transform_reduce(vector.begin(), vector.end(), vector.begin(), 0.0F);
+    if (std::abs(squared - 1) > kTolerance) {
+      damaged("the vector of id ", ids[row], " is not normalised, as cosine needs");
+    }
+  }
+}
+
 }  // namespace gpuann
