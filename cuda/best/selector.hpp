@@ -27,8 +27,8 @@ class Selector {
     return bytes > kMostShared ? bytes : 0;
   }
 
-  // `width` is how many threads the source can keep busy; fewer are used if the queries fill the
-  // GPU. Defined in selector.cuh.
+  // `width` is how many threads the source can keep busy; a large `keep`, or few queries, get more.
+  // Defined in selector.cuh.
   template <class Source, class Judge>
   void run(const Workspace& workspace, const QuerySet& queries, const Source& source,
            const Judge& judge, const Destination& destination, int64_t width = 0) const;

@@ -14,6 +14,7 @@ namespace gpuann::cuda {
 namespace {
 
 constexpr size_t kMaxLanes = 32;
+constexpr std::chrono::milliseconds kBetweenCheckpoints{20};
 
 size_t default_scratch_cap(int ordinal) {
   cudaDeviceProp properties{};
@@ -54,28 +55,34 @@ void Gpu::allow_all_shared(const void* kernel) {
   allowed_kernels_.insert(kernel);
 }
 
-void Gpu::wait_for_release(std::unique_lock<std::mutex>& lock, const Call& call) {
-  constexpr std::chrono::milliseconds kBetweenCheckpoints{20};
-  released_.wait_for(lock, kBetweenCheckpoints);
-  call.checkpoint();
-}
-
 Lane& Gpu::acquire(const Call& call) {
   std::unique_lock lock(mutex_);
   while (true) {
     if (lost_) fail(GPUANN_DEVICE_LOST, "CUDA device ", ordinal_, " failed in an earlier call");
-    const auto idle = std::ranges::find(lanes_, false, &Lane::busy);
-    if (idle != lanes_.end()) {
-      idle->busy = true;
-      return *idle;
+    // A call that waits for scratch would wait for ever if others kept coming before it.
+    if (waiting_for_scratch_ == 0) {
+      const auto idle = std::ranges::find(lanes_, false, &Lane::busy);
+      if (idle != lanes_.end()) {
+        idle->busy = true;
+        return *idle;
+      }
+      if (lanes_.size() < kMaxLanes && add_lane()) continue;
     }
-    if (lanes_.size() < kMaxLanes) {
-      std::list<Lane> added(1);
-      check(cudaStreamCreateWithFlags(&added.front().stream, cudaStreamNonBlocking));
-      lanes_.splice(lanes_.end(), added);
-    } else {
-      wait_for_release(lock, call);
-    }
+    released_.wait_for(lock, kBetweenCheckpoints);
+    call.checkpoint();
+  }
+}
+
+// Once there is one lane, a call can wait for it instead of failing. Publishing relies on that.
+bool Gpu::add_lane() {
+  try {
+    std::list<Lane> added(1);
+    check(cudaStreamCreateWithFlags(&added.front().stream, cudaStreamNonBlocking));
+    lanes_.splice(lanes_.end(), added);
+    return true;
+  } catch (...) {
+    if (lanes_.empty()) throw;
+    return false;
   }
 }
 
@@ -107,7 +114,10 @@ void Gpu::grow_scratch(Lane& lane, size_t bytes, const Call& call) {
       if (!other.busy && scratch_bytes_ + wanted > scratch_cap_) drop_scratch(other);
     }
     if (scratch_bytes_ + wanted <= scratch_cap_) break;
-    wait_for_release(lock, call);
+    ++waiting_for_scratch_;
+    released_.wait_for(lock, kBetweenCheckpoints);
+    if (--waiting_for_scratch_ == 0) released_.notify_all();
+    call.checkpoint();
   }
   lane.scratch = Allocation(heap_, wanted, Space::gpu, Use::scratch);
   scratch_bytes_ += wanted;

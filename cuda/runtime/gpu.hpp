@@ -70,7 +70,7 @@ class Gpu {
   Lane& acquire(const Call& call);
   void release(Lane& lane, bool lost) noexcept;
   void grow_scratch(Lane& lane, size_t bytes, const Call& call);
-  void wait_for_release(std::unique_lock<std::mutex>& lock, const Call& call);
+  bool add_lane();
   void drop_scratch(Lane& lane) noexcept;
 
   int ordinal_;
@@ -85,6 +85,7 @@ class Gpu {
   std::list<Lane> lanes_;
   std::atomic<size_t> scratch_bytes_{0};
   std::unordered_set<const void*> allowed_kernels_;
+  int waiting_for_scratch_ = 0;
   bool lost_ = false;
 };
 

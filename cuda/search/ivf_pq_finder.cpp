@@ -30,16 +30,27 @@ bool list_major_is_faster(const CodeSearch& search, Tables tables) {
          look_ups * tuning::kTableSecondsPerLookUp;
 }
 
-Scan choose_scan(const CodeSearch& search, Scan asked, bool product) {
-  const bool has_query_tables = product || search.lists.pages.layout.has_terms;
-  const Tables tables = has_query_tables ? Tables::per_query : Tables::per_list;
-  if (search.quantizer.table &&
-      (asked == Scan::list_major ||
-       (asked == Scan::fastest && list_major_is_faster(search, tables)))) {
-    return Scan::list_major;
-  }
-  return has_query_tables && asked != Scan::residual_tables ? Scan::query_major
-                                                            : Scan::residual_tables;
+// With a very large k or very many lists, even one query may not fit.
+bool list_major_fits(CodeSearch search) {
+  search.queries = 1;
+  Arena sizing;
+  make_list_major_scan(sizing, search);
+  return sizing.peak() <= search.gpu.scratch_cap() / 2;
+}
+
+Tables choose_tables(const CodeSearch& search, Scan asked, bool product) {
+  const CodebookView& codebook = search.quantizer.decoder.codebook;
+  const size_t table_bytes = sizeof(float) * codebook.shape.subquantizers * codebook.count;
+  const bool possible = (product || search.lists.pages.layout.has_terms) &&
+                        table_bytes <= search.gpu.scratch_cap() / 4;
+  return possible && asked != Scan::residual_tables ? Tables::per_query : Tables::per_list;
+}
+
+bool chooses_list_major(const CodeSearch& search, Scan asked, Tables tables) {
+  if (!search.quantizer.table) return false;
+  const bool wanted =
+      asked == Scan::fastest ? list_major_is_faster(search, tables) : asked == Scan::list_major;
+  return wanted && list_major_fits(search);
 }
 
 class IvfPqFinder final : public Finder {
@@ -60,15 +71,15 @@ class IvfPqFinder final : public Finder {
     const size_t shared = arena.mark();
     chooser_.emplace(arena, finding.gpu, quantizer_.centroids.view(), finding.queries, probes);
     arena.rewind(shared);
-    // Under inner product the residual table is the same for every list.
-    const Scan scan = choose_scan(search, finding.search.scan, product_);
-    if (scan == Scan::list_major) {
+    const Tables tables = choose_tables(search, finding.search.scan, product_);
+    if (chooses_list_major(search, finding.search.scan, tables)) {
       fast_ = make_list_major_scan(arena, search);
-    } else if (scan == Scan::query_major && !product_) {
+    } else if (tables == Tables::per_query && !product_) {
       fast_ = make_table_scan(arena, search, Tables::per_query, budget(tuning::kScanScoreBytes));
     }
     arena.rewind(shared);
-    sure_ = make_table_scan(arena, search, product_ ? Tables::per_query : Tables::per_list,
+    // Under inner product nothing cancels, so any table is sure.
+    sure_ = make_table_scan(arena, search, product_ ? tables : Tables::per_list,
                             budget(fast_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes));
   }
 

@@ -1,7 +1,7 @@
 #include "cuda/search/search.hpp"
 
 #include <algorithm>
-#include <cstdio>
+
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -122,7 +122,7 @@ class Piece {
     for (int query = 0; query < count; ++query) {
       if (retries_[query] != 0) numbers.push_back(query);
     }
-    if (getenv("RETRIES")) fprintf(stderr, "[retries %zu of %d]\n", numbers.size(), count);
+
     workspace.copy(retry_numbers_, numbers.data(), numbers.size() * sizeof(uint32_t));
     return {.count = static_cast<int>(numbers.size()), .numbers = retry_numbers_};
   }

@@ -5,13 +5,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-
-#define KNOB(name, value)               \
-  ([] {                                 \
-    const char* v = getenv(name);       \
-    return v ? atof(v) : double(value); \
-  }())
 
 namespace gpuann::cuda::tuning {
 
@@ -38,27 +31,28 @@ constexpr size_t kRetryScoreBytes = size_t{64} << 20;
 // ---- Choosing lists
 
 // The matrix product costs about 15 us more to start than scoring directly.
-inline bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimension) {
-  return vectors >= 8 &&
-         static_cast<double>(vectors * lists * (dimension + 64)) > KNOB("COARSE", 6e7);
+constexpr bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimension) {
+  return vectors >= 8 && static_cast<double>(vectors * lists * (dimension + 64)) > 6e7;
 }
 
 // Each thread's least score bounds the rest, which needs about two threads for each list kept.
-inline int64_t probe_threads(int64_t lists, int64_t keep) {
-  return std::max<int64_t>(KNOB("PROBE_KEEP", 2) * keep, lists / KNOB("PROBE_DIV", 64));
+// With 16,384 lists, 64 scores a thread took 12% less time than 128.
+constexpr int64_t probe_threads(int64_t lists, int64_t keep) {
+  return std::max(2 * keep, lists / 64);
 }
 
 // ---- Choosing a scan
 
-constexpr double kTableSecondsPerLookUp = 0.14e-12;
-constexpr double kListMajorStartSeconds = 50e-6;
-constexpr double kGlobalTableSlowdown = 2.2;
-constexpr double kListMajorSecondsPerComponent = 0.28e-12;  // of each row that is decoded
+// Fitted at batches of 32 to 1,024, where the two cross.
+constexpr double kTableSecondsPerLookUp = 0.45e-12;
+constexpr double kListMajorStartSeconds = 55e-6;
+constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
+constexpr double kGlobalTableSlowdown = 2.6;  // where its codebook does not fit in shared memory
 
 // Blocks for each query of a table scan. Each has to load the table, so a few queries share one
-// wave. More queries get several, which evens out their lengths.
-inline int table_blocks(int queries, int multiprocessors) {
-  const int waves = std::clamp<int>(queries / KNOB("WAVEQ", 32), 1, KNOB("WAVES", 4));
+// wave. More queries get several, which evens out their lengths: 17% less time at 256.
+constexpr int table_blocks(int queries, int multiprocessors) {
+  const int waves = std::clamp(queries / 32, 1, 4);
   return std::max(2 * multiprocessors * waves / queries, 1);
 }
 
@@ -67,8 +61,7 @@ inline int table_blocks(int queries, int multiprocessors) {
 // Rows that its first pass samples for each query. This balances the decoding of each list's sample
 // against the candidates that the bound lets through.
 inline double sample_rows(double hits, double rows_probed, double queries_per_list, int depth) {
-  return std::clamp(KNOB("SAMPLE", 8) * std::sqrt(queries_per_list / depth), KNOB("LEAST", 1),
-                    2.5) *
+  return std::clamp(8 * std::sqrt(queries_per_list / depth), 1.0, 2.5) *
          std::sqrt(hits * rows_probed);
 }
 

@@ -101,11 +101,11 @@ class GpuMoves final : public PreparedMoves {
           return Staged<Move>(arena, Location::host, std::min(moves_.size(), kAtATime));
         })) {}
 
+  // It is not timed, because timers allocate.
   void apply() override {
     const ContextScope scope = workspace_.reenter();
     for (size_t first = 0; first < moves_.size(); first += kAtATime) {
       const size_t count = std::min(kAtATime, moves_.size() - first);
-      workspace_.begin(Stage::encode);
       lists_.move(workspace_, staged_.fetch(workspace_, &moves_[first], count),
                   static_cast<int64_t>(count));
       workspace_.finish();

@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(kPlanThreads, 1) list_tiles(const __grid_const
   for (uint32_t probe = warp_id(); probe < probes; probe += warp_count()) {
     const uint32_t list = job.input.list(query, probe);
     const ListHead head = job.pages.heads[list];
-    const float base = job.tables == nullptr
+    const float base = job.tables == nullptr && !queries.product
                            ? 0
                            : exact_score(queries[query], FloatVector(job.decoder.origin(list)),
                                          queries.dimension, queries.product);
@@ -197,6 +197,7 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_co
 }
 
 // By a block, with four neighbouring codewords to a thread.
+template <bool PRODUCT>
 __device__ void build_residual_table(const CodebookView& codebook, const float* query,
                                      const float* origin, const Slice& slice, float4* table) {
   const int fours = codebook.count / 4;
@@ -208,11 +209,12 @@ __device__ void build_residual_table(const CodebookView& codebook, const float* 
     float4 sums{};
 #pragma unroll 2
     for (int j = 0; j < width; ++j) {
-      const float x = __ldg(query + start + j) - __ldg(origin + start + j);
+      const float x = __ldg(query + start + j) - (PRODUCT ? 0 : __ldg(origin + start + j));
       const float4 words =
           __ldg(reinterpret_cast<const float4*>(codebook.column(m, j)) + i % fours);
-      sums = {add_component<false>(sums.x, x, words.x), add_component<false>(sums.y, x, words.y),
-              add_component<false>(sums.z, x, words.z), add_component<false>(sums.w, x, words.w)};
+      sums = {
+          add_component<PRODUCT>(sums.x, x, words.x), add_component<PRODUCT>(sums.y, x, words.y),
+          add_component<PRODUCT>(sums.z, x, words.z), add_component<PRODUCT>(sums.w, x, words.w)};
     }
     table[i] = sums;
   }
@@ -230,9 +232,14 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_list(const __grid_con
     if (start == end) continue;
     for (int first = 0; first < job.decoder.codebook.shape.subquantizers; first += job.slice) {
       const Slice slice = job.slice_from(first);
-      build_residual_table(job.decoder.codebook, job.input.queries[query],
-                           job.decoder.origin(job.input.list(query, probe)), slice,
-                           dynamic_shared<float4>());
+      const CodebookView& codebook = job.decoder.codebook;
+      const float* const vector = job.input.queries[query];
+      const float* const origin = job.decoder.origin(job.input.list(query, probe));
+      if (job.input.queries.product) {
+        build_residual_table<true>(codebook, vector, origin, slice, dynamic_shared<float4>());
+      } else {
+        build_residual_table<false>(codebook, vector, origin, slice, dynamic_shared<float4>());
+      }
       __syncthreads();
       for (uint32_t group = start + warp_id(); group < end; group += warp_count()) {
         scorer.score<PlainTable<BITS>>(group, dynamic_shared<float>(), slice);

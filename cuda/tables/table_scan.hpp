@@ -3,7 +3,7 @@
 // residual:
 //
 //   query-major, L2     |q - o|^2 + term - 2 (q - c).r    one table for each query
-//   inner product       -q.o - q.r                        one table for each query
+//   inner product       -q.o - q.r                        one table for each query, or each list
 //   residual, L2        |(q - o) - r|^2                   one table for each query and list
 //
 // The first can lose digits to cancellation, so it may ask for a retry. The others never do.

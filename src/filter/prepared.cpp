@@ -58,10 +58,21 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
     search.probes = std::max(search.probes, marks.probes_to_reach(search.results.k));
   }
   if (is_selective(marks.allowed(), std::max(search.probes, 1))) {
-    const auto& copy = copy_.get(call, [&] { return copy_allowed(marks, call); });
-    return copy->search({search.queries, search.results}, {}, call);
+    if (const Table* copy = exact_copy(marks, call))
+      return copy->search({search.queries, search.results}, {}, call);
+    search.probes = model.lists();
   }
   table_.search(search, masks_.get(call, [&] { return make_masks(marks, call); }), call);
+}
+
+// Null if there is no room for it; a mask is far smaller.
+const Table* PreparedFilter::exact_copy(const Marks& marks, Call& call) {
+  try {
+    return copy_.get(call, [&] { return copy_allowed(marks, call); }).get();
+  } catch (const Error& error) {
+    if (error.status() != GPUANN_OUT_OF_MEMORY) throw;
+    return nullptr;
+  }
 }
 
 Marks PreparedFilter::make_marks(const Call& call) const {

@@ -22,6 +22,7 @@ class PreparedFilter {
   void search(Search search, bool raise_probes, Call& call);
 
  private:
+  const Table* exact_copy(const Marks& marks, Call& call);
   Marks make_marks(const Call& call) const;
   bool is_selective(int64_t allowed, int32_t probes) const;
   std::vector<std::unique_ptr<Mask>> make_masks(const Marks& marks, Call& call) const;

@@ -25,6 +25,7 @@ void for_each_group(std::span<Element> all, const Visit& visit) {
 
 Change::~Change() {
   if (committed_) return;
+  ++table_.version_;
   try {
     publish(Sizes::committed);
   } catch (...) {  // NOLINT(bugprone-empty-catch): a lost device, which every later call reports
@@ -53,6 +54,7 @@ void Change::assign_places(int32_t shard, std::span<const uint32_t> lists,
 }
 
 void Change::enter_ids(int32_t shard, std::span<const int64_t> ids, std::span<const Place> places) {
+  ++table_.version_;  // writing may have moved the lists' pages in the directory that masks follow
   IdMap& map = table_.id_map_;
   for (size_t i = 0; i < ids.size(); ++i) {
     map.prefetch(ids[std::min<size_t>(i + kGroupRows, ids.size() - 1)]);

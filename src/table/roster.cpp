@@ -53,6 +53,7 @@ bool Roster::strike(Place place) {
 }
 
 std::vector<Move> Roster::plan_moves() {
+  std::ranges::sort(changed_);  // so that each piece of them that is published is a short span
   std::vector<Move> moves;
   moves.reserve(struck_.size());
   for (const Place hole : struck_) {

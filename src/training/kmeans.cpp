@@ -137,6 +137,29 @@ void restore_lengths(Centres& centres, std::span<const float> before) {
   }
 }
 
+// Stretches all the centres of each sub-vector by one factor. Restoring the points' whole energy
+// would take the exponent 1/2, which gained most on embeddings, but lost on very short SIFT codes.
+void offset_shrinkage(Centres& centres) {
+  constexpr double kExponent = 1.0 / 3;
+  constexpr double kMostStretch = 1.25;
+  for (int32_t m = 0; m < centres.shape.subquantizers; ++m) {
+    double lost = 0;
+    double kept = 0;
+    for (int32_t c = 0; c < centres.count; ++c) {
+      const size_t number = static_cast<size_t>(m) * centres.count + c;
+      lost += centres.errors[number];
+      for (const double component : centre_of(centres, m, c))
+        kept += component * component * centres.sizes[number];
+    }
+    if (kept == 0) continue;
+    const double stretch = std::min(std::pow(1 + lost / kept, kExponent), kMostStretch);
+    for (int32_t c = 0; c < centres.count; ++c) {
+      for (float& component : centre_of(centres, m, c))
+        component = static_cast<float>(component * stretch);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Random& random,
@@ -154,7 +177,7 @@ std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Rand
           centres, std::min(static_cast<int32_t>(centres.count * kGrowth) + 1, clustering.centres));
     }
     const bool refilled = step > 0 && refill_empty_centres(centres, random);
-    if (clustering.keeps_lengths) before = centres.values;
+    if (clustering.stretch == Stretch::each) before = centres.values;
     sample.improve(centres, call);
 
     // The error is measured before the centres move, so a split pays only in the next step.
@@ -163,7 +186,8 @@ std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Rand
     if (settled && centres.count == clustering.centres) break;
     last_error = error;
   }
-  if (clustering.keeps_lengths) restore_lengths(centres, before);
+  if (clustering.stretch == Stretch::each) restore_lengths(centres, before);
+  if (clustering.stretch == Stretch::together) offset_shrinkage(centres);
   call.report(clustering.task, clustering.iterations, clustering.iterations);
   return std::move(centres.values);
 }

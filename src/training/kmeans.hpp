@@ -9,6 +9,14 @@
 
 namespace gpuann {
 
+// A mean is shorter than its points, the more so the more they spread. This is what is done about
+// that at the end.
+enum class Stretch : uint8_t {
+  none,
+  each,  // for one sub-vector: each centre gets the rms length of its points, for inner products
+  together,  // for codewords, whose shortness would favour the rows of the nearest lists
+};
+
 struct Clustering {
   CodeShape shape;  // each sub-vector is clustered by itself
   int32_t centres = 0;
@@ -19,9 +27,7 @@ struct Clustering {
   // points do, and in few dimensions Lloyd's steps take hundreds of rounds to spread them out.
   bool grows = false;
 
-  // At the end, each centre of a single sub-vector is stretched to the rms length of its points. A
-  // mean is shorter the more its points spread, which would count against it in an inner product.
-  bool keeps_lengths = false;
+  Stretch stretch = Stretch::none;
 };
 
 // Gives [subquantizers][centres][width]. The sample is in random order, and has at least as many

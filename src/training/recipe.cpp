@@ -61,7 +61,7 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
                          .centres = recipe.lists,
                          .iterations = kListIterations,
                          .task = "training lists",
-                         .keeps_lengths = quantizer.probes_by_product};
+                         .stretch = quantizer.probes_by_product ? Stretch::each : Stretch::none};
   quantizer.centroids = run_kmeans(*sample, lists, random, call);
 
   const int32_t codewords = recipe.shape.codewords();
@@ -70,7 +70,8 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
                              .centres = codewords,
                              .iterations = kCodebookIterations,
                              .task = "training codebooks",
-                             .grows = true};
+                             .grows = true,
+                             .stretch = Stretch::together};
   quantizer.codebook = run_kmeans(*sample, codebooks, random, call);
   return quantizer;
 }
