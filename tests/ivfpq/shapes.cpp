@@ -94,6 +94,16 @@ DEVICE_CASE("huge batches in 64 MiB of scratch give the answers of small ones") 
   CHECK(context.info().gpu_scratch_bytes <= 64 * kMiB);
 }
 
+TEST_CASE("cuda: a table as large as the least scratch is not refused") {
+  constexpr int32_t kDimension = 16384;
+  const Context context("cuda", {.scratch_bytes = 16 * kMiB});
+  for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_INNER_PRODUCT}) {
+    const Index index = Index::build(context, normal(300, kDimension, 1),
+                                     {.metric = metric, .lists = 2, .subquantizers = kDimension});
+    CHECK(every_scan_agrees("cuda", index, normal(3, kDimension, 2), 10));
+  }
+}
+
 TEST_CASE("cuda: IVF-PQ takes each buffer in host or GPU memory") {
   const Context context("cuda");
   const Matrix vectors = clustered(3000, 32, 1);

@@ -213,6 +213,23 @@ TEST_CASE("cuda: a filter is made from host or GPU memory") {
   }
 }
 
+// Growing the lists moves their pages' entries, and undoing the add does not move them back.
+DEVICE_CASE("a prepared filter stays right after an add has failed") {
+  constexpr int64_t kRows = 3000;
+  const Context context(device);
+  const Matrix queries = clustered(100, 16, 2);
+  Index index = Index::build(context, clustered(kRows, 16, 1), {.lists = 16});
+  const Ids allowed = random_subset(kRows, kRows / 2);
+  const Filter filter = allowing(context, GPUANN_FILTER_ALLOW_IDS, allowed, kRows);
+  const Hits before = index.search(queries, 10, {.filter = filter.get()});
+
+  Ids ids = sequence(4 * kRows, kRows);
+  ids.back() = 7;
+  CHECK(REFUSED(index.add(clustered(4 * kRows, 16, 3), ids), "id 7"));
+  CHECK(index.search(queries, 10, {.filter = filter.get()}).ids == before.ids);
+  CHECK(finds_allowed(device, index, queries, 10, {.filter = filter.get()}, allowed));
+}
+
 TEST_SUITE_END();
 
 }  // namespace gpuann::test
