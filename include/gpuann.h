@@ -405,7 +405,8 @@ void gpuann_cursor_destroy(gpuann_cursor* cursor);
  * is at most `radius`; under inner product, at least. The hits of query i, best first, go to `ids`
  * [any] and `distances` [any] from offsets[i] to before offsets[i + 1]. All count + 1 `offsets` are
  * set also if the hits are more than `capacity`, which is an invalid argument. With `ids` and
- * `distances` NULL it only sets `offsets`. */
+ * `distances` NULL it only sets `offsets`. Re-ranking can miss a row whose code seems far outside
+ * the radius. */
 gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* queries,
                                         int32_t type, int64_t count, float radius,
                                         const gpuann_search_options* options, int64_t capacity,

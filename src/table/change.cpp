@@ -32,6 +32,8 @@ Change::~Change() {
   }
   while (swapped_ > 0) swap_locations(replacements_[--swapped_]);
   for (Roster& roster : table_.rosters_) roster.unstrike_all();
+  table_.id_map_.sweep_window(table_.id_map_.size() - table_.rows(),
+                              [&](Location location) { return !table_.is_committed(location); });
   for (const Roster& roster : table_.rosters_) forget_new_ids(roster);
   for (Roster& roster : table_.rosters_) roster.roll_back();
   table_.id_map_.trim();
@@ -185,7 +187,10 @@ void Change::record(const Moves& moves) noexcept {
 // A new row's id may not have reached the map, or may be there for an old row.
 void Change::forget_new_ids(const Roster& roster) noexcept {
   for (const uint32_t list : roster.changed_lists()) {
-    for (uint32_t slot = roster.rows(list); slot < roster.written_rows(list); ++slot) {
+    if (table_.id_map_.size() == table_.rows()) return;
+    const uint32_t end = roster.written_rows(list);
+    for (uint32_t slot = roster.rows(list); slot < end; ++slot) {
+      table_.id_map_.prefetch(roster.id_at({list, std::min<uint32_t>(slot + kGroupRows, end - 1)}));
       const int64_t id = roster.id_at({list, slot});
       const Location* location = table_.id_map_.find(id);
       if (location != nullptr && !table_.is_committed(*location)) table_.id_map_.erase(id);

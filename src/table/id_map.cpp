@@ -5,14 +5,9 @@
 namespace gpuann {
 namespace {
 
-constexpr uint32_t kNoSlot = UINT32_MAX;
-constexpr Location kVacant{0, 0, kNoSlot};
-
 // The window may span this many ids for each one in the map. It then takes about as much memory as
 // the hash table would.
 constexpr uint64_t kSparsestWindow = 4;
-
-bool is_taken(const Location& entry) { return entry.slot != kNoSlot; }
 
 }  // namespace
 

@@ -47,6 +47,26 @@ class IdMap {
   // The id must be there.
   void erase(int64_t id) noexcept;
 
+  // Erases the ids in the window whose locations are doomed, unless they are so few, `expected`,
+  // that looking each up is quicker than this pass. Those of the hash table stay.
+  template <class IsDoomed>
+  void sweep_window(int64_t expected, const IsDoomed& is_doomed) noexcept {
+    constexpr size_t kEntriesPerLookUp = 32;
+    if (expected * kEntriesPerLookUp < window_.size() * kChunkIds) return;
+    for (std::unique_ptr<Chunk>& chunk : window_) {
+      if (!chunk) continue;
+      for (Location& entry : chunk->entries) {
+        if (!is_taken(entry) || !is_doomed(entry)) continue;
+        entry = kVacant;
+        --chunk->used;
+        --size_;
+      }
+      if (chunk->used == 0) drop(chunk);
+    }
+  }
+
+  int64_t size() const { return size_; }
+
   // Gives back the room of a hash table that is mostly empty, if there is memory to move it.
   void trim() noexcept;
 
@@ -57,6 +77,9 @@ class IdMap {
 
  private:
   static constexpr uint64_t kChunkIds = 1024;
+  static constexpr Location kVacant{0, 0, UINT32_MAX};
+
+  static bool is_taken(const Location& entry) { return entry.slot != kVacant.slot; }
 
   struct Chunk {
     Chunk();

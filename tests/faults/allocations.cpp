@@ -47,6 +47,11 @@ const std::vector<Action> kActions = {
     {"add", [](Scene& s) { return s.index.add(s.rows), nothing(); }},
     {"upsert", [](Scene& s) { return Ids{s.index.upsert(s.rows, s.mixed)}; }},
     {"remove", [](Scene& s) { return Ids{s.index.remove(s.mixed)}; }},
+    {"upsert with timers",
+     [](Scene& s) {
+       auto timings = sized<gpuann_timings>();
+       return Ids{s.index.upsert(s.rows, s.mixed, {.options = {.timings = &timings}})};
+     }},
     {"encode and add",
      [](Scene& s) {
        return s.index.add_encoded(s.index.encode(s.rows), s.mixed, GPUANN_ON), nothing();
