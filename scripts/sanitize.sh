@@ -6,11 +6,24 @@ set -euo pipefail
 export UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
 export OPENBLAS_NUM_THREADS=1
 
-# Each of these takes many seconds even without a sanitizer, and smaller cases run the same code.
+# Each of these takes seconds even without a sanitizer, and smaller cases run the same code.
 slow=(
-  '*200000 copies*'
-  '*random shapes*'
-  '*streams vectors and queries*'
+  '*200000 copies of one vector*'
+  '*a cancelled call on two devices*'
+  '*a failed add changes nothing*'
+  '*a smaller k is a prefix*'
+  '*an add past the budget*'
+  '*default options with refine reach*'
+  '*each allocation fails in shards*'
+  '*exact search parts rows*'
+  '*exact search streams*'
+  '*exact search takes any dimension*'
+  '*exact search takes any number*'
+  '*inner product takes rows of very*'
+  '*IVF-PQ orders copies*'
+  '*random shapes and options*'
+  '*the largest k works*'
+  '*thousands of hits*'
 )
 
 run() {
