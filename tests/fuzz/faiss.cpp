@@ -4,7 +4,6 @@
 
 #include "tests/fuzz/loading.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size > 0) gpuann::fuzz::load_and_use({data, size});
   return 0;

@@ -39,7 +39,6 @@ void run(std::span<const uint8_t> input) {
 }  // namespace
 }  // namespace gpuann::fuzz
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   gpuann::fuzz::run({data, size});
   return 0;

@@ -44,7 +44,6 @@ void run(std::string_view input) {
 }  // namespace
 }  // namespace gpuann::cli
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   gpuann::cli::run({reinterpret_cast<const char*>(data), size});
   return 0;

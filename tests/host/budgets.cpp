@@ -72,7 +72,7 @@ DEVICE_CASE("most of a budget can be filled with rows") {
   fill(index, rows, 600);
   CHECK(budgeted_bytes(device, index) >= 220 * kMiB);
   CHECK(index.info().rows * 128 * sizeof(float) >= 200 * kMiB);
-  CHECK(heap_bytes() - heap_before <= 264 * kMiB);  // what is counted is what is held
+  CHECK(heap_bytes() <= heap_before + 264 * kMiB);  // what is counted is what is held
   CHECK(index.search(rows.slice(3, 1), 2).ids == Ids{3, 1003});
   CHECK(peak_bytes(context) <= 256 * kMiB);
 }

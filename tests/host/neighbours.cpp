@@ -43,7 +43,7 @@ void in_openmp_team(const HostRuntime& openmp, unsigned threads, std::function<v
 
 TEST_SUITE_BEGIN("fork");
 
-DEVICE_CASE("a host keeps its own OpenMP and BLAS settings under 100 callers") {
+TEST_CASE("cpu: a host keeps its own OpenMP and BLAS settings under 100 callers") {
   IN_OWN_PROCESS()
   const HostRuntime openmp("libgomp.so.1", "omp_set_num_threads", "omp_get_max_threads", 5);
   const HostRuntime blas("libopenblas.so.0", "openblas_set_num_threads", "openblas_get_num_threads",
@@ -52,7 +52,7 @@ DEVICE_CASE("a host keeps its own OpenMP and BLAS settings under 100 callers") {
   in_openmp_team(openmp, 100, [] {});  // the team's threads stay
   const size_t host_threads = other_threads().size();
 
-  const Context context(device, {.threads = 2});
+  const Context context("cpu", {.threads = 2});
   const Matrix vectors = clustered(12000, 512, 1);
   const Index index = Index::build(context, vectors, {.kind = GPUANN_KIND_FLAT});
   CHECK(index.search(vectors.slice(0, 2000), 1).ids == sequence(2000));  // large enough for BLAS
@@ -68,7 +68,7 @@ DEVICE_CASE("a host keeps its own OpenMP and BLAS settings under 100 callers") {
   CHECK(right == 100);
   CHECK(openmp.threads() == 5);
   CHECK(blas.threads() == blas_threads);
-  if (!is_gpu(device)) CHECK(other_threads().size() <= host_threads + 1);  // CUDA has its own
+  CHECK(other_threads().size() <= host_threads + 1);
 }
 
 TEST_CASE("cuda: a sticky error latches as device lost and the CPU goes on") {

@@ -77,6 +77,7 @@ int64_t Contents::remove(const Ids& ids) {
 
 Ids Contents::ids() const {
   Ids all;
+  all.reserve(rows_.size());
   for (const auto& row : rows_) all.push_back(row.first);
   return all;
 }
