@@ -15,9 +15,8 @@ Workspace::Workspace(Gpu& gpu, Call& call)
 
 // Only an error that has ruined the context is still reported by a second wait.
 Workspace::~Workspace() {
-  const auto failing = [this] { return cudaStreamSynchronize(stream()) != cudaSuccess; };
-  const bool lost = failing() && failing();
-  gpu_.release(lane_, lost);
+  const bool failed = cudaStreamSynchronize(stream()) != cudaSuccess;
+  gpu_.release(lane_, failed && cudaStreamSynchronize(stream()) != cudaSuccess);
 }
 
 Location Workspace::locate(const void* buffer) {
