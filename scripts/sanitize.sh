@@ -9,11 +9,12 @@ export OPENBLAS_NUM_THREADS=1
 # Each of these takes seconds even without a sanitizer, and smaller cases run the same code.
 slow=(
   '*200000 copies of one vector*'
-  '*a cancelled call on two devices*'
+  '*a cancelled call*leaves everything*'
   '*a failed add changes nothing*'
   '*a smaller k is a prefix*'
   '*an add past the budget*'
   '*default options with refine reach*'
+  '*degenerate data*'
   '*each allocation fails in shards*'
   '*exact search parts rows*'
   '*exact search streams*'
@@ -21,9 +22,10 @@ slow=(
   '*exact search takes any number*'
   '*inner product takes rows of very*'
   '*IVF-PQ orders copies*'
-  '*random shapes and options*'
+  '*queries far larger*'
   '*the largest k works*'
   '*thousands of hits*'
+  '*training is as good*'
 )
 
 run() {
@@ -33,7 +35,7 @@ run() {
 
 case $1 in
   address)
-    run "$2/bin/gpuann_tests" --test-suite-exclude=large,fork
+    run "$2/bin/gpuann_tests" --test-suite-exclude=large,fork,sweep # "kernels" is a small sweep
     run "$2/bin/gpuann_fault_tests" --test-suite-exclude=fork
     run "$2/bin/gpuann_cpu_tests" --source-file-exclude='*thread_pool*'
     ;;
