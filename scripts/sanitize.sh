@@ -33,13 +33,18 @@ run() {
   "$@" --test-case-exclude="$(IFS=, && echo "${slow[*]}")"
 }
 
+# The pool's other cases count the process's threads, limit its memory, or fork.
+pool='--test-case=a pool runs each*,the caller gets*'
+
 case $1 in
   address)
     run "$2/bin/gpuann_tests" --test-suite-exclude=large,fork,sweep # "kernels" is a small sweep
     run "$2/bin/gpuann_fault_tests" --test-suite-exclude=fork
     run "$2/bin/gpuann_cpu_tests" --source-file-exclude='*thread_pool*'
+    run "$2/bin/gpuann_cpu_tests" "$pool"
     ;;
   thread)
     run "$2/bin/gpuann_tests" --test-suite=threads,host,kernels
+    run "$2/bin/gpuann_cpu_tests" "$pool"
     ;;
 esac

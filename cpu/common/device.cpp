@@ -17,8 +17,9 @@ class HostDevice final : public Device {
   HostDevice(std::unique_ptr<Engine> engine, const DeviceLimits& limits)
       : engine_(std::move(engine)),
         resources_{engine_->threads(), limits.host,
-                   limits.host.set_aside_scratch(
-                       limits.scratch_bytes == 0 ? kDefaultScratchBytes : limits.scratch_bytes)} {}
+                   limits.host.set_aside_scratch(limits.scratch_bytes == 0 ? kDefaultScratchBytes
+                                                                           : limits.scratch_bytes),
+                   limits.host.has_budget() ? &scratch_turns_ : nullptr} {}
 
   std::unique_ptr<Sample> sample(const Rows& rows, bool normalise, std::span<const int64_t> chosen,
                                  Call& call) override {
@@ -62,6 +63,7 @@ class HostDevice final : public Device {
   }
 
   std::unique_ptr<Engine> engine_;
+  FairMutex scratch_turns_;
   Resources resources_;
 };
 

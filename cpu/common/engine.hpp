@@ -10,6 +10,7 @@
 #include "cpu/common/lists.hpp"
 #include "cpu/common/questions.hpp"
 #include "src/backend/devices.hpp"
+#include "src/base/fair_mutex.hpp"
 #include "src/base/thread_pool.hpp"
 
 namespace gpuann::cpu {
@@ -67,6 +68,8 @@ struct Resources {
   ThreadPool& threads;
   MemoryMeter& meter;  // for what outlasts a call, and for samples
   uint64_t scratch_bytes;
+  FairMutex* scratch_turns =
+      nullptr;  // under a budget: held alone by a search that needs much scratch
 
   // How many things of this size fit into one of `shares` equal parts of the scratch; at least 1.
   int64_t fit(uint64_t bytes_each, uint64_t shares) const {

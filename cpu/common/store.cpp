@@ -140,6 +140,7 @@ class HostStore final : public Store {
     const size_t query_bytes =
         sizeof(float) * (model_->stored_dimension() + shape_.dimension) + 2 * sizeof(int64_t);
     for_each_piece(search.queries.count, resources_.fit(query_bytes, 4), [&](Piece piece) {
+      const auto turn = wait_for_scratch(search, piece.count, query_bytes, call);
       searcher_->search(Questions(*model_, search, scope, piece, resources_.threads));
     });
   }
@@ -147,6 +148,18 @@ class HostStore final : public Store {
   StoreMemory memory() const override { return {.host = lists_.bytes() + tables_.bytes()}; }
 
  private:
+  // A budget sets the scratch aside once, so searches that need more than a little take turns.
+  std::unique_lock<FairMutex> wait_for_scratch(const Search& search, int64_t queries,
+                                               size_t query_bytes, const Call& call) const {
+    constexpr size_t kCandidateBytes = 64;
+    constexpr uint64_t kLittleShares = 64;
+    const size_t candidates = std::max(search.results.k, search.rerank) + search.probes;
+    const bool little =
+        queries < resources_.fit(query_bytes + kCandidateBytes * candidates, kLittleShares);
+    if (resources_.scratch_turns == nullptr || little) return {};
+    return resources_.scratch_turns->write(call);
+  }
+
   // Writes each row's stored vector, and the floats that are to be encoded.
   void prepare(const Rows& rows, uint8_t* vectors, float* coded, const Call& call) const {
     const auto prepare_block = [&](int64_t first, int64_t end) {

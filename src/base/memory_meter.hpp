@@ -22,6 +22,7 @@ class MemoryMeter {
   // keeps that much of the budget from data, so that a full index can still be searched.
   uint64_t set_aside_scratch(uint64_t wanted);
 
+  bool has_budget() const { return budget_ != 0; }
   uint64_t used() const;
   uint64_t peak() const;
 

@@ -1,4 +1,7 @@
 // Memory budgets, and estimates. On a GPU the budget is the GPU's, and on the CPU the host's.
+#include <future>
+#include <vector>
+
 #include "tests/support/cases.hpp"
 #include "tests/support/process.hpp"
 
@@ -111,6 +114,18 @@ DEVICE_CASE("the host budget holds and is given back") {
   CHECK(fill_one() == first);
   CHECK(context.info().host_bytes == left);
   CHECK(context.info().host_peak_bytes <= 64 * kMiB);
+}
+
+DEVICE_CASE("large searches from several threads share the scratch of a small budget") {
+  const Context context = with_budget(device, 64 * kMiB);
+  const Index index = Index::build(context, clustered(2000, 8, 1), {.lists = 16, .probes = 2});
+  const Matrix queries = clustered(4000, 8, 2);
+  const Hits alone = index.search(queries, 100);
+  std::vector<std::future<Hits>> together(4);
+  for (auto& each : together)
+    each = std::async(std::launch::async, [&] { return index.search(queries, 100); });
+  for (auto& each : together) CHECK(each.get().ids == alone.ids);
+  CHECK(peak_bytes(context) <= 64 * kMiB);
 }
 
 DEVICE_CASE("an estimate is on the high side and near") {
