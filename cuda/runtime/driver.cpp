@@ -23,9 +23,13 @@ struct Driver {
 
 template <class Function>
 Function entry_point(const char* name) {
-  constexpr unsigned kDriverApiVersion = 12000;
   void* address = nullptr;
+#if CUDART_VERSION >= 12050
+  constexpr unsigned kDriverApiVersion = 12000;
   check(cudaGetDriverEntryPointByVersion(name, &address, kDriverApiVersion, cudaEnableDefault));
+#else
+  check(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault));
+#endif
   if (address == nullptr) fail(GPUANN_UNAVAILABLE, "the NVIDIA driver has no ", name);
   return reinterpret_cast<Function>(address);
 }
