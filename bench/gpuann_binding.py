@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable
 from ctypes import c_char, c_char_p, c_double, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ CANCELLED = 3
 SELECT_BY_WARP, SELECT_BY_BLOCK, SELECT_BY_GRID = 1, 2, 3
 STAGES = ("transfer", "coarse", "bound", "scan", "select", "rerank", "train", "encode")
 
+_AnyHandle = TypeVar("_AnyHandle", bound="_Handle")
 Buffer = Any
 Call = Callable[[], None]
 
@@ -187,7 +188,7 @@ class _Handle:
             self._destroy(self.handle)
             self.handle.value = None
 
-    def __enter__(self) -> Self:
+    def __enter__(self: _AnyHandle) -> _AnyHandle:
         return self
 
     def __exit__(self, *_: object) -> None:
