@@ -95,9 +95,9 @@ int require_gpu(int ordinal) {
     user = 0;  // nothing was loaded, so a child may try for itself
     int version = 0;
     if (cudaDriverGetVersion(&version) == cudaSuccess && version == 0) {
-      fail(GPUANN_UNAVAILABLE, "no NVIDIA driver was found (libcuda.so.1)");
+      fail(GPUANN_UNAVAILABLE, "CUDA cannot be used: no NVIDIA driver was found (libcuda.so.1)");
     }
-    fail(GPUANN_UNAVAILABLE, "no GPU can be used: ", cudaGetErrorString(status));
+    fail(GPUANN_UNAVAILABLE, "CUDA cannot be used: ", cudaGetErrorString(status));
   }
   if (ordinal < 0 || ordinal >= count || ordinal > kMaxOrdinal) {
     fail(GPUANN_UNAVAILABLE, "there is no CUDA device ", ordinal, ": this process sees ", count);
