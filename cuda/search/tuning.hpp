@@ -36,7 +36,7 @@ constexpr bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimensi
 }
 
 // Each thread's least score bounds the rest, which needs about two threads for each list kept.
-// With 16,384 lists, 64 scores a thread took 12% less time than 128.
+// With 16,384 lists, 64 scores a thread took 10% less time than 128.
 constexpr int64_t probe_threads(int64_t lists, int64_t keep) {
   return std::max(2 * keep, lists / 64);
 }
@@ -50,7 +50,7 @@ constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that 
 constexpr double kGlobalTableSlowdown = 2.6;  // where its codebook does not fit in shared memory
 
 // Blocks for each query of a table scan. Each has to load the table, so a few queries share one
-// wave. More queries get several, which evens out their lengths: 17% less time at 256.
+// wave. More queries get several, which evens out their lengths: up to 17% at 256.
 constexpr int table_blocks(int queries, int multiprocessors) {
   const int waves = std::clamp(queries / 32, 1, 4);
   return std::max(2 * multiprocessors * waves / queries, 1);
