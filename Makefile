@@ -1,7 +1,7 @@
 # make                the library and the command line
 # make install        honours PREFIX and DESTDIR
 # make examples
-# make bench          what bench/run.py loads
+# make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
 # make clean
 #

@@ -21,7 +21,7 @@ fuzz:
 	@$(MAKE) library $(VENV)/test.installed
 	@$(MAKE) fuzzers BUILD=$(BUILD)/fuzz NVCC= CXX='$(FUZZ_CXX)' CXXFLAGS='$(FUZZ_FLAGS)' \
 	  FUZZ_KERNEL_FLAGS=-fno-sanitize=fuzzer-no-link
-	@PYTHONPATH=bench GPUANN_LIBRARY=$(LIBRARY) $(VENV)/bin/python tests/fuzz/seeds.py $(BUILD)/fuzz/seeds
+	@PYTHONPATH=. GPUANN_LIBRARY=$(LIBRARY) $(VENV)/bin/python tests/fuzz/seeds.py $(BUILD)/fuzz/seeds
 	@scripts/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 fuzzers: $(FUZZERS:%=$(BUILD)/bin/fuzz_%)

@@ -52,7 +52,7 @@ $(TEST_HELPERS): $(BUILD)/bin/%: $(call test_objects,tests/programs/%.cpp) $(cal
 
 # The native threads of bench/, which finds this beside the library.
 CALLERS := $(BUILD)/lib/bench_callers.so
-CALLER_INPUTS := -shared $(call objects,bench/callers.cpp) $(STATIC_RUNTIME) -Wl,--exclude-libs,ALL
+CALLER_INPUTS := -shared $(call objects,bench/serving/callers.cpp) $(STATIC_RUNTIME) -Wl,--exclude-libs,ALL
 $(eval $(call program,$(CALLERS),CALLER_INPUTS))
 
 # Examples are strict C99. dlopen.c calls nothing in the library, and so is not linked to it.

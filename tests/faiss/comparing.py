@@ -1,9 +1,10 @@
 """The data of these tests, and their rule for agreement with Faiss."""
 
 import faiss
-import gpuann_binding as gpuann
 import numpy as np
 from numpy.typing import NDArray
+
+from bench import gpuann_binding as gpuann
 
 DIMENSION = 24
 LISTS = 16

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
-import gpuann_binding as gpuann
 import pytest
+
+from bench import gpuann_binding as gpuann
 
 faiss.omp_set_num_threads(1)  # the indexes are tiny, and threads would only wait for each other
 

@@ -1,10 +1,11 @@
 """Our indexes, opened by Faiss."""
 
 import faiss
-import gpuann_binding as gpuann
 import numpy as np
 import pytest
 from comparing import BASE, DIMENSION, IDS, LISTS, PROBES, QUERIES, K, assert_same_hits
+
+from bench import gpuann_binding as gpuann
 
 IVF_PQ = {"lists": LISTS, "probes": PROBES, "subquantizers": 8, "bits": 5}
 SHAPES = {

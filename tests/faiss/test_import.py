@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import faiss
-import gpuann_binding as gpuann
 import numpy as np
 import pytest
 from comparing import (
@@ -17,6 +16,8 @@ from comparing import (
     assert_same_hits,
     rerank_depth,
 )
+
+from bench import gpuann_binding as gpuann
 
 L2, PRODUCT = faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT
 CORRUPT_DATA, UNAVAILABLE = 4, 6

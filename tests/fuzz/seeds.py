@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
-import gpuann_binding as gpuann
 import numpy as np
+
+from bench import gpuann_binding as gpuann
 
 DIMENSION = 4
 VECTORS = np.random.default_rng(1).normal(size=(64, DIMENSION)).astype(np.float32)

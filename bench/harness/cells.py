@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import gpuann_binding as gpuann
+from bench import gpuann_binding as gpuann
 
 QUERIES = 10_000
 SELECT_COLUMNS = 40_000

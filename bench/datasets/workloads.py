@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cells import QUERIES, SELECT_COLUMNS, WORKLOADS, Workload
 from torch import Tensor
-from truth import nearest_rows
+
+from bench.datasets.truth import nearest_rows
+from bench.harness.cells import QUERIES, SELECT_COLUMNS, WORKLOADS, Workload
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import gpuann_binding as gpuann
 import numpy as np
 import torch
-from cells import Cell
-from report import Result
-from timing import search_calls, seconds, time_search
-from truth import NEIGHBOURS, nearest_rows, recall
-from workloads import DEVICE, Data, synchronize
+
+from bench import gpuann_binding as gpuann
+from bench.datasets.truth import NEIGHBOURS, nearest_rows, recall
+from bench.datasets.workloads import DEVICE, Data, synchronize
+from bench.harness.cells import Cell
+from bench.harness.report import Result
+from bench.harness.timing import search_calls, seconds, time_search
 
 _THREADED_ROUNDS = 10  # times through the queries
 _CANCEL_POINTS = (0.2, 0.5, 0.8)  # as shares of the call's whole time

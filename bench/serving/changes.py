@@ -2,12 +2,13 @@
 
 import statistics
 
-import gpuann_binding as gpuann
 import torch
-from cells import Cell
-from report import Result
-from timing import seconds, time_search
-from workloads import DEVICE, Data, synchronize
+
+from bench import gpuann_binding as gpuann
+from bench.datasets.workloads import DEVICE, Data, synchronize
+from bench.harness.cells import Cell
+from bench.harness.report import Result
+from bench.harness.timing import seconds, time_search
 
 _MOST_BATCHES = 500
 _TIMED_SHARE = 0.25  # of the rows, so that removing them leaves the index about its size

@@ -1,11 +1,12 @@
 """torch.topk as a peer for k-selection."""
 
 import torch
-from cells import Cell
-from report import Result
-from timing import Call, awaited, time_selection
 from torch import Tensor
-from workloads import Workloads
+
+from bench.datasets.workloads import Workloads
+from bench.harness.cells import Cell
+from bench.harness.report import Result
+from bench.harness.timing import Call, awaited, time_selection
 
 
 def _prepare_topk(matrix: Tensor, positions: Tensor, values: Tensor) -> Call:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cells import DATABASE_PARTS, GOALS, PARTS, Cell, Goal
+from bench.harness.cells import DATABASE_PARTS, GOALS, PARTS, Cell, Goal
 
 
 @dataclass

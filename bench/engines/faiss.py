@@ -10,13 +10,14 @@ from ctypes import c_bool, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import gpuann_binding as gpuann
-from cells import Cell
-from engine_gpuann import Gpuann
-from report import Result
-from timing import Call, awaited, time_search, time_selection
 from torch import Tensor
-from workloads import DEVICE, Workloads
+
+from bench import gpuann_binding as gpuann
+from bench.datasets.workloads import DEVICE, Workloads
+from bench.engines.gpuann import Gpuann
+from bench.harness.cells import Cell
+from bench.harness.report import Result
+from bench.harness.timing import Call, awaited, time_search, time_selection
 
 _MOST_FP32_TABLES = 48  # sub-quantizers whose fp32 tables fit Faiss's 48 KiB of shared memory
 _SELECT_HEADER = "include/faiss/gpu/utils/Tensor.cuh"

@@ -2,12 +2,11 @@
 
 import functools
 
-import gpuann_binding as gpuann
-from cells import DATABASE_PARTS, Cell
-from changing import Changes
-from report import Result
-from serving import time_cancel, time_filter, time_threads
-from timing import (
+from bench import gpuann_binding as gpuann
+from bench.datasets.workloads import DEVICE, Workloads
+from bench.harness.cells import DATABASE_PARTS, Cell
+from bench.harness.report import Result
+from bench.harness.timing import (
     Call,
     Prepare,
     search_calls,
@@ -17,7 +16,8 @@ from timing import (
     time_search,
     time_selection,
 )
-from workloads import DEVICE, Workloads
+from bench.serving.calls import time_cancel, time_filter, time_threads
+from bench.serving.changes import Changes
 
 SCANS = {
     "list-major": gpuann.SCAN_LIST_MAJOR,

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
-from cells import Cell
-from report import Result
 from torch import Tensor
-from truth import recall
-from workloads import DEVICE, Data, synchronize
+
+from bench.datasets.truth import recall
+from bench.datasets.workloads import DEVICE, Data, synchronize
+from bench.harness.cells import Cell
+from bench.harness.report import Result
 
 Call = Callable[[], object]
 

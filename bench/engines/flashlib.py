@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import Mock
 
-from cells import QUERIES, Cell
-from report import Result
-from timing import Call, Prepare, search_recall, seconds, time_search
 from torch import Tensor
-from workloads import DEVICE, Workloads, synchronize
+
+from bench.datasets.workloads import DEVICE, Workloads, synchronize
+from bench.harness.cells import QUERIES, Cell
+from bench.harness.report import Result
+from bench.harness.timing import Call, Prepare, search_recall, seconds, time_search
 
 # Without the CuTe DSL these cannot be imported, and the Triton kernels take every cell.
 _CUTE_MODULES = (

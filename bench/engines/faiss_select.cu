@@ -1,4 +1,4 @@
-// Gives Faiss's k-selection, which its Python module lacks, a C entry point for engine_faiss.py.
+// Gives Faiss's k-selection, which its Python module lacks, a C entry point for faiss.py.
 #include <cstdint>
 #include <faiss/gpu/utils/Tensor.cuh>
 

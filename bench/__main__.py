@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Runs gpuann beside each installed peer, on the same data, and writes JSON and Markdown.
 
 The cells are measured in a child process. If a library crashes it, a new one goes on from there.
@@ -12,9 +11,9 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from cells import PARTS, QUERIES, WORKLOADS, Cell, chosen_cells
-from photo_sift import write_descriptors
-from report import Report
+from bench.datasets.photo_sift import write_descriptors
+from bench.harness.cells import PARTS, QUERIES, WORKLOADS, Cell, chosen_cells
+from bench.harness.report import Report
 
 PEERS = ["torch", "faiss", "flashlib"]
 
@@ -23,7 +22,7 @@ _PROCESSES = multiprocessing.get_context("fork")
 
 
 def parse_flags() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
     add = parser.add_argument
     parts = [part for part in PARTS if part != "sweep"]
     add("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
@@ -50,7 +49,7 @@ def measure(
     flags: argparse.Namespace, cells: list[Cell], descriptors: Path, sentinel: int | None
 ) -> None:
     """The child. `sentinel` turns ready when the process that writes `descriptors` ends."""
-    from worker import Worker  # PyTorch takes seconds to import, while SIFT runs
+    from bench.harness.worker import Worker  # PyTorch takes seconds to import, while SIFT runs
 
     def wait_for_descriptors() -> Path:
         if sentinel is not None:

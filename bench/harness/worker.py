@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cells import DATABASE_PARTS, Cell
-from engine_faiss import Faiss
-from engine_flashlib import FlashLib
-from engine_gpuann import SCANS, ForcedScan, Gpuann
-from engine_torch import Torch
-from profiling import print_profile
-from report import Report, Result
-from timing import Engine
-from workloads import DEVICE, Workloads, synchronize
+
+from bench.datasets.workloads import DEVICE, Workloads, synchronize
+from bench.engines.faiss import Faiss
+from bench.engines.flashlib import FlashLib
+from bench.engines.gpuann import SCANS, ForcedScan, Gpuann
+from bench.engines.torch import Torch
+from bench.harness.cells import DATABASE_PARTS, Cell
+from bench.harness.profiling import print_profile
+from bench.harness.report import Report, Result
+from bench.harness.timing import Engine
 
 _CRASHED = "the process ended here"
 

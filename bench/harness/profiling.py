@@ -2,9 +2,10 @@
 
 import re
 
-import gpuann_binding as gpuann
-from timing import Call
 from torch.profiler import profile
+
+from bench import gpuann_binding as gpuann
+from bench.harness.timing import Call
 
 _MOST_KERNELS, _MOST_CUDA_CALLS = 14, 5
 
