@@ -91,7 +91,8 @@ class _ContextOptions(_Sized):
 class IndexOptions(_Sized):
     _fields_ = (
         _fields(c_int32, "kind metric lists subquantizers bits refine vector_type probes")
-        + _fields(c_int32, "scoring_type precomputed_terms id_storage vector_storage distribution")
+        + _fields(c_int32, "rerank scoring_type precomputed_terms id_storage vector_storage")
+        + _fields(c_int32, "distribution rotation")
         + _fields(c_int64, "expected_rows")
         + _fields(c_uint64, "seed")
     )
@@ -101,7 +102,7 @@ class IndexInfo(_Sized):
     _fields_ = (
         _fields(c_int32, "dimension trained code_bytes")
         + _fields(c_int64, "rows min_training_rows longest_list")
-        + _fields(c_int32, "page_rows reserved")
+        + _fields(c_int32, "page_rows rotated")
         + _fields(c_uint64, "gpu_model_bytes gpu_row_bytes gpu_vector_bytes")
         + _fields(c_uint64, "host_bytes id_map_bytes")
     )
@@ -109,6 +110,16 @@ class IndexInfo(_Sized):
 
 class _SearchOptions(_Sized):
     _fields_ = _fields(c_int32, "probes rerank scan") + _fields(c_void_p, "filter")
+
+
+class _TuningOptions(_Sized):
+    _fields_ = _fields(c_int32, "batch") + _fields(c_void_p, "filter")
+
+
+class Tuning(_Sized):
+    _fields_ = _fields(c_int32, "reached probes rerank") + _fields(
+        c_double, "recall recall_bound queries_per_second"
+    )
 
 
 class _SelectOptions(_Sized):
@@ -267,6 +278,26 @@ class Index(_Handle):
         ids, distances = _results(len(queries), k)
         self.prepare_search(queries, ids, distances, None, None, **options)()
         return ids, distances
+
+    def tune(
+        self,
+        k: int,
+        recall: float,
+        queries: Buffer | None = None,
+        true_ids: Buffer | None = None,
+        **options: int | None,
+    ) -> Tuning:
+        """`true_ids` (int64) is queries x k. With no queries, stored rows stand in for them."""
+        drawn = c_void_p(), c_int32(), c_int64()
+        rows = drawn if queries is None else _rows(queries, self.info().dimension)
+        tuning = Tuning()
+        goal = c_int64(k), c_double(recall), ctypes.byref(_TuningOptions(**options))
+        arguments = *rows, address(true_ids), *goal, ctypes.byref(tuning)
+        _prepare("index_tune", self.handle, *arguments, None)()
+        return tuning
+
+    def set_search_defaults(self, probes: int, rerank: int) -> None:
+        _prepare("index_set_search_defaults", self.handle, c_int32(probes), c_int32(rerank), None)()
 
     def save(self, path: str | Path, file_format: int = FORMAT_NATIVE) -> None:
         _prepare("index_save_file", self.handle, c_int32(file_format), os.fsencode(path), None)()

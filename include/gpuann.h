@@ -235,13 +235,18 @@ typedef struct gpuann_index_options {
 
   /* How it is held and searched. These are saved, and loading or copying may change them. */
   int32_t probes;            /* for searches that give none; default: by the number of lists */
+  int32_t rerank;            /* likewise; stays 0 for the default, which depends on k */
   int32_t scoring_type;      /* GPUANN_TYPE_F16, the default, allows tensor cores; or _F32 */
   int32_t precomputed_terms; /* a switch: 4 bytes a row that speed up small batches; default on */
   int32_t id_storage;        /* GPUANN_IDS_*; default 64 bits on the device */
   int32_t vector_storage;    /* GPUANN_VECTORS_*; default on the device */
   int32_t distribution;      /* GPUANN_DISTRIBUTION_*, over several devices; default replicas */
 
-  /* For training. */
+  /* For training. These are saved too, and a change takes effect when it is next trained. */
+  /* A switch: learn a rotation (OPQ) after which vectors are encoded more closely. It costs each
+   * row and query a product with a dimension x dimension matrix. It stays 0 for the default, which
+   * rotates where that pays; see `rotated` in gpuann_index_info. */
+  int32_t rotation;
   int64_t expected_rows; /* sizes the default `lists`; default: the rows given to training */
   uint64_t seed;
 } gpuann_index_options;
@@ -255,7 +260,7 @@ typedef struct gpuann_index_info {
   int64_t min_training_rows; /* the larger of `lists` and 2^bits; 0 for a flat index */
   int64_t longest_list;      /* in rows */
   int32_t page_rows;         /* lists grow by pages of this many rows */
-  int32_t reserved;
+  int32_t rotated;           /* 1 if vectors are rotated before they are encoded */
   /* Memory held, summed over the devices. */
   uint64_t gpu_model_bytes;  /* centroids, codebooks and per-list tables */
   uint64_t gpu_row_bytes;    /* codes, terms, ids and page tables, spare room included */
@@ -307,7 +312,7 @@ typedef struct gpuann_search_options {
   /* Non-empty lists to scan for each query; more than there are means all. Default: the index's. */
   int32_t probes;
   /* Candidates to re-rank from the stored vectors, raised to k if it is less; or GPUANN_OFF.
-   * Default: a multiple of k that grows as codes get coarser, if the index has `refine` on. */
+   * Default: the index's, or with `refine` on a multiple of k that grows as codes get coarser. */
   int32_t rerank;
   /* For benchmarks: a GPUANN_SCAN_* to use wherever it can run. Default: the fastest. */
   int32_t scan;
@@ -412,6 +417,45 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
                                         const gpuann_search_options* options, int64_t capacity,
                                         int64_t* ids, float* distances, int64_t* offsets,
                                         const gpuann_call_options* call, gpuann_error* error);
+
+/* ---- Tuning for a recall --------------------------------------------------------------------- */
+
+typedef struct gpuann_tuning_options {
+  uint32_t struct_size;
+  /* Queries in each of the searches that should be fast. Default: the whole sample. */
+  int32_t batch;
+  const gpuann_filter* filter; /* that those searches will have */
+} gpuann_tuning_options;
+
+typedef struct gpuann_tuning {
+  uint32_t struct_size;
+  /* 1 if `recall_bound` meets the target. If no settings do, it is 0, and the rest describes the
+   * fastest of those that came nearest. */
+  int32_t reached;
+  int32_t probes; /* these two are for gpuann_search_options; both are 0 if the index is exact */
+  int32_t rerank;
+  double recall;             /* the share of the sample's true neighbours that were found */
+  double recall_bound;       /* that, less two standard errors: what other queries can expect */
+  double queries_per_second; /* of one caller, in host memory */
+} gpuann_tuning;
+
+/* Finds the fastest `probes` and `rerank` with which searches find the share `recall`, above 0 and
+ * at most 1, of their k nearest rows. It tries them on a sample of `count` queries [any]; 1,000 is
+ * ample. With `queries` NULL it draws `count` stored rows, or 1,000 for 0, and leaves each out of
+ * its own results. `true_ids` [any] is count x k, as an exact search for `queries` gives them. If
+ * it is NULL they are worked out from the stored vectors, which the index must then have. The index
+ * must hold rows, and is not changed. Searches go on meanwhile, and changes wait. k is below
+ * `max_k`, and count x k and batch x k are at most 2^24. */
+gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, int32_t type,
+                                int64_t count, const int64_t* true_ids, int64_t k, double recall,
+                                const gpuann_tuning_options* options, gpuann_tuning* tuning,
+                                const gpuann_call_options* call, gpuann_error* error);
+
+/* Sets the index's `probes` and `rerank`, which serve searches that give none and are saved with
+ * it. 0 restores the default of either. */
+gpuann_status gpuann_index_set_search_defaults(gpuann_index* index, int32_t probes, int32_t rerank,
+                                               const gpuann_call_options* call,
+                                               gpuann_error* error);
 
 /* ---- For hosts with their own log ------------------------------------------------------------ */
 
@@ -628,6 +672,11 @@ typedef struct gpuann_api {
                                gpuann_error*);
   gpuann_status (*estimate_memory)(const gpuann_context*, int32_t, const gpuann_index_options*,
                                    int64_t, gpuann_memory_estimate*, gpuann_error*);
+  gpuann_status (*index_tune)(const gpuann_index*, const void*, int32_t, int64_t, const int64_t*,
+                              int64_t, double, const gpuann_tuning_options*, gpuann_tuning*,
+                              const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_set_search_defaults)(gpuann_index*, int32_t, int32_t,
+                                             const gpuann_call_options*, gpuann_error*);
 } gpuann_api;
 
 /* Pass GPUANN_API_VERSION. Gives a static table, or NULL if this library is older than that. */

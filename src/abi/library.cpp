@@ -52,6 +52,8 @@ constexpr gpuann_api kApi{
     .index_retrain = gpuann_index_retrain,
     .is_outgrown = gpuann_is_outgrown,
     .estimate_memory = gpuann_estimate_memory,
+    .index_tune = gpuann_index_tune,
+    .index_set_search_defaults = gpuann_index_set_search_defaults,
 };
 
 // The first entry of each section, and the last of version 1, may never move.
@@ -61,7 +63,7 @@ static_assert(offsetof(gpuann_api, index_create) == 7 * sizeof(void*));
 static_assert(offsetof(gpuann_api, index_save) == 14 * sizeof(void*));
 static_assert(offsetof(gpuann_api, knn) == 20 * sizeof(void*));
 static_assert(offsetof(gpuann_api, cancel) == 23 * sizeof(void*));
-static_assert(offsetof(gpuann_api, estimate_memory) == 37 * sizeof(void*));
+static_assert(offsetof(gpuann_api, index_set_search_defaults) == 39 * sizeof(void*));
 
 }  // namespace
 

@@ -1,10 +1,13 @@
-// The functions that search indexes, with their filters and cursors.
+// The functions that search indexes and tune their searches, with their filters and cursors.
+#include <algorithm>
 #include <cmath>
+#include <string>
 
 #include "src/abi/handles.hpp"
 #include "src/abi/structs.hpp"
 #include "src/neighbours/cursor.hpp"
 #include "src/neighbours/range.hpp"
+#include "src/tuning/tuner.hpp"
 
 using namespace gpuann;
 
@@ -12,9 +15,27 @@ namespace {
 
 constexpr RowNames kQueries{"queries", "type", "count"};
 
+constexpr int64_t kMostTuningSlots = 1 << 24;
+constexpr int64_t kDefaultDrawnQueries = 1000;
+
+std::shared_ptr<const Filter> optional_filter(const gpuann_filter* filter) {
+  return filter != nullptr ? object_of("filter", filter) : nullptr;
+}
+
 SearchOptions checked_options(const gpuann_search_options* options) {
   const gpuann_search_options given = read_struct("options", options);
-  return {given, given.filter != nullptr ? object_of("filter", given.filter) : nullptr};
+  return {given, optional_filter(given.filter)};
+}
+
+// With no queries, it gives only their count.
+Rows checked_sample(const void* queries, int32_t type, int64_t count, int64_t most,
+                    int32_t dimension) {
+  if (queries == nullptr) {
+    check_option("count", count, 1, most);
+    return {.count = count != 0 ? count : std::min(kDefaultDrawnQueries, most)};
+  }
+  check_range("count", count, 1, most);
+  return checked_rows(kQueries, queries, type, count, dimension);
 }
 
 }  // namespace
@@ -50,6 +71,39 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
     const RangeSearch range{rows,      radius, checked_options(options), capacity, ids,
                             distances, offsets};
     search_range(View(searched, this_call), range, this_call);
+  });
+}
+
+gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, int32_t type,
+                                int64_t count, const int64_t* true_ids, int64_t k, double recall,
+                                const gpuann_tuning_options* options, gpuann_tuning* tuning,
+                                const gpuann_call_options* call, gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    const Index& tuned = index_of(index);
+    check_range("k", k, 1, kMaxK - 1);
+    const int64_t most_queries = kMostTuningSlots / k;
+    const Rows sample = checked_sample(queries, type, count, most_queries, tuned.dimension());
+    if (true_ids != nullptr) {
+      if (queries == nullptr) refuse("true_ids is given, but queries is NULL");
+      check_buffer("true_ids", true_ids, {count, k});
+    }
+    if (std::isnan(recall) || recall <= 0 || recall > 1) {
+      refuse("recall is ", std::to_string(recall), ", but must be above 0 and at most 1");
+    }
+    const gpuann_tuning_options given = read_struct("options", options);
+    check_option("batch", given.batch, 1, most_queries);
+    check_not_null("tuning", tuning);
+    check_struct("tuning", tuning);
+    const Workload workload{sample, true_ids, k, given.batch, optional_filter(given.filter)};
+    write_struct(tuning, tune(tuned, workload, recall, this_call));
+  });
+}
+
+gpuann_status gpuann_index_set_search_defaults(gpuann_index* index, int32_t probes, int32_t rerank,
+                                               const gpuann_call_options* call,
+                                               gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    index_of(index).set_search_defaults(probes, rerank, this_call);
   });
 }
 

@@ -6,40 +6,13 @@
 #include "src/index/defaults.hpp"
 #include "src/search/parts.hpp"
 #include "src/table/decoding.hpp"
-#include "src/table/insertion.hpp"
-#include "src/table/reading.hpp"
+#include "src/table/flat_copy.hpp"
 
 namespace gpuann {
 namespace {
 
 constexpr int64_t kAlwaysCopiedRows = 256;
 constexpr int64_t kLargestCopiedShare = 8;  // one row in this many
-
-// Holds each row as decode_row() gives it, and takes queries into the same space.
-std::shared_ptr<const Model> flat_model(const Model& model) {
-  auto flat = std::make_shared<Model>(
-      Model{model.dimension, model.metric, model.transforms, model.vector_type, std::nullopt});
-  if (model.vector_type == VectorType::none) {
-    const std::vector<Transform>& later = model.quantizer->transforms;
-    flat->transforms.insert(flat->transforms.end(), later.begin(), later.end());
-    flat->vector_type = VectorType::f32;
-  }
-  return flat;
-}
-
-// Turns rows of `model` into rows of flat_model().
-void flatten(const Model& model, HostRows& rows) {
-  if (model.vector_type == VectorType::none) {
-    std::vector<float> vector(decoded_dimension(model));
-    for (int64_t row = 0; row < std::ssize(rows.ids); ++row) {
-      decode_row(model, rows.encoded(), row, vector);
-      const auto* bytes = reinterpret_cast<const uint8_t*>(vector.data());
-      rows.vectors.insert(rows.vectors.end(), bytes, bytes + vector.size() * sizeof(float));
-    }
-  }
-  rows.codes.clear();
-  std::ranges::fill(rows.lists, 0);
-}
 
 }  // namespace
 
@@ -68,7 +41,7 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
 // Null if there is no room for it; a mask is far smaller.
 const Table* PreparedFilter::exact_copy(const Marks& marks, Call& call) {
   try {
-    return copy_.get(call, [&] { return copy_allowed(marks, call); }).get();
+    return copy_.get(call, [&] { return flat_copy(table_, marks.locations(), call); }).get();
   } catch (const Error& error) {
     if (error.status() != GPUANN_OUT_OF_MEMORY) throw;
     return nullptr;
@@ -99,20 +72,6 @@ std::vector<std::unique_ptr<Mask>> PreparedFilter::make_masks(const Marks& marks
     masks[device] = table_.store(device).make_mask(marks.of_shard(device % table_.shards()), call);
   }
   return masks;
-}
-
-std::unique_ptr<Table> PreparedFilter::copy_allowed(const Marks& marks, Call& call) const {
-  const Model& model = *table_.model();
-  auto copy = std::make_unique<Table>(*context_, flat_model(model), Layout{});
-  copy->plan_for(marks.allowed());
-  const std::vector<Location> locations = marks.locations();
-  HostRows rows;
-  for_each_piece(marks.allowed(), piece_rows(model), [&](Piece piece) {
-    rows.read(table_, std::span(locations).subspan(piece.start, piece.count), call);
-    flatten(model, rows);
-    insert_rows(*copy, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), KnownIds::refuse, call);
-  });
-  return copy;
 }
 
 }  // namespace gpuann

@@ -26,7 +26,6 @@ class PreparedFilter {
   Marks make_marks(const Call& call) const;
   bool is_selective(int64_t allowed, int32_t probes) const;
   std::vector<std::unique_ptr<Mask>> make_masks(const Marks& marks, Call& call) const;
-  std::unique_ptr<Table> copy_allowed(const Marks& marks, Call& call) const;
 
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the rest
   const Filter& filter_;

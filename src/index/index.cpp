@@ -97,6 +97,13 @@ void Index::retrain(const gpuann_index_options& overrides, Call& call) {
   replace_table(retrain_table(*table_, chosen, call), chosen, call);
 }
 
+void Index::set_search_defaults(int32_t probes, int32_t rerank, const Call& call) {
+  const auto turn = writers_.write(call);
+  const Settings changed = with_search_defaults(settings_, probes, rerank);
+  const auto lock = mutex_.write(call);
+  settings_ = changed;
+}
+
 // The old table is freed after the lock, so that searches do not wait for that.
 void Index::replace_table(std::unique_ptr<Table> table, const Settings& settings,
                           const Call& call) {

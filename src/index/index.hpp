@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <span>
 
 #include "gpuann.h"
@@ -39,6 +40,12 @@ class Index {
 
   void train(const Rows& rows, Call& call);
   void retrain(const gpuann_index_options& overrides, Call& call);
+  void set_search_defaults(int32_t probes, int32_t rerank, const Call& call);
+
+  // For a long read, taken before its View. Changes then wait where they hold up no search.
+  std::shared_lock<FairMutex> hold_off_changes(const Call& call) const {
+    return writers_.read(call);
+  }
 
   // These give the number of rows that were replaced or removed. The `ids` of new rows may be null.
   int64_t add(const Rows& rows, const int64_t* ids, KnownIds known, Call& call);
@@ -70,7 +77,7 @@ class Index {
 
   // A writer holds `writers_` throughout, and may then read what follows. It holds `mutex_` too
   // only while it changes that.
-  FairMutex writers_;
+  mutable FairMutex writers_;
   mutable FairMutex mutex_;
   Settings settings_;
 

@@ -30,6 +30,7 @@ constexpr auto kFields = std::to_array<Field>({
     {"refine", &Settings::refine, Life::fixed, GPUANN_OFF, GPUANN_ON, GPUANN_OFF},
     {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_F16, GPUANN_TYPE_F32},
     {"probes", &Settings::probes, Life::changeable, 1, INT32_MAX, 0},
+    {"rerank", &Settings::rerank, Life::changeable, GPUANN_OFF, kMaxK, 0},
     {"scoring_type", &Settings::scoring_type, Life::changeable, 1, GPUANN_TYPE_F16,
      GPUANN_TYPE_F16},
     {"precomputed_terms", &Settings::precomputed_terms, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
@@ -39,7 +40,14 @@ constexpr auto kFields = std::to_array<Field>({
      GPUANN_VECTORS_DEVICE},
     {"distribution", &Settings::distribution, Life::changeable, 1, GPUANN_DISTRIBUTION_SHARDS,
      GPUANN_DISTRIBUTION_REPLICAS},
+    {"rotation", &Settings::rotation, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
 });
+
+void check_rerank(const Settings& settings, int32_t rerank) {
+  if (rerank > 0 && !stores_vectors(settings)) {
+    refuse("rerank is ", rerank, ", but the index stores no vectors; create it with refine on");
+  }
+}
 
 void check_options(int32_t encoded_dimension, const gpuann_index_options& options) {
   check_option("subquantizers", options.subquantizers, 1, encoded_dimension);
@@ -47,6 +55,7 @@ void check_options(int32_t encoded_dimension, const gpuann_index_options& option
     check_option(field.name, options.*field.member, field.least, field.most);
   }
   check_not_negative("expected_rows", options.expected_rows);
+  check_rerank(options, options.rerank);
 }
 
 void fill_defaults(int32_t dimension, Settings& settings) {
@@ -55,6 +64,7 @@ void fill_defaults(int32_t dimension, Settings& settings) {
   }
   if (is_flat(settings)) {
     settings.lists = settings.subquantizers = settings.bits = settings.probes = 0;
+    settings.rerank = settings.rotation = 0;
     settings.refine = GPUANN_OFF;
   } else if (settings.subquantizers == 0) {
     settings.subquantizers = default_subquantizers(dimension, settings.bits);
@@ -140,6 +150,13 @@ Settings settings_for_retraining(int32_t dimension, const Settings& settings, bo
   return resolve_settings(dimension, wanted);
 }
 
+Settings with_search_defaults(const Settings& settings, int32_t probes, int32_t rerank) {
+  Settings changed = settings;
+  changed.probes = probes;
+  changed.rerank = rerank;
+  return resolve_settings(kMaxDimension, changed);
+}
+
 int64_t min_training_rows(const Settings& settings) {
   return is_flat(settings) ? 0 : std::max(settings.lists, 1 << settings.bits);
 }
@@ -170,10 +187,7 @@ void check_search_options(const Settings& settings, const gpuann_search_options&
   check_not_negative("probes", options.probes);
   check_range("rerank", options.rerank, GPUANN_OFF, kMaxK);
   check_option("scan", options.scan, 1, GPUANN_SCAN_RESIDUAL_TABLES);
-  if (options.rerank > 0 && !stores_vectors(settings)) {
-    refuse("rerank is ", options.rerank,
-           ", but the index stores no vectors; create it with refine on");
-  }
+  check_rerank(settings, options.rerank);
 }
 
 Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
@@ -184,9 +198,10 @@ Search resolve_search(const Settings& settings, const Model* model, const Rows& 
 
   search.probes = std::min(options.probes != 0 ? options.probes : settings.probes, settings.lists);
   search.scan = static_cast<Scan>(options.scan);
-  if (options.rerank > 0) {
-    search.rerank = std::max<int64_t>(options.rerank, results.k);
-  } else if (options.rerank == 0 && stores_vectors(settings)) {
+  const int32_t rerank = options.rerank != 0 ? options.rerank : settings.rerank;
+  if (rerank > 0) {
+    search.rerank = std::max<int64_t>(rerank, results.k);
+  } else if (rerank == 0 && stores_vectors(settings)) {
     search.rerank = default_rerank(model->quantizer->shape, results.k);
   }
   return search;

@@ -25,6 +25,9 @@ Settings settings_for_training(const Settings& settings, int64_t training_rows);
 Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,
                                  const gpuann_index_options& overrides);
 
+// As gpuann_index_set_search_defaults() describes.
+Settings with_search_defaults(const Settings& settings, int32_t probes, int32_t rerank);
+
 inline bool is_flat(const Settings& settings) { return settings.kind == GPUANN_KIND_FLAT; }
 inline Metric metric_of(const Settings& settings) { return static_cast<Metric>(settings.metric); }
 int64_t min_training_rows(const Settings& settings);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
-#include "src/base/random.hpp"
 #include "src/table/decoding.hpp"
 #include "src/table/insertion.hpp"
 #include "src/table/reading.hpp"
@@ -36,14 +35,10 @@ std::unique_ptr<Table> train_on_sample(const Table& old, const Settings& chosen,
   std::vector<float> sample;
   sample.reserve(count * model.dimension);
 
-  Random random(chosen.seed);
-  const Permutation shuffled(old.rows(), random);
-  const RowOrder order(old);
+  const std::vector<Location> locations = RowOrder(old).draw(count, chosen.seed);
   HostRows rows;
   for_each_piece(count, piece_rows(model), [&](Piece piece) {
-    std::vector<Location> locations;
-    for (int64_t i = piece.start; i < piece.end(); ++i) order.locate({shuffled[i], 1}, locations);
-    rows.read(old, locations, call);
+    rows.read(old, rows_of(std::span(locations), piece), call);
     append_vectors(model, rows, sample);
   });
   return train_table(old.context(), chosen, as_rows(sample, model.dimension), call);

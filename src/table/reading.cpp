@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/base/random.hpp"
 #include "src/table/decoding.hpp"
 
 namespace gpuann {
@@ -80,6 +81,14 @@ void RowOrder::locate(Piece rows, std::vector<Location>& locations) const {
       locations.push_back({run.shard, list, static_cast<uint32_t>(slot)});
     }
   }
+}
+
+std::vector<Location> RowOrder::draw(int64_t count, uint64_t seed) const {
+  Random random(seed);
+  const Permutation shuffled(table_.rows(), random);
+  std::vector<Location> locations;
+  for (int64_t i = 0; i < count; ++i) locate({shuffled[i], 1}, locations);
+  return locations;
 }
 
 void read_rows(const Table& table, std::span<const Location> locations, const RowBuffers& out,

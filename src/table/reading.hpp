@@ -21,6 +21,9 @@ class RowOrder {
   // Appends where these rows are.
   void locate(Piece rows, std::vector<Location>& locations) const;
 
+  // Where `count` different rows are, drawn at random.
+  std::vector<Location> draw(int64_t count, uint64_t seed) const;
+
  private:
   const Table& table_;
   std::vector<int64_t> starts_;  // [lists + 1]

@@ -157,7 +157,9 @@ TEST_CASE("the table holds every function") {
                                gpuann_index_add_encoded,
                                gpuann_index_retrain,
                                gpuann_is_outgrown,
-                               gpuann_estimate_memory};
+                               gpuann_estimate_memory,
+                               gpuann_index_tune,
+                               gpuann_index_set_search_defaults};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 

@@ -47,9 +47,10 @@ struct Handmade {
   Fields options() const {
     Fields fields;
     fields.i32(dimension).i32(GPUANN_KIND_IVF_PQ).i32(GPUANN_METRIC_L2).i32(2).i32(2).i32(5);
-    fields.i32(GPUANN_ON).i32(GPUANN_TYPE_F16).i32(2).i32(GPUANN_TYPE_F32).i32(GPUANN_OFF);
+    fields.i32(GPUANN_ON).i32(GPUANN_TYPE_F16).i32(2).i32(50);
+    fields.i32(GPUANN_TYPE_F32).i32(GPUANN_OFF);
     fields.i32(id_storage).i32(GPUANN_VECTORS_HOST).i32(GPUANN_DISTRIBUTION_REPLICAS);
-    return fields.i64(1000).i64(42);
+    return fields.i32(GPUANN_ON).i64(1000).i64(42);
   }
 
   Fields model() const {
@@ -102,6 +103,7 @@ EVERY_DEVICE_CASE("a handmade native file is read and is written back as it was"
     CHECK(hits.ids_of(0) == Ids{7, 9});
     CHECK(hits.distances_of(0) == Floats{0, 80});
   }
+  CHECK(index.options().rerank == 50);
   CHECK(index.options().seed == 42);
   CHECK(index.save() == Handmade().bytes());
 }

@@ -18,13 +18,21 @@ constexpr std::string_view kRowsTag = "ROWS";
 
 // The 32-bit options, in the file's order.
 inline constexpr std::array kSavedOptions = {
-    &Settings::kind,         &Settings::metric,
-    &Settings::lists,        &Settings::subquantizers,
-    &Settings::bits,         &Settings::refine,
-    &Settings::vector_type,  &Settings::probes,
-    &Settings::scoring_type, &Settings::precomputed_terms,
-    &Settings::id_storage,   &Settings::vector_storage,
+    &Settings::kind,
+    &Settings::metric,
+    &Settings::lists,
+    &Settings::subquantizers,
+    &Settings::bits,
+    &Settings::refine,
+    &Settings::vector_type,
+    &Settings::probes,
+    &Settings::rerank,
+    &Settings::scoring_type,
+    &Settings::precomputed_terms,
+    &Settings::id_storage,
+    &Settings::vector_storage,
     &Settings::distribution,
+    &Settings::rotation,
 };
 
 // These values are saved as they are.

@@ -1,0 +1,53 @@
+// The rows pass through a flat table in rounds, so that the index need not fit in memory twice.
+#include "src/tuning/truth.hpp"
+
+#include <algorithm>
+
+#include "src/filter/marks.hpp"
+#include "src/search/merge.hpp"
+#include "src/table/flat_copy.hpp"
+
+namespace gpuann {
+namespace {
+
+constexpr uint64_t kRoundsInScratchCap = 4;
+constexpr uint64_t kRowOverhead = 64;  // bytes beside each vector: its id and its place
+
+std::vector<Location> allowed_locations(const Table& table, const Filter* filter,
+                                        const Call& call) {
+  Marks marks(table);
+  if (filter != nullptr) {
+    filter->mark(table, marks, call);
+  } else {
+    marks.allow_all(table);
+  }
+  marks.count();
+  return marks.locations();
+}
+
+int64_t most_rows_in_round(const Table& table) {
+  const uint64_t bytes = table.context().device(0).memory().scratch_cap / kRoundsInScratchCap;
+  return static_cast<int64_t>(bytes / (table.model()->vector_bytes() + kRowOverhead));
+}
+
+}  // namespace
+
+std::vector<int64_t> find_true_ids(const Table& table, const Filter* filter, const Rows& queries,
+                                   int64_t k, Call& call) {
+  const Charge charge(table.context().host_meter(), table.rows() * sizeof(Location));
+  const std::vector<Location> locations = allowed_locations(table, filter, call);
+
+  Parts parts(2, queries.count, k);  // the best hits so far, and those of one round
+  std::ranges::fill(parts.ids, kNoHit);
+  for_each_piece(std::ssize(locations), most_rows_in_round(table), [&](Piece round) {
+    call.report("finding true neighbours", round.start, std::ssize(locations));
+    Call quiet = call.without_progress();
+    flat_copy(table, rows_of(std::span(locations), round), quiet)
+        ->search({queries, parts.part(1)}, {}, quiet);
+    merge_parts(table.context(), table.model()->metric, parts, parts.part(0), quiet);
+    call.add_times(quiet);
+  });
+  return {parts.ids.begin(), parts.ids.begin() + parts.offset(1, 0)};
+}
+
+}  // namespace gpuann
