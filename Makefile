@@ -1,5 +1,7 @@
 # make                the library and the command line
 # make install        honours PREFIX and DESTDIR
+# make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
+# make install-postgres, make uninstall-postgres
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
@@ -8,6 +10,7 @@
 # Only these install the packages that they lack, after saying so:
 # make demo           indexes and searches Fashion-MNIST
 # make test
+# make test-postgres  against servers from conda-forge, or a copy of PG_CONFIG's
 # make test-sanitizers
 # make lint
 # make fuzz           ten minutes for each parser
@@ -28,6 +31,7 @@ all: library cli
 
 include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
 include mk/sanitizers.mk mk/fuzz.mk
+include mk/postgres.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -4,7 +4,7 @@ VENV := $(BUILD)/venv
 INSTALL_PACKAGES := CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh install
 
 # Two tasks must not install or build at once. The makes that they start are still parallel.
-ifneq ($(filter demo test test-sanitizers lint fuzz,$(MAKECMDGOALS)),)
+ifneq ($(filter demo test test-postgres test-sanitizers lint fuzz,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 

@@ -1,0 +1,83 @@
+# The PostgreSQL plugin, for the server that PG_CONFIG describes. PGXS is not used, since it insists
+# on the compiler that built the server, and conda's is rarely there.
+
+# The tests' servers. Each takes the tests that its marker expression picks, or else all.
+PG_TEST_MAJORS ?= 18 17
+PG_MARKERS_17 ?= not slow
+test_pg_config = $(abspath $(BUILD))/postgres/server$(1)/bin/pg_config
+PG_TEST_CONFIGS := $(if $(PG_CONFIG),,$(foreach major,$(PG_TEST_MAJORS),$(call test_pg_config,$(major))))
+
+PG_CONFIG ?= pg_config
+ask_pg_config = $(shell '$(PG_CONFIG)' --$(1) 2>/dev/null)
+PG_MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/PostgreSQL \([0-9]*\).*/\1/')
+PG_BUILD := $(BUILD)/postgres/plugin$(PG_MAJOR)
+PG_OBJECT_FOLDER := $(BUILD)/obj/postgres$(PG_MAJOR)
+
+# conda's PostgreSQL 18 was built with an old glibc, and asks for the xlocale.h that it still had.
+PG_XLOCALE := $(BUILD)/postgres/include/xlocale.h
+$(PG_XLOCALE):
+	@mkdir -p $(@D)
+	@echo '#include <locale.h>' >$@
+
+PG_LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -isystem '$(call ask_pg_config,includedir-server)' \
+  -idirafter '$(call ask_pg_config,includedir)' -idirafter $(dir $(PG_XLOCALE))
+PG_COMPILER := COMPILE_PG$(PG_MAJOR)
+$(PG_COMPILER) = $(CC) $(PG_LANGUAGE) -MMD -MP -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing \
+  $(WARNINGS) -Wno-unused-parameter $(CPPFLAGS) $(CFLAGS)
+
+$(PG_OBJECT_FOLDER)/%.c.o: %.c $(call setting,$(PG_COMPILER)) | check-pg-config $(PG_XLOCALE)
+	@mkdir -p $(@D)
+	$($(PG_COMPILER)) -c $< -o $@
+
+PG_SOURCES := $(call sources,plugins/postgres,*.c)
+PG_MODULE := $(PG_BUILD)/gpuann.so
+PG_MODULE_OBJECTS := $(patsubst %,$(PG_OBJECT_FOLDER)/%.o,$(PG_SOURCES) plugins/common/vectors.c)
+$(PG_MODULE): $(PG_MODULE_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -lm -o $@
+
+PG_SEARCHER := $(PG_BUILD)/gpuann_searcher
+PG_SEARCHER_INPUTS$(PG_MAJOR) := $(call objects,$(call sources,plugins/postgres/searcher,*.cpp)) \
+  $(PG_OBJECT_FOLDER)/plugins/common/library.c.o $(STATIC_RUNTIME) -ldl
+$(eval $(call program,$(PG_SEARCHER),PG_SEARCHER_INPUTS$(PG_MAJOR)))
+
+.PHONY: check-pg-config postgres install-postgres uninstall-postgres
+check-pg-config:
+	@scripts/postgres.sh check '$(PG_CONFIG)'
+
+postgres: check-pg-config library $(PG_MODULE) $(PG_SEARCHER)
+
+PG_LIBRARY_FILES := $(PG_MODULE) $(PG_SEARCHER) $(BUILD)/lib/$(SONAME)
+PG_EXTENSION_FILES := plugins/postgres/gpuann.control $(wildcard plugins/postgres/gpuann--*.sql)
+PG_LIBRARY_FOLDER = '$(DESTDIR)$(call ask_pg_config,pkglibdir)'
+PG_EXTENSION_FOLDER = '$(DESTDIR)$(call ask_pg_config,sharedir)/extension'
+
+install-postgres: postgres
+	install -D -m 755 -t $(PG_LIBRARY_FOLDER) $(PG_LIBRARY_FILES)
+	install -D -m 644 -t $(PG_EXTENSION_FOLDER) $(PG_EXTENSION_FILES)
+
+uninstall-postgres: check-pg-config
+	cd $(PG_LIBRARY_FOLDER) && rm -f $(notdir $(PG_LIBRARY_FILES))
+	cd $(PG_EXTENSION_FOLDER) && rm -f $(notdir $(PG_EXTENSION_FILES))
+
+.PHONY: postgres-servers stage-postgres test-postgres test-staged-postgres
+postgres-servers: $(PG_XLOCALE)
+	@$(if $(PG_TEST_CONFIGS),scripts/postgres.sh fetch $(BUILD)/postgres/server $(PG_TEST_MAJORS))
+
+# The tests and the benchmark lay this folder over a copy of the server, and leave the server alone.
+PG_STAGED := $(abspath $(BUILD))/postgres/staged$(PG_MAJOR)
+stage-postgres:
+	@rm -rf '$(PG_STAGED)'
+	@$(MAKE) install-postgres DESTDIR='$(PG_STAGED)'
+
+test-postgres:
+	@$(INSTALL_PACKAGES) build blas dataset python
+	@$(MAKE) postgres-servers $(VENV)/postgres.installed
+	@for pg_config in $(or $(PG_TEST_CONFIGS),'$(PG_CONFIG)'); do \
+	  $(MAKE) test-staged-postgres PG_CONFIG="$$pg_config" $(if $(PG_TEST_CONFIGS),,PG_MARKERS_17=) || exit; \
+	done
+
+test-staged-postgres: stage-postgres
+	@'$(PG_CONFIG)' --version
+	@GPUANN_PG_CONFIG='$(PG_CONFIG)' GPUANN_PG_STAGED='$(PG_STAGED)' \
+	  $(VENV)/bin/python -m pytest tests/postgres -m '$(PG_MARKERS_$(PG_MAJOR))'
