@@ -2,6 +2,7 @@
 # make install        honours PREFIX and DESTDIR
 # make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
 # make install-postgres, make uninstall-postgres
+# make sqlite         the SQLite plugin
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
@@ -11,6 +12,7 @@
 # make demo           indexes and searches Fashion-MNIST
 # make test
 # make test-postgres  against servers from conda-forge, or a copy of PG_CONFIG's
+# make test-sqlite
 # make test-sanitizers
 # make lint
 # make fuzz           ten minutes for each parser
@@ -31,7 +33,7 @@ all: library cli
 
 include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
 include mk/sanitizers.mk mk/fuzz.mk
-include mk/postgres.mk
+include mk/postgres.mk mk/sqlite.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -37,6 +37,10 @@ need_for_test() {
 
 need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }
 
+need_for_sqlite() { need libsqlite3-dev has_header sqlite3ext.h; }
+
+need_for_sqlite_shell() { need sqlite3 command -v sqlite3; }
+
 need_for_lint() {
   need clang-format command -v clang-format
   need clang-tidy command -v clang-tidy

@@ -6,10 +6,19 @@
 /* Devices round the sum in different ways, and what passes here must pass on all of them. */
 static const double kLargestSquaredLength = 0.99 * FLT_MAX;
 
-plugin_vector_fault plugin_check_vector(int32_t metric, const float* vector, int32_t dimension) {
-  double squared_length = 0; /* in double, no product of floats overflows or vanishes */
-  for (int32_t i = 0; i < dimension; ++i) squared_length += (double)vector[i] * vector[i];
+/* In double, no product of floats overflows or vanishes. Separate sums run side by side. */
+static double square_length(const float* vector, int32_t dimension) {
+  double sums[4] = {0};
+  int32_t i = 0;
+  for (; i + 4 <= dimension; i += 4) {
+    for (int32_t j = 0; j < 4; ++j) sums[j] += (double)vector[i + j] * vector[i + j];
+  }
+  for (; i < dimension; ++i) sums[0] += (double)vector[i] * vector[i];
+  return sums[0] + sums[1] + sums[2] + sums[3];
+}
 
+plugin_vector_fault plugin_check_vector(int32_t metric, const float* vector, int32_t dimension) {
+  const double squared_length = square_length(vector, dimension);
   if (!isfinite(squared_length)) return PLUGIN_VECTOR_NOT_FINITE;
   if (squared_length > kLargestSquaredLength) return PLUGIN_VECTOR_TOO_LONG;
   if (squared_length == 0 && metric == GPUANN_METRIC_COSINE) return PLUGIN_VECTOR_ZERO;
@@ -27,4 +36,10 @@ const char* plugin_describe_fault(plugin_vector_fault fault) {
     default:
       return "is good";
   }
+}
+
+void plugin_to_stored_form(int32_t metric, float* vector, int32_t dimension) {
+  if (metric != GPUANN_METRIC_COSINE) return;
+  const double factor = 1 / sqrt(square_length(vector, dimension));
+  for (int32_t i = 0; i < dimension; ++i) vector[i] = (float)(vector[i] * factor);
 }

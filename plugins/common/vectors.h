@@ -1,4 +1,4 @@
-/* The library's rule for bad vectors, for hosts that store a row before the library sees it. */
+/* The library's rules for vectors, for hosts that store a row before the library sees it. */
 #ifndef GPUANN_PLUGINS_COMMON_VECTORS_H
 #define GPUANN_PLUGINS_COMMON_VECTORS_H
 
@@ -20,6 +20,9 @@ plugin_vector_fault plugin_check_vector(int32_t metric, const float* vector, int
 
 /* A static phrase that follows "the vector", such as "holds NaN or an infinity". */
 const char* plugin_describe_fault(plugin_vector_fault fault);
+
+/* Turns a good vector into what an index of float32 vectors stores: under cosine, of length 1. */
+void plugin_to_stored_form(int32_t metric, float* vector, int32_t dimension);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,65 @@
+#include "plugins/sqlite/cache/cache.hpp"
+
+#include <algorithm>
+
+namespace gpuann::sqlite {
+namespace {
+
+template <class Lock>
+Lock wait_in_turn(std::mutex& turnstile, std::shared_mutex& lock) {
+  const std::lock_guard turn(turnstile);
+  return Lock(lock);
+}
+
+}  // namespace
+
+void Cache::use(Storage& storage, const std::function<void(const RowIndex&)>& read) {
+  const Change last = storage.last_change();
+  {
+    const auto shared = wait_in_turn<std::shared_lock<std::shared_mutex>>(turnstile_, lock_);
+    if (is_at(last)) return read(*index_);
+  }
+  const auto alone = wait_in_turn<std::unique_lock<std::shared_mutex>>(turnstile_, lock_);
+  if (!is_at(last)) catch_up(storage);
+  read(*index_);
+}
+
+bool Cache::is_at(const Change& change) const {
+  return index_ && !history_.empty() && history_.back().stamp == change.stamp;
+}
+
+bool Cache::remembers(const Change& change) const {
+  const auto found = std::ranges::lower_bound(history_, change.number, {}, &Change::number);
+  return index_ && found != history_.end() && found->stamp == change.stamp;
+}
+
+void Cache::catch_up(Storage& storage) {
+  std::optional<int64_t> common;  // the number of the last change that both sides have
+  std::deque<Change> news;
+  storage.visit_changes([&](const Change& change) {
+    if (remembers(change)) common = change.number;
+    if (!common) news.push_front(change);
+    return !common;
+  });
+
+  // Held here meanwhile, so that a failure leaves no index that is half changed.
+  std::unique_ptr<RowIndex> index = std::move(index_);
+  if (common) {
+    std::vector<int64_t> rowids;
+    for (; !history_.empty() && history_.back().number > *common; history_.pop_back()) {
+      rowids.push_back(history_.back().rowid);
+    }
+    for (const Change& change : news) rowids.push_back(change.rowid);
+    index->reload(storage, std::move(rowids));
+  } else {
+    history_.clear();
+    index.reset();
+    index = std::make_unique<RowIndex>(storage, context_);
+    ++loads_;
+  }
+  history_.insert(history_.end(), news.begin(), news.end());
+  while (std::ssize(history_) > changes_to_keep(index->facts().info.rows)) history_.pop_front();
+  index_ = std::move(index);
+}
+
+}  // namespace gpuann::sqlite

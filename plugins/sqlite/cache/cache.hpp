@@ -1,0 +1,44 @@
+// One generation of a table in memory, shared by the connections of a process.
+//
+// The cache hears nothing of transactions. It remembers the changes that led to its state, and each
+// reader compares them with the log that it sees. The rows named on either side since the last
+// change in common are read again. That one rule covers commits from elsewhere, rollbacks, readers
+// of old snapshots, and a file that was restored.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <shared_mutex>
+
+#include "plugins/sqlite/cache/row_index.hpp"
+
+namespace gpuann::sqlite {
+
+class Cache {
+ public:
+  // The context must outlive it.
+  Cache(const Context& context, int64_t generation) : context_(context), generation_(generation) {}
+
+  int64_t generation() const { return generation_; }
+
+  // Calls `read` with the index as `storage` sees the table. Readers of one state run side by side.
+  void use(Storage& storage, const std::function<void(const RowIndex&)>& read);
+
+  // How often it has loaded every row. Call it within `use`.
+  int64_t loads() const { return loads_; }
+
+ private:
+  bool is_at(const Change& change) const;
+  bool remembers(const Change& change) const;
+  void catch_up(Storage& storage);
+
+  const Context& context_;
+  const int64_t generation_;
+  std::mutex turnstile_;  // held while waiting for the lock, or readers would starve a writer
+  std::shared_mutex lock_;
+  std::unique_ptr<RowIndex> index_;
+  std::deque<Change> history_;  // ascending; it counts only while there is an index
+  int64_t loads_ = 0;
+};
+
+}  // namespace gpuann::sqlite

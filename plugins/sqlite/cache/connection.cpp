@@ -1,0 +1,54 @@
+#include "plugins/sqlite/cache/connection.hpp"
+
+#include "plugins/sqlite/cache/sharing.hpp"
+
+namespace gpuann::sqlite {
+
+struct Connection::Device {
+  explicit Device(const DeviceChoice& choice)
+      : context(create_context(choice.name, choice.threads)) {}
+
+  const pid_t process = getpid();
+  const Context context;
+  Pool<std::pair<std::string, int64_t>, Cache> caches;  // by file and generation
+};
+
+std::shared_ptr<Connection::Device> Connection::open_device(const DeviceChoice& choice) {
+  return of_this_process<Pool<DeviceChoice, Device>>().find_or_make(choice, choice);
+}
+
+Connection::Device& Connection::device() {
+  if (!device_ || device_->process != getpid()) choose_device(choice_);
+  return *device_;
+}
+
+const Context& Connection::context() { return device().context; }
+
+gpuann_context_info Connection::device_info() {
+  auto info = sized<gpuann_context_info>();
+  call(&gpuann_api::context_get_info, context().get(), &info);
+  return info;
+}
+
+void Connection::choose_device(const DeviceChoice& choice) {
+  std::shared_ptr<Device> chosen = open_device(choice);
+  choice_ = choice;
+  if (chosen != device_) caches_.clear();
+  device_ = std::move(chosen);
+}
+
+Cache& Connection::cache_of(Storage& storage) {
+  const int64_t generation = storage.info().generation;
+  Device& home = device();
+  std::shared_ptr<Cache>& cache = caches_[storage.name()];
+  if (cache && cache->generation() == generation) return *cache;
+
+  // Copies of a database have the same generation but part ways, so each file has its own cache.
+  const char* file = sqlite3_db_filename(storage.db(), storage.name().schema.c_str());
+  const bool has_file = file != nullptr && *file != '\0';
+  cache = has_file ? home.caches.find_or_make({file, generation}, home.context, generation)
+                   : std::make_shared<Cache>(home.context, generation);
+  return *cache;
+}
+
+}  // namespace gpuann::sqlite

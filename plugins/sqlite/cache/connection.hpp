@@ -1,0 +1,44 @@
+// What one database connection keeps: its choice of device, and its tables' caches. SQLite
+// disconnects every table when the schema changes, and here the caches outlast that.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "plugins/sqlite/cache/cache.hpp"
+
+namespace gpuann::sqlite {
+
+struct DeviceChoice {
+  std::string name = "auto";  // as gpuann_context_create takes it
+  int32_t threads = 0;
+
+  auto operator<=>(const DeviceChoice&) const = default;
+};
+
+class Connection {
+ public:
+  // The device is opened on first need, and shared with the connections that choose the same.
+  const Context& context();
+  gpuann_context_info device_info();
+  void choose_device(const DeviceChoice& choice);
+
+  // The cache for the generation that `storage` sees.
+  Cache& cache_of(Storage& storage);
+  void forget(const TableName& name) { caches_.erase(name); }
+
+ private:
+  struct Device;
+
+  static std::shared_ptr<Device> open_device(const DeviceChoice& choice);
+  Device& device();
+
+  DeviceChoice choice_;
+  std::shared_ptr<Device> device_;
+  std::map<TableName, std::shared_ptr<Cache>> caches_;  // on the device, and so destroyed before it
+};
+
+// SQLite keeps one of these for each module and function, and may drop them in any order.
+using SharedConnection = std::shared_ptr<Connection>;
+
+}  // namespace gpuann::sqlite

@@ -1,0 +1,62 @@
+// What the plugin adds to a connection.
+#pragma once
+
+#include "plugins/sqlite/cache/connection.hpp"
+#include "plugins/sqlite/query/plan.hpp"
+
+namespace gpuann::sqlite {
+
+// The module gpuann. Its client data is a SharedConnection.
+const sqlite3_module& table_module();
+
+// The table-valued function gpuann_search.
+const sqlite3_module& search_module();
+
+struct Function {
+  const char* name;
+  int arguments;
+  int flags;
+  void (*call)(sqlite3_context*, int, sqlite3_value**);  // its user data is a SharedConnection
+};
+
+std::span<const Function> scalar_functions();
+
+// Fills in the methods that read, from a class with `start`, `advance`, `at_end`, `rowid` and
+// `give`, which is constructed from its sqlite3_vtab.
+template <class Cursor>
+constexpr void set_cursor_methods(sqlite3_module& module) {
+  module.xOpen = [](sqlite3_vtab* table, sqlite3_vtab_cursor** cursor) {
+    return guarded(&table->zErrMsg, [&] { *cursor = new Cursor(*table); });
+  };
+  module.xClose = [](sqlite3_vtab_cursor* cursor) {
+    delete static_cast<Cursor*>(cursor);
+    return SQLITE_OK;
+  };
+  module.xFilter = [](sqlite3_vtab_cursor* cursor, int, const char* plan, int,
+                      sqlite3_value** values) {
+    return guarded(&cursor->pVtab->zErrMsg, [&] {
+      static_cast<Cursor*>(cursor)->start({plan, values});
+    });
+  };
+  module.xNext = [](sqlite3_vtab_cursor* cursor) {
+    return guarded(&cursor->pVtab->zErrMsg, [&] { static_cast<Cursor*>(cursor)->advance(); });
+  };
+  module.xEof = [](sqlite3_vtab_cursor* cursor) {
+    return static_cast<Cursor*>(cursor)->at_end() ? 1 : 0;
+  };
+  module.xColumn = [](sqlite3_vtab_cursor* cursor, sqlite3_context* result, int column) {
+    return guarded(&cursor->pVtab->zErrMsg,
+                   [&] { static_cast<Cursor*>(cursor)->give(column, result); });
+  };
+  module.xRowid = [](sqlite3_vtab_cursor* cursor, sqlite3_int64* rowid) {
+    *rowid = static_cast<Cursor*>(cursor)->rowid();
+    return SQLITE_OK;
+  };
+}
+
+inline void declare_columns(sqlite3* db, const std::string& declaration) {
+  const int code = sqlite3_declare_vtab(db, declaration.c_str());
+  if (code != SQLITE_OK) throw Error(code, sqlite3_errmsg(db));
+}
+
+}  // namespace gpuann::sqlite

@@ -1,0 +1,155 @@
+#include "plugins/sqlite/query/plan.hpp"
+
+#include <algorithm>
+
+#include "plugins/sqlite/table/values.hpp"
+
+namespace gpuann::sqlite {
+namespace {
+
+// Below the cost of any other plan, since none of them could evaluate MATCH.
+constexpr double kSearchCost = 2;
+constexpr int64_t kSearchRows = 10;
+
+// Ascending. What is no integer equals no rowid.
+std::vector<int64_t> read_rowids(sqlite3_value* value, Term term) {
+  std::vector<int64_t> rowids;
+  const auto add = [&rowids](sqlite3_value* element) {
+    if (const std::optional<int64_t> rowid = as_integer(element)) rowids.push_back(*rowid);
+  };
+  if (term == Term::rowid_equal) {
+    add(value);
+    return rowids;
+  }
+  sqlite3_value* element = nullptr;
+  int code = sqlite3_vtab_in_first(value, &element);
+  for (; code == SQLITE_OK; code = sqlite3_vtab_in_next(value, &element)) add(element);
+  if (code != SQLITE_DONE) throw Error(code, sqlite3_errstr(code));
+  if (!std::ranges::is_sorted(rowids)) std::ranges::sort(rowids);
+  return rowids;
+}
+
+}  // namespace
+
+Planner::Planner(sqlite3_index_info& info, const Classifier& classify) : info_(info) {
+  for (int i = 0; i < info.nConstraint; ++i) {
+    std::optional<Term> term = classify(info.aConstraint[i].iColumn, info.aConstraint[i].op);
+    if (term == Term::rowid_equal && sqlite3_vtab_in(&info, i, -1) != 0) term = Term::rowid_in;
+    terms_.push_back(term);
+  }
+}
+
+int Planner::count(Term term) const {
+  return static_cast<int>(std::count(terms_.begin(), terms_.end(), term));
+}
+
+void Planner::take(size_t constraint, Term term, bool is_omitted) {
+  plan_ += static_cast<char>(term);
+  info_.aConstraintUsage[constraint].argvIndex = static_cast<int>(plan_.size());
+  info_.aConstraintUsage[constraint].omit = is_omitted ? 1 : 0;
+}
+
+bool Planner::take_hint(Term term) {
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (terms_[i] != term || info_.aConstraint[i].usable == 0) continue;
+    // Outside a search, SQLite gives the values of IN one at a time.
+    take(i, term == Term::rowid_in ? Term::rowid_equal : term, false);
+    return true;
+  }
+  return false;
+}
+
+void Planner::take_argument(Term term) {
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (terms_[i] == term && info_.aConstraint[i].usable != 0) return take(i, term, true);
+  }
+  if (count(term) != 0) is_possible_ = false;
+}
+
+void Planner::take_search() {
+  for (const Term term : {Term::queries, Term::k, Term::probes, Term::rerank}) take_argument(term);
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (terms_[i] != Term::rowid_in) continue;
+    if (info_.aConstraint[i].usable == 0) is_possible_ = false;
+    sqlite3_vtab_in(&info_, static_cast<int>(i), 1);
+    take(i, Term::rowid_in, true);
+  }
+
+  // SQLite turns IN with one value into =, so that must filter too. But the = of a join must not,
+  // or each joined row would be its own nearest. At a higher cost, SQLite takes this plan only
+  // when it is offered no other, and so not for a join that it is free to order.
+  const bool takes_equal = take_hint(Term::rowid_equal);
+  info_.estimatedCost = takes_equal ? 2 * kSearchCost : kSearchCost;
+  info_.estimatedRows = takes_equal ? 2 * kSearchRows : kSearchRows;
+}
+
+int Planner::plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifier& classify,
+                  const std::function<void(Planner&)>& choose) noexcept {
+  bool is_possible = true;
+  const int code = guarded(&table.zErrMsg, [&] {
+    Planner planner(info, classify);
+    choose(planner);
+    is_possible = planner.is_possible_;
+    if (!is_possible) return;
+    info.idxStr = sqlite3_mprintf("%s", planner.plan_.c_str());
+    info.needToFreeIdxStr = 1;
+    if (info.idxStr == nullptr) throw std::bad_alloc();
+  });
+  return is_possible ? code : SQLITE_CONSTRAINT;
+}
+
+sqlite3_value* Arguments::operator[](Term term) const {
+  const size_t position = plan_.find(static_cast<char>(term));
+  return position != plan_.npos ? values_[position] : nullptr;
+}
+
+std::optional<double> Arguments::number(Term term) const {
+  sqlite3_value* value = (*this)[term];
+  const int type = value != nullptr ? sqlite3_value_type(value) : SQLITE_NULL;
+  if (type != SQLITE_INTEGER && type != SQLITE_FLOAT) return std::nullopt;
+  return sqlite3_value_double(value);
+}
+
+RowFilter Arguments::filter() const {
+  RowFilter filter;
+  for (size_t i = 0; i < plan_.size(); ++i) {
+    const auto term = static_cast<Term>(plan_[i]);
+    if (term != Term::rowid_in && term != Term::rowid_equal) continue;
+    std::vector<int64_t> rowids = read_rowids(values_[i], term);
+    if (filter.allows) {
+      std::erase_if(rowids,
+                    [&](int64_t id) { return !std::ranges::binary_search(filter.rowids, id); });
+    }
+    filter = {.allows = true, .rowids = std::move(rowids)};
+  }
+  return filter;
+}
+
+SearchOptions Arguments::search_options() const {
+  SearchOptions options{.filter = filter()};
+  if (sqlite3_value* k = (*this)[Term::k]) options.k = read_integer(k, "k", 0, limits().max_k);
+  if (sqlite3_value* probes = (*this)[Term::probes]; is_given(probes)) {
+    options.probes = static_cast<int32_t>(read_integer(probes, "probes", 1, INT32_MAX));
+  }
+  if (sqlite3_value* rerank = (*this)[Term::rerank]; is_given(rerank)) {
+    const int64_t depth = read_integer(rerank, "rerank", 0, limits().max_k);
+    options.rerank = depth == 0 ? GPUANN_OFF : static_cast<int32_t>(depth);
+  }
+  return options;
+}
+
+void Echoes::remember(const Arguments& arguments) {
+  for (size_t i = 0; i < kTerms.size(); ++i) {
+    sqlite3_value* value = arguments[kTerms[i]];
+    values_[i] = value != nullptr ? as_integer(value) : std::nullopt;
+  }
+}
+
+void Echoes::give(Term term, sqlite3_context* result) const {
+  for (size_t i = 0; i < kTerms.size(); ++i) {
+    const std::optional<int64_t> value = values_[i];
+    if (kTerms[i] == term && value) sqlite3_result_int64(result, *value);
+  }
+}
+
+}  // namespace gpuann::sqlite

@@ -1,0 +1,96 @@
+// How the terms of a query get from SQLite's planner to a cursor.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "plugins/sqlite/cache/row_index.hpp"
+
+namespace gpuann::sqlite {
+
+// A plan is a string of these, one for each value that the cursor is given.
+enum class Term : char {
+  queries = 'q',
+  k = 'k',
+  probes = 'p',
+  rerank = 'r',
+  rowid_in = 'i',
+  rowid_equal = '=',
+  rowid_from = '>',
+  rowid_to = '<',
+  distance_above = 'a',
+  distance_from = 'f',
+  distance_to = 't',
+  limit = 'l',
+  offset = 'o',
+  table = 'n',
+  schema = 's',
+  command = 'c',
+};
+
+// Chooses terms in xBestIndex.
+class Planner {
+ public:
+  // Says what a constraint, of a column and an operator, is to the plan.
+  using Classifier = std::function<std::optional<Term>(int column, int operation)>;
+
+  int count(Term term) const;  // usable or not
+
+  // Takes the first usable term of a kind, if there is one. SQLite still checks it on each row.
+  bool take_hint(Term term);
+
+  // Takes the first term of a kind, which the plan cannot do without if the query has one.
+  void take_argument(Term term);
+
+  // Takes the terms of every search, and prices the plan.
+  void take_search();
+
+  // Lets `choose` make a plan, and gives the result of xBestIndex.
+  static int plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifier& classify,
+                  const std::function<void(Planner&)>& choose) noexcept;
+
+ private:
+  Planner(sqlite3_index_info& info, const Classifier& classify);
+
+  void take(size_t constraint, Term term, bool is_omitted);
+
+  sqlite3_index_info& info_;
+  std::vector<std::optional<Term>> terms_;  // by constraint
+  std::string plan_;
+  bool is_possible_ = true;
+};
+
+// The terms' values in xFilter.
+class Arguments {
+ public:
+  Arguments(const char* plan, sqlite3_value** values) : plan_(plan), values_(values) {}
+
+  // Null if the plan lacks the term.
+  sqlite3_value* operator[](Term term) const;
+
+  // Absent also if the value is of another type.
+  std::optional<double> number(Term term) const;
+
+  // `k` is left 0 if it is not given.
+  SearchOptions search_options() const;
+
+ private:
+  RowFilter filter() const;
+
+  std::string_view plan_;
+  sqlite3_value** values_;
+};
+
+// The hidden columns k, probes and rerank show what the query set them to.
+class Echoes {
+ public:
+  void remember(const Arguments& arguments);
+  void give(Term term, sqlite3_context* result) const;
+
+ private:
+  static constexpr std::array kTerms = {Term::k, Term::probes, Term::rerank};
+
+  std::array<std::optional<int64_t>, kTerms.size()> values_;
+};
+
+}  // namespace gpuann::sqlite

@@ -1,0 +1,208 @@
+#include "plugins/sqlite/table/table.hpp"
+
+#include "plugins/sqlite/table/upkeep.hpp"
+#include "plugins/sqlite/table/values.hpp"
+
+namespace gpuann::sqlite {
+namespace {
+
+// A shadow table that was made a view could lead back to a cache that this thread has locked.
+class ReentryGuard {
+ public:
+  ReentryGuard() {
+    if (is_inside) refuse("a gpuann table is used from within itself");
+    is_inside = true;
+  }
+  ReentryGuard(const ReentryGuard&) = delete;
+  ~ReentryGuard() { is_inside = false; }
+
+ private:
+  static inline thread_local bool is_inside = false;
+};
+
+Statement prepare_opening(sqlite3* db, sqlite3_value* name, sqlite3_value* schema) {
+  if (sqlite3_value_type(name) != SQLITE_TEXT) refuse("the name of the table must be text");
+  const std::string table =
+      text(is_given(schema) ? in_quotes(text_of(schema)) + "." : "", in_quotes(text_of(name)));
+  try {
+    return {db, text("SELECT 1 FROM ", table, " WHERE command = ?")};
+  } catch (const Error& error) {
+    if (!std::string_view(error.what()).starts_with("no such column")) throw;
+    refuse(table, " is not a gpuann table");
+  }
+}
+
+}  // namespace
+
+struct Table::NewRow {
+  std::optional<int64_t> rowid;
+  sqlite3_value* vector = nullptr;
+  sqlite3_value* command = nullptr;
+};
+
+Table::Table(sqlite3* db, SharedConnection connection, std::span<const char* const> arguments)
+    : sqlite3_vtab{},
+      connection_(std::move(connection)),
+      definition_(arguments.subspan(3)),
+      storage_(db, {arguments[1], arguments[2]}, definition_) {}
+
+Table::~Table() {
+  const bool is_detached = sqlite3_db_readonly(storage_.db(), storage_.name().schema.c_str()) < 0;
+  if (is_detached) connection_->forget(storage_.name());
+  sqlite3_free(zErrMsg);
+}
+
+void Table::create() {
+  // Bad options must fail now, and not at the first training.
+  create_index(create_context("cpu", 1), definition_.dimension, definition_.options);
+  const LastRowidKeeper keeper(storage_.db());
+  storage_.create();
+}
+
+void Table::drop() {
+  storage_.drop();
+  connection_->forget(storage_.name());
+}
+
+void Table::rename(const std::string& name) {
+  storage_.info();
+  prepare_commit();  // by the commit, this object will not find its shadow tables
+  storage_.rename(name);
+  connection_->forget(storage_.name());
+}
+
+// `values` are the new rowid and then the columns. Of the rowid and its alias, the one that the
+// statement sets counts. A hidden column that it does not set is NULL.
+Table::NewRow Table::read_row(std::span<sqlite3_value*> values,
+                              std::optional<int64_t> old_rowid) const {
+  NewRow row{.rowid = old_rowid};
+  for (int position = -1; sqlite3_value * value : values) {
+    const Column column = definition_.column_at(position++);
+    if (column == Column::vector) {
+      row.vector = value;
+    } else if (column == Column::rowid && (old_rowid || is_given(value))) {
+      const int64_t rowid = read_integer(value, "the rowid");
+      if (rowid != old_rowid) row.rowid = rowid;
+    } else if (column == Column::command && !old_rowid && is_given(value)) {
+      row.command = value;
+    } else if (is_given(value)) {
+      refuse("the hidden columns of a gpuann table belong to searches, and cannot be written");
+    }
+  }
+  return row;
+}
+
+// SQLite itself applies OR IGNORE and the like, provided that nothing has been written yet.
+void Table::check_unused(int64_t rowid) {
+  if (sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE || !storage_.contains(rowid))
+    return;
+  throw Error(SQLITE_CONSTRAINT_PRIMARYKEY,
+              text("UNIQUE constraint failed: ", storage_.name().table, ".",
+                   definition_.rowid_alias.value_or("rowid")));
+}
+
+int64_t Table::write(std::span<sqlite3_value*> values) {
+  const LastRowidKeeper keeper(storage_.db());
+  if (!written_identity_) written_identity_ = storage_.info().identity;
+
+  std::optional<int64_t> old_rowid;
+  if (is_given(values[0])) old_rowid = sqlite3_value_int64(values[0]);
+  if (old_rowid && values.size() == 1) {
+    storage_.remove(*old_rowid);
+    return *old_rowid;
+  }
+
+  const NewRow row = read_row(values.subspan(1), old_rowid);
+  if (row.command != nullptr) {
+    if (row.rowid || is_given(row.vector)) refuse("a command must be inserted alone");
+    const int64_t last_rowid = sqlite3_last_insert_rowid(storage_.db());
+    run_command(text_of(row.command));
+    return last_rowid;
+  }
+  const std::vector<float> vector = read_vector(row.vector, definition_, "the vector");
+  if (row.rowid && row.rowid != old_rowid) {
+    check_unused(*row.rowid);
+    if (old_rowid) storage_.remove(*old_rowid);
+  }
+  return storage_.put(row.rowid, vector);
+}
+
+void Table::run_command(std::string_view command) {
+  if (command != "train") refuse("gpuann has no command ", in_quotes(command), "; it has train");
+  train(storage_, *connection_);
+}
+
+// SQLite commits every object that the transaction wrote through, even if its table has since been
+// renamed or rolled back, and another has taken the name.
+bool Table::still_exists() {
+  try {
+    return storage_.info().identity == written_identity_;
+  } catch (const Error& error) {
+    if (error.code() != SQLITE_ERROR) throw;
+    return false;
+  }
+}
+
+// The table is right without its upkeep, so a device that is full or lost must not cost the commit.
+void Table::prepare_commit() {
+  if (!written_identity_ || !still_exists()) return;
+  const LastRowidKeeper keeper(storage_.db());
+  const auto warn = [this](const char* cause) {
+    sqlite3_log(SQLITE_WARNING, "gpuann put off training or encoding %s: %s",
+                storage_.name().table.c_str(), cause);
+  };
+  try {
+    keep_up(storage_, *connection_);
+  } catch (const LibraryError& error) {
+    if (error.status() == GPUANN_CANCELLED) throw;
+    warn(error.what());
+  } catch (const std::bad_alloc&) {
+    warn("out of memory");
+  }
+}
+
+void Table::use_cache(const std::function<void(const Cache&, const RowIndex&)>& read) {
+  const ReentryGuard guard;
+  Cache& cache = connection_->cache_of(storage_);
+  cache.use(storage_, [&](const RowIndex& index) { read(cache, index); });
+}
+
+// One query is soon over, and without a callback a GPU can merge it with those of other threads.
+std::vector<Hit> Table::search(std::span<const float> queries, const SearchOptions& options) {
+  std::optional<Interruptible> batch;
+  if (std::ssize(queries) > definition_.dimension) batch.emplace(storage_.db());
+  std::vector<Hit> hits;
+  use_cache([&](const Cache&, const RowIndex& index) {
+    hits = index.search(queries, options, batch ? batch->options() : nullptr);
+  });
+  return hits;
+}
+
+std::string Table::describe() {
+  std::string json = text(R"({"device":")", connection_->device_info().devices, "\"");
+  const auto add = [&json](const char* key, int64_t value) {
+    json += text(",\"", key, "\":", value);
+  };
+  add("trained_rows", storage_.info().trained_rows);
+  use_cache([&](const Cache& cache, const RowIndex& index) {
+    const auto& [info, options] = index.facts();
+    add("rows", info.rows);
+    add("dimension", info.dimension);
+    add("lists", options.lists);
+    add("probes", options.probes);
+    add("code_bytes", info.code_bytes);
+    add("gpu_bytes", info.gpu_model_bytes + info.gpu_row_bytes + info.gpu_vector_bytes);
+    add("host_bytes", info.host_bytes);
+    add("loads", cache.loads());
+  });
+  return json + "}";
+}
+
+OpenTable::OpenTable(sqlite3* db, sqlite3_value* name, sqlite3_value* schema)
+    : statement_(prepare_opening(db, name, schema)),
+      query_(statement_.run(Pointer{&table_, kPointerType})) {
+  if (!query_.step() || table_ == nullptr)
+    refuse(in_quotes(text_of(name)), " is not a gpuann table");
+}
+
+}  // namespace gpuann::sqlite

@@ -1,0 +1,132 @@
+#include "plugins/sqlite/table/upkeep.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpuann::sqlite {
+namespace {
+
+// Enough to repay loading the model, and few enough for a reader to encode in a moment.
+constexpr int64_t kChangesPerUpkeep = 256;
+
+bool is_outgrown(const Definition& table, const Info& info, int64_t rows) {
+  gpuann_index_options options = table.options;
+  options.expected_rows = info.trained_rows;
+  int32_t outgrown = 0;
+  call(&gpuann_api::is_outgrown, &options, info.trained_rows != 0, rows, &outgrown);
+  return outgrown != 0;
+}
+
+// About as many rows as the library's training uses, within a bound on memory.
+int64_t sample_size(const Definition& table, int64_t rows) {
+  constexpr int64_t kRowsForCodebooks = 1 << 16;
+  constexpr int64_t kRowsPerList = 256;
+  constexpr int64_t kFewestRowsPerList = 48;
+  constexpr int64_t kMostComponents = 1 << 28;
+  const int64_t lists = std::max<int64_t>(table.options.lists, std::llround(std::sqrt(rows)));
+  const int64_t wanted = std::max(kRowsForCodebooks, kRowsPerList * lists);
+  const int64_t most = std::max(kMostComponents / table.dimension, kFewestRowsPerList * lists);
+  return std::min({rows, wanted, most});
+}
+
+// Takes one row from each of many equal stretches, at a place that keeps step with no pattern.
+std::vector<float> read_sample(Storage& storage, int64_t rows) {
+  constexpr double kGoldenRatio = 1.618033988749895;
+  const int64_t size = sample_size(storage.definition(), rows);
+  const double stretch = static_cast<double>(rows) / static_cast<double>(size);
+  std::vector<float> sample;
+  sample.reserve(size * storage.definition().dimension);
+  double passed = 0;
+  double taken = 0;
+  storage.visit_rows([&](const StoredRow& row) {
+    const double next = (taken + std::fmod(taken * kGoldenRatio, 1)) * stretch;
+    if (++passed <= next) return;
+    row.append_vector(sample);
+    ++taken;
+  });
+  return sample;
+}
+
+Index train_model(Storage& storage, const Context& context) {
+  const Definition& table = storage.definition();
+  gpuann_index_options options = table.options;
+  options.expected_rows = storage.last_change().rows;
+  Index model = create_index(context, table.dimension, options);
+
+  const int64_t least = IndexFacts(model).info.min_training_rows;
+  if (options.expected_rows < least) {
+    refuse("the table has ", options.expected_rows, " rows, but training needs ", least);
+  }
+  const std::vector<float> sample = read_sample(storage, options.expected_rows);
+  call(&gpuann_api::index_train, model.get(), sample.data(), GPUANN_TYPE_F32,
+       std::ssize(sample) / table.dimension, Interruptible(storage.db()).options());
+  return model;
+}
+
+class Encoder {
+ public:
+  Encoder(Storage& storage, Index model) : storage_(storage), model_(std::move(model)) {}
+
+  void take(const StoredRow& row) {
+    rowids_.push_back(row.rowid());
+    row.append_vector(vectors_);
+    if (rowids_.size() == piece_rows(storage_.definition().dimension)) flush();
+  }
+
+  void flush() {
+    if (rowids_.empty()) return;
+    const size_t code_bytes = IndexFacts(model_).info.code_bytes;
+    std::vector<uint32_t> lists(rowids_.size());
+    std::vector<uint8_t> codes(rowids_.size() * code_bytes);
+    call(&gpuann_api::index_encode, model_.get(), vectors_.data(), GPUANN_TYPE_F32,
+         std::ssize(rowids_), lists.data(), codes.data(), nullptr, nullptr);
+    for (size_t row = 0; row < rowids_.size(); ++row) {
+      const std::span code(&codes[row * code_bytes], code_bytes);
+      storage_.put_code(rowids_[row], lists[row], std::as_bytes(code));
+    }
+    rowids_.clear();
+    vectors_.clear();
+  }
+
+ private:
+  Storage& storage_;
+  Index model_;
+  std::vector<int64_t> rowids_;
+  std::vector<float> vectors_;
+};
+
+void encode_rows(Storage& storage, Index model) {
+  Encoder encoder(storage, std::move(model));
+  const RowVisitor take = [&](const StoredRow& row) { encoder.take(row); };
+  const int64_t encoded_through = storage.info().encoded_through;
+  if (encoded_through == 0) {
+    storage.visit_rows(take);
+  } else {
+    storage.visit_rows_changed_after(encoded_through, take);
+  }
+  encoder.flush();
+}
+
+}  // namespace
+
+void keep_up(Storage& storage, Connection& connection) {
+  const Info info = storage.info();
+  const Change last = storage.last_change();
+  if (is_outgrown(storage.definition(), info, last.rows)) return train(storage, connection);
+  if (last.number - info.encoded_through < kChangesPerUpkeep) return;
+
+  if (info.trained_rows != 0) encode_rows(storage, storage.load_model(connection.context()));
+  storage.mark_encoded();
+  storage.trim_log();
+}
+
+void train(Storage& storage, Connection& connection) {
+  if (storage.definition().options.kind == GPUANN_KIND_FLAT) refuse("a flat table has no model");
+  Index model = train_model(storage, connection.context());
+  storage.replace_model(model);
+  connection.forget(storage.name());
+  encode_rows(storage, std::move(model));
+  storage.mark_encoded();
+}
+
+}  // namespace gpuann::sqlite
