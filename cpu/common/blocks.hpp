@@ -16,8 +16,10 @@ constexpr int64_t rows_per_block(int64_t dimension) {
 }
 
 inline void prefetch(const void* memory, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += 64) {
-    __builtin_prefetch(static_cast<const char*>(memory) + at);
+  constexpr uintptr_t kLine = 64;
+  const auto start = reinterpret_cast<uintptr_t>(memory);
+  for (uintptr_t at = start & -kLine; at < start + bytes; at += kLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(at));
   }
 }
 

@@ -75,6 +75,12 @@ struct Resources {
   int64_t fit(uint64_t bytes_each, uint64_t shares) const {
     return static_cast<int64_t>(std::max<uint64_t>(1, scratch_bytes / shares / bytes_each));
   }
+
+  // How many rows of floats stay in the cache from one pass over them to the next.
+  int64_t cached_rows(int64_t dimension) const {
+    constexpr int64_t kFloatsPerThread = 1 << 21;
+    return ceil_div(kFloatsPerThread * threads.threads(), dimension);
+  }
 };
 
 class Engine {

@@ -1,8 +1,7 @@
 #include "cpu/common/sample.hpp"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
+#include <cstring>
 #include <vector>
 
 #include "cpu/common/blocks.hpp"
@@ -12,20 +11,29 @@ namespace gpuann::cpu {
 namespace {
 
 constexpr int32_t kTaskComponents = 64;
-constexpr int64_t kMostFloatsInPiece = 1 << 24;  // summed between two checkpoints
 constexpr int64_t kAhead = 8;  // points; the processor does not foresee reads so far apart
 
-// Adds `Length` components of a point to their sums, and their squared errors to theirs. All is
-// read before anything is written, which lets the compiler vectorise it.
-template <size_t Length>
-void add_run(const float* point, const float* centre, double* sums, double* errors) {
-  std::array<double, Length> added{};
-  for (size_t i = 0; i < Length; ++i) {
+using Pair = double __attribute__((vector_size(16)));
+
+// Adds a point to the sums of its centre, and returns its squared distance from that centre.
+double add_point(std::span<const float> point, const float* centre, double* sums) {
+  const auto add_pair = [&](size_t i) {
+    const Pair pair{point[i], point[i + 1]};
+    const Pair difference = pair - Pair{centre[i], centre[i + 1]};
+    const Pair added = pair + Pair{sums[i], sums[i + 1]};
+    std::memcpy(sums + i, &added, sizeof added);
+    return difference * difference;
+  };
+  Pair errors{};
+  size_t i = 0;
+  for (; i + 4 <= point.size(); i += 4) errors += add_pair(i) + add_pair(i + 2);
+  double error = errors[0] + errors[1];
+  for (; i < point.size(); ++i) {
     const double difference = double{point[i]} - centre[i];
-    errors[i] += difference * difference;
-    added[i] = sums[i] + point[i];
+    error += difference * difference;
+    sums[i] += point[i];
   }
-  std::ranges::copy(added, sums);
+  return error;
 }
 
 // Sums the points of each centre. One thread owns a centre and takes its points in order, so the
@@ -74,31 +82,30 @@ class Tally {
     for (int32_t m = first_m; codebook_.number(m, 0) < end; ++m) {
       starts.push_back(shape.start(m + 1));
     }
+    if (shape.subquantizers > 1) prefetch_centres(first, end);
     for (int64_t i = 0; i < points.count; ++i, nearest += shape.subquantizers) {
       if (shape.subquantizers > 1 && i + kAhead < points.count) {
         prefetch(points[i + kAhead] + starts.front(),
                  sizeof(float) * (starts.back() - starts.front()));
-        prefetch(nearest + kAhead * shape.subquantizers + first_m, sizeof(uint32_t));
+        prefetch(nearest + kAhead * shape.subquantizers + first_m,
+                 sizeof(uint32_t) * starts.size());
       }
       for (int32_t j = 0; j + 1 < std::ssize(starts); ++j) {
         const int64_t centre = codebook_.number(first_m + j, nearest[first_m + j]);
         if (centre < first || centre >= end) continue;
-        add_one({points[i] + starts[j], points[i] + starts[j + 1]}, centre, centre * width);
+        centres_.errors[centre] +=
+            add_point({points[i] + starts[j], points[i] + starts[j + 1]},
+                      codebook_.values + centre * width, &sums_[centre * width]);
+        ++centres_.sizes[centre];
       }
     }
   }
 
-  void add_one(std::span<const float> part, int64_t centre, int64_t offset) {
-    constexpr size_t kRun = 4;
-    const float* old = codebook_.values + offset;
-    double* sums = &sums_[offset];
-    std::array<double, kRun> errors{};
-    size_t j = 0;
-    for (; j + kRun <= part.size(); j += kRun)
-      add_run<kRun>(&part[j], old + j, sums + j, errors.data());
-    for (; j < part.size(); ++j) add_run<1>(&part[j], old + j, sums + j, errors.data());
-    centres_.errors[centre] += std::reduce(errors.begin(), errors.end());
-    ++centres_.sizes[centre];
+  // They are about to be visited at random, and come far sooner in order.
+  void prefetch_centres(int64_t first, int64_t end) const {
+    const int64_t width = codebook_.shape.width();
+    prefetch(&sums_[first * width], (end - first) * width * sizeof(double));
+    prefetch(codebook_.values + first * width, (end - first) * width * sizeof(float));
   }
 
   Centres& centres_;
@@ -148,7 +155,7 @@ class HostSample final : public Sample {
     const auto assigner = engine_.assigner(codebook, resources_);
     const int64_t most =
         std::min(resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2),
-                 kMostFloatsInPiece / dimension_);
+                 resources_.cached_rows(dimension_));
     std::vector<uint32_t> nearest;
     for_each_piece(points().count, most, [&](Piece piece) {
       nearest.resize(piece.count * codebook.shape.subquantizers);

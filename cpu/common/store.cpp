@@ -93,7 +93,8 @@ class HostStore final : public Store {
   int64_t batch_rows() const override {
     const size_t row_bytes = sizeof(uint32_t) * (1 + shape_.dimension + shape_.subquantizers) +
                              sizeof(CodeTerms) + lists_.code_bytes() + lists_.vector_bytes();
-    return std::min(kMostBatchRows, resources_.fit(row_bytes, 2));
+    return std::min(
+        {kMostBatchRows, resources_.cached_rows(model_->dimension), resources_.fit(row_bytes, 2)});
   }
 
   std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {

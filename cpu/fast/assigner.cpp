@@ -64,9 +64,12 @@ struct Group {
   int32_t count;
 };
 
+// The nearest centre so far. While it is in doubt it stands for its whole group, which need never
+// be searched again if a later one is surely nearer.
 struct Leader {
   uint32_t centre = 0;
   float estimate = 0;
+  bool in_doubt = false;
 };
 
 float estimate_in(int32_t key) { return std::bit_cast<float>(key & -kKeyedRows); }
@@ -94,23 +97,30 @@ class AssignWorker {
     for (int32_t i = 0; i < count_; ++i) vectors_[i] = points_[first + i];
     panel_.fill(std::span(vectors_).first(count_), centres_.origin.data(), -2, Multiplier::simd);
     for (int32_t m = 0; m < shape_.subquantizers; ++m) {
-      search_part(m);
+      const Group group{m, shape_.start(m), centres_.exact.length(m), 0, 0};
+      search_part(group);
       for (int32_t i = 0; i < count_; ++i) {
-        nearest_[(first + i) * shape_.subquantizers + m] = leaders_[i].centre;
+        nearest_[(first + i) * shape_.subquantizers + m] = settle(group, i, leaders_[i]);
       }
     }
   }
 
  private:
-  void search_part(int32_t m) {
+  // The group that holds a centre, given any other of the same sub-vector.
+  Group group_of(Group group, uint32_t centre) const {
     // Smaller groups of long vectors stay in the cache, and cost less to search again.
     const int32_t step = width_ > kLongVector ? kKeyedRows / 4 : kKeyedRows;
-    Group group{m, shape_.start(m), centres_.exact.length(m), 0, 0};
-    for (; group.first < centres_.exact.count; group.first += step) {
+    group.first = static_cast<int32_t>(centre) / step * step;
+    group.count = std::min(step, centres_.exact.count - group.first);
+    return group;
+  }
+
+  void search_part(Group group) {
+    for (int32_t first = 0; first < centres_.exact.count; first += group.count) {
       call_.checkpoint();
-      group.count = std::min(step, centres_.exact.count - group.first);
+      group = group_of(group, first);
       if (count_ == 1) {  // a lone point would leave the lanes idle
-        duel(group, 0, search_exactly(group, 0));
+        duel(group, 0, {static_cast<uint32_t>(first), 0, true});
       } else {
         search_group(group);
       }
@@ -140,21 +150,30 @@ class AssignWorker {
     Leader& leader = leaders_[point];
     const float best = estimate_in(best_keys_[lane]);
     if (group.first > 0 && farther(best, leader.estimate)) return;
-    const uint32_t centre = farther(estimate_in(second_keys_[lane]), best)
-                                ? group.first + (best_keys_[lane] & (kKeyedRows - 1))
-                                : search_exactly(group, point);
-    if (group.first == 0 || farther(leader.estimate, best) || duel(group, point, centre)) {
-      leader = {centre, best};
+    const Leader rival{static_cast<uint32_t>(group.first + (best_keys_[lane] & (kKeyedRows - 1))),
+                       best, !farther(estimate_in(second_keys_[lane]), best)};
+    if (group.first == 0 || farther(leader.estimate, best)) {
+      leader = rival;
+    } else {
+      duel(group, point, rival);
     }
   }
 
-  // Makes the centre the point's leader if it is nearer, in double.
-  bool duel(const Group& group, int32_t point, uint32_t centre) {
-    uint32_t& leader = leaders_[point].centre;
-    const bool wins =
-        group.first == 0 || measure(group, point, centre, 1) < measure(group, point, leader, 1);
-    if (wins) leader = centre;
-    return wins;
+  // Makes the rival the point's leader if it is nearer, in double.
+  void duel(const Group& group, int32_t point, Leader rival) {
+    Leader& leader = leaders_[point];
+    const auto distance = [&](Leader& one) {
+      return measure(group, point, settle(group, point, one), 1);
+    };
+    if (group.first == 0 || distance(rival) < distance(leader)) leader = rival;
+  }
+
+  uint32_t settle(const Group& part, int32_t point, Leader& leader) {
+    if (leader.in_doubt) {
+      leader.centre = search_exactly(group_of(part, leader.centre), point);
+      leader.in_doubt = false;
+    }
+    return leader.centre;
   }
 
   uint32_t search_exactly(const Group& group, int32_t point) {

@@ -21,11 +21,14 @@ Four load(const float* from) {
 Four low_pairs(Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; }
 Four high_pairs(Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; }
 
-// out[component * stride + i] = factor * (vectors[i] - origin)[component]
-void transpose_four(std::array<const float*, 4> vectors, const float* origin, float factor,
+using FourVectors = std::array<const float*, 4>;
+
+// out[component * stride + i] = factor * (vectors[i] - origin)[component]. Fetches the next four.
+void transpose_four(FourVectors vectors, const FourVectors& next, const float* origin, float factor,
                     int32_t dimension, float* out, int64_t stride) {
   int32_t i = 0;
   for (; i + 4 <= dimension; i += 4) {
+    __builtin_prefetch(next[i / 4 % 4] + i);
     const auto part = [&](int v) { return (load(vectors[v] + i) - load(origin + i)) * factor; };
     const Four low02 = low_pairs(part(0), part(2));
     const Four low13 = low_pairs(part(1), part(3));
@@ -51,11 +54,14 @@ void Panel::fill(std::span<const float* const> vectors, const float* origin, flo
   strip_columns_ = multiplier == Multiplier::simd ? kStripVectors * kernels_.lanes : columns_;
   values_.resize(std::max(values_.size(), static_cast<size_t>(columns_) * dimension_));
   const auto vector = [&](int32_t column) { return vectors[std::min(column, count - 1)]; };
+  const auto four = [&](int32_t c) {
+    return FourVectors{vector(c), vector(c + 1), vector(c + 2), vector(c + 3)};
+  };
   for (int32_t first = 0; first < columns_; first += strip_columns_) {
     const int32_t width = strip(first, 0).columns;
     for (int32_t c = first; c < first + width; c += 4) {
-      transpose_four({vector(c), vector(c + 1), vector(c + 2), vector(c + 3)}, origin, factor,
-                     dimension_, &values_[int64_t{first} * dimension_ + c - first], width);
+      transpose_four(four(c), four(c + 4), origin, factor, dimension_,
+                     &values_[int64_t{first} * dimension_ + c - first], width);
     }
   }
 }

@@ -242,13 +242,17 @@ class GenericKernels {
   template <int Vectors>
   static void nearest_in_strip(Matrix centres, const float* squared_lengths, const float* strip,
                                NearestTwo out) {
-    for (int v = 0; v < Vectors; ++v) {
-      Floats squares{};
-      for (int32_t i = 0; i < centres.length; ++i) {
+    Floats squares[Vectors] = {};
+    for (int32_t i = 0; i < centres.length; ++i) {
+      GPUANN_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
         const Floats doubled = load(strip + (i * Vectors + v) * kLanes);
-        squares += doubled * doubled;
+        squares[v] += doubled * doubled;
       }
-      store(out.squared_lengths + v * kLanes, squares / 4);
+    }
+    GPUANN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      store(out.squared_lengths + v * kLanes, squares[v] / 4);
       store(out.best_keys + v * kLanes, Ints{} + std::numeric_limits<int32_t>::max());
       store(out.second_keys + v * kLanes, Ints{} + std::numeric_limits<int32_t>::max());
     }
