@@ -13,8 +13,11 @@ namespace gpuann {
 namespace {
 
 Recipe recipe_for(int32_t dimension, const Settings& chosen) {
-  return {
-      metric_of(chosen), {dimension, chosen.subquantizers, chosen.bits}, chosen.lists, chosen.seed};
+  return {metric_of(chosen),
+          {dimension, chosen.subquantizers, chosen.bits},
+          chosen.lists,
+          chosen.seed,
+          chosen.expected_rows};
 }
 
 void append_vectors(const Model& model, const HostRows& rows, std::vector<float>& vectors) {
@@ -30,7 +33,7 @@ Rows as_rows(const std::vector<float>& vectors, int32_t dimension) {
 
 std::unique_ptr<Table> train_on_sample(const Table& old, const Settings& chosen, Call& call) {
   const Model& model = *old.model();
-  const int64_t count = sample_size(old.rows(), chosen.lists);
+  const int64_t count = sample_size(recipe_for(model.dimension, chosen), old.rows());
   const Charge charge(old.context().host_meter(), count * model.dimension * sizeof(float));
   std::vector<float> sample;
   sample.reserve(count * model.dimension);

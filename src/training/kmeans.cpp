@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <limits>
 #include <numeric>
 #include <queue>
@@ -12,9 +11,6 @@
 namespace gpuann {
 
 namespace {
-
-// A step that takes less than this share off the error is the last.
-constexpr double kLeastGain = 1e-4;
 
 // How far the halves of a split cluster move from its centre, as a share of its rms radius: too
 // little to lose points to other clusters, and enough to survive rounding.
@@ -182,7 +178,7 @@ std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Rand
 
     // The error is measured before the centres move, so a split pays only in the next step.
     const double error = std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0);
-    const bool settled = !refilled && error >= last_error * (1 - kLeastGain);
+    const bool settled = !refilled && error >= last_error * (1 - clustering.least_gain);
     if (settled && centres.count == clustering.centres) break;
     last_error = error;
   }

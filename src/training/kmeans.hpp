@@ -21,6 +21,7 @@ struct Clustering {
   CodeShape shape;  // each sub-vector is clustered by itself
   int32_t centres = 0;
   int32_t iterations = 0;  // at most
+  double least_gain = 0;   // a step that takes less than this share off the error is the last
   const char* task = "";   // for progress reports
 
   // Starts with a few centres, and splits those of the largest error. Random seeds crowd where the

@@ -1,6 +1,7 @@
 #include "src/training/recipe.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "src/base/random.hpp"
@@ -15,8 +16,28 @@ constexpr int32_t kCodebookIterations = 25;
 // A step of k-means costs points x centres, so where lists are many each gets fewer points.
 constexpr int64_t kPointsPerCentre = 256;
 constexpr int64_t kFewestPointsPerList = 32;
-constexpr int64_t kSmallSample = 1 << 16;  // all that 8-bit codebooks can use
+constexpr int64_t kMostCodewords = 256;
 constexpr int64_t kLargeSample = 1 << 21;
+
+// A step that takes less than this share off the error is the last.
+constexpr double kLeastGain = 1e-4;
+
+// Full training costs as much as encoding a million rows or so, however few the index will hold.
+// So below this size the sample shrinks with the index, to a quarter at least. Many lists say that
+// an index will be large, whatever it was told to expect.
+double effort(const Recipe& recipe) {
+  constexpr double kFullEffortRows = 1 << 18;
+  const int64_t rows = std::max(recipe.expected_rows, int64_t{recipe.lists} * recipe.lists);
+  return std::clamp(static_cast<double>(rows) / kFullEffortRows, 0.25, 1.0);
+}
+
+int64_t points_per_centre(const Recipe& recipe) {
+  return std::llround(kPointsPerCentre * effort(recipe));
+}
+
+// The smaller the sample, the sooner the steps gain only by fitting its noise. With 64 points a
+// centre that noise is 1.6% of the error, and this stops them at 0.6%.
+double least_gain(const Recipe& recipe) { return kLeastGain / std::pow(effort(recipe), 3); }
 
 std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
   const Permutation order(rows, random);
@@ -27,9 +48,10 @@ std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
 
 }  // namespace
 
-int64_t sample_size(int64_t rows, int32_t lists) {
-  const int64_t most = std::max(kLargeSample, kFewestPointsPerList * lists);
-  return std::min(rows, std::clamp(kPointsPerCentre * lists, kSmallSample, most));
+int64_t sample_size(const Recipe& recipe, int64_t rows) {
+  const int64_t centres = std::max<int64_t>(recipe.lists, kMostCodewords);
+  const int64_t most = std::max(kLargeSample, kFewestPointsPerList * recipe.lists);
+  return std::min({rows, points_per_centre(recipe) * centres, most});
 }
 
 // Each point has its components and its nearest centres, and each centre has sums in double.
@@ -40,13 +62,13 @@ uint64_t training_bytes(const Recipe& recipe, int64_t rows) {
   const uint64_t point_bytes =
       sizeof(float) * (shape.dimension + shape.subquantizers) + kBytesBesidePoint;
   const uint64_t centres = recipe.lists + shape.codewords();
-  return sample_size(rows, recipe.lists) * point_bytes +
+  return sample_size(recipe, rows) * point_bytes +
          centres * shape.dimension * kBytesPerCentreComponent;
 }
 
 Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call) {
   Random random(recipe.seed);
-  const int64_t points = sample_size(rows.count, recipe.lists);
+  const int64_t points = sample_size(recipe, rows.count);
   const auto sample = device.sample(rows, recipe.metric == Metric::cosine,
                                     choose_rows(rows.count, points, random), call);
 
@@ -60,15 +82,18 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
   const Clustering lists{.shape = whole,
                          .centres = recipe.lists,
                          .iterations = kListIterations,
+                         .least_gain = least_gain(recipe),
                          .task = "training lists",
                          .stretch = quantizer.probes_by_product ? Stretch::each : Stretch::none};
   quantizer.centroids = run_kmeans(*sample, lists, random, call);
 
   const int32_t codewords = recipe.shape.codewords();
-  sample->keep_residuals(std::min(points, kPointsPerCentre * codewords), quantizer.centroids, call);
+  sample->keep_residuals(std::min(points, points_per_centre(recipe) * codewords),
+                         quantizer.centroids, call);
   const Clustering codebooks{.shape = recipe.shape,
                              .centres = codewords,
                              .iterations = kCodebookIterations,
+                             .least_gain = least_gain(recipe),
                              .task = "training codebooks",
                              .grows = true,
                              .stretch = Stretch::together};

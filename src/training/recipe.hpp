@@ -12,10 +12,11 @@ struct Recipe {
   CodeShape shape;
   int32_t lists = 0;
   uint64_t seed = 0;
+  int64_t expected_rows = 0;  // of the index, which may be many more than are given to training
 };
 
 // How many of `rows` training uses.
-int64_t sample_size(int64_t rows, int32_t lists);
+int64_t sample_size(const Recipe& recipe, int64_t rows);
 
 // The memory that it takes on the device beside the scratch, on the high side.
 uint64_t training_bytes(const Recipe& recipe, int64_t rows);
