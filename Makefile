@@ -1,8 +1,8 @@
 # make                the library and the command line
-# make install        honours PREFIX and DESTDIR
 # make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
 # make install-postgres, make uninstall-postgres
 # make sqlite         the SQLite plugin
+# make install        honours PREFIX and DESTDIR, as does `make uninstall`
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
@@ -20,8 +20,6 @@
 # NVCC= builds the CPU alone, CUDA_ARCHS=90a one architecture, and WERROR=1 fails on a warning.
 
 BUILD ?= build
-CFLAGS ?= -O2
-CXXFLAGS ?= -O2
 
 # Use every processor, unless the command line has its own -j or cleans.
 ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)

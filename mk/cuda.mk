@@ -15,7 +15,7 @@ HAVE_CUDA := 1
 # Ampere, Ada, Hopper, and Blackwell's two families, as far as this nvcc knows them. Code for one
 # architecture also runs on the later ones of its family: 80 on 86, and 100 on 103.
 KNOWN_ARCHS := $(patsubst sm_%,%,$(shell $(NVCC) --list-gpu-code))
-CUDA_ARCHS ?= $(filter $(KNOWN_ARCHS) $(KNOWN_ARCHS:%=%a),80 89 90a 100 120)
+ARCHS := $(or $(CUDA_ARCHS),$(filter $(KNOWN_ARCHS) $(KNOWN_ARCHS:%=%a),80 89 90a 100 120))
 
 # Ada needs nothing that Ampere lacks, so the two share the slow first half of the compilation.
 gencode = -gencode arch=compute_$(1:89=80),code=sm_$(1)
@@ -27,7 +27,7 @@ CUDA_LIBS := $(call toolkit_flags,LIBRARIES) -lcudart_static -ldl -lrt
 
 COMPILE_CU = $(NVCC) $(LANGUAGE) -MMD -MP -O3 --expt-relaxed-constexpr -Xcompiler -fPIC,-Wall \
   -Xfatbin -compress-all $(if $(WERROR),-Werror all-warnings) \
-  $(foreach arch,$(CUDA_ARCHS),$(call gencode,$(arch))) $(CPPFLAGS) $(NVCCFLAGS)
+  $(foreach arch,$(ARCHS),$(call gencode,$(arch))) $(CPPFLAGS) $(NVCCFLAGS)
 
 $(BUILD)/obj/%.cu.o: %.cu $(call setting,COMPILE_CU)
 	@mkdir -p $(@D)

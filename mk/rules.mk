@@ -8,6 +8,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 sources = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
 objects = $(1:%=$(BUILD)/obj/%.o)
 
+# $(call quoted,TEXT) is one word for the shell.
+quoted = '$(subst ','\'',$(1))'
+
 # $(call setting,VARIABLE) names a file that holds the variable's value and is rewritten when that
 # changes, so that whatever depends on it is rebuilt.
 setting = $(eval $(call setting_rule,$(1)))$(BUILD)/settings/$(1)
@@ -18,13 +21,23 @@ endif
 endef
 
 $(BUILD)/settings/%: | $(BUILD)/settings
-	@printf '%s\n' '$(subst ','\'',$($*))' >$@
+	@printf '%s\n' $(call quoted,$($*)) >$@
 
 # Making this folder comes before all else, so it is where missing packages are reported.
 $(BUILD)/settings:
 	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check build
 	@mkdir -p $@
 
+# Installing takes the build as it is: whatever is not set anew is as it was for the last build.
+REMEMBERED := CC CFLAGS CPPFLAGS CUDA_ARCHS CXX CXXFLAGS LDFLAGS NVCC NVCCFLAGS WERROR
+ifeq ($(filter-out install install-postgres binaries descriptions dist,$(or $(MAKECMDGOALS),all)),)
+$(foreach path,$(wildcard $(REMEMBERED:%=$(BUILD)/settings/%)), \
+  $(if $(filter undefined default,$(origin $(notdir $(path)))), \
+    $(eval override $(notdir $(path)) := $$(strip $$(file <$(path))))))
+endif
+
+CFLAGS ?= -O2
+CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 LANGUAGE := -std=c++20 -I. -Iinclude
 COMPILE_CXX = $(CXX) $(LANGUAGE) -MMD -MP -fPIC $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS)

@@ -33,6 +33,7 @@ need_for_dataset() { need dataset-fashion-mnist test -d /usr/share/datasets/fash
 need_for_test() {
   need doctest-dev has_header doctest/doctest.h
   need pkg-config command -v pkg-config
+  need cmake command -v cmake
 }
 
 need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }

@@ -1,0 +1,68 @@
+"""The decisions of the Makefile."""
+
+import os
+import re
+
+import pytest
+from packaging_support import ROOT, attempt, fake_program, make
+
+
+def test_changed_flags_rebuild(tmp_path):
+    def compiles(flags):
+        return " -c " in make(tmp_path, "NVCC=", flags, tmp_path / "obj/cuda/absent.cpp.o")
+
+    assert compiles("CXXFLAGS=-O0")
+    assert not compiles("CXXFLAGS=-O0")
+    assert compiles("CXXFLAGS=-O0 -DQUOTED='1'")
+    assert not compiles("CXXFLAGS=-O0 -DQUOTED='1'")
+
+
+@pytest.mark.parametrize(
+    ("release", "expected"),
+    [("11.8", []), ("12.0", ["sm_80", "sm_89", "sm_90a"])],
+)
+def test_architectures_follow_nvcc(tmp_path, release, expected):
+    script = f"[ $1 = --version ] && echo release {release}, V1 || echo sm_75 sm_80 sm_89 sm_90"
+    nvcc = fake_program(tmp_path / "nvcc", script)
+    plan = make(tmp_path, "--dry-run", f"NVCC={nvcc}", "library", tmp_path / "settings/COMPILE_CU")
+    assert sorted(set(re.findall(r"code=(\w+)", plan))) == expected
+    assert ("is from CUDA 11, and gpuann needs CUDA 12" in plan) == (not expected)
+    assert ("absent.cpp" in plan) == (not expected)
+
+
+def test_missing_package_is_named(tmp_path):
+    compiler = fake_program(tmp_path / "c++", "! grep -q CLI.hpp")
+    result = attempt("make", "-C", ROOT, f"BUILD={tmp_path}", f"CXX={compiler}")
+    assert result.returncode != 0
+    assert "apt-get install libcli11-dev\n" in result.stderr
+    assert not (tmp_path / "obj").exists()
+
+
+@pytest.fixture
+def built(tmp_path):
+    """A build with unusual settings, by a compiler that makes empty files."""
+    script = 'for last; do :; done; if [ "$last" = - ]; then cat; else : >"$last"; fi'
+    compiler = fake_program(tmp_path / "c++", script)
+    tools = [f"CXX={compiler}", f"CC={compiler}", "NVCC="]
+    make(tmp_path / "build", *tools, "CXXFLAGS=-DA='#1'", "LDFLAGS=-Wl,-rpath,'$$ORIGIN'")
+    return tmp_path / "build"
+
+
+def test_install_keeps_the_settings_of_the_build(built, tmp_path):
+    install = "install", f"PREFIX={tmp_path}/prefix"
+    assert " -o " not in make(built, *install)
+    assert " -O1 " in make(built, *install, "CXXFLAGS=-O1")
+
+
+def test_install_under_sudo_never_builds(built, tmp_path):
+    install = "make", "-C", ROOT, f"BUILD={built}", "install"
+    owner = ROOT.stat().st_uid
+    assert attempt(*install, f"PREFIX={tmp_path}/first", SUDO_UID=owner).returncode == 0
+    assert (tmp_path / "first/bin/gpuann").exists()
+
+    os.utime(built / "bin/gpuann", (0, 0))
+    stale = attempt(*install, f"PREFIX={tmp_path}/second", SUDO_UID=owner)
+    assert stale.returncode != 0
+    assert "Run `make` without sudo first" in stale.stderr
+    assert (built / "bin/gpuann").stat().st_mtime == 0
+    assert not (tmp_path / "second").exists()

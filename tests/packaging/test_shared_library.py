@@ -1,0 +1,49 @@
+"""The shared library as a file."""
+
+import platform
+import re
+import shutil
+
+import pytest
+from packaging_support import BUILD, LIBRARY, ROOT, attempt, output
+
+
+def dynamic_entries(path, tag):
+    return re.findall(rf"\({tag}\).*\[(.*)\]", output("readelf", "--dynamic", path))
+
+
+def test_library_is_at_most_20_mib():
+    assert LIBRARY.stat().st_size <= 20 << 20
+
+
+def test_library_needs_only_glibc():
+    assert dynamic_entries(LIBRARY, "SONAME") == ["libgpuann.so.0"]
+    for needed in dynamic_entries(LIBRARY, "NEEDED"):
+        assert re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", needed)
+
+
+def test_library_exports_exactly_the_header():
+    header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/gpuann.h").read_text(), flags=re.DOTALL)
+    symbols = output("nm", "--dynamic", "--defined-only", LIBRARY).splitlines()
+    assert {line.split()[-1] for line in symbols} == set(re.findall(r"(gpuann_\w+)\(", header))
+
+
+def test_dlopen_example_is_not_linked_to_the_library():
+    assert "libgpuann.so.0" not in dynamic_entries(BUILD / "examples/dlopen", "NEEDED")
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["examples/exact_knn"],
+        ["examples/k_selection"],
+        ["bin/dlopen_host", LIBRARY, "cpu", "leave"],
+    ],
+)
+def test_library_runs_on_a_processor_without_avx(command):
+    emulator = "qemu-x86_64", "-cpu", "Nehalem"
+    result = attempt(*emulator, BUILD / command[0], *command[1:], CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 0, result.stderr
