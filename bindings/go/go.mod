@@ -1,0 +1,3 @@
+module gpuann
+
+go 1.19

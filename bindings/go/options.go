@@ -1,0 +1,188 @@
+package gpuann
+
+// #include <gpuann.h>
+import "C"
+
+// Kind is how an index holds its rows.
+type Kind int32
+
+const (
+	IVFPQ Kind = C.GPUANN_KIND_IVF_PQ // compressed and approximate; needs training
+	Flat  Kind = C.GPUANN_KIND_FLAT   // exact
+)
+
+// Metric is what a distance is.
+type Metric int32
+
+const (
+	L2           Metric = C.GPUANN_METRIC_L2            // the squared distance; less is nearer
+	InnerProduct Metric = C.GPUANN_METRIC_INNER_PRODUCT // more is nearer
+	Cosine       Metric = C.GPUANN_METRIC_COSINE        // one minus the cosine; less is nearer
+)
+
+// Switch is an option that is on, off or, if zero, left to its default.
+type Switch int32
+
+const (
+	On  Switch = C.GPUANN_ON
+	Off Switch = C.GPUANN_OFF
+)
+
+// Precision is that of the numbers that an index stores or scores with.
+type Precision int32
+
+const (
+	Float32 Precision = C.GPUANN_TYPE_F32
+	Float16 Precision = C.GPUANN_TYPE_F16
+)
+
+// IDStorage is where an index keeps its ids.
+type IDStorage int32
+
+const (
+	IDsOnDevice64 IDStorage = C.GPUANN_IDS_DEVICE_64
+	IDsOnDevice32 IDStorage = C.GPUANN_IDS_DEVICE_32 // refuses larger ids
+	IDsOnHost     IDStorage = C.GPUANN_IDS_HOST      // saves GPU memory, and costs speed
+)
+
+// VectorStorage is where an index keeps its vectors.
+type VectorStorage int32
+
+const (
+	VectorsOnDevice VectorStorage = C.GPUANN_VECTORS_DEVICE
+	VectorsOnHost   VectorStorage = C.GPUANN_VECTORS_HOST // saves GPU memory, and slows re-ranking
+)
+
+// Distribution is how an index uses several devices.
+type Distribution int32
+
+const (
+	Replicas Distribution = C.GPUANN_DISTRIBUTION_REPLICAS // each has every row and some queries
+	Shards   Distribution = C.GPUANN_DISTRIBUTION_SHARDS   // each has some rows and every query
+)
+
+// ContextOptions limits the threads and memory of a [Context].
+type ContextOptions struct {
+	_               struct{} // Literals must name their fields, so that more can be added.
+	Threads         int      // most that work on one call; default: the usable processors
+	ScratchBytes    uint64   // the cap on each device; default: 2 GiB on a GPU, 256 MiB on the CPU
+	GPUBudgetBytes  uint64   // most that the context and its indexes hold on each GPU
+	HostBudgetBytes uint64   // and on the host; default: no limit
+}
+
+func (a *arguments) contextOptions(o *ContextOptions) *C.gpuann_context_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_context_options{
+		struct_size:       C.sizeof_gpuann_context_options,
+		threads:           a.int32("Threads", o.Threads),
+		scratch_bytes:     C.uint64_t(o.ScratchBytes),
+		gpu_budget_bytes:  C.uint64_t(o.GPUBudgetBytes),
+		host_budget_bytes: C.uint64_t(o.HostBudgetBytes),
+	}
+}
+
+// IndexOptions says what an [Index] is, and how it is held and searched.
+type IndexOptions struct {
+	_ struct{}
+
+	// These are fixed for the index's life, except that retraining chooses Lists.
+	Kind          Kind      // default IVFPQ
+	Metric        Metric    // default L2
+	Lists         int       // default: about the square root of the rows
+	Subquantizers int       // 1 to the dimension; default: one for every 2 to 8 components
+	Bits          int       // of each sub-quantizer, 4 to 8; default 8
+	Refine        Switch    // store the vectors and re-rank from them; default Off
+	VectorType    Precision // of stored vectors; default Float32
+
+	// These are saved, and loading or copying may change them.
+	Probes           int           // for searches that give none; default: by the number of lists
+	Rerank           int           // likewise; default: a multiple of k, with Refine on
+	ScoringType      Precision     // Float16, the default, allows tensor cores
+	PrecomputedTerms Switch        // 4 bytes a row that speed up small batches; default On
+	IDStorage        IDStorage     // default IDsOnDevice64
+	VectorStorage    VectorStorage // default VectorsOnDevice
+	Distribution     Distribution  // default Replicas
+
+	// These are for training.
+	Rotation     Switch // learn a rotation (OPQ) that makes codes closer; default: if it pays
+	ExpectedRows int    // sizes the default Lists; default: the rows given to training
+	Seed         uint64
+}
+
+func (a *arguments) indexOptions(o *IndexOptions) *C.gpuann_index_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_index_options{
+		struct_size:       C.sizeof_gpuann_index_options,
+		kind:              C.int32_t(o.Kind),
+		metric:            C.int32_t(o.Metric),
+		lists:             a.int32("Lists", o.Lists),
+		subquantizers:     a.int32("Subquantizers", o.Subquantizers),
+		bits:              a.int32("Bits", o.Bits),
+		refine:            C.int32_t(o.Refine),
+		vector_type:       C.int32_t(o.VectorType),
+		probes:            a.int32("Probes", o.Probes),
+		rerank:            a.int32("Rerank", o.Rerank),
+		scoring_type:      C.int32_t(o.ScoringType),
+		precomputed_terms: C.int32_t(o.PrecomputedTerms),
+		id_storage:        C.int32_t(o.IDStorage),
+		vector_storage:    C.int32_t(o.VectorStorage),
+		distribution:      C.int32_t(o.Distribution),
+		rotation:          C.int32_t(o.Rotation),
+		expected_rows:     C.int64_t(o.ExpectedRows),
+		seed:              C.uint64_t(o.Seed),
+	}
+}
+
+func newIndexOptions(c *C.gpuann_index_options) IndexOptions {
+	return IndexOptions{
+		Kind:             Kind(c.kind),
+		Metric:           Metric(c.metric),
+		Lists:            int(c.lists),
+		Subquantizers:    int(c.subquantizers),
+		Bits:             int(c.bits),
+		Refine:           Switch(c.refine),
+		VectorType:       Precision(c.vector_type),
+		Probes:           int(c.probes),
+		Rerank:           int(c.rerank),
+		ScoringType:      Precision(c.scoring_type),
+		PrecomputedTerms: Switch(c.precomputed_terms),
+		IDStorage:        IDStorage(c.id_storage),
+		VectorStorage:    VectorStorage(c.vector_storage),
+		Distribution:     Distribution(c.distribution),
+		Rotation:         Switch(c.rotation),
+		ExpectedRows:     int(c.expected_rows),
+		Seed:             uint64(c.seed),
+	}
+}
+
+// NoRerank, in place of a number of candidates, turns re-ranking off.
+const NoRerank = C.GPUANN_OFF
+
+// SearchOptions says how one search trades speed for recall, and which rows it may find.
+type SearchOptions struct {
+	_ struct{}
+	// Probes is the lists to scan for each query; more than there are means all. Default: the
+	// index's.
+	Probes int
+	// Rerank is the candidates to re-rank from the stored vectors, raised to k; or NoRerank.
+	// Default: the index's.
+	Rerank int
+	// With a Filter, only rows that it allows are found, and k of them if there are that many.
+	Filter *Filter
+}
+
+func (a *arguments) searchOptions(o *SearchOptions) *C.gpuann_search_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_search_options{
+		struct_size: C.sizeof_gpuann_search_options,
+		probes:      a.int32("Probes", o.Probes),
+		rerank:      a.int32("Rerank", o.Rerank),
+		filter:      a.filter(o.Filter),
+	}
+}

@@ -1,0 +1,132 @@
+package gpuann
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"unsafe"
+)
+
+// Search returns the k nearest rows of each of queries: best first, with ties going to the lower
+// id. A query that is not finite, or is zero under cosine, has none.
+func (x *Index) Search(
+	ctx context.Context, queries Vectors, k int, options *SearchOptions,
+) ([][]Hit, error) {
+	var a arguments
+	defer a.release()
+	index, q := a.indexAndRows(x, "queries", queries)
+	how, out := a.searchOptions(options), a.slots(int(q.count), k)
+	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
+		return C.gpuann_index_search(index, unsafe.Pointer(&q.data[0]), q.kind, q.count,
+			C.int64_t(k), how, out.idsAt(), out.distancesAt(), out.countsAt(), &call.options, cause)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return out.byQuery(k), nil
+}
+
+// Room for the hits of a range search, at its first try.
+const (
+	firstCapacity         = 1024
+	firstCapacityPerQuery = 64
+)
+
+// SearchRange returns, from the lists that it probes, every row whose distance from each of queries
+// is at most radius; under inner product, at least. Under L2 the radius is squared, as distances
+// are.
+func (x *Index) SearchRange(
+	ctx context.Context, queries Vectors, radius float32, options *SearchOptions,
+) ([][]Hit, error) {
+	var a arguments
+	defer a.release()
+	index, q := a.indexAndRows(x, "queries", queries)
+	how := a.searchOptions(options)
+	for capacity := firstCapacity + firstCapacityPerQuery*q.count; ; {
+		out := a.outputs(int(capacity), 1, int(q.count)+1)
+		if a.err != nil {
+			return nil, a.err
+		}
+		err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
+			return C.gpuann_index_search_range(index, unsafe.Pointer(&q.data[0]), q.kind, q.count,
+				C.float(radius), how, capacity, out.idsAt(), out.distancesAt(), out.countsAt(),
+				&call.options, cause)
+		})
+		if err == nil {
+			return out.byOffset(), nil
+		}
+		found := out.counts[q.count]
+		if !errors.Is(err, ErrInvalidArgument) || found <= capacity {
+			return nil, err
+		}
+		capacity = found + found/8 // The spare room is for rows that are added meanwhile.
+	}
+}
+
+// A Cursor gives the neighbours of one query, for as long as more are wanted. It may outlive its
+// index and its filter, and does not hold up changes. Each row that is in the index throughout
+// comes exactly once. Unless the search is exact, a later hit may be better than an earlier one.
+type Cursor struct {
+	handle *handle
+	turn   *sync.Mutex // The library takes one call on a cursor at a time.
+}
+
+// NewCursor makes a cursor for one query. The options are those of its first search; later ones
+// look wider.
+func (x *Index) NewCursor(
+	ctx context.Context, query Vectors, options *SearchOptions,
+) (*Cursor, error) {
+	var a arguments
+	defer a.release()
+	index, q := a.indexAndRows(x, "query", query)
+	if q.count != 1 {
+		a.fail(invalid("query has %d vectors, but a cursor takes one", q.count))
+	}
+	how := a.searchOptions(options)
+	var made *C.gpuann_cursor
+	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
+		return C.gpuann_cursor_create(index, unsafe.Pointer(&q.data[0]), q.kind, how, &made,
+			&call.options, cause)
+	})
+	if err != nil {
+		return nil, err
+	}
+	destroy := func() { C.gpuann_cursor_destroy(made) }
+	return &Cursor{newHandle(unsafe.Pointer(made), destroy), new(sync.Mutex)}, nil
+}
+
+// Next returns the next k hits, best first. There are fewer only when the index is exhausted, and
+// when there are none the error is [io.EOF].
+func (c *Cursor) Next(ctx context.Context, k int) ([]Hit, error) {
+	if c == nil {
+		c = &Cursor{}
+	}
+	var a arguments
+	defer a.release()
+	cursor, turn, out := (*C.gpuann_cursor)(a.hold("cursor", c.handle)), c.turn, a.slots(1, k)
+	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
+		turn.Lock()
+		defer turn.Unlock()
+		return C.gpuann_cursor_next(cursor, C.int64_t(k),
+			out.idsAt(), out.distancesAt(), out.countsAt(), &call.options, cause)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if out.counts[0] == 0 {
+		return nil, io.EOF
+	}
+	return out.byQuery(k)[0], nil
+}
+
+// Close frees the cursor. The error is always nil.
+func (c *Cursor) Close() error {
+	if c != nil {
+		c.handle.close()
+	}
+	return nil
+}
