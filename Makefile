@@ -31,7 +31,7 @@ all: library cli
 
 include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
 include mk/sanitizers.mk mk/fuzz.mk
-include mk/postgres.mk mk/sqlite.mk
+include mk/postgres.mk mk/sqlite.mk mk/bindings.mk
 
 clean:
 	rm -rf $(BUILD)
