@@ -2,8 +2,10 @@
 
 import functools
 import gzip
+import math
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,12 @@ import torch
 from torch import Tensor
 
 from bench.datasets.truth import nearest_rows
-from bench.harness.cells import QUERIES, SELECT_COLUMNS, WORKLOADS, Workload
+from bench.harness.cells import QUERIES, SELECT_COLUMNS, SHAPES, WORKLOADS, Workload
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 _TINY_ROWS, _TINY_QUERIES, _TINY_LISTS, _TINY_PROBES, _TINY_COLUMNS = 2000, 40, 16, 4, 3000
+_SHAPE_TRUTH_QUERIES = 2000
 _IDX_HEADER_BYTES = 16
 
 
@@ -25,26 +28,50 @@ class Data:
     base: Tensor
     queries: Tensor
     truth: Tensor  # for the first queries
+    source: str = ""  # the same for workloads that have the same rows
+
+    def scaled(self) -> "Data":
+        """To about unit length, by a power of two, so that distances fit float16."""
+        scale = 2.0 ** -round(math.log2(self.queries.norm(dim=1).max().item()))
+        if scale == 1:
+            return self
+        return replace(self, base=self.base * scale, queries=self.queries * scale)
+
+    def in_halves(self) -> "Data":
+        scaled = self.scaled()
+        return replace(self, base=scaled.base.half(), queries=scaled.queries.half())
 
 
-def _learned_like(rows: int, dimension: int, latent: int) -> Tensor:
+def normal(*shape: int) -> Tensor:
+    return torch.randn(*shape, device=DEVICE)
+
+
+class Topics:
     """Synthetic unit vectors: overlapping topics of uneven size, through a random network."""
 
-    def normal(*shape: int) -> Tensor:
-        return torch.randn(*shape, device=DEVICE)
+    def __init__(self, dimension: int) -> None:
+        torch.manual_seed(1)
+        self._dimension, latent = dimension, 32 if dimension < 384 else 96
+        self._topics = normal(2000, latent)
+        self._popularity = torch.arange(1, 2001, device=DEVICE) ** -0.5
+        self._spectrum = torch.arange(1, latent + 1, device=DEVICE) ** -0.5
+        self._layers = normal(latent, 1024), normal(1024, dimension), normal(dimension)
 
-    topics = normal(2000, latent)
-    popularity = torch.arange(1, 2001, device=DEVICE) ** -0.5
-    spectrum = torch.arange(1, latent + 1, device=DEVICE) ** -0.5
-    first, second, offset = normal(latent, 1024), normal(1024, dimension), normal(dimension)
-    vectors = torch.empty(rows, dimension, device=DEVICE)
-    for part in torch.split(vectors, 500_000):
-        count = len(part)
-        chosen = topics[torch.multinomial(popularity, count, replacement=True)]
-        hidden = torch.tanh((chosen + normal(count, latent)) * spectrum @ first / 3)
-        raw = hidden @ second / 20 + 0.3 * offset + 0.05 * normal(count, dimension)
-        part.copy_(torch.nn.functional.normalize(raw, dim=1))
-    return vectors
+    def draw(self, rows: int) -> Tensor:
+        first, second, offset = self._layers
+        vectors = torch.empty(rows, self._dimension, device=DEVICE)
+        for part in torch.split(vectors, 500_000):
+            chosen = self._topics[torch.multinomial(self._popularity, len(part), replacement=True)]
+            hidden = torch.tanh((chosen + normal(*chosen.shape)) * self._spectrum @ first / 3)
+            raw = hidden @ second / 20 + 0.3 * offset + 0.05 * normal(*part.shape)
+            part.copy_(torch.nn.functional.normalize(raw, dim=1))
+        return vectors
+
+
+def _crowded(queries: Tensor, crowds: int) -> Tensor:
+    """Each query moves most of the way to one of the first few."""
+    centres = queries[torch.arange(len(queries), device=DEVICE) % crowds]
+    return torch.lerp(queries, centres, 0.9)
 
 
 def _distinct_shuffled(descriptors: Path, rows: int) -> Tensor:
@@ -64,43 +91,74 @@ def _fashion_images(folder: Path, name: str, rows: int) -> Tensor:
 
 class Workloads:
     def __init__(
-        self, descriptors: Callable[[], Path], fashion: Path, truth_queries: int, tiny: bool
+        self,
+        descriptors: Callable[[], Path],
+        fashion: Path,
+        truth_queries: int,
+        tiny: bool,
+        cache: Path | None = None,
     ) -> None:
-        """`descriptors` waits for the file of SIFT descriptors. `tiny` shrinks everything."""
+        """`descriptors` waits for the file of SIFT descriptors. `tiny` shrinks everything.
+
+        The folder `cache` shares the true neighbours with other processes.
+        """
         self._descriptors, self._fashion = descriptors, fashion
-        self._truth_queries, self._tiny = truth_queries, tiny
-        self._queries = _TINY_QUERIES if tiny else QUERIES
+        self._truth_queries, self._tiny, self._cache = truth_queries, tiny, cache
+        self.queries = _TINY_QUERIES if tiny else QUERIES
         self.data = functools.cache(self._make)
+        self._vectors = functools.cache(self._queries_then_rows)
 
     @functools.cached_property
     def matrix(self) -> Tensor:
         """The input of k-selection."""
         torch.manual_seed(1)
         columns = _TINY_COLUMNS if self._tiny else SELECT_COLUMNS
-        matrix = torch.rand(self._queries, columns, device=DEVICE)
+        matrix = torch.rand(self.queries, columns, device=DEVICE)
         synchronize()
         return matrix
 
+    def settings(self, name: str) -> Workload:
+        full = (WORKLOADS | SHAPES)[name]
+        tiny = full._replace(rows=_TINY_ROWS, lists=_TINY_LISTS, probes=_TINY_PROBES)
+        return tiny if self._tiny else full
+
     def _make(self, name: str) -> Data:
-        settings = WORKLOADS[name]
-        if self._tiny:
-            settings = settings._replace(rows=_TINY_ROWS, lists=_TINY_LISTS, probes=_TINY_PROBES)
-        vectors = self._queries_then_rows(name, settings.rows)
-        queries, base = vectors[: self._queries], vectors[self._queries :]
-        truth = nearest_rows(base, queries[: self._truth_queries])
+        settings = self.settings(name)
+        source = f"{settings.dimension}d" if name in SHAPES else name
+        vectors = self._vectors(source, settings.rows)
+        queries, base = vectors[: self.queries], vectors[self.queries :]
+        if settings.crowds:
+            queries = _crowded(queries, settings.crowds)
+        judged = min(self._truth_queries, _SHAPE_TRUTH_QUERIES if name in SHAPES else QUERIES)
+        truth = self._truth(base, queries[:judged])
         synchronize()
         torch.cuda.empty_cache()  # the libraries allocate for themselves
-        return Data(settings, base, queries, truth)
+        return Data(settings, base, queries, truth, source)
 
-    def _queries_then_rows(self, name: str, rows: int) -> Tensor:
+    def _truth(self, base: Tensor, queries: Tensor) -> Tensor:
+        if self._cache is None:
+            return nearest_rows(base, queries)
+        file = self._cache / f"truth_{_fingerprint(base)}_{_fingerprint(queries)}.npy"
+        if not file.exists():
+            partial = file.with_suffix(".partial.npy")
+            np.save(partial, nearest_rows(base, queries).cpu().numpy())
+            partial.replace(file)
+        return torch.from_numpy(np.load(file)).to(DEVICE)
+
+    def _queries_then_rows(self, source: str, rows: int) -> Tensor:
         torch.manual_seed(1)
-        if name == "sift1m":
-            return _distinct_shuffled(self._descriptors(), self._queries + rows)
-        if name == "fashion":
-            files = ("t10k", self._queries), ("train", rows)
+        if source == "sift1m":
+            return _distinct_shuffled(self._descriptors(), self.queries + rows)
+        if source == "fashion":
+            files = ("t10k", self.queries), ("train", rows)
             return torch.cat([_fashion_images(self._fashion, *file) for file in files])
-        dimension, latent = {"embed1m": (768, 96), "deep20m": (96, 32)}[name]
-        return _learned_like(self._queries + rows, dimension, latent)
+        dimension = {"embed1m": 768, "deep20m": 96}.get(source) or int(source.removesuffix("d"))
+        return Topics(dimension).draw(self.queries + rows)
+
+
+def _fingerprint(vectors: Tensor) -> str:
+    sample = vectors[:: max(1, len(vectors) // 100)].cpu().numpy()
+    return f"{len(vectors)}-{zlib.crc32(sample.tobytes()):x}"
 
 
 def synchronize() -> None:

@@ -3,92 +3,148 @@
 import ctypes
 import functools
 import importlib
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from ctypes import c_bool, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from bench import gpuann_binding as gpuann
-from bench.datasets.workloads import DEVICE, Workloads
-from bench.engines.gpuann import Gpuann
+from bench.curves.frontier import Family
+from bench.curves.measuring import Curves, family, probe_steps
+from bench.datasets.workloads import DEVICE, Data, Workloads
+from bench.engines.gpuann import Gpuann, export_path
 from bench.harness.cells import Cell
-from bench.harness.report import Result
-from bench.harness.timing import Call, awaited, time_search, time_selection
+from bench.harness.results import Result
+from bench.harness.timing import Call, Unsupported, awaited, fastest, time_search, time_selection
 
-_MOST_FP32_TABLES = 48  # sub-quantizers whose fp32 tables fit Faiss's 48 KiB of shared memory
-_SELECT_HEADER = "include/faiss/gpu/utils/Tensor.cuh"
+_TABLE_BYTES = 48 << 10  # of shared memory, which one list's tables must fit
+_PLAIN_CODE_BYTES = (1, 2, 3, 4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 96)  # else interleaved
+_CURVE_DEPTHS = (32, 128)
+
+# Its Python module lacks k-selection, so these are the C++ functions' own names.
+_SELECT_ARGUMENTS = (
+    "ERNS0_6TensorIfLi2ELb1ElNS0_6traits16DefaultPtrTraitsEEES5_"
+    "RNS1_IlLi2ELb1ElS3_EEbiP11CUstream_st"
+)
+_SELECTS = {"block": "_ZN5faiss3gpu14runBlockSelect", "warp": "_ZN5faiss3gpu13runWarpSelect"}
+
+
+def _matrix_view(matrix: Tensor) -> ctypes.Array[c_int64]:
+    """A faiss::gpu::Tensor of two dimensions."""
+    return (c_int64 * 5)(matrix.data_ptr(), *matrix.stride(), *matrix.shape)
 
 
 class Faiss:
-    def __init__(self, workloads: Workloads, ours: Gpuann) -> None:
+    def __init__(self, workloads: Workloads, exports: Path) -> None:
+        """`exports` is the folder where gpuann has left its indexes."""
         self._faiss = importlib.import_module("faiss")
         self.version = str(self._faiss.__version__)
-        self._workloads, self._ours = workloads, ours
+        self._workloads, self._exports = workloads, exports
         self._resources = self._faiss.StandardGpuResources() if DEVICE == "cuda" else None
-        folders = Path(str(self._faiss.__file__)).parents
-        self._prefix = next((at for at in folders if (at / _SELECT_HEADER).exists()), None)
-        if self._prefix is None:
-            self.version += ", without the GPU headers that its k-selection needs"
-        self._indexes = functools.cache(self._make_indexes)
-
-    def runs(self, cell: Cell) -> bool:
-        if cell.part == "select":
-            return self._prefix is not None and DEVICE == "cuda"
-        return cell.part in ("ivfpq", "small", "exact")
+        if self._resources:
+            self._resources.setDefaultNullStreamAllDevices()  # PyTorch's
+        self._curves = Curves(workloads, self._families)
+        self._flats = functools.lru_cache(1)(self._make_flats)
+        self._read = functools.lru_cache(1)(self._read_export)
+        self._ivf_pqs = functools.lru_cache(1)(self._make_ivf_pqs)
 
     def measure(self, cell: Cell) -> Result:
-        results = self._selections(cell) if cell.part == "select" else self._searches(cell)
-        return min(results, key=lambda result: result.value or 0.0)
+        if cell.part == "curves":
+            return self._curves.measure(cell)
+        return fastest(self._selections(cell) if cell.part == "select" else self._searches(cell))
 
     def _selections(self, cell: Cell) -> Iterator[Result]:
-        for name in "block", "warp":
-            prepare = functools.partial(self._prepare_select, name == "warp")
+        if self._resources is None:
+            raise Unsupported("there is no GPU")
+        for name in _SELECTS:
+            prepare = functools.partial(self._prepare_select, name)
             yield time_selection(prepare, self._workloads.matrix, cell.k, name)
 
     def _searches(self, cell: Cell) -> Iterator[Result]:
         data = self._workloads.data(cell.workload)
-        flat = cell.part == "exact"
-        has_terms = self._resources and not flat and data.settings.metric == gpuann.METRIC_L2
-        for name, index in self._indexes(cell.workload, flat).items():
-            prepare = functools.partial(self._prepare_search, index)
+        if cell.part == "exact":
+            for name, index in self._flats(cell.workload).items():
+                yield time_search(functools.partial(self._prepare_search, index), data, cell, name)
+            return
+        has_terms = self._resources and data.settings.metric == gpuann.METRIC_L2
+        for name, index in self._ivf_pqs(self._exported(cell.workload)).items():
+            prepare = functools.partial(self._prepare_search, index, probes=data.settings.probes)
             for precomputed in (False, True) if has_terms else (False,):
                 if has_terms:
                     index.setPrecomputedCodes(precomputed)
                 yield time_search(prepare, data, cell, name + ", precomputed" * precomputed)
 
-    def _make_indexes(self, workload: str, flat: bool) -> dict[str, Any]:
-        """The workload's index at each precision that Faiss offers for it."""
-        on_cpu = self._flat(workload) if flat else self._exported(workload)
+    def _families(self, data: Data) -> Iterator[Family]:
+        """Faiss cannot re-rank on a GPU, so PyTorch does. Or it scans whole vectors."""
+        file = self._exported(data.source)
+        efforts = probe_steps(data.settings.lists)
+        codes, halves = next(iter(self._ivf_pqs(file).values())), data.in_halves()
+        if self._resources and data.settings.metric == gpuann.METRIC_L2:
+            codes.setPrecomputedCodes(True)
+        for depth in _CURVE_DEPTHS:
+            prepare = functools.partial(self._prepare_reranked, codes, halves, depth)
+            yield family(prepare, data, f"IVF-PQ, re-ranking {depth}", "probes", efforts)
+        prepare = functools.partial(self._prepare_search, self._make_ivf_halves(data, file))
+        yield family(prepare, data, "IVF of fp16 vectors", "probes", efforts)
+
+    def _exported(self, workload: str) -> Path:
+        file = export_path(self._workloads.data(workload), self._exports)
+        if not file.exists():
+            Gpuann(self._workloads).export(workload, self._exports)
+        return file
+
+    def _read_export(self, file: Path) -> Any:
+        return self._faiss.read_index(str(file), self._faiss.IO_FLAG_SKIP_PRECOMPUTE_TABLE)
+
+    def _make_ivf_pqs(self, file: Path) -> dict[str, Any]:
+        """At each precision whose tables fit."""
+        on_cpu = self._read(file)
         if self._resources is None:
             return {"CPU": on_cpu}
         indexes = {}
-        for half in (True, False) if flat or on_cpu.pq.M <= _MOST_FP32_TABLES else (True,):
-            options = self._faiss.GpuClonerOptions()
-            options.useFloat16 = half
-            index = self._faiss.index_cpu_to_gpu(self._resources, 0, on_cpu, options)
-            if not flat:
-                index.nprobe = on_cpu.nprobe
-            indexes["fp16" if half else "fp32"] = index
+        for name, entry_bytes in ("fp16", 2), ("fp32", 4):
+            if on_cpu.pq.M * on_cpu.pq.ksub * entry_bytes <= _TABLE_BYTES:
+                config = self._faiss.GpuIndexIVFPQConfig()
+                config.useFloat16LookupTables = name == "fp16"
+                config.interleavedLayout = (
+                    on_cpu.pq.nbits != 8 or on_cpu.pq.M not in _PLAIN_CODE_BYTES
+                )
+                indexes[name] = self._faiss.GpuIndexIVFPQ(self._resources, on_cpu, config)
+        if not indexes:
+            raise Unsupported(f"the tables of {on_cpu.pq.M} sub-quantizers do not fit")
         return indexes
 
-    def _flat(self, workload: str) -> Any:
+    def _make_flats(self, workload: str) -> dict[str, Any]:
         data = self._workloads.data(workload)
         by_l2 = data.settings.metric == gpuann.METRIC_L2
-        index = (self._faiss.IndexFlatL2 if by_l2 else self._faiss.IndexFlatIP)(data.base.shape[1])
-        index.add(data.base.cpu().numpy())
+        empty = (self._faiss.IndexFlatL2 if by_l2 else self._faiss.IndexFlatIP)(data.base.shape[1])
+        names = ("fp16", "fp32") if self._resources else ("CPU",)
+        return {name: self._filled(empty, data, half=name == "fp16") for name in names}
+
+    def _make_ivf_halves(self, data: Data, file: Path) -> Any:
+        """With the lists of gpuann's index."""
+        model, kind = self._read(file), self._faiss.ScalarQuantizer.QT_fp16
+        shape = model.quantizer, model.d, model.nlist
+        empty = self._faiss.IndexIVFScalarQuantizer(*shape, kind, model.metric_type, False)
+        empty.train(data.queries.cpu().numpy())  # a formality: fp16 has nothing to learn
+        return self._filled(empty, data, half=False)
+
+    def _filled(self, index: Any, data: Data, half: bool) -> Any:
+        if self._resources:
+            options = self._faiss.GpuClonerOptions()
+            options.useFloat16 = half
+            index = self._faiss.index_cpu_to_gpu(self._resources, 0, index, options)
+        index.add_c(len(data.base), self._faiss.cast_integer_to_float_ptr(data.base.data_ptr()))
         return index
 
-    def _exported(self, workload: str) -> Any:
-        saved = self._ours.index(Cell("ivfpq", workload)).to_bytes(gpuann.FORMAT_FAISS)
-        index = self._faiss.deserialize_index(saved, self._faiss.IO_FLAG_SKIP_PRECOMPUTE_TABLE)
-        index.nprobe = self._workloads.data(workload).settings.probes
-        return index
-
-    def _prepare_search(self, index: Any, queries: Tensor, ids: Tensor, distances: Tensor) -> Call:
+    def _prepare_search(
+        self, index: Any, queries: Tensor, ids: Tensor, distances: Tensor, probes: int = 0
+    ) -> Call:
+        if probes:
+            index.nprobe = probes
         floats = self._faiss.cast_integer_to_float_ptr
         search = functools.partial(
             index.search_c,
@@ -101,23 +157,28 @@ class Faiss:
         search.__dict__["buffers"] = queries, ids, distances  # Faiss has only their addresses
         return awaited(search) if ids.is_cuda else search
 
-    def _prepare_select(
-        self, by_warp: bool, matrix: Tensor, positions: Tensor, values: Tensor
+    def _prepare_reranked(
+        self, index: Any, halves: Data, depth: int, *buffers: Tensor, probes: int
     ) -> Call:
-        select = functools.partial(
-            self._select_library.select_smallest,
-            c_bool(by_warp),
-            *map(c_int64, (*matrix.shape, positions.shape[1])),
-            *(c_void_p(buffer.data_ptr()) for buffer in (matrix, positions, values)),
-        )
-        return awaited(select)
+        """For all of the queries at once."""
+        queries, ids, distances = buffers
+        candidates = torch.empty(len(queries), depth, dtype=torch.int64, device=DEVICE)
+        estimates = torch.empty(candidates.shape, device=DEVICE)
+        find = self._prepare_search(index, queries, candidates, estimates, probes)
 
-    @functools.cached_property
-    def _select_library(self) -> ctypes.CDLL:
-        source = Path(__file__).with_name("faiss_select.cu")
-        with tempfile.TemporaryDirectory() as folder:
-            output = f"{folder}/faiss_select.so"
-            paths = f"-I{self._prefix}/include", f"-L{self._prefix}/lib"
-            command = "nvcc", "-shared", "-Xcompiler=-fPIC", *paths, source, "-lfaiss", "-o", output
-            subprocess.run(command, check=True)
-            return ctypes.CDLL(output)
+        def call() -> None:
+            find()
+            differences = halves.base[candidates].sub_(halves.queries[:, None])
+            lengths = torch.linalg.vector_norm(differences, dim=2, dtype=torch.float32)
+            best, places = lengths.topk(ids.shape[1], largest=False)
+            torch.square(best, out=distances)
+            torch.gather(candidates, 1, places, out=ids)
+
+        return awaited(call)
+
+    def _prepare_select(self, name: str, matrix: Tensor, positions: Tensor, values: Tensor) -> Call:
+        extension = ctypes.CDLL(importlib.import_module("faiss._swigfaiss").__file__)
+        select = getattr(extension, _SELECTS[name] + _SELECT_ARGUMENTS)
+        views = map(_matrix_view, (matrix, values, positions))
+        largest, stream = c_bool(False), c_void_p()
+        return awaited(functools.partial(select, *views, largest, positions.shape[1], stream))

@@ -1,34 +1,29 @@
-"""FlashLib as a peer. It builds an index of its own, under L2."""
+"""FlashLib as a peer. It builds indexes of its own, under L2."""
 
 import functools
 import importlib.util
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
-from unittest.mock import Mock
 
 from torch import Tensor
 
-from bench.datasets.workloads import DEVICE, Workloads, synchronize
-from bench.harness.cells import QUERIES, Cell
-from bench.harness.report import Result
-from bench.harness.timing import Call, Prepare, search_recall, seconds, time_search
+from bench.curves.frontier import Family
+from bench.curves.measuring import Curves, family, graph_steps, probe_steps
+from bench.datasets.workloads import DEVICE, Data, Workloads, synchronize
+from bench.harness.cells import Cell
+from bench.harness.results import Result
+from bench.harness.timing import Call, Unsupported, search_recall, seconds, time_search
 
-# Without the CuTe DSL these cannot be imported, and the Triton kernels take every cell.
-_CUTE_MODULES = (
-    "kmeans.cutedsl",
-    "knn.cutedsl",
-    "ivf_pq.cutedsl.shared_lut",
-    "ivf_pq.cutedsl.decode_gemm",
-)
+_CAGRA_MOST_ROWS = 2_000_000  # past this it builds by searching IVF-PQ for every row
+_CAGRA_WINDOWS = ((32, 1), (64, 1), (128, 2), (256, 4))  # and widths; each compiles a kernel
 
 
-def _filling(search: Callable[[Tensor, int], tuple[Tensor, Tensor]]) -> Prepare:
+def _filling(search: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..., Call]:
     """FlashLib takes queries on the device, and returns new tensors there."""
 
-    def prepare(queries: Tensor, ids: Tensor, distances: Tensor) -> Call:
+    def prepare(queries: Tensor, ids: Tensor, distances: Tensor, **options: int) -> Call:
         def call() -> None:
-            found_distances, found_ids = search(queries.to(DEVICE), ids.shape[1])
+            found_distances, found_ids = search(queries.to(DEVICE), k=ids.shape[1], **options)
             distances.copy_(found_distances)
             ids.copy_(found_ids.long())
             synchronize()
@@ -38,20 +33,23 @@ def _filling(search: Callable[[Tensor, int], tuple[Tensor, Tensor]]) -> Prepare:
     return prepare
 
 
+def _load() -> tuple[Any, str]:
+    """The library and its version."""
+    library = importlib.import_module("flashlib")
+    limited = importlib.util.find_spec("cutlass") is None
+    return library, library.__version__ + ", Triton kernels only" * limited
+
+
 class FlashLib:
     def __init__(self, workloads: Workloads) -> None:
-        self._library = importlib.import_module("flashlib")
-        self.version = str(self._library.__version__)
-        if importlib.util.find_spec("cutlass") is None:
-            self.version += ", Triton kernels only"
-            sys.modules |= {f"flashlib.primitives.{name}": Mock() for name in _CUTE_MODULES}
+        self._library, self.version = _load()
         self._workloads = workloads
         self._index = functools.cache(self._build)
-
-    def runs(self, cell: Cell) -> bool:
-        return cell.part in ("build", "ivfpq", "exact") and cell.batch == QUERIES
+        self._curves = Curves(workloads, self._families)
 
     def measure(self, cell: Cell) -> Result:
+        if cell.part == "curves":
+            return self._curves.measure(cell)
         data = self._workloads.data(cell.workload)
         if cell.part == "exact":
             knn = self._library.flash_knn
@@ -72,3 +70,31 @@ class FlashLib:
         )
         synchronize()
         return index
+
+    def _families(self, data: Data) -> Iterator[Family]:
+        """IVF-Flat. Its IVF-PQ decodes the lists and then does the same, and cannot re-rank."""
+        data, lists = data.in_halves(), data.settings.lists
+        index = self._library.flash_ivf_flat_build(data.base, lists)
+        search = _filling(functools.partial(self._library.flash_ivf_flat_search, index))
+        settings = f"IVF of fp16 vectors, {lists} lists"
+        probed = family(search, data, settings, "nprobe", probe_steps(lists))
+        yield probed._replace(bisections=2)  # each number of probes compiles a kernel
+
+
+class FlashLibCagra:
+    def __init__(self, workloads: Workloads) -> None:
+        self._library, self.version = _load()
+        self._curves = Curves(workloads, self._families)
+
+    def measure(self, cell: Cell) -> Result:
+        return self._curves.measure(cell)
+
+    def _families(self, data: Data) -> Iterator[Family]:
+        if len(data.base) > _CAGRA_MOST_ROWS:
+            raise Unsupported("the build would take minutes")
+        index = self._library.flash_cagra_build(data.base)
+        for window, width in _CAGRA_WINDOWS:
+            options = {"itopk_size": window, "search_width": width}
+            search = _filling(functools.partial(self._library.flash_cagra_search, index, **options))
+            settings = f"itopk {window}, width {width}"
+            yield family(search, data, settings, "max_iterations", graph_steps(window, width))

@@ -1,14 +1,20 @@
 """gpuann's side of each cell."""
 
 import functools
+from collections.abc import Iterator
+from pathlib import Path
 
 from bench import gpuann_binding as gpuann
-from bench.datasets.workloads import DEVICE, Workloads
-from bench.harness.cells import DATABASE_PARTS, Cell
-from bench.harness.report import Result
+from bench.curves.frontier import Family
+from bench.curves.measuring import Curves, family, probe_steps
+from bench.datasets.workloads import DEVICE, Data, Workloads
+from bench.harness.cells import DATABASE_PARTS, SHAPES, Cell
+from bench.harness.profiling import describe_stages
+from bench.harness.results import Result
 from bench.harness.timing import (
     Call,
     Prepare,
+    Unsupported,
     search_calls,
     search_recall,
     seconds,
@@ -18,41 +24,56 @@ from bench.harness.timing import (
 )
 from bench.serving.calls import time_cancel, time_filter, time_threads
 from bench.serving.changes import Changes
+from bench.serving.growth import Growth
 
-SCANS = {
-    "list-major": gpuann.SCAN_LIST_MAJOR,
-    "query-major": gpuann.SCAN_QUERY_MAJOR,
-    "residual-tables": gpuann.SCAN_RESIDUAL_TABLES,
+_SLOW_BUILD_SECONDS = 2  # past this, a warm-up would change little
+
+# By workload, the curves' indexes: (lists, as a multiple of the workload's; sub-quantizers).
+_CURVE_INDEXES = {
+    "sift1m": ((1, 64), (1, 128), (2, 64), (4, 64), (2, 32)),
+    "deep20m": ((1, 48), (0.25, 48)),
+    "embed1m": ((1, 192), (4, 192), (2, 96), (2, 384)),
 }
-
-_SLOW_BUILD_SECONDS = 4  # past this, a warm-up would change little
+_CURVE_DEPTHS = (gpuann.OFF, 14, 20, 32, 64, 128)
 
 
 class Gpuann:
-    def __init__(self, workloads: Workloads) -> None:
+    def __init__(self, workloads: Workloads, exports: Path | None = None) -> None:
+        """The folder `exports` gets a copy of each index that Faiss will search."""
         self.version = gpuann.version()
-        self._workloads = workloads
+        self._workloads, self._exports = workloads, exports
         self._context = gpuann.Context(DEVICE)
         self._indexes: dict[tuple[object, ...], gpuann.Index] = {}
         self._churned: dict[str, Result] = {}
-
-    def runs(self, cell: Cell) -> bool:
-        return DEVICE == "cuda" or (cell.part != "memory" and cell.action != "GPU memory")
+        self._curves = Curves(workloads, self._families)
+        self._growth = functools.cache(lambda: Growth(self._context, workloads))
 
     def measure(self, cell: Cell, scan: int = 0) -> Result:
-        if cell.part == "select":
-            return time_selection(self._context.prepare_select, self._workloads.matrix, cell.k)
-        if cell.part == "build":
-            return self._time_build(cell)
+        if DEVICE != "cuda" and (cell.part == "memory" or cell.action == "GPU memory"):
+            raise Unsupported("there is no GPU")
         if cell.part in DATABASE_PARTS:
             return self._measure_as_database(cell)
-        if cell.part == "memory":
-            info = self.index(cell).info()
-            note = f"beside a model of {info.gpu_model_bytes / 1e6:.1f} MB"
-            return Result(info.gpu_row_bytes / info.rows, note=note)
-        data = self._workloads.data(cell.workload)
-        note = _describe(self.index(cell).options()) if cell.part == "refine" else ""
-        return time_search(self._search(cell, scan=scan), data, cell, note)
+        match cell.part:
+            case "select":
+                return time_selection(self._context.prepare_select, self._workloads.matrix, cell.k)
+            case "build":
+                return self._time_build(cell)
+            case "memory":
+                info = self.index(cell).info()
+                note = f"beside a model of {info.gpu_model_bytes / 1e6:.1f} MB"
+                return Result(info.gpu_row_bytes / info.rows, note=note)
+            case "curves":
+                return self._curves.measure(cell)
+            case "scale":
+                return self._growth().measure(cell)
+            case _:
+                return self._time_search(cell, scan)
+
+    def export(self, workload: str, folder: Path) -> None:
+        """Writes the workload's index for Faiss, unless it is there already."""
+        file = export_path(self._workloads.data(workload), folder)
+        if not file.exists():
+            self.index(Cell("ivfpq", workload)).save(file, gpuann.FORMAT_FAISS)
 
     def index(self, cell: Cell) -> gpuann.Index:
         """The index that the cell searches, built on first need."""
@@ -77,6 +98,38 @@ class Gpuann:
         call()  # a warm-up
         return {"search": (call, timings)}
 
+    def _time_search(self, cell: Cell, scan: int) -> Result:
+        result = time_search(
+            self._search(cell, scan=scan), self._workloads.data(cell.workload), cell
+        )
+        if cell.part == "refine":
+            result.note = _describe(self.index(cell))
+        if cell.part == "cliffs":
+            call, timings = self.calls(cell)["search"]
+            call()
+            result.note = describe_stages(timings)
+        if self._exports and cell.part in ("ivfpq", "small", "cliffs"):
+            self.export(cell.workload, self._exports)
+        return result
+
+    def _families(self, data: Data) -> Iterator[Family]:
+        for factor, subquantizers in _CURVE_INDEXES[data.source]:
+            with self._context.create_index(
+                data.base.shape[1],
+                lists=round(factor * data.settings.lists),
+                subquantizers=subquantizers,
+                refine=gpuann.ON,
+                vector_type=gpuann.TYPE_F16,
+            ) as index:
+                index.train(data.base)
+                index.add(data.base)
+                for depth in _CURVE_DEPTHS:
+                    prepare = functools.partial(index.prepare_search, rerank=depth)
+                    settings = f"{_describe_model(index)}, re-ranking {max(depth, 0)}"
+                    yield family(
+                        prepare, data, settings, "probes", probe_steps(index.options().lists)
+                    )
+
     def _measure_as_database(self, cell: Cell) -> Result:
         index, data = self.index(cell), self._workloads.data(cell.workload)
         if cell.part == "threads":
@@ -92,17 +145,25 @@ class Gpuann:
         return changes.time_one_row(cell) if cell.part == "row" else changes.time_batches(cell)
 
     def _options(self, cell: Cell) -> dict[str, int]:
-        _, metric, lists, subquantizers, probes = self._workloads.data(cell.workload).settings
+        settings = self._workloads.settings(cell.workload)
+        metric = settings.metric
         if cell.part == "exact":
             return {"metric": metric, "kind": gpuann.KIND_FLAT}
         if "refine" in (cell.part, cell.action):
             return {"metric": metric, "refine": gpuann.ON}
         if cell.part == "build" and metric == gpuann.METRIC_INNER_PRODUCT:
             metric = gpuann.METRIC_COSINE  # the same order on unit vectors, and FlashLib's
-        return {"metric": metric, "lists": lists, "subquantizers": subquantizers, "probes": probes}
+        return {
+            "metric": metric,
+            "lists": settings.lists,
+            "subquantizers": settings.subquantizers,
+            "bits": settings.bits,
+            "probes": 0 if cell.workload in SHAPES else settings.probes,  # shapes share indexes
+            "rotation": gpuann.OFF,  # as in the peers
+        }
 
     def _key(self, cell: Cell) -> tuple[object, ...]:
-        return cell.workload, *self._options(cell).items()
+        return self._workloads.data(cell.workload).source, *self._options(cell).items()
 
     def _create(self, cell: Cell) -> gpuann.Index:
         dimension = self._workloads.data(cell.workload).base.shape[1]
@@ -123,7 +184,9 @@ class Gpuann:
         return Result(train + add, found, note)
 
     def _search(self, cell: Cell, timings: gpuann.Timings | None = None, scan: int = 0) -> Prepare:
-        return functools.partial(self.index(cell).prepare_search, timings=timings, scan=scan)
+        probes = self._workloads.settings(cell.workload).probes if cell.workload in SHAPES else 0
+        search = self.index(cell).prepare_search
+        return functools.partial(search, timings=timings, scan=scan, probes=probes)
 
 
 class ForcedScan:
@@ -133,12 +196,20 @@ class ForcedScan:
         self.version = ours.version
         self._ours, self._scan = ours, scan
 
-    def runs(self, cell: Cell) -> bool:
-        return cell.part == "sweep"
-
     def measure(self, cell: Cell) -> Result:
         return self._ours.measure(cell, self._scan)
 
 
-def _describe(options: gpuann.IndexOptions) -> str:
-    return f"{options.lists} lists, {options.subquantizers} sub-quantizers, {options.probes} probes"
+def export_path(data: Data, folder: Path) -> Path:
+    shape = data.settings
+    name = data.source, shape.metric, shape.lists, shape.subquantizers, shape.bits
+    return folder / f"{'_'.join(map(str, name))}.faiss"
+
+
+def _describe_model(index: gpuann.Index) -> str:
+    options, rotated = index.options(), ", rotated" * index.info().rotated
+    return f"{options.lists} lists, {options.subquantizers} sub-quantizers{rotated}"
+
+
+def _describe(index: gpuann.Index) -> str:
+    return f"{_describe_model(index)}, {index.options().probes} probes"

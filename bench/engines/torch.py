@@ -5,7 +5,7 @@ from torch import Tensor
 
 from bench.datasets.workloads import Workloads
 from bench.harness.cells import Cell
-from bench.harness.report import Result
+from bench.harness.results import Result
 from bench.harness.timing import Call, awaited, time_selection
 
 
@@ -18,9 +18,6 @@ class Torch:
     def __init__(self, workloads: Workloads) -> None:
         self.version = str(torch.__version__)
         self._workloads = workloads
-
-    def runs(self, cell: Cell) -> bool:
-        return cell.part == "select"
 
     def measure(self, cell: Cell) -> Result:
         return time_selection(_prepare_topk, self._workloads.matrix, cell.k)

@@ -9,6 +9,7 @@ from bench import gpuann_binding as gpuann
 QUERIES = 10_000
 SELECT_COLUMNS = 40_000
 SWEEP_BATCHES = (1, 4, 16, 32, 64, 128, 256, 1024, QUERIES)
+CLIFF_BATCHES = (1, 16, 256, QUERIES)
 
 
 class Workload(NamedTuple):
@@ -19,6 +20,15 @@ class Workload(NamedTuple):
     lists: int = 0
     subquantizers: int = 0
     probes: int = 0
+    bits: int = 8
+    dimension: int = 0  # of a shape; the others' comes with their data
+    crowds: int = 0  # if not 0, the queries gather round this many points
+
+    def shape_name(self) -> str:
+        metric = " product" * (self.metric == gpuann.METRIC_INNER_PRODUCT)
+        crowds = f" in {self.crowds} crowds" * bool(self.crowds)
+        code = f"PQ{self.subquantizers}x{self.bits}"
+        return f"{self.dimension}d {code}{metric} {self.probes}/{self.lists}{crowds}"
 
 
 # sift1m comes last, so that its descriptors have the longest time to get ready.
@@ -28,6 +38,35 @@ WORKLOADS = {
     "fashion": Workload(60_000, gpuann.METRIC_L2),
     "sift1m": Workload(1_000_000, gpuann.METRIC_L2, 1024, 64, 32),
 }
+
+GROWING = "deep200m"  # deep20m's kind of rows, and its settings
+GROWN_MILLIONS = (25, 50, 100, 200)
+
+_BASE = Workload(500_000, gpuann.METRIC_L2, 1024, subquantizers=48, probes=32, dimension=96)
+_shape = _BASE._replace
+
+# By dimension, the longest code that Faiss can search; and the codes that it cannot.
+_LONGEST_CODES = {64: 32, 100: 50, 200: 40, 384: 96, 784: 56, 960: 96, 1536: 96, 3072: 96}
+_LONGER_CODES = {784: 98, 1536: 192, 3072: 384}
+
+# The sweep for cliffs, as (shape, k): one factor at a time away from the base, then corners.
+_CLIFFS = [
+    *((_BASE, k) for k in (10, 1, 100, 512, 2048)),
+    *((_shape(probes=probes), 10) for probes in (1, 8, 128, 1024)),
+    *((_shape(crowds=crowds), 10) for crowds in (1, 16)),
+    *((_shape(subquantizers=96 // length), 10) for length in (1, 3, 4, 8, 16, 32)),
+    (_shape(bits=4), 10),
+    (_shape(metric=gpuann.METRIC_INNER_PRODUCT), 10),
+    *(
+        (_shape(dimension=dimension, subquantizers=subquantizers), 10)
+        for dimension, subquantizers in (*_LONGEST_CODES.items(), *_LONGER_CODES.items())
+    ),
+    (_shape(subquantizers=96, bits=4), 100),
+    (_shape(dimension=960, subquantizers=240, bits=4), 10),
+    (_shape(dimension=384, subquantizers=12), 1024),
+    (_shape(lists=4096, probes=1024), 2048),
+]
+SHAPES = {shape.shape_name(): shape for shape, _ in _CLIFFS}
 
 # part: (title, unit)
 PARTS = {
@@ -45,7 +84,11 @@ PARTS = {
     "churn": ("After every row has been replaced ten times", "times a fresh index's"),
     "cancel": ("From cancelling a long call to its return", "ms"),
     "sweep": ("IVF-PQ with each scan forced", "ms"),
+    "curves": ("The best speed at a recall, with any settings", "million queries a second"),
+    "cliffs": ("IVF-PQ over many shapes", "ms"),
+    "scale": ("IVF-PQ, as rows are added in chunks", "ms"),
 }
+OPTIONAL_PARTS = ("sweep", "curves", "cliffs", "scale")  # run only when they are named
 DATABASE_PARTS = ("threads", "filters", "changes", "row", "churn", "cancel")  # gpuann alone
 
 
@@ -57,15 +100,17 @@ class Cell:
     k: int = 10
     buffers: str = "device"  # or "host": where the queries and the results are
     action: str = ""
-    amount: float = 0  # threads, or a percentage of the rows
+    amount: float = 0  # threads, millions of rows, or a percentage of the rows or of recall
 
     def __str__(self) -> str:
         if self.part in ("build", "memory"):
             return self.workload
         if self.part in ("churn", "cancel"):
             return f"{self.workload} {self.action}"
+        if self.part == "curves":
+            return f"{self.workload} recall {self.amount / 100}"
         shape = self.batch if self.part in ("changes", "row") else f"{self.batch} x {self.k}"
-        unit = " threads" if self.part == "threads" else "%"
+        unit = {"threads": " threads", "scale": "M rows"}.get(self.part, "%")
         amount = f"{self.amount:g}{unit}" if self.amount else ""
         return " ".join(f"{self.workload} {self.action} {shape} {self.buffers} {amount}".split())
 
@@ -79,6 +124,8 @@ class Goal:
     recall: float = 0.0  # a figure counts only at this recall@10 or more
     over: tuple[str, ...] = ()
     at_least: bool = False  # the limits are lower ones
+    over_cuvs: float | None = None  # a speed-up
+    same_recall: bool = False  # it must not fall short of the recall of the peers in `over`
 
 
 _FAISS, _BOTH = ("faiss",), ("faiss", "flashlib")
@@ -98,14 +145,14 @@ GOALS = {
     Cell("ivfpq", "deep20m", k=100): Goal(2.2, 1.3, _DEEP),
     Cell("ivfpq", "embed1m"): Goal(3.3, 1.7, _EMBED),
     Cell("ivfpq", "embed1m", k=100): Goal(3.7, 2.0, _EMBED),
-    Cell("ivfpq", "sift1m", QUERIES, 10, "host"): Goal(None, 7, _SIFT, _BOTH),
-    Cell("ivfpq", "sift1m", QUERIES, 100, "host"): Goal(None, 20, _SIFT, _BOTH),
-    Cell("ivfpq", "deep20m", QUERIES, 10, "host"): Goal(None, 22, _DEEP, _BOTH),
-    Cell("ivfpq", "deep20m", QUERIES, 100, "host"): Goal(None, 20, _DEEP, _BOTH),
-    Cell("ivfpq", "embed1m", QUERIES, 10, "host"): Goal(None, 5, _EMBED, _BOTH),
-    Cell("ivfpq", "embed1m", QUERIES, 100, "host"): Goal(None, 17, _EMBED, _BOTH),
+    Cell("ivfpq", "sift1m", QUERIES, 10, "host"): Goal(None, 7, _SIFT, _BOTH, over_cuvs=4),
+    Cell("ivfpq", "sift1m", QUERIES, 100, "host"): Goal(None, 20, _SIFT, _BOTH, over_cuvs=4),
+    Cell("ivfpq", "deep20m", QUERIES, 10, "host"): Goal(None, 22, _DEEP, _BOTH, over_cuvs=4),
+    Cell("ivfpq", "deep20m", QUERIES, 100, "host"): Goal(None, 20, _DEEP, _BOTH, over_cuvs=4),
+    Cell("ivfpq", "embed1m", QUERIES, 10, "host"): Goal(None, 5, _EMBED, _BOTH, over_cuvs=4),
+    Cell("ivfpq", "embed1m", QUERIES, 100, "host"): Goal(None, 17, _EMBED, _BOTH, over_cuvs=4),
     **{
-        Cell("small", workload, batch, 10, "host"): Goal(1.7, target, over=_FAISS)
+        Cell("small", workload, batch, 10, "host"): Goal(1.7, target, over=_FAISS, over_cuvs=2)
         for workload in ("sift1m", "deep20m", "embed1m")
         for batch, target in ((256, 3), (16, 3), (1, 3.5))
     },
@@ -142,6 +189,22 @@ GOALS = {
     Cell("select", k=256): Goal(1.2, 0.65),
     Cell("select", k=1024): Goal(2.0, 0.85),
     Cell("select", k=2048): Goal(2.7, 1.2),
+    **{
+        Cell("curves", workload, amount=percent): Goal(None, rate, at_least=True)
+        for workload, rates in {
+            "sift1m": (12, 6),
+            "deep20m": (4, None),
+            "embed1m": (2, None),
+        }.items()
+        for percent, rate in zip((95, 99), rates, strict=True)
+    },
+    **{
+        Cell(
+            "cliffs", shape.shape_name(), batch, k, "device" if batch == QUERIES else "host"
+        ): Goal(None, 5 if batch == QUERIES else 1, over=_FAISS, same_recall=True)
+        for shape, k in _CLIFFS
+        for batch in CLIFF_BATCHES
+    },
 }
 
 
@@ -150,10 +213,11 @@ def _all_cells() -> Iterator[Cell]:
     for name, workload in WORKLOADS.items():
         if workload.lists:
             yield from (Cell("sweep", name, batch) for batch in SWEEP_BATCHES)
+    yield from (Cell("scale", GROWING, amount=millions) for millions in GROWN_MILLIONS)
 
 
 def chosen_cells(parts: list[str], workloads: list[str]) -> list[Cell]:
     """In the order to run them: selection, which needs no data set, then workload by workload."""
-    order = ["", *(name for name in WORKLOADS if name in workloads)]
+    order = ["", *(name for name in WORKLOADS if name in workloads), *SHAPES, GROWING]
     cells = [cell for cell in _all_cells() if cell.part in parts and cell.workload in order]
     return sorted(cells, key=lambda cell: order.index(cell.workload))

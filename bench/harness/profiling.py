@@ -21,13 +21,17 @@ def _print_largest(heading: str, totals: list[tuple[float, int, str]], most: int
     print(f"  {heading}: {'; '.join(entries)}", flush=True)
 
 
+def describe_stages(timings: gpuann.Timings) -> str:
+    """In microseconds."""
+    stages = zip(gpuann.STAGES, timings.gpu_seconds, strict=False)
+    return ", ".join(f"{stage} {1e6 * time:.0f}" for stage, time in stages if time)
+
+
 def print_profile(title: str, call: Call, timings: gpuann.Timings) -> None:
     """`call` fills `timings`. Times are totals in microseconds."""
     with profile(acc_events=True) as profiler:
         call()
-    stages = zip(gpuann.STAGES, timings.gpu_seconds, strict=False)
-    spent = ", ".join(f"{stage} {1e6 * time:.0f}" for stage, time in stages if time)
-    print(f"{title}, us: wall {1e6 * timings.wall_seconds:.0f}; {spent}")
+    print(f"{title}, us: wall {1e6 * timings.wall_seconds:.0f}; {describe_stages(timings)}")
     events = profiler.key_averages()
     kernels = [
         (event.device_time_total, event.count, event.key)

@@ -1,46 +1,29 @@
-"""Keeps the results, judges them against the goals, and writes them as JSON and Markdown."""
+"""Writes the results, with their verdicts, as lines, Markdown and JSON."""
 
 import json
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 
-from bench.harness.cells import DATABASE_PARTS, GOALS, PARTS, Cell, Goal
+from bench.harness.cells import DATABASE_PARTS, PARTS, QUERIES, Cell
+from bench.harness.results import Journal, Result
+from bench.harness.verdicts import MISSED, verdicts
 
+Row = dict[str, str]  # by column
 
-@dataclass
-class Result:
-    value: float | None = None  # in the part's unit; None if the cell failed
-    recall: float | None = None
-    note: str = ""
-
-    def measured(self) -> float:
-        assert self.value is not None
-        return self.value
-
-    def figure(self) -> str:
-        if self.value is None:
-            return "failed"
-        recall = "" if self.recall is None else f" ({self.recall:.4f})"
-        return f"{self.value:.4g}{recall}"
+_CLIFF_LEGEND = "by batch, with the speed-up over Faiss; a miss is in bold"
 
 
 class Report:
-    """The results of one run, which live in `folder` and so outlast a crash."""
+    def __init__(self, journal: Journal, judged: bool) -> None:
+        self._about, self._results, self._judged = journal.about, journal.results, judged
 
-    def __init__(self, folder: Path, judged: bool) -> None:
-        self._json, self._markdown = folder / "results.json", folder / "results.md"
-        self._judged = judged
-        self.about: dict[str, str] = {}
-        self.results: dict[Cell, dict[str, Result]] = {}
+    def line(self, cell: Cell, engine: str) -> str:
+        result = self._results[cell][engine]
+        judged = self._verdicts(cell).values() if engine == "gpuann" else ()
+        settled = [verdict for verdict in judged if "needs" not in verdict]  # peers run later
+        remarks = " | ".join(filter(None, [result.figure(), *settled, result.note]))
+        return f"{engine} {cell.part} {cell}, {PARTS[cell.part][1]}: {remarks}"
 
-    def load(self) -> None:
-        saved = json.loads(self._json.read_text())
-        self.about = saved["about"]
-        for row in saved["cells"]:
-            results = {engine: Result(**result) for engine, result in row["results"].items()}
-            self.results[Cell(**row["cell"])] = results
-
-    def save(self) -> None:
+    def json(self) -> str:
         cells = [
             {
                 "cell": asdict(cell),
@@ -48,72 +31,71 @@ class Report:
                 "results": {engine: asdict(result) for engine, result in results.items()},
                 "verdicts": self._verdicts(cell),
             }
-            for cell, results in self.results.items()
+            for cell, results in self._results.items()
         ]
-        self._json.write_text(json.dumps({"about": self.about, "cells": cells}, indent=1) + "\n")
-        self._markdown.write_text(self.markdown())
-
-    def record(self, cell: Cell, engine: str, result: Result) -> None:
-        self.results.setdefault(cell, {})[engine] = result
-        self.save()
-
-    def line(self, cell: Cell, engine: str) -> str:
-        result = self.results[cell][engine]
-        verdicts = self._verdicts(cell).values() if engine == "gpuann" else ()
-        remarks = " | ".join(filter(None, [result.figure(), *verdicts, result.note]))
-        return f"{engine} {cell.part} {cell}, {PARTS[cell.part][1]}: {remarks}"
+        return json.dumps({"about": self._about, "cells": cells}, indent=1) + "\n"
 
     def markdown(self) -> str:
-        lines = [f"- {name}: {text}" for name, text in self.about.items()]
+        lines = [f"- {name}: {text}" for name, text in self._about.items()]
         for part, (title, unit) in PARTS.items():
-            if cells := [cell for cell in self.results if cell.part == part]:
+            cells = [cell for cell in self._results if cell.part == part]
+            if cells and part == "cliffs":
+                lines += ["", f"{title}: {unit} {_CLIFF_LEGEND}", "", *self._cliff_table(cells)]
+            elif cells:
                 lines += ["", f"{title}: {unit} (recall@10)", "", *self._table(cells)]
         return "\n".join(lines) + "\n"
 
     def _table(self, cells: list[Cell]) -> list[str]:
+        engines = dict.fromkeys((name for cell in cells for name in self._results[cell]), "")
         rows = [
             {"cell": str(cell)}
-            | {engine: result.figure() for engine, result in self.results[cell].items()}
+            | engines
+            | {engine: result.figure() for engine, result in self._results[cell].items()}
+            | self._verdicts(cell)
+            | self._details(cell)
             for cell in cells
         ]
-        figures = [name for row in rows for name in row]
-        rows = [
-            row | self._verdicts(cell) | self._details(cell)
-            for row, cell in zip(rows, cells, strict=True)
-        ]
-        columns = list(dict.fromkeys(figures + [name for row in rows for name in row]))
-        body = [[row.get(column, "") for column in columns] for row in rows]
-        return [f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *body)]
+        return _markdown_table(rows)
 
-    def _details(self, cell: Cell) -> dict[str, str]:
-        """A ratio or a rate is shown with the times that it comes from."""
-        ours = self.results[cell].get("gpuann")
-        return {"details": ours.note} if ours and cell.part in DATABASE_PARTS else {}
+    def _details(self, cell: Cell) -> Row:
+        """A ratio or a rate is shown with the times or the settings that it comes from."""
+        ours = self._results[cell].get("gpuann")
+        shown = cell.part in (*DATABASE_PARTS, "curves", "scale")
+        return {"details": ours.note} if ours and shown else {}
 
-    def _verdicts(self, cell: Cell) -> dict[str, str]:
-        """By column, each goal of the cell and whether gpuann met it."""
-        goal, ours = GOALS.get(cell), self.results[cell].get("gpuann")
-        if not self._judged or goal is None or ours is None or ours.value is None:
-            return {}
-        counts = (ours.recall or 0.0) >= goal.recall
-        verdicts = {"recall": f"{goal.recall} {_word(counts)}"} if goal.recall else {}
-        for column, limit in ("first step", goal.first_step), ("target", goal.target):
-            if limit is None:
-                continue
-            if goal.over:
-                verdicts[column] = self._speed_up(cell, goal, ours.value, limit, counts)
-            else:
-                within = ours.value >= limit if goal.at_least else ours.value <= limit
-                verdicts[column] = f"{limit:.4g} {_word(counts and within)}"
-        return verdicts
+    def _cliff_table(self, cells: list[Cell]) -> list[str]:
+        """A row for each shape and k, and a column for each batch."""
+        rows: dict[tuple[str, int], Row] = {}
+        for cell in cells:
+            row = rows.setdefault(
+                (cell.workload, cell.k), {"shape": cell.workload, "k": str(cell.k)}
+            )
+            row[str(cell.batch)] = self._cliff_entry(cell)
+            if cell.batch == QUERIES:
+                results = self._results[cell]
+                recalls = [result.recall for result in results.values()]
+                row["recall@10"] = ", ".join(f"{recall:.3f}" for recall in filter(None, recalls))
+                row["its stages, µs"] = results.get("gpuann", Result()).note
+        return _markdown_table(list(rows.values()))
 
-    def _speed_up(self, cell: Cell, goal: Goal, ours: float, limit: float, counts: bool) -> str:
-        peers = {peer: self.results[cell].get(peer, Result()).value for peer in goal.over}
-        if absent := [peer for peer, value in peers.items() if value is None]:
-            return f"{limit:g}x needs {' and '.join(absent)}"
-        ratio = min(filter(None, peers.values())) / ours
-        return f"{limit:g}x {_word(counts and ratio >= limit)} ({ratio:.2f}x)"
+    def _cliff_entry(self, cell: Cell) -> str:
+        ours = self._results[cell].get("gpuann", Result())
+        if ours.value is None:
+            return "**failed**"
+        faiss = self._results[cell].get("faiss")
+        entry = f"{ours.value:.3g}"
+        if faiss:
+            entry += (
+                f" ({faiss.value / ours.value:.1f}x)" if faiss.value else f" ({faiss.figure()})"
+            )
+        missed = [column for column, verdict in self._verdicts(cell).items() if MISSED in verdict]
+        return f"**{entry}{', less recall' * ('recall' in missed)}**" if missed else entry
+
+    def _verdicts(self, cell: Cell) -> Row:
+        return verdicts(cell, self._results[cell]) if self._judged else {}
 
 
-def _word(met: bool) -> str:
-    return "met" if met else "MISSED"
+def _markdown_table(rows: list[Row]) -> list[str]:
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    body = [[row.get(column, "") for column in columns] for row in rows]
+    return [f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *body)]

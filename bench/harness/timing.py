@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from bench.datasets.truth import recall
 from bench.datasets.workloads import DEVICE, Data, synchronize
 from bench.harness.cells import Cell
-from bench.harness.report import Result
+from bench.harness.results import Result
 
 Call = Callable[[], object]
 
@@ -20,7 +20,10 @@ Prepare = Callable[[Tensor, Tensor, Tensor], Call]
 
 _FEWEST_TURNS, _MOST_TURNS = 3, 200
 _BUDGET_SECONDS = 0.1
+_CURVE_BUDGET_SECONDS = 0.01  # a curve has hundreds of points
+_CLIFF_TURNS = {1: 100, 16: 20, 256: 5}  # fixed, so that all engines answer the same queries
 _CHECKED_SELECTION_ROWS = 256
+_RECALL_TOLERANCE = 0.01  # that a peer may give up for speed
 
 
 class Engine(Protocol):
@@ -28,9 +31,15 @@ class Engine(Protocol):
 
     version: str
 
-    def runs(self, cell: Cell) -> bool: ...
-
     def measure(self, cell: Cell) -> Result: ...
+
+
+class Unsupported(Exception):
+    """The engine cannot run this cell, or not on this machine."""
+
+
+def describe_error(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
 
 
 def awaited(queue_work: Call) -> Call:
@@ -49,11 +58,20 @@ def seconds(call: Call) -> float:
     return time.perf_counter() - began
 
 
-def _median_ms(calls: Sequence[Call]) -> tuple[float, int]:
+def _has_enough(times: list[float], cell: Cell) -> bool:
+    if cell.part == "cliffs" and cell.batch in _CLIFF_TURNS:
+        return len(times) >= _CLIFF_TURNS[cell.batch]
+    budget = _CURVE_BUDGET_SECONDS if cell.part in ("curves", "cliffs") else _BUDGET_SECONDS
+    if len(times) < _FEWEST_TURNS:
+        return sum(times) >= _FEWEST_TURNS * budget  # long calls vary little
+    return len(times) >= _MOST_TURNS or sum(times) >= budget
+
+
+def _median_ms(calls: Sequence[Call], cell: Cell) -> tuple[float, int]:
     """Goes round `calls` after a warm-up. Also gives how many of them ran."""
     calls[0]()
     times: list[float] = []
-    while len(times) < _FEWEST_TURNS or (len(times) < _MOST_TURNS and sum(times) < _BUDGET_SECONDS):
+    while not _has_enough(times, cell):
         times.append(seconds(calls[(len(times) + 1) % len(calls)]))
     return 1e3 * statistics.median(times), min(len(times) + 1, len(calls))
 
@@ -79,8 +97,15 @@ def search_calls(prepare: Prepare, data: Data, cell: Cell) -> tuple[list[Call], 
 
 def time_search(prepare: Prepare, data: Data, cell: Cell, note: str = "") -> Result:
     calls, ids = search_calls(prepare, data, cell)
-    milliseconds, ran = _median_ms(calls)
+    milliseconds, ran = _median_ms(calls, cell)
     return Result(milliseconds, recall(torch.cat(ids[:ran]), data.truth), note)
+
+
+def fastest(results: Iterable[Result]) -> Result:
+    """Of a peer's settings for one cell, leaving out those that lose much recall."""
+    tried = list(results)
+    floor = max(result.recall or 0.0 for result in tried) - _RECALL_TOLERANCE
+    return min((each for each in tried if (each.recall or 0.0) >= floor), key=Result.measured)
 
 
 def search_recall(prepare: Prepare, data: Data, cell: Cell) -> float:
@@ -96,7 +121,7 @@ def selection_call(prepare: Prepare, matrix: Tensor, k: int) -> tuple[Call, Tens
 
 def time_selection(prepare: Prepare, matrix: Tensor, k: int, note: str = "") -> Result:
     call, positions, values = selection_call(prepare, matrix, k)
-    milliseconds, _ = _median_ms([call])
+    milliseconds, _ = _median_ms([call], Cell("select"))
     rows = slice(None, None, max(1, len(matrix) // _CHECKED_SELECTION_ROWS))
     wanted = matrix[rows].sort().values[:, :k]
     pointed_at = matrix[rows].gather(1, positions[rows].clamp(0, matrix.shape[1] - 1))

@@ -14,7 +14,7 @@ from bench import gpuann_binding as gpuann
 from bench.datasets.truth import NEIGHBOURS, nearest_rows, recall
 from bench.datasets.workloads import DEVICE, Data, synchronize
 from bench.harness.cells import Cell
-from bench.harness.report import Result
+from bench.harness.results import Result
 from bench.harness.timing import search_calls, seconds, time_search
 
 _THREADED_ROUNDS = 10  # times through the queries

@@ -7,7 +7,7 @@ import torch
 from bench import gpuann_binding as gpuann
 from bench.datasets.workloads import DEVICE, Data, synchronize
 from bench.harness.cells import Cell
-from bench.harness.report import Result
+from bench.harness.results import Result
 from bench.harness.timing import seconds, time_search
 
 _MOST_BATCHES = 500

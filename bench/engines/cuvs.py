@@ -1,0 +1,242 @@
+"""cuVS as a peer, on indexes of its own: IVF-PQ and brute force, and apart from them CAGRA."""
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from ctypes import c_float
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from bench import gpuann_binding as gpuann
+from bench.curves.frontier import Family
+from bench.curves.measuring import Curves, family, graph_steps, probe_steps
+from bench.datasets.workloads import DEVICE, Data, Workloads, synchronize
+from bench.engines import cuvs_binding as cuvs
+from bench.harness.cells import QUERIES, Cell
+from bench.harness.results import Result
+from bench.harness.timing import (
+    Call,
+    Prepare,
+    awaited,
+    fastest,
+    search_recall,
+    seconds,
+    time_search,
+)
+
+# (tables; the sums and the choice of lists)
+_PRECISIONS = (("fp16", "fp16"), ("fp8", "fp16"), ("fp16", "fp32"), ("fp32", "fp32"))
+_TRAINING_ROWS_A_LIST = 256
+_WARM_UP_DIVISOR = 16  # of the rows and lists, in a build that loads the kernels
+
+# By workload, the curves' indexes: (lists, as a multiple of the workload's; sub-quantizers; bits).
+_CURVE_INDEXES = {
+    "sift1m": ((4, 64, 5), (4, 32, 8), (4, 64, 8)),
+    "deep20m": ((1, 48, 8), (2, 48, 5)),
+    "embed1m": ((4, 192, 5), (4, 96, 8), (4, 384, 5)),
+}
+_CURVE_DEPTHS = (32, 0, 16, 64, 128)  # a likely winner first, which cuts the others short
+
+_CAGRA_WINDOWS = ((32, 1), (64, 1), (64, 2), (128, 2), (128, 4), (256, 4), (512, 8))  # and widths
+_CAGRA_ROWS_FOR_ONE_GRAPH = 2_000_000  # past this, a build takes most of a minute
+
+
+def _staged(search: Callable[..., Call]) -> Callable[..., Call]:
+    """cuVS only queues work, and only on GPU memory. This adds the copies and the wait."""
+
+    def prepare(queries: Tensor, ids: Tensor, distances: Tensor, **options: int) -> Call:
+        if queries.device.type == DEVICE:
+            return awaited(search(queries, ids, distances, **options))
+        there = [torch.empty_like(buffer, device=DEVICE) for buffer in (queries, ids, distances)]
+        queue_search = search(*there, **options)
+
+        def call() -> None:
+            there[0].copy_(queries, non_blocking=True)
+            queue_search()
+            distances.copy_(there[2])
+            ids.copy_(there[1])
+
+        return call
+
+    return prepare
+
+
+def _metric(data: Data) -> int:
+    return cuvs.L2 if data.settings.metric == gpuann.METRIC_L2 else cuvs.INNER_PRODUCT
+
+
+class Cuvs:
+    def __init__(self, workloads: Workloads) -> None:
+        self.version = cuvs.version()
+        self._workloads, self._resources = workloads, cuvs.create_resources()
+        self._curves = Curves(workloads, self._families)
+        self._index = functools.cache(self._build_usual)
+        # Its fp16 sums overflow on SIFT's scale, and IVF-PQ builds from fp32.
+        self._scaled = functools.cache(lambda name: workloads.data(name).scaled())
+
+    def measure(self, cell: Cell) -> Result:
+        if cell.part == "curves":
+            return self._curves.measure(cell)
+        data = self._scaled(cell.workload)
+        if cell.part == "exact":
+            return fastest(self._time_exact(each, cell) for each in (data, data.in_halves()))
+        if cell.part == "build":
+            return self._time_build(data, cell)
+        index = self._index(cell.workload, _metric(data))
+        return fastest(
+            time_search(self._usual_search(index, data, precision), data, cell, "/".join(precision))
+            for precision in _PRECISIONS
+        )
+
+    def _time_exact(self, data: Data, cell: Cell) -> Result:
+        index = cuvs.create("BruteForceIndex", data.base)
+        cuvs.prepare(
+            "BruteForceBuild", self._resources, data.base, _metric(data), c_float(), index
+        )()
+
+        def search(*buffers: Tensor) -> Call:
+            return cuvs.prepare(
+                "BruteForceSearch", self._resources, index, *buffers, cuvs.NoFilter()
+            )
+
+        return time_search(_staged(search), data, cell, str(data.base.dtype).removeprefix("torch."))
+
+    def _time_build(self, data: Data, cell: Cell) -> Result:
+        small = replace(data, base=data.base[: len(data.base) // _WARM_UP_DIVISOR])
+        lists = data.settings.lists // _WARM_UP_DIVISOR
+        self._build(small, cuvs.L2, lists, data.settings.subquantizers, data.settings.bits)
+        took = seconds(lambda: self._index(cell.workload, cuvs.L2))  # no cell has asked for it yet
+        search = self._usual_search(self._index(cell.workload, cuvs.L2), data, _PRECISIONS[-1])
+        return Result(took, search_recall(search, data, cell))
+
+    def _families(self, unscaled: Data) -> Iterator[Family]:
+        data = self._scaled(unscaled.source)
+        halves = data.in_halves()
+        for factor, subquantizers, bits in _CURVE_INDEXES[data.source]:
+            lists = factor * data.settings.lists
+            if (lists, subquantizers, bits) == (
+                data.settings.lists,
+                data.settings.subquantizers,
+                8,
+            ):
+                index = self._index(data.source, cuvs.L2)
+            else:
+                index = self._build(data, cuvs.L2, lists, subquantizers, bits)
+            for depth, precision in itertools.product(_CURVE_DEPTHS, _PRECISIONS[:2]):
+                search = functools.partial(self._search, index, precision)
+                if depth:
+                    search = functools.partial(self._refined, search, halves, depth)
+                code = f"PQ{subquantizers}x{bits}, {precision[0]} tables"
+                settings = f"{lists} lists, {code}, re-ranking {depth}"
+                yield family(_staged(search), data, settings, "probes", probe_steps(lists))
+
+    def _build_usual(self, workload: str, metric: int) -> cuvs.Handle:
+        data = self._scaled(workload)
+        settings = data.settings
+        return self._build(data, metric, settings.lists, settings.subquantizers, settings.bits)
+
+    def _build(
+        self, data: Data, metric: int, lists: int, subquantizers: int, bits: int
+    ) -> cuvs.Handle:
+        params = cuvs.create(
+            "IvfPqIndexParams",
+            metric=metric,
+            n_lists=lists,
+            kmeans_trainset_fraction=min(0.5, _TRAINING_ROWS_A_LIST * lists / len(data.base)),
+            pq_dim=subquantizers,
+            pq_bits=bits,
+        )
+        index = cuvs.create("IvfPqIndex")
+        cuvs.prepare("IvfPqBuild", self._resources, params, data.base, index)()
+        synchronize()
+        return index
+
+    def _usual_search(self, index: cuvs.Handle, data: Data, precision: tuple[str, str]) -> Prepare:
+        return _staged(
+            functools.partial(self._search, index, precision, probes=data.settings.probes)
+        )
+
+    def _search(
+        self, index: cuvs.Handle, precision: tuple[str, str], *buffers: Tensor, probes: int
+    ) -> Call:
+        tables, sums = (cuvs.DATA_TYPES[name] for name in precision)
+        params = cuvs.create(
+            "IvfPqSearchParams",
+            n_probes=probes,
+            lut_dtype=tables,
+            internal_distance_dtype=sums,
+            coarse_search_dtype=sums,
+            max_internal_batch_size=QUERIES,
+        )
+        return cuvs.prepare("IvfPqSearch", self._resources, params, index, *buffers)
+
+    def _refined(
+        self, search: Callable[..., Call], halves: Data, depth: int, *buffers: Tensor, probes: int
+    ) -> Call:
+        """For all of the queries at once."""
+        queries, *outputs = buffers
+        candidates = torch.empty(len(queries), depth, dtype=torch.int64, device=DEVICE)
+        find = search(
+            queries, candidates, torch.empty(candidates.shape, device=DEVICE), probes=probes
+        )
+        inputs = halves.base, halves.queries, candidates
+        refine = cuvs.prepare("Refine", self._resources, *inputs, cuvs.L2, *outputs)
+
+        def call() -> None:
+            find()
+            candidates.clamp_(0, len(halves.base) - 1)  # an empty slot holds no valid row
+            refine()
+
+        return call
+
+
+class CuvsCagra:
+    def __init__(self, workloads: Workloads) -> None:
+        self.version = cuvs.version()
+        self._resources = cuvs.create_resources()
+        self._curves = Curves(workloads, self._families)
+
+    def measure(self, cell: Cell) -> Result:
+        return self._curves.measure(cell)
+
+    def _families(self, data: Data) -> Iterator[Family]:
+        if data.source == "sift1m":  # its components are bytes, and CAGRA is bound by reading them
+            data = replace(data, base=data.base.byte(), queries=data.queries.byte())
+        else:
+            data = data.in_halves()
+        for degree in (32, 64) if len(data.base) <= _CAGRA_ROWS_FOR_ONE_GRAPH else (32,):
+            index = self._build(data.base, degree)
+            for window, width in _CAGRA_WINDOWS:
+                search = functools.partial(self._search, index, window, width)
+                settings = f"degree {degree}, itopk {window}, width {width}"
+                efforts = graph_steps(window, width)
+                yield family(_staged(search), data, settings, "iterations", efforts)
+
+    def _build(self, base: Tensor, degree: int) -> cuvs.Handle:
+        view = cuvs.Handle("Dataset", base)
+        cuvs.prepare("DatasetMakePaddedView", self._resources, base, ctypes.byref(view))()
+        params = cuvs.create(
+            "CagraIndexParams", intermediate_graph_degree=2 * degree, graph_degree=degree
+        )
+        index = cuvs.create("CagraIndex", view)
+        cuvs.prepare("CagraBuild", self._resources, params, view, index)()
+        synchronize()
+        return index
+
+    def _search(
+        self, index: cuvs.Handle, window: int, width: int, *buffers: Tensor, iterations: int
+    ) -> Call:
+        params = cuvs.create(
+            "CagraSearchParams",
+            itopk_size=window,
+            search_width=width,
+            max_iterations=iterations,
+            algo=cuvs.CAGRA_AUTO,
+            hashmap_mode=cuvs.CAGRA_AUTO,
+        )
+        return cuvs.prepare(
+            "CagraSearch", self._resources, params, index, *buffers, cuvs.NoFilter()
+        )

@@ -1,0 +1,16 @@
+"""The peers, and the cells that each runs. This loads none of them."""
+
+from collections.abc import Callable
+
+from bench.harness.cells import QUERIES, Cell
+
+_SEARCHES = ("ivfpq", "small", "exact")
+
+PEERS: dict[str, Callable[[Cell], bool]] = {
+    "torch": lambda cell: cell.part == "select",
+    "faiss": lambda cell: cell.part in (*_SEARCHES, "select", "curves", "cliffs"),
+    "cuvs": lambda cell: cell.part in (*_SEARCHES, "build", "curves"),
+    "cuvs-cagra": lambda cell: cell.part == "curves",
+    "flashlib": lambda cell: cell.part in (*_SEARCHES, "build", "curves") and cell.batch == QUERIES,
+    "flashlib-cagra": lambda cell: cell.part == "curves",
+}

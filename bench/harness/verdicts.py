@@ -1,0 +1,48 @@
+"""Judges gpuann's results against the goals."""
+
+from bench.harness.cells import GOALS, Cell, Goal
+from bench.harness.results import Result
+
+MISSED = "MISSED"
+
+_SAME_RECALL = 0.02  # over a hundred queries, fp16 tables alone move it by half of this
+
+
+def verdicts(cell: Cell, results: dict[str, Result]) -> dict[str, str]:
+    """By column, each goal of the cell and whether gpuann met it. `results` is by engine."""
+    goal, ours = GOALS.get(cell), results.get("gpuann")
+    if goal is None or ours is None or ours.value is None:
+        return {}
+    floor = _recall_floor(goal, results)
+    counts = (ours.recall or 0.0) >= floor
+    columns = {"recall": f"{floor:.3g} {_word(counts)}"} if floor else {}
+    for column, limit in ("first step", goal.first_step), ("target", goal.target):
+        if limit is None:
+            continue
+        if goal.over:
+            columns[column] = _speed_up(results, goal.over, limit, counts)
+        else:
+            within = ours.value >= limit if goal.at_least else ours.value <= limit
+            columns[column] = f"{limit:.4g} {_word(counts and within)}"
+    if goal.over_cuvs:
+        columns["against cuvs"] = _speed_up(results, ("cuvs",), goal.over_cuvs, counts)
+    return columns
+
+
+def _recall_floor(goal: Goal, results: dict[str, Result]) -> float:
+    peers = [results[peer] for peer in goal.over if goal.same_recall and peer in results]
+    return max([goal.recall, *((peer.recall or 0.0) - _SAME_RECALL for peer in peers)])
+
+
+def _speed_up(
+    results: dict[str, Result], peers: tuple[str, ...], limit: float, counts: bool
+) -> str:
+    times = {peer: results.get(peer, Result()).value for peer in peers}
+    if absent := [peer for peer, value in times.items() if value is None]:
+        return f"{limit:g}x needs {' and '.join(absent)}"
+    ratio = min(filter(None, times.values())) / results["gpuann"].measured()
+    return f"{limit:g}x {_word(counts and ratio >= limit)} ({ratio:.2f}x)"
+
+
+def _word(met: bool) -> str:
+    return "met" if met else MISSED
