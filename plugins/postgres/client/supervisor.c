@@ -1,0 +1,130 @@
+#include "plugins/postgres/client/supervisor.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "utils/guc.h"
+
+#include "plugins/postgres/settings.h"
+
+/* Backups leave this folder out. The paths are relative to the data directory, where every server
+ * process works, so they are short enough for a socket however long that is. */
+const struct sockaddr_un kSearcherAddress = {AF_UNIX, PG_STAT_TMP_DIR "/gpuann.sock"};
+static const char kLockPath[] = PG_STAT_TMP_DIR "/gpuann.lock";
+
+enum { kCheckIntervalMs = 5000 };
+
+BackgroundWorkerHandle* launch_supervisor(void) {
+  BackgroundWorker worker = {.bgw_name = "gpuann supervisor",
+                             .bgw_type = "gpuann supervisor",
+                             .bgw_flags = BGWORKER_SHMEM_ACCESS,
+                             .bgw_start_time = BgWorkerStart_ConsistentState,
+                             .bgw_restart_time = BGW_NEVER_RESTART,
+                             .bgw_library_name = "gpuann",
+                             .bgw_function_name = "gpuann_supervise"};
+  BackgroundWorkerHandle* handle = NULL;
+  return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
+}
+
+static int check(int result, const char* action, const char* object) {
+  if (result < 0) ereport(ERROR, errmsg("gpuann could not %s \"%s\": %m", action, object));
+  return result;
+}
+
+/* The lock lasts as long as this process. */
+static bool become_only_supervisor(void) {
+  const int file = check(open(kLockPath, O_CREAT | O_RDWR | O_CLOEXEC, 0600), "open", kLockPath);
+  if (flock(file, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) check(-1, "lock", kLockPath);
+  return false;
+}
+
+/* Backends can connect from now on, and wait in its queue while the search process starts. */
+static int listen_on_socket(void) {
+  const char* path = kSearcherAddress.sun_path;
+  const int listener = check(socket(AF_UNIX, SOCK_STREAM, 0), "create", path);
+  unlink(path);
+  check(bind(listener, (const struct sockaddr*)&kSearcherAddress, sizeof kSearcherAddress), "bind",
+        path);
+  check(chmod(path, 0600), "protect", path);
+  check(listen(listener, SOMAXCONN), "listen on", path);
+  return listener;
+}
+
+static pid_t spawn_searcher(int listener, int lifeline) {
+  char* arguments[] = {psprintf("%s/gpuann_searcher", pkglib_path),
+                       psprintf("%d", listener),
+                       psprintf("%d", lifeline),
+                       settings.devices,
+                       psprintf("%d", settings.gpu_megabytes),
+                       psprintf("%d", settings.host_megabytes),
+                       psprintf("%d", settings.threads),
+                       NULL};
+  pid_t pid = 0;
+  errno = posix_spawn(&pid, arguments[0], NULL, NULL, arguments, environ);
+  check(errno == 0 ? 0 : -1, "run", arguments[0]);
+  return pid;
+}
+
+/* Reloads the configuration, and says whether that changed a setting of the search process. */
+static bool reload_changes_settings(void) {
+  Settings old = settings;
+  old.devices = pstrdup(old.devices);
+  ConfigReloadPending = false;
+  ProcessConfigFile(PGC_SIGHUP);
+  const bool same =
+      strcmp(old.devices, settings.devices) == 0 && old.gpu_megabytes == settings.gpu_megabytes &&
+      old.host_megabytes == settings.host_megabytes && old.threads == settings.threads;
+  pfree(old.devices);
+  return !same;
+}
+
+/* Waits until the search process has to go. Gives true if it has ended by itself. */
+static bool watch_searcher(int lifeline) {
+  const int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_POSTMASTER_DEATH | WL_TIMEOUT;
+  for (;;) {
+    const int seen =
+        WaitLatchOrSocket(MyLatch, events, lifeline, kCheckIntervalMs, PG_WAIT_EXTENSION);
+    ResetLatch(MyLatch);
+    if (ShutdownRequestPending || (seen & WL_POSTMASTER_DEATH)) return false;
+    if (seen & WL_SOCKET_READABLE) return true;
+    if (ConfigReloadPending && reload_changes_settings()) return false;
+    if (access(kSearcherAddress.sun_path, F_OK) != 0) return false; /* nobody could reach it */
+  }
+}
+
+void gpuann_supervise(Datum unused) {
+  pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  BackgroundWorkerUnblockSignals();
+  if (!become_only_supervisor()) return;
+
+  /* Nothing is ever written to the lifeline: each side sees it close when the other ends. */
+  int lifeline[2];
+  check(socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline), "create", "lifeline");
+  check(fcntl(lifeline[0], F_SETFD, FD_CLOEXEC), "keep", "lifeline");
+  const int listener = listen_on_socket();
+  const pid_t searcher = spawn_searcher(listener, lifeline[1]);
+  close(listener);
+  close(lifeline[1]);
+
+  const bool ended = watch_searcher(lifeline[0]);
+  unlink(kSearcherAddress.sun_path);
+  kill(searcher, SIGKILL); /* it holds nothing worth saving */
+  int status = 0;
+  waitpid(searcher, &status, 0);
+  if (ended) {
+    ereport(LOG, errmsg("gpuann search process (PID %d) ended: %s", (int)searcher,
+                        wait_result_to_str(status)));
+  }
+}

@@ -1,0 +1,20 @@
+/* The background worker that runs the search process. A worker that dies by a signal restarts the
+ * whole cluster, so this one does nothing else, and its child has no shared memory. Each ends when
+ * the other does, and the next backend that needs them starts both again. */
+#ifndef GPUANN_PLUGINS_POSTGRES_CLIENT_SUPERVISOR_H
+#define GPUANN_PLUGINS_POSTGRES_CLIENT_SUPERVISOR_H
+
+#include "postgres.h"
+
+#include <sys/un.h>
+
+#include "postmaster/bgworker.h"
+
+extern const struct sockaddr_un kSearcherAddress;
+
+/* Gives NULL if no worker is free. */
+BackgroundWorkerHandle* launch_supervisor(void);
+
+PGDLLEXPORT void gpuann_supervise(Datum unused);
+
+#endif

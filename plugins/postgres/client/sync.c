@@ -1,0 +1,169 @@
+#include "plugins/postgres/client/sync.h"
+
+#include "common/int.h"
+#include "lib/qunique.h"
+#include "utils/memutils.h"
+
+#include "plugins/postgres/pages/model.h"
+#include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/settings.h"
+
+enum { kMostRemovedBytes = 1 << 20 };
+
+static const Reply kDone = {.outcome = OUTCOME_OK};
+
+/* Changes on their way. The next batch is read while the search process applies the last. */
+typedef struct Sender {
+  RowReader put;
+  StringInfoData removed; /* int64 ids */
+  bool awaits_reply;
+} Sender;
+
+CacheKey cache_key(Relation index, const Meta* meta) {
+  const RelFileLocator* file = &index->rd_locator;
+  return (CacheKey){meta->build, file->spcOid, file->dbOid, file->relNumber, meta->model.number};
+}
+
+static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
+  SyncRequest request = {.key = cache_key(index, meta),
+                         .clock = meta->clock,
+                         .rows = meta->rows,
+                         .options = library_options(index, &meta->shape),
+                         .shape = meta->shape,
+                         .retires_older = use == MODEL_CURRENT};
+  request.options.lists = meta->model.lists;
+  if (meta->model.number == 0) request.options.kind = GPUANN_KIND_FLAT;
+#if PG_VERSION_NUM >= 180000
+  const RelPathStr holder = relpathbackend(index->rd_locator, index->rd_backend, MAIN_FORKNUM);
+  const char* path = holder.str;
+#else
+  const char* path = relpathbackend(index->rd_locator, index->rd_backend, MAIN_FORKNUM);
+#endif
+  strlcpy(request.path, path, sizeof request.path);
+  return expect_size(ask(REQUEST_BEGIN_SYNC, PARTS(PART(&request, sizeof request))),
+                     sizeof(SyncProgress));
+}
+
+static Reply send_model(Relation index, const Model* model) {
+  const char* bytes = read_model(index, model);
+  if (bytes) return ask(REQUEST_SET_MODEL, PARTS(PART(bytes, model->bytes)));
+  hang_up(); /* gives up the right to change the cache */
+  return (Reply){.outcome = OUTCOME_BEHIND, .body = "the index keeps being trained anew"};
+}
+
+static void gather_changes(Sender* sender, BlockNumber block, const Ledger* ledger) {
+  RowReader* put = &sender->put;
+  if (ledger->clock <= put->after) return;
+  for (int i = 0; i < kLedgerSlots; ++i) {
+    const Slot* slot = &ledger->slots[i];
+    if (slot->clock <= put->after || ItemPointerIsValid(&slot->tid)) continue;
+    const int64 id = row_id(block, i);
+    appendBinaryStringInfo(&sender->removed, &id, sizeof id);
+  }
+  read_rows(put, block, ledger, kLedgerSlots);
+}
+
+static bool is_full(const Sender* sender) {
+  return has_full_batch(&sender->put) || sender->removed.len >= kMostRemovedBytes;
+}
+
+/* Gives the reply to the batch before, and sends nothing if that failed. */
+static Reply send_batch(Sender* sender, SyncProgress progress) {
+  const Reply last = sender->awaits_reply ? receive_reply() : kDone;
+  if (last.outcome != OUTCOME_OK) return last;
+
+  RowReader* put = &sender->put;
+  StringInfo removed = &sender->removed;
+  const Changes changes = {progress, removed->len / (int)sizeof(int64), put->count};
+  send_request(REQUEST_APPLY_CHANGES,
+               PARTS(PART(&changes, sizeof changes), PART(removed->data, removed->len),
+                     PART(put->ids.data, put->ids.len), PART(put->vectors.data, put->vectors.len)));
+  sender->awaits_reply = true;
+  clear_rows(put);
+  resetStringInfo(removed);
+  return kDone;
+}
+
+/* Each batch says how far the pass has come, so that another backend can carry on from there if
+ * this one is cancelled. Otherwise a short statement_timeout would never let an index load. */
+static Reply send_all_ledgers(Sender* sender, SyncProgress progress) {
+  Ledger ledger;
+  Reply reply = kDone;
+  while (progress.next_ledger != kNoPage && reply.outcome == OUTCOME_OK) {
+    read_ledger(sender->put.index, progress.next_ledger, &ledger);
+    gather_changes(sender, progress.next_ledger, &ledger);
+    progress.next_ledger = ledger.next;
+    if (is_full(sender)) reply = send_batch(sender, progress);
+  }
+  return reply;
+}
+
+static int compare_blocks(const void* a, const void* b) {
+  return pg_cmp_u32(*(const BlockNumber*)a, *(const BlockNumber*)b);
+}
+
+/* For a cache so little behind that the metapage names every ledger that has changed. */
+static Reply send_recent_ledgers(Sender* sender, const MetaPage* now, SyncProgress progress) {
+  BlockNumber blocks[kRecentChanges];
+  size_t count = 0;
+  for (uint64 time = progress.clock + 1; time <= progress.goal; ++time) {
+    blocks[count++] = now->recent[time % kRecentChanges];
+  }
+  qsort(blocks, count, sizeof *blocks, compare_blocks);
+  count = qunique(blocks, count, sizeof *blocks, compare_blocks);
+
+  Ledger ledger;
+  Reply reply = kDone;
+  for (size_t i = 0; i < count && reply.outcome == OUTCOME_OK; ++i) {
+    read_ledger(sender->put.index, blocks[i], &ledger);
+    gather_changes(sender, blocks[i], &ledger);
+    if (is_full(sender)) reply = send_batch(sender, progress);
+  }
+  return reply;
+}
+
+/* Finishes the pass that `progress` is in, or makes one up to the present, and updates it. */
+static Reply send_changes(Relation index, SyncProgress* progress) {
+  MetaPage now;
+  read_meta_page(index, &now);
+  if (progress->goal == 0) {
+    progress->goal = now.meta.clock;
+    progress->next_ledger = now.meta.first_ledger;
+  }
+  Sender sender = {.put =
+                       create_row_reader(index, &now.meta.shape, progress->clock, progress->goal)};
+  initStringInfo(&sender.removed);
+
+  const bool is_recent = progress->clock > 0 && now.meta.clock - progress->clock <= kRecentChanges;
+  Reply reply = is_recent ? send_recent_ledgers(&sender, &now, *progress)
+                          : send_all_ledgers(&sender, *progress);
+  *progress = (SyncProgress){.clock = progress->goal};
+  if (reply.outcome == OUTCOME_OK) reply = send_batch(&sender, *progress);
+  return reply.outcome == OUTCOME_OK ? receive_reply() : reply;
+}
+
+static Reply catch_up(Relation index, const Meta* meta, ModelUse use) {
+  for (;;) {
+    Reply reply = begin_sync(index, meta, use);
+    if (reply.outcome != OUTCOME_OK) return reply;
+    SyncProgress progress = *(const SyncProgress*)reply.body;
+    if (progress.clock >= meta->clock) return reply;
+
+    if (!progress.has_model) reply = send_model(index, &meta->model);
+    if (reply.outcome == OUTCOME_OK) reply = send_changes(index, &progress);
+    if (reply.outcome != OUTCOME_OK || progress.clock >= meta->clock) return reply;
+  }
+}
+
+Reply sync_cache(Relation index, const Meta* meta, ModelUse use) {
+  MemoryContext memory =
+      AllocSetContextCreate(CurrentMemoryContext, "gpuann sync", ALLOCSET_DEFAULT_SIZES);
+  MemoryContext outer = MemoryContextSwitchTo(memory);
+  const Reply reply = catch_up(index, meta, use);
+  MemoryContextSwitchTo(outer);
+  if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
+
+  const char* reason = reply.outcome == OUTCOME_OK ? NULL : pstrdup(reply.body);
+  MemoryContextDelete(memory);
+  return (Reply){.outcome = reply.outcome, .body = reason};
+}

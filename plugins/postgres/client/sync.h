@@ -1,0 +1,18 @@
+/* Bringing the search process's cache of an index up to date, from the pages. */
+#ifndef GPUANN_PLUGINS_POSTGRES_CLIENT_SYNC_H
+#define GPUANN_PLUGINS_POSTGRES_CLIENT_SYNC_H
+
+#include "postgres.h"
+
+#include "plugins/postgres/client/connection.h"
+#include "plugins/postgres/pages/page.h"
+
+CacheKey cache_key(Relation index, const Meta* meta);
+
+typedef enum ModelUse { MODEL_SPARE, MODEL_CURRENT } ModelUse;
+
+/* Within a conversation, takes the cache for `meta`'s model to `meta`'s clock or later, or waits
+ * while another backend does. OUTCOME_BEHIND: the model is gone, so read the metapage again. */
+Reply sync_cache(Relation index, const Meta* meta, ModelUse use);
+
+#endif

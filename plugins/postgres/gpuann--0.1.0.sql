@@ -1,0 +1,52 @@
+\echo Use "CREATE EXTENSION gpuann CASCADE" to load this file. \quit
+
+CREATE FUNCTION gpuann_handler(internal) RETURNS index_am_handler
+    AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE ACCESS METHOD gpuann TYPE INDEX HANDLER gpuann_handler;
+COMMENT ON ACCESS METHOD gpuann IS 'IVF-PQ vector index, searched on the GPU or the CPU';
+
+-- An operator's strategy number is its GPUANN_METRIC_*.
+
+CREATE OPERATOR CLASS vector_l2_ops DEFAULT FOR TYPE vector USING gpuann AS
+    OPERATOR 1 <-> (vector, vector) FOR ORDER BY float_ops;
+CREATE OPERATOR CLASS vector_ip_ops FOR TYPE vector USING gpuann AS
+    OPERATOR 2 <#> (vector, vector) FOR ORDER BY float_ops;
+CREATE OPERATOR CLASS vector_cosine_ops FOR TYPE vector USING gpuann AS
+    OPERATOR 3 <=> (vector, vector) FOR ORDER BY float_ops;
+
+CREATE OPERATOR CLASS halfvec_l2_ops DEFAULT FOR TYPE halfvec USING gpuann AS
+    OPERATOR 1 <-> (halfvec, halfvec) FOR ORDER BY float_ops;
+CREATE OPERATOR CLASS halfvec_ip_ops FOR TYPE halfvec USING gpuann AS
+    OPERATOR 2 <#> (halfvec, halfvec) FOR ORDER BY float_ops;
+CREATE OPERATOR CLASS halfvec_cosine_ops FOR TYPE halfvec USING gpuann AS
+    OPERATOR 3 <=> (halfvec, halfvec) FOR ORDER BY float_ops;
+
+CREATE FUNCTION gpuann_search(index regclass, queries vector[], k integer) RETURNS SETOF record
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+CREATE FUNCTION gpuann_search(index regclass, queries halfvec[], k integer) RETURNS SETOF record
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+
+CREATE FUNCTION gpuann_index_status(index regclass)
+    RETURNS TABLE (rows bigint, trained boolean, lists integer, probes integer, state text,
+                   device text, loaded_rows bigint, gpu_bytes bigint, host_bytes bigint,
+                   searches bigint)
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
+
+CREATE VIEW gpuann_indexes AS
+    SELECT i.indexrelid::regclass AS index_name, i.indrelid::regclass AS table_name, status.*
+    FROM pg_catalog.pg_index i
+    JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
+    JOIN pg_catalog.pg_am am ON am.oid = c.relam
+    CROSS JOIN LATERAL gpuann_index_status(c.oid) status
+    WHERE am.amname = 'gpuann';
+
+CREATE FUNCTION gpuann_process_status()
+    RETURNS TABLE (pid integer, device text, fallback_reason text, gpu_bytes bigint,
+                   gpu_budget_bytes bigint, host_bytes bigint, host_budget_bytes bigint,
+                   loaded_indexes integer)
+    AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL RESTRICTED ROWS 1;
+
+CREATE VIEW gpuann_process AS SELECT * FROM gpuann_process_status();
+
+GRANT SELECT ON gpuann_indexes, gpuann_process TO PUBLIC;

@@ -1,0 +1,103 @@
+#include "plugins/postgres/index/training.h"
+
+#include "utils/backend_progress.h"
+#include "utils/memutils.h"
+
+#include "plugins/postgres/client/sync.h"
+#include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/pages/model.h"
+#include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/settings.h"
+
+typedef struct Training {
+  Relation index;
+  Reporting reporting;
+} Training;
+
+static void report_phase(const Training* training, BuildPhase phase) {
+  if (training->reporting == REPORT_PROGRESS) {
+    pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, phase);
+  }
+}
+
+/* Every ledger gives its share, from its first pages. That reads little, and still covers a table
+ * that is sorted by anything. */
+static Reply send_sample(Relation index, const Meta* meta, int64 wanted) {
+  RowReader rows = create_row_reader(index, &meta->shape, 0, PG_UINT64_MAX);
+  const double share = (double)wanted / (double)meta->rows;
+  double owed = 0.5;
+  Reply reply = {.outcome = OUTCOME_OK};
+  Ledger ledger;
+  for (BlockNumber block = meta->first_ledger; block != kNoPage && reply.outcome == OUTCOME_OK;
+       block = ledger.next) {
+    read_ledger(index, block, &ledger);
+    owed += share * ledger.rows;
+    const int before = rows.count;
+    read_rows(&rows, block, &ledger, (int)Min(owed, kLedgerSlots));
+    owed -= rows.count - before;
+    if (has_full_batch(&rows) || ledger.next == kNoPage) {
+      reply = ask(REQUEST_ADD_SAMPLE, PARTS(PART(rows.vectors.data, rows.vectors.len)));
+      clear_rows(&rows);
+    }
+  }
+  return reply;
+}
+
+/* The new model's cache is loaded before the switch, so that no query has to wait for it. */
+static Reply adopt_model(Relation index, const Reply* trained) {
+  const TrainedModel* summary = (const TrainedModel*)trained->body;
+  Model model =
+      write_spare_model(index, trained->body + sizeof *summary, trained->size - sizeof *summary);
+  model.lists = summary->lists;
+  model.probes = summary->probes;
+
+  Meta meta = read_meta(index);
+  meta.model = model;
+  const Reply loaded = sync_cache(index, &meta, MODEL_SPARE);
+  switch_to_model(index, &model);
+  return loaded.outcome == OUTCOME_OK ? sync_cache(index, &meta, MODEL_CURRENT) : loaded;
+}
+
+static Reply train(void* argument) {
+  const Training* training = argument;
+  Relation index = training->index;
+  const Meta meta = read_meta(index);
+  TrainingRequest request = {library_options(index, &meta.shape), meta.rows, meta.shape,
+                             meta.model.number != 0};
+  request.options.expected_rows = Max(meta.model.rows, 1);
+
+  Reply reply = ask(REQUEST_PLAN_TRAINING, PARTS(PART(&request, sizeof request)));
+  reply = expect_size(reply, sizeof(int64));
+  const int64 sample_rows = reply.outcome == OUTCOME_OK ? *(const int64*)reply.body : 0;
+  if (sample_rows == 0) return reply;
+
+  report_phase(training, PHASE_TRAINING);
+  reply = send_sample(index, &meta, sample_rows);
+  if (reply.outcome != OUTCOME_OK) return reply;
+  reply =
+      expect_size(ask(REQUEST_TRAIN, PARTS(PART(&request, sizeof request))), sizeof(TrainedModel));
+  if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
+  if (reply.outcome != OUTCOME_OK) return reply;
+
+  report_phase(training, PHASE_LOADING);
+  return adopt_model(index, &reply);
+}
+
+void train_if_outgrown(Relation index, Reporting reporting) {
+  const Meta before = read_meta(index);
+  if (before.rows == before.model.rows) return; /* it has no row that the model has not seen */
+
+  MemoryContext memory =
+      AllocSetContextCreate(CurrentMemoryContext, "gpuann training", ALLOCSET_DEFAULT_SIZES);
+  MemoryContext outer = MemoryContextSwitchTo(memory);
+  Training training = {index, reporting};
+  const Reply reply = converse_persistently(train, &training);
+  if (reply.outcome != OUTCOME_OK) {
+    const bool was_trained = read_meta(index).model.number != before.model.number;
+    ereport(WARNING,
+            errmsg("gpuann index \"%s\" could not be %s: %s", RelationGetRelationName(index),
+                   was_trained ? "loaded" : "trained", reply.body));
+  }
+  MemoryContextSwitchTo(outer);
+  MemoryContextDelete(memory);
+}

@@ -1,0 +1,44 @@
+#include "postgres.h"
+
+#include "commands/vacuum.h"
+
+#include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/index/training.h"
+#include "plugins/postgres/pages/writing.h"
+
+static void pause_for_cost_limit(void) {
+#if PG_VERSION_NUM >= 180000
+  vacuum_delay_point(false);
+#else
+  vacuum_delay_point();
+#endif
+}
+
+IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result,
+                                   IndexBulkDeleteCallback is_dead, void* state) {
+  Relation index = vacuum->index;
+  if (!result) result = palloc0_object(IndexBulkDeleteResult);
+  Ledger ledger;
+  for (BlockNumber block = read_meta(index).first_ledger; block != kNoPage; block = ledger.next) {
+    pause_for_cost_limit();
+    read_ledger(index, block, &ledger);
+    int dead[kLedgerSlots];
+    int count = 0;
+    for (int slot = 0; slot < kLedgerSlots; ++slot) {
+      ItemPointer tid = &ledger.slots[slot].tid;
+      if (ItemPointerIsValid(tid) && is_dead(tid, state)) dead[count++] = slot;
+    }
+    if (count > 0) remove_rows(index, block, dead, count);
+    result->tuples_removed += count;
+  }
+  return result;
+}
+
+/* ANALYZE calls this too, and autovacuum does both for a table that only grows. */
+IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
+  train_if_outgrown(vacuum->index, REPORT_NOTHING);
+  if (!result) result = palloc0_object(IndexBulkDeleteResult);
+  result->num_index_tuples = (double)read_meta(vacuum->index).rows;
+  result->num_pages = RelationGetNumberOfBlocks(vacuum->index);
+  return result;
+}

@@ -1,0 +1,132 @@
+/* The page format. The pages are the truth, and all that the search process holds comes from them.
+ *
+ * A row is a slot of a ledger page, which holds its heap TID, and a vector in that ledger's vector
+ * pages. Rows never move, and have no codes: the search process encodes them as it loads them. So
+ * a write needs no model, and a new model disturbs no row.
+ *
+ * Each change of a slot advances the index's clock, in the WAL record that makes it. A slot that
+ * is no newer than the clock of a cache is therefore the very row that the cache has for it. */
+#ifndef GPUANN_PLUGINS_POSTGRES_PAGES_LAYOUT_H
+#define GPUANN_PLUGINS_POSTGRES_PAGES_LAYOUT_H
+
+#include "postgres.h"
+
+#include "storage/bufpage.h"
+#include "storage/itemptr.h"
+
+#include "plugins/postgres/shape.h"
+
+enum {
+  kFormatVersion = 1,
+  kMetaBlock = 0,
+  kNoPage = 0, /* as a link, since nothing links to the metapage */
+  kPageRoom = BLCKSZ - MAXALIGN(SizeOfPageHeaderData),
+  kRecentChanges = 512,
+  kLedgerSlots = BLCKSZ / 128 * 7,
+  kLedgerPages = BLCKSZ / 512 * 15,
+  kVectorRoom = kPageRoom - 8,
+  kModelRoom = kPageRoom - 16
+};
+
+/* The first four bytes of a page's contents. */
+typedef enum PageKind {
+  PAGE_META = 0x4D555047,
+  PAGE_LEDGER = 0x4C555047,
+  PAGE_VECTORS = 0x56555047,
+  PAGE_MODEL = 0x51555047
+} PageKind;
+
+typedef struct Model {
+  uint32 number; /* 0 if the index is untrained */
+  BlockNumber first_page;
+  uint64 bytes;
+  uint64 clock; /* when it came into use */
+  int64 rows;   /* of those that the index had then, how many are left */
+  int32 lists;
+  int32 probes;
+} Model;
+
+typedef struct Meta {
+  uint32 kind;
+  uint32 version; /* these two keep their place in every version */
+  uint64 build;   /* random */
+  uint64 clock;   /* from 1 */
+  int64 rows;
+  Shape shape;
+  BlockNumber pages;        /* in use; a crash can leave the file longer */
+  BlockNumber first_ledger; /* of all of them, which are linked in descending order */
+  BlockNumber first_vacant; /* of those that have a free slot */
+  BlockNumber spare_model;  /* a chain of model pages, which the next training overwrites */
+  uint32 models_begun;
+  Model model;
+} Meta;
+
+typedef struct MetaPage {
+  Meta meta;
+  BlockNumber recent[kRecentChanges]; /* the ledger that changed at time t, at t % kRecentChanges */
+} MetaPage;
+
+typedef struct Slot {
+  uint64 clock;        /* of its last change; 0 if it was never used */
+  ItemPointerData tid; /* invalid if it is free */
+  uint16 unused;
+} Slot;
+
+typedef struct Ledger {
+  uint32 kind;
+  uint32 rows;
+  uint64 clock; /* the latest of its slots' */
+  BlockNumber next;
+  BlockNumber next_vacant;
+  Slot slots[kLedgerSlots];
+  BlockNumber vector_pages[kLedgerPages]; /* which hold the slots' vectors as one run of bytes */
+} Ledger;
+
+typedef struct VectorPage {
+  uint32 kind;
+  BlockNumber ledger;
+  char bytes[kVectorRoom];
+} VectorPage;
+
+/* A piece of a model in GPUANN_FORMAT_MODEL. */
+typedef struct ModelPage {
+  uint32 kind;
+  uint32 model_number;
+  BlockNumber next;
+  uint32 unused;
+  char bytes[kModelRoom];
+} ModelPage;
+
+StaticAssertDecl(sizeof(Meta) == 104 && sizeof(Slot) == 16, "the format has no hidden padding");
+StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(Ledger) <= kPageRoom, "pages too small");
+
+/* Long vectors fill a ledger's pages before its slots. */
+static inline int ledger_capacity(const Shape* shape) {
+  return (int)Min(kLedgerSlots, (size_t)kLedgerPages * kVectorRoom / vector_bytes(shape));
+}
+
+/* How the search process knows a row. */
+static inline int64 row_id(BlockNumber ledger, int slot) {
+  return (int64)ledger * kLedgerSlots + slot;
+}
+
+/* The part of a vector that lies in one page. */
+typedef struct Span {
+  int page;      /* in the ledger's `vector_pages` */
+  size_t offset; /* in that page's bytes */
+  size_t done;   /* bytes of the vector that come before it */
+  size_t size;   /* 0 past the vector's end */
+} Span;
+
+static inline Span span_at(const Shape* shape, int slot, size_t done) {
+  const size_t position = slot * vector_bytes(shape) + done;
+  const size_t offset = position % kVectorRoom;
+  return (Span){(int)(position / kVectorRoom), offset, done,
+                Min(vector_bytes(shape) - done, kVectorRoom - offset)};
+}
+
+#define foreach_span(span, shape, slot)                      \
+  for (Span span = span_at(shape, slot, 0); (span).size > 0; \
+       (span) = span_at(shape, slot, (span).done + (span).size))
+
+#endif

@@ -1,0 +1,32 @@
+/* Reading rows' vectors, a ledger at a time, while writers go on. */
+#ifndef GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
+#define GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
+
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+
+#include "plugins/postgres/pages/page.h"
+
+typedef struct RowReader {
+  Relation index;
+  Shape shape;
+  uint64 after; /* it reads the rows that came after this time, */
+  uint64 until; /* and no later than this */
+  BufferAccessStrategy strategy;
+  int count;          /* of the rows that it holds */
+  StringInfoData ids; /* int64 */
+  StringInfoData vectors;
+} RowReader;
+
+RowReader create_row_reader(Relation index, const Shape* shape, uint64 after, uint64 until);
+
+/* Adds up to `most` rows of `ledger`, a copy of page `block`, less those that have gone since. */
+void read_rows(RowReader* reader, BlockNumber block, const Ledger* ledger, int most);
+
+/* Whether it holds enough rows to be worth a message. */
+bool has_full_batch(const RowReader* reader);
+
+void clear_rows(RowReader* reader);
+
+#endif

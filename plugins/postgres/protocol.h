@@ -1,0 +1,127 @@
+/* What a backend and the search process say to each other.
+ *
+ * A message is a header and a body, in the machine's own byte order. The backend sends a request,
+ * and reads its reply before it sends another. It cancels by hanging up, so no late reply can be
+ * taken for another's.
+ *
+ * The search process holds a cache of each index: its rows as of some time on the index's clock,
+ * under one model. A backend that needs a later time brings the cache up to date from the pages. */
+#ifndef GPUANN_PLUGINS_POSTGRES_PROTOCOL_H
+#define GPUANN_PLUGINS_POSTGRES_PROTOCOL_H
+
+#include "gpuann.h"
+#include "plugins/postgres/shape.h"
+
+#define PROTOCOL_VERSION 1
+
+typedef struct MessageHeader {
+  uint32_t version;
+  uint32_t kind; /* a Request, or in a reply an Outcome */
+  uint64_t size; /* of the body */
+} MessageHeader;
+
+/* Each is listed with its body and, after the arrow, the body of its reply. */
+typedef enum Request {
+  /* SearchRequest, queries -> count x k int64_t ids, then as many float distances */
+  REQUEST_SEARCH = 1,
+  /* SyncRequest -> SyncProgress. Unless the cache is as new as was asked, the connection now has
+   * the sole right to change it, until it has reached a goal, fails or hangs up. */
+  REQUEST_BEGIN_SYNC = 2,
+  /* A model in GPUANN_FORMAT_MODEL, or nothing for an untrained index -> nothing */
+  REQUEST_SET_MODEL = 3,
+  /* Changes, int64_t ids to remove, int64_t ids to put, their vectors -> nothing */
+  REQUEST_APPLY_CHANGES = 4,
+  /* TrainingRequest -> the int64_t number of rows to sample; 0 if the model is good enough */
+  REQUEST_PLAN_TRAINING = 5,
+  /* Vectors -> nothing */
+  REQUEST_ADD_SAMPLE = 6,
+  /* TrainingRequest -> TrainedModel, the model */
+  REQUEST_TRAIN = 7,
+  /* CacheKey -> Report */
+  REQUEST_REPORT = 8
+} Request;
+
+/* The body of every reply but OUTCOME_OK is a message for people. */
+typedef enum Outcome {
+  OUTCOME_OK = 0,
+  OUTCOME_BEHIND = 1,    /* the cache is absent, or older than was asked */
+  OUTCOME_TOO_LARGE = 2, /* for the memory budget */
+  OUTCOME_DAMAGED = 3,   /* the pages gave a model or a vector that cannot be one */
+  OUTCOME_FAILED = 4,
+  OUTCOME_LOST = 5 /* never sent: the connection broke */
+} Outcome;
+
+/* Copying a database or moving an index repeats `build`, and dropping one frees its `file`, but no
+ * two indexes ever share the whole key. */
+typedef struct CacheKey {
+  uint64_t build;
+  uint32_t tablespace;
+  uint32_t database;
+  uint32_t file;
+  uint32_t model; /* its number, which only rises; 0 if the index is untrained */
+} CacheKey;
+
+typedef struct SearchRequest {
+  CacheKey key;
+  uint64_t clock; /* the cache must have every change up to this */
+  int32_t count;
+  int32_t k;
+  int32_t probes;
+  int32_t rerank;
+} SearchRequest;
+
+typedef struct SyncRequest {
+  CacheKey key;
+  uint64_t clock;
+  int64_t rows;
+  gpuann_index_options options;
+  Shape shape;
+  int32_t retires_older; /* 1 if the model is in use, so that caches of earlier ones can go */
+  char path[256];        /* of the index's file; the cache goes when that does */
+} SyncRequest;
+
+typedef struct SyncProgress {
+  uint64_t clock;       /* the cache has every change up to this */
+  uint64_t goal;        /* the clock that an unfinished pass over the ledgers leads to, or 0 */
+  uint32_t next_ledger; /* of that pass */
+  uint32_t has_model;
+} SyncProgress;
+
+typedef struct Changes {
+  SyncProgress progress; /* once they are applied */
+  int64_t removed;
+  int64_t put;
+} Changes;
+
+typedef struct TrainingRequest {
+  gpuann_index_options options; /* `expected_rows` is how many of the rows the model has seen */
+  int64_t rows;
+  Shape shape;
+  int32_t trained;
+} TrainingRequest;
+
+typedef struct TrainedModel {
+  int32_t lists;
+  int32_t probes;
+} TrainedModel;
+
+typedef enum CacheState { CACHE_UNLOADED, CACHE_LOADING, CACHE_LOADED, CACHE_TOO_LARGE } CacheState;
+
+typedef struct CacheReport {
+  int64_t state; /* a CacheState */
+  int64_t rows;
+  int64_t searches;
+  uint64_t gpu_bytes;
+  uint64_t host_bytes;
+} CacheReport;
+
+typedef struct Report {
+  CacheReport cache;
+  gpuann_context_info context;
+  uint64_t gpu_budget_bytes;
+  uint64_t host_budget_bytes;
+  int32_t pid;
+  int32_t loaded_indexes;
+} Report;
+
+#endif

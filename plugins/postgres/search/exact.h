@@ -1,0 +1,14 @@
+/* Searching the pages themselves, which needs no search process. */
+#ifndef GPUANN_PLUGINS_POSTGRES_SEARCH_EXACT_H
+#define GPUANN_PLUGINS_POSTGRES_SEARCH_EXACT_H
+
+#include "postgres.h"
+
+#include "plugins/postgres/pages/page.h"
+#include "plugins/postgres/search/hits.h"
+
+/* Ranks all the rows that `meta` counts and that are still there. With `query` NULL they all tie.
+ */
+Answer search_pages(Relation index, const Meta* meta, const char* query);
+
+#endif

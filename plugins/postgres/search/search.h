@@ -1,0 +1,32 @@
+/* A search of one index, in rounds that each find more rows in more lists. Every round starts
+ * afresh, so the search process keeps nothing between them. The last reads the pages themselves,
+ * and so does any that the search process cannot serve. */
+#ifndef GPUANN_PLUGINS_POSTGRES_SEARCH_SEARCH_H
+#define GPUANN_PLUGINS_POSTGRES_SEARCH_SEARCH_H
+
+#include "postgres.h"
+
+#include "plugins/postgres/pages/page.h"
+#include "plugins/postgres/search/hits.h"
+
+enum { kMostK = 1 << 16 };
+
+typedef struct Search {
+  Relation index;
+  Meta meta;    /* as of this round */
+  uint64 clock; /* at its start: later rows are newer than the caller's snapshot */
+  int k;
+  int widening; /* multiplies the probes */
+  bool uses_pages;
+} Search;
+
+/* The first round finds at least `k` rows, if its lists have them. */
+Search begin_search(Relation index, int k);
+
+/* Answers the first of `count` queries, which lie end to end, and as many more as suit one batch.
+ * Gives how many. The hits are in the current memory context. A NULL query ties with every row. */
+int search_round(Search* search, const char* queries, int count, Answer* answers);
+
+void widen_search(Search* search);
+
+#endif

@@ -1,0 +1,205 @@
+#include "plugins/postgres/searcher/caches.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace searcher {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A load that runs out of memory has pushed every other index out, so it is not tried again soon.
+constexpr auto kRefusalTime = 30s;
+constexpr auto kCancelCheckInterval = 100ms;
+
+bool is_same_file(const CacheKey& a, const CacheKey& b) {
+  return a.file == b.file && a.database == b.database && a.tablespace == b.tablespace;
+}
+
+bool is_same(const CacheKey& a, const CacheKey& b) {
+  return is_same_file(a, b) && a.build == b.build && a.model == b.model;
+}
+
+bool replaces(const CacheKey& current, const CacheKey& other) {
+  return is_same_file(current, other) &&
+         (current.build != other.build || current.model > other.model);
+}
+
+// PostgreSQL empties a dropped relation's file at once, and removes it at a checkpoint.
+bool is_dropped(const char* path) {
+  struct stat file {};
+  return stat(path, &file) == 0 ? file.st_size == 0 : errno == ENOENT;
+}
+
+}  // namespace
+
+struct Caches::Cache {
+  explicit Cache(const SyncRequest& request) : description(request) {
+    description.path[sizeof description.path - 1] = '\0';
+  }
+
+  CacheState state() const {
+    if (progress.clock > 0) return CACHE_LOADED;
+    if (index || is_leased) return CACHE_LOADING;
+    return refusal.empty() ? CACHE_UNLOADED : CACHE_TOO_LARGE;
+  }
+
+  SyncRequest description;  // never changes
+  Index index;              // null until it has a model
+  SyncProgress progress{};
+  bool is_leased = false;
+  int64_t searches = 0;
+  std::string refusal;  // why it is too large
+  Clock::time_point refused_until;
+};
+
+Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache)
+    : caches_(caches), cache_(std::move(cache)) {
+  cache_->is_leased = true;
+}
+
+Caches::Lease::~Lease() {
+  const std::lock_guard lock(caches_.mutex_);
+  cache_->is_leased = false;
+  caches_.lease_ended_.notify_all();
+}
+
+const SyncRequest& Caches::Lease::description() const { return cache_->description; }
+const Index& Caches::Lease::index() const { return cache_->index; }
+
+void Caches::Lease::set_index(Index index) {
+  const std::lock_guard lock(caches_.mutex_);
+  cache_->index.swap(index);
+}
+
+void Caches::Lease::set_progress(const SyncProgress& progress) {
+  const std::lock_guard lock(caches_.mutex_);
+  cache_->progress = progress;
+}
+
+void Caches::Lease::give_up(const std::string& reason) {
+  Index emptied;
+  const std::lock_guard lock(caches_.mutex_);
+  cache_->index.swap(emptied);
+  cache_->progress = {};
+  cache_->refusal = reason;
+  cache_->refused_until = Clock::now() + kRefusalTime;
+}
+
+Caches::List::iterator Caches::position_of(const CacheKey& key) {
+  return std::ranges::find_if(
+      caches_, [&](const auto& cache) { return is_same(cache->description.key, key); });
+}
+
+Caches::Searchable Caches::find(const SearchRequest& request) {
+  std::unique_lock lock(mutex_);
+  const auto position = position_of(request.key);
+  if (position == caches_.end() || !(*position)->index ||
+      (*position)->progress.clock < request.clock) {
+    lock.unlock();
+    throw Failure(OUTCOME_BEHIND, "other indexes keep pushing it out of memory");
+  }
+  caches_.splice(caches_.begin(), caches_, position);
+  Cache& cache = **position;
+  cache.searches += request.count;
+  return {cache.index, cache.description.shape};
+}
+
+std::shared_ptr<Caches::Cache> Caches::find_or_add(const SyncRequest& request) {
+  const auto position = position_of(request.key);
+  if (position != caches_.end()) return *position;
+  return caches_.emplace_front(std::make_shared<Cache>(request));
+}
+
+Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel) {
+  if (request.retires_older != 0) {
+    unload_if([&](const Cache& cache) { return replaces(request.key, cache.description.key); });
+  }
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Cache> cache = find_or_add(request);
+  while (cache->is_leased && cache->progress.clock < request.clock) {
+    lease_ended_.wait_for(lock, kCancelCheckInterval);
+    if (__atomic_load_n(&cancel.triggered, __ATOMIC_RELAXED) != 0) {
+      throw Failure(OUTCOME_FAILED, "cancelled");
+    }
+    cache = find_or_add(request);
+  }
+  Sync sync{cache->progress, nullptr};
+  sync.progress.has_model = cache->index != nullptr ? 1 : 0;
+  if (sync.progress.clock >= request.clock) return sync;
+
+  if (!cache->index) {
+    if (Clock::now() < cache->refused_until) throw Failure(OUTCOME_TOO_LARGE, cache->refusal);
+    try {
+      library_.check_fit(request.shape.dimension, request.options, request.rows);
+    } catch (const Failure& failure) {
+      if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refusal = failure.what();
+      throw;
+    }
+    // Its options may have been altered since it was refused.
+    cache = *position_of(request.key) = std::make_shared<Cache>(request);
+  }
+  sync.lease = std::make_unique<Lease>(*this, cache);
+  return sync;
+}
+
+// An index is freed after the lock is released, or when the last search that holds it ends.
+template <class Predicate>
+void Caches::unload_if(const Predicate& is_doomed) {
+  List doomed;
+  const std::lock_guard lock(mutex_);
+  for (auto next = caches_.begin(); next != caches_.end();) {
+    const auto position = next++;
+    if (is_doomed(**position)) doomed.splice(doomed.end(), caches_, position);
+  }
+}
+
+bool Caches::unload_oldest(const Index& needed) {
+  List doomed;
+  const std::lock_guard lock(mutex_);
+  const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
+    return cache->index && cache->index != needed && !cache->is_leased;
+  });
+  if (oldest == caches_.rend()) return false;
+  doomed.splice(doomed.end(), caches_, std::prev(oldest.base()));
+  return true;
+}
+
+void Caches::unload_dropped() {
+  std::unique_lock lock(mutex_);
+  const List all = caches_;
+  lock.unlock();
+  for (const auto& each : all) {
+    if (!is_dropped(each->description.path)) continue;
+    unload_if([&](const Cache& cache) { return &cache == each.get(); });
+  }
+}
+
+CacheReport Caches::report(const CacheKey& key) {
+  CacheReport report{};
+  std::unique_lock lock(mutex_);
+  const auto position = position_of(key);
+  if (position == caches_.end()) return report;
+  report.state = (*position)->state();
+  report.searches = (*position)->searches;
+  const Index index = (*position)->index;
+  lock.unlock();
+  if (!index) return report;
+
+  auto info = sized<gpuann_index_info>();
+  library_.call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
+  report.rows = info.rows;
+  report.gpu_bytes = info.gpu_model_bytes + info.gpu_row_bytes + info.gpu_vector_bytes;
+  report.host_bytes = info.host_bytes;
+  return report;
+}
+
+int32_t Caches::loaded_count() {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int32_t>(std::ranges::count(caches_, CACHE_LOADED, &Cache::state));
+}
+
+}  // namespace searcher

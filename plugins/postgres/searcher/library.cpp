@@ -1,0 +1,109 @@
+#include "plugins/postgres/searcher/library.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "plugins/common/library.h"
+
+namespace searcher {
+namespace {
+
+uint64_t physical_memory() {
+  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
+// Of resolved devices, such as "cuda:1,cuda:2".
+int32_t first_gpu(const char* devices) {
+  const char* colon = std::strchr(devices, ':');
+  return colon != nullptr ? std::atoi(colon + 1) : 0;
+}
+
+void check_budget(uint64_t needed, uint64_t budget, const char* setting) {
+  if (needed <= budget) return;
+  const auto megabytes = [](uint64_t bytes) { return std::to_string(((bytes - 1) >> 20) + 1); };
+  throw Failure(OUTCOME_TOO_LARGE, "it needs " + megabytes(needed) + " MB, but " + setting +
+                                       " allows " + megabytes(budget) + " MB");
+}
+
+}  // namespace
+
+Library::Library(const Configuration& configuration) {
+  gpuann_error error;
+  api_ = plugin_open_library(&error);
+  if (api_ == nullptr) throw Failure(OUTCOME_FAILED, error.message);
+
+  host_budget_bytes_ = configuration.host_budget_bytes;
+  if (host_budget_bytes_ == 0) host_budget_bytes_ = physical_memory() / 2;
+  auto options = sized<gpuann_context_options>();
+  options.threads = configuration.threads;
+  options.gpu_budget_bytes = configuration.gpu_budget_bytes;
+  options.host_budget_bytes = host_budget_bytes_;
+  call(&gpuann_api::context_create, configuration.devices.c_str(), &options, &context_);
+
+  const gpuann_context_info info = context_info();
+  if (info.gpu_count == 0) return;
+  auto gpu = sized<gpuann_gpu_info>();
+  call(&gpuann_api::get_gpu_info, first_gpu(info.devices), &gpu);
+  gpu_budget_bytes_ = options.gpu_budget_bytes != 0 ? options.gpu_budget_bytes : gpu.memory_bytes;
+}
+
+void Library::check(gpuann_status status, const gpuann_error& error) {
+  switch (status) {
+    case GPUANN_OK:
+      return;
+    case GPUANN_OUT_OF_MEMORY:
+      throw Failure(OUTCOME_TOO_LARGE, error.message);
+    case GPUANN_CORRUPT_DATA:
+    case GPUANN_INVALID_ARGUMENT:  // backends check all but what they read from the pages
+      throw Failure(OUTCOME_DAMAGED, error.message);
+    case GPUANN_DEVICE_LOST:
+      std::fprintf(stderr, "gpuann_searcher: %s\n", error.message);
+      std::_Exit(EXIT_FAILURE);
+    default:
+      throw Failure(OUTCOME_FAILED, error.message);
+  }
+}
+
+gpuann_context_info Library::context_info() const {
+  auto info = sized<gpuann_context_info>();
+  call(&gpuann_api::context_get_info, context_, &info);
+  return info;
+}
+
+Index Library::create_index(int32_t dimension, const gpuann_index_options& options) const {
+  gpuann_index* index = nullptr;
+  call(&gpuann_api::index_create, context_, dimension, &options, &index);
+  return {index, api_->index_destroy};
+}
+
+Index Library::load_model(Bytes model, int32_t vector_storage) const {
+  auto options = sized<gpuann_index_options>();
+  options.vector_storage = vector_storage;
+  gpuann_index* index = nullptr;
+  call(&gpuann_api::index_load_memory, context_, model.data(), model.size(), &options, &index,
+       nullptr);
+  return {index, api_->index_destroy};
+}
+
+void Library::check_fit(int32_t dimension, const gpuann_index_options& options,
+                        int64_t rows) const {
+  auto limits = sized<gpuann_limits>();
+  call(&gpuann_api::get_limits, &limits);
+  if (rows > limits.max_rows) {
+    throw Failure(OUTCOME_TOO_LARGE, "it has " + std::to_string(rows) + " rows, and the limit is " +
+                                         std::to_string(limits.max_rows));
+  }
+  auto need = sized<gpuann_memory_estimate>();
+  call(&gpuann_api::estimate_memory, context_, dimension, &options, rows, &need);
+  const bool on_gpu = gpu_budget_bytes_ != 0;
+  if (on_gpu)
+    check_budget(need.gpu_bytes + need.scratch_bytes, gpu_budget_bytes_, "gpuann.gpu_memory");
+  check_budget(need.host_bytes + (on_gpu ? 0 : need.scratch_bytes), host_budget_bytes_,
+               "gpuann.host_memory");
+}
+
+}  // namespace searcher

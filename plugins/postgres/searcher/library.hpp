@@ -1,0 +1,62 @@
+// libgpuann and its one context.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "gpuann.h"
+#include "plugins/postgres/searcher/channel.hpp"
+
+namespace searcher {
+
+// A number that is 0 asks for the default.
+struct Configuration {
+  std::string devices;
+  uint64_t gpu_budget_bytes = 0;
+  uint64_t host_budget_bytes = 0;
+  int32_t threads = 0;
+};
+
+using Index = std::shared_ptr<gpuann_index>;
+
+template <class Struct>
+Struct sized() {
+  Struct value{};
+  value.struct_size = sizeof value;
+  return value;
+}
+
+class Library {
+ public:
+  explicit Library(const Configuration& configuration);
+
+  const gpuann_api& api() const { return *api_; }
+  uint64_t gpu_budget_bytes() const { return gpu_budget_bytes_; }
+  uint64_t host_budget_bytes() const { return host_budget_bytes_; }
+
+  // Calls a function of the table, and throws a Failure if it fails. A lost GPU ends the process,
+  // since only a new one can use it again.
+  template <class Function, class... Arguments>
+  void call(Function gpuann_api::*function, Arguments... arguments) const {
+    gpuann_error error;
+    check((api_->*function)(arguments..., &error), error);
+  }
+
+  gpuann_context_info context_info() const;
+
+  Index create_index(int32_t dimension, const gpuann_index_options& options) const;
+  Index load_model(Bytes model, int32_t vector_storage) const;
+
+  // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone.
+  void check_fit(int32_t dimension, const gpuann_index_options& options, int64_t rows) const;
+
+ private:
+  static void check(gpuann_status status, const gpuann_error& error);
+
+  const gpuann_api* api_ = nullptr;
+  gpuann_context* context_ = nullptr;  // lasts until the process ends
+  uint64_t gpu_budget_bytes_ = 0;      // 0 on the CPU
+  uint64_t host_budget_bytes_ = 0;
+};
+
+}  // namespace searcher

@@ -1,0 +1,209 @@
+#include "plugins/postgres/searcher/session.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace searcher {
+namespace {
+
+constexpr int64_t kMostHitsOfRequest = 1 << 24;
+
+// Reading and sending the sample is much of a build's time, and more than this adds little recall
+// to searches that re-rank.
+constexpr int64_t kSampleRowsPerList = 128;
+constexpr int64_t kSmallSampleRows = 1 << 15;
+constexpr uint64_t kMostSampleBytes = 1 << 30;
+constexpr uint64_t kBudgetPerSampleByte = 4;
+
+int64_t sample_rows(const TrainingRequest& request, uint64_t host_budget_bytes) {
+  const int64_t given = request.options.lists;
+  const int64_t lists = given != 0 ? given : std::llround(std::sqrt(request.rows));
+  const int64_t wanted = std::max(kSmallSampleRows, kSampleRowsPerList * lists);
+  const uint64_t most_bytes = std::min(kMostSampleBytes, host_budget_bytes / kBudgetPerSampleByte);
+  const auto affordable = static_cast<int64_t>(most_bytes / vector_bytes(&request.shape));
+  const int64_t least = std::max<int64_t>(given, 1 << request.options.bits);
+  return std::min(request.rows, std::max(least, std::min(wanted, affordable)));
+}
+
+}  // namespace
+
+Session::Session(const Library& library, Caches& caches, Channel& channel)
+    : library_(library), caches_(caches), channel_(channel), call_(sized<gpuann_call_options>()) {
+  call_.cancel = channel.cancel_token();
+}
+
+void Session::serve() {
+  while (auto message = channel_.receive()) {
+    try {
+      answer(*message);
+    } catch (const Failure& failure) {
+      abandon(failure);
+    } catch (const std::exception& error) {
+      abandon(Failure(OUTCOME_FAILED, error.what()));
+    }
+  }
+}
+
+void Session::answer(Message& message) {
+  if (message.header().version != PROTOCOL_VERSION) {
+    throw Failure(OUTCOME_FAILED, "the request is of another version");
+  }
+  switch (message.header().kind) {
+    case REQUEST_SEARCH:
+      return search(message);
+    case REQUEST_BEGIN_SYNC:
+      return begin_sync(message);
+    case REQUEST_SET_MODEL:
+      return set_model(message);
+    case REQUEST_APPLY_CHANGES:
+      return apply_changes(message);
+    case REQUEST_PLAN_TRAINING:
+      return plan_training(message);
+    case REQUEST_ADD_SAMPLE:
+      return add_sample(message);
+    case REQUEST_TRAIN:
+      return train(message);
+    case REQUEST_REPORT:
+      return report(message);
+    default:
+      throw Failure(OUTCOME_FAILED, "the request is of no known kind");
+  }
+}
+
+// A failure ends whatever the request was a step of.
+void Session::abandon(const Failure& failure) {
+  if (lease_ && failure.outcome() == OUTCOME_TOO_LARGE) lease_->give_up(failure.what());
+  lease_.reset();
+  sample_ = std::vector<std::byte>();
+  channel_.reply_failure(failure);
+}
+
+void Session::search(Message& message) {
+  const auto& request = message.take<SearchRequest>();
+  const int64_t hits = int64_t{request.count} * request.k;
+  if (hits < 0 || hits > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
+  const Caches::Searchable found = caches_.find(request);
+  const Bytes queries = message.take_rows(request.count, vector_bytes(&found.shape));
+
+  auto options = sized<gpuann_search_options>();
+  options.probes = request.probes;
+  options.rerank = request.rerank;
+  std::vector<int64_t> ids(hits);
+  std::vector<float> distances(hits);
+  const auto run = [&] {
+    library_.call(&gpuann_api::index_search, found.index.get(), queries.data(), found.shape.type,
+                  request.count, request.k, &options, ids.data(), distances.data(), nullptr,
+                  &call_);
+  };
+  caches_.making_room(run, found.index);
+  channel_.reply({std::as_bytes(std::span(ids)), std::as_bytes(std::span(distances))});
+}
+
+void Session::begin_sync(Message& message) {
+  lease_.reset();
+  Caches::Sync sync = caches_.begin_sync(message.take<SyncRequest>(), *call_.cancel);
+  lease_ = std::move(sync.lease);
+  channel_.reply({bytes_of(sync.progress)});
+}
+
+Caches::Lease& Session::lease() const {
+  if (!lease_) throw Failure(OUTCOME_FAILED, "no sync has begun");
+  return *lease_;
+}
+
+void Session::set_model(Message& message) {
+  const SyncRequest& cache = lease().description();
+  const Bytes model = message.rest();
+  Index index = caches_.making_room([&] {
+    return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
+                         : library_.load_model(model, cache.options.vector_storage);
+  });
+  auto info = sized<gpuann_index_info>();
+  library_.call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
+  if (info.dimension != cache.shape.dimension) {
+    throw Failure(OUTCOME_DAMAGED, "the model is for vectors of another dimension");
+  }
+  lease().set_index(std::move(index));
+  channel_.reply();
+}
+
+void Session::apply_changes(Message& message) {
+  const Shape& shape = lease().description().shape;
+  gpuann_index* index = lease().index().get();
+  const auto& changes = message.take<Changes>();
+  const auto* removed_ids = message.take_array<int64_t>(changes.removed);
+  const auto* put_ids = message.take_array<int64_t>(changes.put);
+  const Bytes vectors = message.take_rows(changes.put, vector_bytes(&shape));
+
+  caches_.making_room([&] {
+    if (changes.removed > 0) {
+      library_.call(&gpuann_api::index_remove, index, removed_ids, changes.removed, nullptr,
+                    &call_);
+    }
+    if (changes.put > 0) {
+      library_.call(&gpuann_api::index_upsert, index, vectors.data(), shape.type, changes.put,
+                    put_ids, nullptr, &call_);
+    }
+  });
+  lease().set_progress(changes.progress);
+  if (changes.progress.goal == 0) lease_.reset();
+  channel_.reply();
+}
+
+void Session::plan_training(Message& message) {
+  const auto& request = message.take<TrainingRequest>();
+  int32_t outgrown = 0;
+  library_.call(&gpuann_api::is_outgrown, &request.options, request.trained, request.rows,
+                &outgrown);
+  const int64_t rows = outgrown != 0 ? sample_rows(request, library_.host_budget_bytes()) : 0;
+  sample_.clear();
+  sample_.reserve(rows * vector_bytes(&request.shape));
+  channel_.reply({bytes_of(rows)});
+}
+
+// Rows that came since the plan can make the sample longer than its room, and are left out.
+void Session::add_sample(Message& message) {
+  const Bytes vectors = message.rest();
+  const Bytes taken = vectors.first(std::min(vectors.size(), sample_.capacity() - sample_.size()));
+  sample_.insert(sample_.end(), taken.begin(), taken.end());
+  channel_.reply();
+}
+
+void Session::train(Message& message) {
+  const auto& request = message.take<TrainingRequest>();
+  const std::vector<std::byte> sample = std::exchange(sample_, {});
+  gpuann_index_options options = request.options;
+  options.expected_rows = request.rows;
+  const Index index = library_.create_index(request.shape.dimension, options);
+  caches_.making_room([&] {
+    library_.call(&gpuann_api::index_train, index.get(), sample.data(), request.shape.type,
+                  sample.size() / vector_bytes(&request.shape), &call_);
+  });
+
+  library_.call(&gpuann_api::index_get_info, index.get(), nullptr, &options);
+  uint64_t size = 0;
+  const auto save = [&](std::span<std::byte> room) {
+    library_.call(&gpuann_api::index_save_memory, index.get(), GPUANN_FORMAT_MODEL, room.data(),
+                  room.size(), &size, &call_);
+  };
+  save({});
+  std::vector<std::byte> model(size);
+  save(model);
+  channel_.reply({bytes_of(TrainedModel{options.lists, options.probes}), model});
+}
+
+void Session::report(Message& message) {
+  caches_.unload_dropped();
+  const Report report{.cache = caches_.report(message.take<CacheKey>()),
+                      .context = library_.context_info(),
+                      .gpu_budget_bytes = library_.gpu_budget_bytes(),
+                      .host_budget_bytes = library_.host_budget_bytes(),
+                      .pid = getpid(),
+                      .loaded_indexes = caches_.loaded_count()};
+  channel_.reply({bytes_of(report)});
+}
+
+}  // namespace searcher

@@ -1,0 +1,43 @@
+// Answers the requests of one backend.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "plugins/postgres/searcher/caches.hpp"
+#include "plugins/postgres/searcher/channel.hpp"
+#include "plugins/postgres/searcher/library.hpp"
+
+namespace searcher {
+
+class Session {
+ public:
+  Session(const Library& library, Caches& caches, Channel& channel);
+
+  // Returns when the backend hangs up.
+  void serve();
+
+ private:
+  void answer(Message& message);
+  void abandon(const Failure& failure);
+
+  void search(Message& message);
+  void begin_sync(Message& message);
+  void set_model(Message& message);
+  void apply_changes(Message& message);
+  void plan_training(Message& message);
+  void add_sample(Message& message);
+  void train(Message& message);
+  void report(Message& message);
+
+  Caches::Lease& lease() const;
+
+  const Library& library_;
+  Caches& caches_;
+  Channel& channel_;
+  gpuann_call_options call_;
+  std::unique_ptr<Caches::Lease> lease_;
+  std::vector<std::byte> sample_;
+};
+
+}  // namespace searcher

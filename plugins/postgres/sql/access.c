@@ -1,0 +1,111 @@
+#include "plugins/postgres/sql/access.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/params.h"
+#include "optimizer/optimizer.h"
+#include "tcop/tcopprot.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+static Bitmapset* add_column(Bitmapset* set, AttrNumber column) {
+  return bms_add_member(set, column - FirstLowInvalidHeapAttributeNumber);
+}
+
+void check_privileges(Relation table, Relation index, const AttrNumber* columns, int count) {
+  RTEPermissionInfo* need = makeNode(RTEPermissionInfo);
+  need->relid = RelationGetRelid(table);
+  need->requiredPerms = ACL_SELECT;
+  for (int i = 0; i < count; ++i) need->selectedCols = add_column(need->selectedCols, columns[i]);
+
+  const AttrNumber key = index->rd_index->indkey.values[0];
+  if (key != InvalidAttrNumber) need->selectedCols = add_column(need->selectedCols, key);
+  pull_varattnos((Node*)RelationGetIndexExpressions(index), 1, &need->selectedCols);
+  pull_varattnos((Node*)RelationGetIndexPredicate(index), 1, &need->selectedCols);
+
+  RangeTblEntry* entry = makeNode(RangeTblEntry);
+  entry->rtekind = RTE_RELATION;
+  entry->relid = need->relid;
+  entry->relkind = table->rd_rel->relkind;
+  entry->rellockmode = AccessShareLock;
+  entry->perminfoindex = 1;
+  ExecCheckPermissions(list_make1(entry), list_make1(need), true);
+}
+
+static ParamListInfo make_parameters(Relation part, TidSet rows) {
+  Datum* tids = palloc_array(Datum, rows.count);
+  for (int64 i = 0; i < rows.count; ++i) tids[i] = ItemPointerGetDatum(&rows.tids[i]);
+  const Datum array = PointerGetDatum(construct_array_builtin(tids, (int)rows.count, TIDOID));
+
+  ParamListInfo parameters = makeParamList(2);
+  parameters->params[0] = (ParamExternData){.value = ObjectIdGetDatum(RelationGetRelid(part)),
+                                            .pflags = PARAM_FLAG_CONST,
+                                            .ptype = OIDOID};
+  parameters->params[1] =
+      (ParamExternData){.value = array, .pflags = PARAM_FLAG_CONST, .ptype = TIDARRAYOID};
+  return parameters;
+}
+
+/* An ordinary query, so that policies work just as they do for the caller's own. */
+static QueryDesc* plan_look_up(Relation table, ParamListInfo parameters, DestReceiver* receiver) {
+  const char* sql = psprintf(
+      "SELECT ctid FROM %s WHERE tableoid OPERATOR(pg_catalog.=) $1"
+      " AND ctid OPERATOR(pg_catalog.=) ANY ($2)",
+      quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+                                 RelationGetRelationName(table)));
+  const Oid types[] = {OIDOID, TIDARRAYOID};
+  Query* query = linitial(pg_analyze_and_rewrite_fixedparams(linitial(pg_parse_query(sql)), sql,
+                                                             types, lengthof(types), NULL));
+  /* The caller never sees these two columns, and may have been granted only others. */
+  linitial_node(RTEPermissionInfo, query->rteperminfos)->selectedCols = NULL;
+  return CreateQueryDesc(pg_plan_query(query, sql, 0, parameters), sql, GetActiveSnapshot(),
+                         InvalidSnapshot, receiver, parameters, NULL, 0);
+}
+
+typedef struct TidReceiver {
+  DestReceiver base;
+  TidSet found;
+  int64 capacity;
+} TidReceiver;
+
+static bool receive_tid(TupleTableSlot* row, DestReceiver* receiver) {
+  TidReceiver* self = (TidReceiver*)receiver;
+  bool is_null;
+  self->found.tids[self->found.count++] = *DatumGetItemPointer(slot_getattr(row, 1, &is_null));
+  return self->found.count < self->capacity;
+}
+
+static int compare_tids(const void* a, const void* b) {
+  return ItemPointerCompare((ItemPointer)a, (ItemPointer)b);
+}
+
+TidSet permitted_rows(Relation table, Relation part, TidSet rows) {
+  if (rows.count == 0) return rows;
+  TidReceiver receiver = {
+      *None_Receiver, {palloc_array(ItemPointerData, rows.count), 0}, rows.count};
+  receiver.base.receiveSlot = receive_tid;
+
+  QueryDesc* query = plan_look_up(table, make_parameters(part, rows), &receiver.base);
+  ExecutorStart(query, 0);
+#if PG_VERSION_NUM >= 180000
+  ExecutorRun(query, ForwardScanDirection, 0);
+#else
+  ExecutorRun(query, ForwardScanDirection, 0, true);
+#endif
+  ExecutorFinish(query);
+  ExecutorEnd(query);
+  FreeQueryDesc(query);
+
+  qsort(receiver.found.tids, receiver.found.count, sizeof(ItemPointerData), compare_tids);
+  return receiver.found;
+}
+
+bool contains_tid(const TidSet* set, ItemPointer tid) {
+  return bsearch(tid, set->tids, set->count, sizeof(ItemPointerData), compare_tids) != NULL;
+}

@@ -1,0 +1,172 @@
+/* gpuann_search: the nearest rows of each of an array of queries. */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/index.h"
+#include "catalog/pg_inherits.h"
+#include "funcapi.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/search/search.h"
+#include "plugins/postgres/sql/access.h"
+#include "plugins/postgres/sql/columns.h"
+#include "plugins/postgres/sql/nearest.h"
+#include "plugins/postgres/vector.h"
+
+/* Queries are answered in groups with up to this many rows, which are held outside work_mem. */
+enum { kMostRowsOfGroup = 1 << 17 };
+
+typedef struct BatchSearch {
+  BatchOptions options;
+  Shape shape;
+  List* parts; /* the open indexes that have pages */
+  Tuplestorestate* output;
+} BatchSearch;
+
+static void refuse_index(Oid index, int code, const char* reason) {
+  const char* name = get_rel_name(index);
+  ereport(ERROR, errcode(code),
+          errmsg("cannot search \"%s\": %s", name ? name : psprintf("%u", index), reason));
+}
+
+/* Whether the index may lack old versions of rows that the caller's snapshot still sees. */
+static bool is_too_new(Relation index) {
+  const TransactionId creator = HeapTupleHeaderGetXmin(index->rd_indextuple->t_data);
+  return index->rd_index->indcheckxmin && !TransactionIdIsCurrentTransactionId(creator) &&
+         XidInMVCCSnapshot(creator, GetActiveSnapshot());
+}
+
+static void check_usable(Relation index) {
+  const Oid id = RelationGetRelid(index);
+  const int code = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+  if (!index->rd_index->indisvalid) refuse_index(id, code, "it is not valid");
+  if (is_too_new(index)) refuse_index(id, code, "it is newer than this transaction's snapshot");
+  if (!RelationIsPermanent(index) && RecoveryInProgress()) {
+    refuse_index(id, code, "it is unlogged, and this is a standby");
+  }
+}
+
+/* Tables are locked before their indexes, as everywhere. */
+static List* open_parts(Relation table, Relation index) {
+  if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
+    foreach_oid(part, find_all_inheritors(RelationGetRelid(table), AccessShareLock, NULL)) {
+      if (get_rel_relkind(part) != RELKIND_FOREIGN_TABLE) continue;
+      refuse_index(RelationGetRelid(index), ERRCODE_FEATURE_NOT_SUPPORTED,
+                   "its table has foreign partitions");
+    }
+  }
+  List* parts = NIL;
+  foreach_oid(id, find_all_inheritors(RelationGetRelid(index), AccessShareLock, NULL)) {
+    if (get_rel_relkind(id) != RELKIND_INDEX) continue;
+    parts = lappend(parts, index_open(id, NoLock));
+    check_usable(llast(parts));
+  }
+  return parts;
+}
+
+static void check_arguments(Relation index, ArrayType* queries, int k) {
+  if (k < 1 || k > kMostK) {
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("k is %d, but must be from 1 to %d", k, kMostK));
+  }
+  if (ARR_NDIM(queries) > 1) {
+    ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+            errmsg("the array of queries has %d dimensions, but must have 1", ARR_NDIM(queries)));
+  }
+  if (ARR_ELEMTYPE(queries) != index->rd_opcintype[0]) {
+    ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+            errmsg("the queries are of type %s, but index \"%s\" is on %s",
+                   format_type_be(ARR_ELEMTYPE(queries)), RelationGetRelationName(index),
+                   format_type_be(index->rd_opcintype[0])));
+  }
+}
+
+static void put_results(const BatchSearch* batch, const NeighbourQuery* queries, int count) {
+  TupleTableSlot* slot = MakeSingleTupleTableSlot(batch->options.result, &TTSOpsMinimalTuple);
+  for (const NeighbourQuery* query = queries; query < queries + count; ++query) {
+    for (int i = 0; i < query->count; ++i) {
+      tuplestore_puttupleslot(batch->output,
+                              ExecStoreMinimalTuple(query->nearest[i].row, slot, false));
+    }
+  }
+  ExecDropSingleTupleTableSlot(slot);
+}
+
+/* Answers the queries from `first` to before `end`. */
+static void answer_group(const BatchSearch* batch, const Datum* values, const bool* nulls,
+                         int first, int end) {
+  NeighbourQuery* queries = palloc_array(NeighbourQuery, end - first);
+  int count = 0;
+  for (int i = first; i < end; ++i) {
+    const char* vector = nulls[i] ? NULL : components_of(&batch->shape, values[i]);
+    if (!vector) continue;
+    queries[count++] =
+        (NeighbourQuery){i + 1, vector, palloc_array(Neighbour, batch->options.k), 0};
+  }
+  foreach_ptr(RelationData, part, batch->parts) find_nearest(&batch->options, part, queries, count);
+  put_results(batch, queries, count);
+}
+
+static void answer_queries(const BatchSearch* batch, ArrayType* queries) {
+  Datum* values;
+  bool* nulls;
+  int count;
+  deconstruct_array(queries, ARR_ELEMTYPE(queries), -1, false, TYPALIGN_INT, &values, &nulls,
+                    &count);
+
+  MemoryContext memory =
+      AllocSetContextCreate(CurrentMemoryContext, "gpuann group", ALLOCSET_DEFAULT_SIZES);
+  MemoryContext outer = MemoryContextSwitchTo(memory);
+  const int group = kMostRowsOfGroup / batch->options.k;
+  for (int first = 0; first < count; first += group) {
+    answer_group(batch, values, nulls, first, Min(first + group, count));
+    MemoryContextReset(memory);
+  }
+  MemoryContextSwitchTo(outer);
+  MemoryContextDelete(memory);
+}
+
+PG_FUNCTION_INFO_V1(gpuann_search);
+Datum gpuann_search(PG_FUNCTION_ARGS) {
+  const Oid index_id = PG_GETARG_OID(0);
+  ArrayType* queries = PG_GETARG_ARRAYTYPE_P(1);
+  const int k = PG_GETARG_INT32(2);
+  InitMaterializedSRF(fcinfo, 0);
+  const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
+
+  const Oid table_id = IndexGetRelation(index_id, true);
+  if (!OidIsValid(table_id))
+    refuse_index(index_id, ERRCODE_WRONG_OBJECT_TYPE, "it is not an index");
+  Relation table = table_open(table_id, AccessShareLock);
+  Relation index = index_open(index_id, AccessShareLock);
+  if (!is_gpuann_index(index)) {
+    refuse_index(index_id, ERRCODE_WRONG_OBJECT_TYPE, "it is not a gpuann index");
+  }
+  const Columns columns = match_columns(result->setDesc, table);
+  check_privileges(table, index, columns.sources, columns.count);
+  check_arguments(index, queries, k);
+  check_usable(index);
+
+  const bool has_row_security = check_enable_rls(table_id, InvalidOid, false) == RLS_ENABLED;
+  const BatchSearch batch = {{table, has_row_security, result->setDesc, k},
+                             shape_of_column(index),
+                             open_parts(table, index),
+                             result->setResult};
+  answer_queries(&batch, queries);
+
+  foreach_ptr(RelationData, part, batch.parts) index_close(part, NoLock);
+  index_close(index, NoLock);
+  table_close(table, NoLock);
+  PG_RETURN_VOID();
+}

@@ -1,0 +1,33 @@
+/* The nearest rows that the caller may see, for many queries, in one table that has pages. */
+#ifndef GPUANN_PLUGINS_POSTGRES_SQL_NEAREST_H
+#define GPUANN_PLUGINS_POSTGRES_SQL_NEAREST_H
+
+#include "postgres.h"
+
+#include "access/htup.h"
+#include "access/tupdesc.h"
+#include "utils/relcache.h"
+
+typedef struct Neighbour {
+  double distance;
+  MinimalTuple row; /* of the result */
+} Neighbour;
+
+typedef struct NeighbourQuery {
+  int number; /* from 1 */
+  const char* vector;
+  Neighbour* nearest; /* room for k, nearest first */
+  int count;
+} NeighbourQuery;
+
+typedef struct BatchOptions {
+  Relation table; /* that the caller's index is on, and whose row security counts */
+  bool has_row_security;
+  TupleDesc result;
+  int k;
+} BatchOptions;
+
+/* Merges the rows of `index`, which is on the table or a partition, into each query's nearest. */
+void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* queries, int count);
+
+#endif

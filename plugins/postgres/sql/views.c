@@ -1,0 +1,103 @@
+/* The functions behind gpuann_indexes and gpuann_process. */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "plugins/postgres/client/sync.h"
+#include "plugins/postgres/index/methods.h"
+
+#define VALUE(datum) \
+  { .value = (datum) }
+#define VALUE_IF(condition, datum) \
+  { .value = (datum), .isnull = !(condition) }
+
+enum { kMostColumns = 10 };
+
+static void put_row(FunctionCallInfo fcinfo, const NullableDatum* columns, int count) {
+  const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
+  if (result->setDesc->natts != count) elog(ERROR, "the gpuann extension needs an update");
+  Datum values[kMostColumns];
+  bool nulls[kMostColumns];
+  for (int i = 0; i < count; ++i) {
+    values[i] = columns[i].value;
+    nulls[i] = columns[i].isnull;
+  }
+  tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static Reply ask_for_report(void* key) {
+  return expect_size(ask(REQUEST_REPORT, PARTS(PART(key, sizeof(CacheKey)))), sizeof(Report));
+}
+
+/* Gives zeros if no search process is at work. The first try may find a connection to an old one.
+ */
+static Report get_report(CacheKey key) {
+  for (int tries = 0; tries < 2 && find_searcher(); ++tries) {
+    const Reply reply = converse(ask_for_report, &key);
+    if (reply.outcome == OUTCOME_OK) return *(const Report*)reply.body;
+  }
+  return (Report){0};
+}
+
+static bool has_readable_pages(Relation index) {
+  return RELKIND_HAS_STORAGE(index->rd_rel->relkind) && !RELATION_IS_OTHER_TEMP(index) &&
+         (RelationIsPermanent(index) || !RecoveryInProgress()) &&
+         RelationGetNumberOfBlocks(index) > 0;
+}
+
+static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
+  static const char* const kStates[] = {[CACHE_UNLOADED] = "unloaded",
+                                        [CACHE_LOADING] = "loading",
+                                        [CACHE_LOADED] = "loaded",
+                                        [CACHE_TOO_LARGE] = "too large"};
+  const Meta meta = read_meta(index);
+  const Report report = get_report(cache_key(index, &meta));
+  const CacheReport* cache = &report.cache;
+  const bool is_trained = meta.model.number != 0;
+  const bool has_device = cache->state == CACHE_LOADING || cache->state == CACHE_LOADED;
+  const NullableDatum columns[] = {
+      VALUE(Int64GetDatum(meta.rows)),
+      VALUE(BoolGetDatum(is_trained)),
+      VALUE_IF(is_trained, Int32GetDatum(meta.model.lists)),
+      VALUE_IF(is_trained, Int32GetDatum(meta.model.probes)),
+      VALUE(CStringGetTextDatum(kStates[cache->state])),
+      VALUE_IF(has_device, CStringGetTextDatum(report.context.devices)),
+      VALUE(Int64GetDatum(cache->rows)),
+      VALUE(UInt64GetDatum(cache->gpu_bytes)),
+      VALUE(UInt64GetDatum(cache->host_bytes)),
+      VALUE(Int64GetDatum(cache->searches))};
+  put_row(fcinfo, columns, lengthof(columns));
+}
+
+/* Gives no row for anything but a gpuann index that has pages here. */
+PG_FUNCTION_INFO_V1(gpuann_index_status);
+Datum gpuann_index_status(PG_FUNCTION_ARGS) {
+  InitMaterializedSRF(fcinfo, 0);
+  Relation index = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
+  if (index) {
+    if (is_gpuann_index(index) && has_readable_pages(index)) put_index_status(fcinfo, index);
+    relation_close(index, AccessShareLock);
+  }
+  PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(gpuann_process_status);
+Datum gpuann_process_status(PG_FUNCTION_ARGS) {
+  InitMaterializedSRF(fcinfo, 0);
+  const Report report = get_report((CacheKey){0});
+  const gpuann_context_info* context = &report.context;
+  const NullableDatum columns[] = {
+      VALUE(Int32GetDatum(report.pid)),
+      VALUE(CStringGetTextDatum(context->devices)),
+      VALUE_IF(context->fallback_reason[0], CStringGetTextDatum(context->fallback_reason)),
+      VALUE(UInt64GetDatum(context->gpu_bytes)),
+      VALUE_IF(context->gpu_count > 0, UInt64GetDatum(report.gpu_budget_bytes)),
+      VALUE(UInt64GetDatum(context->host_bytes)),
+      VALUE(UInt64GetDatum(report.host_budget_bytes)),
+      VALUE(Int32GetDatum(report.loaded_indexes))};
+  if (report.pid != 0) put_row(fcinfo, columns, lengthof(columns));
+  PG_RETURN_VOID();
+}

@@ -1,0 +1,121 @@
+#include "plugins/postgres/vector.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "plugins/common/vectors.h"
+
+/* How pgvector stores both of its types. */
+typedef struct StoredVector {
+  int32 varlena_header;
+  int16 dimension;
+  int16 unused;
+  char components[FLEXIBLE_ARRAY_MEMBER];
+} StoredVector;
+
+int32 metric_of_family(Oid family, Oid type) {
+  for (int16 metric = GPUANN_METRIC_L2; metric <= GPUANN_METRIC_COSINE; ++metric) {
+    if (OidIsValid(get_opfamily_member(family, type, type, metric))) return metric;
+  }
+  return 0;
+}
+
+/* Gives 0 for a type that is not pgvector's. */
+static int32 element_type_of(Oid type) {
+  HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+  if (!HeapTupleIsValid(tuple)) elog(ERROR, "cache lookup failed for type %u", type);
+  const char* name = NameStr(((Form_pg_type)GETSTRUCT(tuple))->typname);
+  int32 element_type = 0;
+  if (strcmp(name, "vector") == 0) element_type = GPUANN_TYPE_F32;
+  if (strcmp(name, "halfvec") == 0) element_type = GPUANN_TYPE_F16;
+  ReleaseSysCache(tuple);
+  return element_type;
+}
+
+Shape shape_of_column(Relation index) {
+  const Oid type = index->rd_opcintype[0];
+  Shape shape = {.type = element_type_of(type),
+                 .metric = metric_of_family(index->rd_opfamily[0], type)};
+  if (shape.type == 0 || shape.metric == 0) {
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("gpuann cannot index type %s with this operator class", format_type_be(type)));
+  }
+
+  const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(index), 0);
+  shape.dimension = column->atttypmod;
+  getBaseTypeAndTypmod(column->atttypid, &shape.dimension); /* a domain's own */
+  if (shape.dimension < 1 || shape.dimension > kMostDimensions) {
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("column does not have dimensions"),
+            errhint("Give it a type such as vector(3), or index a cast to one."));
+  }
+  return shape;
+}
+
+static float half_to_float(uint16 half) {
+  /* Moved into a float's fields, a half is right but for the bias of its exponent. */
+  uint32 bits = (uint32)(half & 0x8000) << 16 | (uint32)(half & 0x7FFF) << 13;
+  if ((half & 0x7C00) == 0x7C00) bits |= 0x7F800000; /* infinity or NaN */
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value * 0x1p112F;
+}
+
+const float* as_floats(const Shape* shape, const char* components, float* room) {
+  if (shape->type == GPUANN_TYPE_F32) return (const float*)components;
+  const uint16* halves = (const uint16*)components;
+  for (int i = 0; i < shape->dimension; ++i) room[i] = half_to_float(halves[i]);
+  return room;
+}
+
+const char* components_of(const Shape* shape, Datum value) {
+  static float room[kMostDimensions];
+
+  const StoredVector* vector = (const StoredVector*)PG_DETOAST_DATUM(value);
+  if (vector->dimension != shape->dimension) {
+    ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+            errmsg("expected %d dimensions, not %d", shape->dimension, vector->dimension));
+  }
+  if (VARSIZE(vector) != offsetof(StoredVector, components) + vector_bytes(shape)) {
+    ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("a vector of %d dimensions has %u bytes", vector->dimension, VARSIZE(vector)));
+  }
+  const plugin_vector_fault fault = plugin_check_vector(
+      shape->metric, as_floats(shape, vector->components, room), shape->dimension);
+  if (fault == PLUGIN_VECTOR_ZERO) return NULL;
+  if (fault != PLUGIN_VECTOR_GOOD) {
+    ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+            errmsg("the vector %s", plugin_describe_fault(fault)));
+  }
+  return vector->components;
+}
+
+static double squared_distance(const float* a, const float* b, int dimension) {
+  double sum = 0;
+  for (int i = 0; i < dimension; ++i) {
+    const double difference = (double)a[i] - b[i];
+    sum += difference * difference;
+  }
+  return sum;
+}
+
+static double product(const float* a, const float* b, int dimension) {
+  double sum = 0;
+  for (int i = 0; i < dimension; ++i) sum += (double)a[i] * b[i];
+  return sum;
+}
+
+double distance_between(const Shape* shape, const float* a, const float* b) {
+  const int dimension = shape->dimension;
+  if (shape->metric == GPUANN_METRIC_L2) return sqrt(squared_distance(a, b, dimension));
+  if (shape->metric == GPUANN_METRIC_INNER_PRODUCT) return 0.0 - product(a, b, dimension);
+  const double lengths = sqrt(product(a, a, dimension) * product(b, b, dimension));
+  return fmax(0, 1 - product(a, b, dimension) / lengths);
+}
