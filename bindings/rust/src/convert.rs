@@ -110,3 +110,10 @@ pub fn buffer<T: Clone + Default>(rows: usize, columns: usize) -> Result<Vec<T>>
     elements.resize(length, T::default());
     Ok(elements)
 }
+
+#[test]
+fn results_that_cannot_fit_are_an_error() {
+    for rows in [1 << 55, usize::MAX] {
+        assert_eq!(buffer::<i64>(rows, 2).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    }
+}
