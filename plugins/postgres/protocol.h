@@ -31,7 +31,7 @@ typedef enum Request {
   REQUEST_SET_MODEL = 3,
   /* Changes, int64_t ids to remove, int64_t ids to put, their vectors -> nothing */
   REQUEST_APPLY_CHANGES = 4,
-  /* TrainingRequest -> the int64_t number of rows to sample; 0 if the model is good enough */
+  /* TrainingRequest -> TrainingPlan */
   REQUEST_PLAN_TRAINING = 5,
   /* Vectors -> nothing */
   REQUEST_ADD_SAMPLE = 6,
@@ -58,7 +58,7 @@ typedef struct CacheKey {
   uint32_t tablespace;
   uint32_t database;
   uint32_t file;
-  uint32_t model; /* its number, which only rises; 0 if the index is untrained */
+  uint32_t model; /* its number, which only rises */
 } CacheKey;
 
 typedef struct SearchRequest {
@@ -94,11 +94,18 @@ typedef struct Changes {
 } Changes;
 
 typedef struct TrainingRequest {
-  gpuann_index_options options; /* `expected_rows` is how many of the rows the model has seen */
+  gpuann_index_options options;
   int64_t rows;
+  int64_t model_rows;      /* that the index had when it was trained */
+  int64_t model_rows_left; /* of those */
   Shape shape;
   int32_t trained;
 } TrainingRequest;
+
+typedef struct TrainingPlan {
+  int64_t replaces_model; /* 0 or 1 */
+  int64_t sample_rows;    /* 0 if the rows are now so few that no model is best */
+} TrainingPlan;
 
 typedef struct TrainedModel {
   int32_t lists;

@@ -32,7 +32,7 @@ static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
                          .shape = meta->shape,
                          .retires_older = use == MODEL_CURRENT};
   request.options.lists = meta->model.lists;
-  if (meta->model.number == 0) request.options.kind = GPUANN_KIND_FLAT;
+  if (!is_trained(&meta->model)) request.options.kind = GPUANN_KIND_FLAT;
 #if PG_VERSION_NUM >= 180000
   const RelPathStr holder = relpathbackend(index->rd_locator, index->rd_backend, MAIN_FORKNUM);
   const char* path = holder.str;

@@ -44,12 +44,10 @@ static Reply send_sample(Relation index, const Meta* meta, int64 wanted) {
 }
 
 /* The new model's cache is loaded before the switch, so that no query has to wait for it. */
-static Reply adopt_model(Relation index, const Reply* trained) {
-  const TrainedModel* summary = (const TrainedModel*)trained->body;
-  Model model =
-      write_spare_model(index, trained->body + sizeof *summary, trained->size - sizeof *summary);
-  model.lists = summary->lists;
-  model.probes = summary->probes;
+static Reply adopt_model(Relation index, TrainedModel summary, const char* bytes, size_t size) {
+  Model model = write_spare_model(index, bytes, size);
+  model.lists = summary.lists;
+  model.probes = summary.probes;
 
   Meta meta = read_meta(index);
   meta.model = model;
@@ -62,30 +60,35 @@ static Reply train(void* argument) {
   const Training* training = argument;
   Relation index = training->index;
   const Meta meta = read_meta(index);
-  TrainingRequest request = {library_options(index, &meta.shape), meta.rows, meta.shape,
-                             meta.model.number != 0};
-  request.options.expected_rows = Max(meta.model.rows, 1);
+  const TrainingRequest request = {.options = library_options(index, &meta.shape),
+                                   .rows = meta.rows,
+                                   .model_rows = meta.model.rows,
+                                   .model_rows_left = meta.model.rows_left,
+                                   .shape = meta.shape,
+                                   .trained = is_trained(&meta.model)};
+  const struct iovec body = PART(&request, sizeof request);
 
-  Reply reply = ask(REQUEST_PLAN_TRAINING, PARTS(PART(&request, sizeof request)));
-  reply = expect_size(reply, sizeof(int64));
-  const int64 sample_rows = reply.outcome == OUTCOME_OK ? *(const int64*)reply.body : 0;
-  if (sample_rows == 0) return reply;
+  Reply reply = expect_size(ask(REQUEST_PLAN_TRAINING, &body, 1), sizeof(TrainingPlan));
+  if (reply.outcome != OUTCOME_OK) return reply;
+  const TrainingPlan plan = *(const TrainingPlan*)reply.body;
+  if (!plan.replaces_model) return reply;
+  if (plan.sample_rows == 0) return adopt_model(index, (TrainedModel){0}, NULL, 0);
 
   report_phase(training, PHASE_TRAINING);
-  reply = send_sample(index, &meta, sample_rows);
+  reply = send_sample(index, &meta, plan.sample_rows);
   if (reply.outcome != OUTCOME_OK) return reply;
-  reply =
-      expect_size(ask(REQUEST_TRAIN, PARTS(PART(&request, sizeof request))), sizeof(TrainedModel));
+  reply = expect_size(ask(REQUEST_TRAIN, &body, 1), sizeof(TrainedModel));
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
   if (reply.outcome != OUTCOME_OK) return reply;
 
   report_phase(training, PHASE_LOADING);
-  return adopt_model(index, &reply);
+  const TrainedModel* summary = (const TrainedModel*)reply.body;
+  return adopt_model(index, *summary, reply.body + sizeof *summary, reply.size - sizeof *summary);
 }
 
 void train_if_outgrown(Relation index, Reporting reporting) {
   const Meta before = read_meta(index);
-  if (before.rows == before.model.rows) return; /* it has no row that the model has not seen */
+  if (before.rows == before.model.rows && before.rows == before.model.rows_left) return;
 
   MemoryContext memory =
       AllocSetContextCreate(CurrentMemoryContext, "gpuann training", ALLOCSET_DEFAULT_SIZES);

@@ -37,14 +37,17 @@ typedef enum PageKind {
 } PageKind;
 
 typedef struct Model {
-  uint32 number; /* 0 if the index is untrained */
+  uint32 number; /* never used twice in one index */
   BlockNumber first_page;
-  uint64 bytes;
-  uint64 clock; /* when it came into use */
-  int64 rows;   /* of those that the index had then, how many are left */
+  uint64 bytes;    /* 0 if the index is untrained */
+  uint64 clock;    /* when it came into use */
+  int64 rows;      /* that the index had then */
+  int64 rows_left; /* of those */
   int32 lists;
   int32 probes;
 } Model;
+
+static inline bool is_trained(const Model* model) { return model->bytes > 0; }
 
 typedef struct Meta {
   uint32 kind;
@@ -97,7 +100,7 @@ typedef struct ModelPage {
   char bytes[kModelRoom];
 } ModelPage;
 
-StaticAssertDecl(sizeof(Meta) == 104 && sizeof(Slot) == 16, "the format has no hidden padding");
+StaticAssertDecl(sizeof(Meta) == 112 && sizeof(Slot) == 16, "the format has no hidden padding");
 StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(Ledger) <= kPageRoom, "pages too small");
 
 /* Long vectors fill a ledger's pages before its slots. */

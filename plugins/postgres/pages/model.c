@@ -30,8 +30,8 @@ Model write_spare_model(Relation index, const char* bytes, uint64 size) {
   for (uint64 done = 0; done < size; done += kModelRoom) {
     CHECK_FOR_INTERRUPTS();
     block = write_piece(index, block, model.number, bytes + done, Min(kModelRoom, size - done));
-    if (done == 0) model.first_page = block;
   }
+  model.first_page = read_meta(index).spare_model;
   return model;
 }
 
@@ -41,7 +41,7 @@ void switch_to_model(Relation index, const Model* spare) {
   meta->spare_model = meta->model.first_page;
   meta->model = *spare;
   meta->model.clock = meta->clock;
-  meta->model.rows = meta->rows;
+  meta->model.rows = meta->model.rows_left = meta->rows;
   finish_change(&change);
 }
 

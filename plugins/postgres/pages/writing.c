@@ -84,7 +84,7 @@ void remove_rows(Relation index, BlockNumber block, const int* slots, int count)
   const uint64 now = advance_clock(&change, block, ledger);
   for (int i = 0; i < count; ++i) {
     Slot* slot = &ledger->slots[slots[i]];
-    if (slot->clock <= meta->model.clock) --meta->model.rows;
+    if (slot->clock <= meta->model.clock) --meta->model.rows_left;
     *slot = (Slot){.clock = now};
   }
   ledger->rows -= count;

@@ -18,11 +18,12 @@ constexpr int64_t kSmallSampleRows = 1 << 15;
 constexpr uint64_t kMostSampleBytes = 1 << 30;
 constexpr uint64_t kBudgetPerSampleByte = 4;
 
-int64_t sample_rows(const TrainingRequest& request, uint64_t host_budget_bytes) {
+int64_t sample_rows(const TrainingRequest& request, const Library& library) {
   const int64_t given = request.options.lists;
   const int64_t lists = given != 0 ? given : std::llround(std::sqrt(request.rows));
   const int64_t wanted = std::max(kSmallSampleRows, kSampleRowsPerList * lists);
-  const uint64_t most_bytes = std::min(kMostSampleBytes, host_budget_bytes / kBudgetPerSampleByte);
+  const uint64_t most_bytes =
+      std::min(kMostSampleBytes, library.host_budget_bytes() / kBudgetPerSampleByte);
   const auto affordable = static_cast<int64_t>(most_bytes / vector_bytes(&request.shape));
   const int64_t least = std::max<int64_t>(given, 1 << request.options.bits);
   return std::min(request.rows, std::max(least, std::min(wanted, affordable)));
@@ -153,15 +154,25 @@ void Session::apply_changes(Message& message) {
   channel_.reply();
 }
 
+// A model is outgrown once few of its rows are left, beside the rows of today or those of its time.
 void Session::plan_training(Message& message) {
   const auto& request = message.take<TrainingRequest>();
-  int32_t outgrown = 0;
-  library_.call(&gpuann_api::is_outgrown, &request.options, request.trained, request.rows,
-                &outgrown);
-  const int64_t rows = outgrown != 0 ? sample_rows(request, library_.host_budget_bytes()) : 0;
+  gpuann_index_options options = request.options;
+  options.expected_rows = std::max<int64_t>(request.model_rows_left, 1);
+  const auto is_outgrown = [&](int32_t trained, int64_t rows) {
+    int32_t outgrown = 0;
+    library_.call(&gpuann_api::is_outgrown, &options, trained, rows, &outgrown);
+    return outgrown != 0;
+  };
+
+  TrainingPlan plan{};
+  if (is_outgrown(request.trained, std::max(request.rows, request.model_rows))) {
+    plan.sample_rows = is_outgrown(0, request.rows) ? sample_rows(request, library_) : 0;
+    plan.replaces_model = plan.sample_rows > 0 || request.trained != 0 ? 1 : 0;
+  }
   sample_.clear();
-  sample_.reserve(rows * vector_bytes(&request.shape));
-  channel_.reply({bytes_of(rows)});
+  sample_.reserve(plan.sample_rows * vector_bytes(&request.shape));
+  channel_.reply({bytes_of(plan)});
 }
 
 // Rows that came since the plan can make the sample longer than its room, and are left out.

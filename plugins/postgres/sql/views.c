@@ -56,13 +56,13 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
   const Meta meta = read_meta(index);
   const Report report = get_report(cache_key(index, &meta));
   const CacheReport* cache = &report.cache;
-  const bool is_trained = meta.model.number != 0;
+  const bool has_model = is_trained(&meta.model);
   const bool has_device = cache->state == CACHE_LOADING || cache->state == CACHE_LOADED;
   const NullableDatum columns[] = {
       VALUE(Int64GetDatum(meta.rows)),
-      VALUE(BoolGetDatum(is_trained)),
-      VALUE_IF(is_trained, Int32GetDatum(meta.model.lists)),
-      VALUE_IF(is_trained, Int32GetDatum(meta.model.probes)),
+      VALUE(BoolGetDatum(has_model)),
+      VALUE_IF(has_model, Int32GetDatum(meta.model.lists)),
+      VALUE_IF(has_model, Int32GetDatum(meta.model.probes)),
       VALUE(CStringGetTextDatum(kStates[cache->state])),
       VALUE_IF(has_device, CStringGetTextDatum(report.context.devices)),
       VALUE(Int64GetDatum(cache->rows)),
