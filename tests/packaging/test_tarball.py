@@ -1,0 +1,97 @@
+"""`make dist`: the tarball is unpacked away from the checkout, moved, and used as its note says."""
+
+import os
+import re
+import tarfile
+import time
+
+import pytest
+from packaging_support import ROOT, VERSION, make_from_build, needs, output
+
+
+def pack(folder):
+    make_from_build("dist", f"DIST_FOLDER={folder}")
+    (tarball,) = folder.iterdir()
+    return tarball
+
+
+@pytest.fixture(scope="module")
+def tarball(tmp_path_factory):
+    return pack(tmp_path_factory.mktemp("packed"))
+
+
+def unpack_and_move(tarball, folder, name):
+    empty = folder / "empty"
+    empty.mkdir()
+    output("tar", "-xf", tarball, cwd=empty)
+    (unpacked,) = empty.iterdir()
+    assert re.fullmatch(rf"gpuann-{VERSION}-linux-\w+(-cpu)?", unpacked.name)
+    return unpacked.rename(folder / name)
+
+
+@pytest.fixture(scope="module")
+def home(tarball, tmp_path_factory):
+    return unpack_and_move(tarball, tmp_path_factory.mktemp("user"), "new home")
+
+
+def follow_note(home, heading, **settings):
+    note = (home / "README.md").read_text()
+    commands = re.search(rf"## {heading}\n\n```sh\n(.*?)```", note, re.DOTALL)[1]
+    return output("bash", "-e", "-o", "pipefail", "-c", commands, cwd=home, **settings)
+
+
+def test_packing_again_gives_the_same_bytes(tarball, tmp_path):
+    time.sleep(1)  # so that a time of day in the tarball would differ
+    umask = os.umask(0o077)
+    try:
+        assert pack(tmp_path).read_bytes() == tarball.read_bytes()
+    finally:
+        os.umask(umask)
+
+
+def test_tarball_holds_nothing_of_its_maker(tarball, home):
+    with tarfile.open(tarball) as archive:
+        assert {(member.uid, member.gid, member.uname) for member in archive} == {(0, 0, "")}
+    for name in "bin/gpuann", "lib/libgpuann.so", "lib/gpuann_sqlite.so":
+        assert str(ROOT) not in output("readelf", "--dynamic", home / name)
+
+
+def test_links_of_the_note_lead_somewhere(home):
+    links = re.findall(r"\]\((.*?)\)", (home / "README.md").read_text())
+    assert links
+    assert [link for link in links if not (home / link).exists()] == []
+
+
+def test_command_line(home):
+    assert output(home / "bin/gpuann", "--version") == f"gpuann {VERSION}\n"
+    assert f"libgpuann.so.0 => {home}/" in output("ldd", home / "bin/gpuann")
+
+
+@pytest.mark.parametrize(
+    ("tool", "program"),
+    [
+        pytest.param("pkg-config", "quickstart", marks=needs("pkg-config")),
+        pytest.param("CMake", "build/quickstart", marks=needs("cmake")),
+    ],
+)
+def test_c_example(home, tool, program):
+    assert "query 4:  id     4 at 0.000" in follow_note(home, f"C with {tool}")
+    assert f"libgpuann.so.0 => {home}/" in output("ldd", home / program)
+
+
+@needs("cargo", "pkg-config")
+def test_rust_example(home):
+    assert follow_note(home, "Rust").startswith(f"gpuann {VERSION} on ")
+
+
+@needs("go", "pkg-config")
+def test_go_example(tarball, tmp_path):
+    home = unpack_and_move(tarball, tmp_path, "home")
+    # Go's cache would remember the library of an earlier run.
+    printed = follow_note(home, "Go", GOCACHE=tmp_path / "cache")
+    assert printed.startswith(f"gpuann {VERSION} on ")
+
+
+@needs("sqlite3")
+def test_sqlite_example(home):
+    assert follow_note(home, "SQLite").startswith("Sourdough|0.0\nFocaccia|0.024\n")
