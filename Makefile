@@ -1,8 +1,9 @@
-# make                the library and the command line
+# make                the library, the command line and the SQLite plugin
+# make library, make cli, make sqlite
+# make install        honours PREFIX and DESTDIR, as does `make uninstall`
+# make dist           a tarball that can be unpacked anywhere
 # make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
 # make install-postgres, make uninstall-postgres
-# make sqlite         the SQLite plugin
-# make install        honours PREFIX and DESTDIR, as does `make uninstall`
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
@@ -27,11 +28,11 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 .PHONY: all clean
-all: library cli
+all: library cli sqlite
 
-include mk/rules.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/install.mk mk/tasks.mk
-include mk/sanitizers.mk mk/fuzz.mk
-include mk/postgres.mk mk/sqlite.mk mk/bindings.mk
+include mk/rules.mk mk/units.mk mk/cuda.mk mk/library.mk mk/programs.mk
+include mk/sqlite.mk mk/postgres.mk mk/install.mk mk/dist.mk mk/bindings.mk
+include mk/tasks.mk mk/lint.mk mk/sanitizers.mk mk/fuzz.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -25,7 +25,7 @@ $(HEADER): include/gpuann.h
 	install -D -m 644 $< $@
 
 in_prefix = $(1:$(BUILD)/%=%)
-BINARIES := $(CLI) $(BUILD)/lib/$(SONAME)
+BINARIES := $(CLI) $(BUILD)/lib/$(SONAME) $(SQLITE_PLUGIN)
 DESCRIPTIONS := $(PC_FILE) $(CMAKE_FILES) $(HEADER)
 
 # $(call install_files,FILES,MODE,FOLDER). `install` replaces a file and does not write into it, so

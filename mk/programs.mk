@@ -21,14 +21,15 @@ test_objects = $(1:%=$(TEST_BUILD)/obj/%.o)
 
 # The tests of the ABI: everything in tests/ that is not a program of its own.
 ABI_TESTS := $(BUILD)/bin/gpuann_tests
-ABI_TEST_SOURCES := $(filter-out $(addsuffix /%,$(addprefix tests/,cpu faults fuzz programs)), \
-  $(call sources,tests,*.cpp))
+ABI_TEST_FOLDERS := $(filter-out $(addprefix tests/,cpu faults fuzz programs), \
+  $(patsubst %/,%,$(sort $(dir $(wildcard tests/*/*.cpp)))))
+ABI_TEST_SOURCES := $(call units,$(ABI_TEST_FOLDERS)) $(wildcard tests/*.cpp)
 ABI_TEST_INPUTS := $(call test_objects,$(ABI_TEST_SOURCES)) $(USE_LIBRARY) -ldl
 $(eval $(call program,$(ABI_TESTS),ABI_TEST_INPUTS))
 
 # tests/cpu/ calls functions that the library does not export.
 CPU_TESTS := $(BUILD)/bin/gpuann_cpu_tests
-CPU_TEST_INPUTS := $(call test_objects,$(call sources,tests/cpu,*.cpp)) \
+CPU_TEST_INPUTS := $(call test_objects,$(call units,tests/cpu)) \
   $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 $(eval $(call program,$(CPU_TESTS),CPU_TEST_INPUTS))
 
@@ -38,7 +39,7 @@ FAULT_TESTS := $(BUILD)/bin/gpuann_fault_tests
 CUDA_INJECTION := tests/faults/cuda_injection.cpp
 FAULT_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_INJECTION)),$(wildcard tests/faults/*.cpp))
 WRAPPED := $(shell sed -n 's/.* __wrap_\(\w*\).*/\1/p' $(FAULT_SOURCES))
-FAULT_TEST_INPUTS := $(call test_objects,$(FAULT_SOURCES) tests/main.cpp $(wildcard tests/support/*.cpp)) \
+FAULT_TEST_INPUTS := $(call test_objects,$(FAULT_SOURCES) tests/main.cpp $(call units,tests/support)) \
   $(LIBRARY_OBJECTS) $(CUDA_LIBS) $(STATIC_RUNTIME) $(WRAPPED:%=-Wl,--wrap=%) -ldl
 $(call objects,$(CUDA_INJECTION)): EXTRA_FLAGS := $(CUDA_INCLUDE)
 $(eval $(call program,$(FAULT_TESTS),FAULT_TEST_INPUTS))

@@ -12,5 +12,5 @@ test-sanitizers:
 # The sanitizers must see the calls into the C++ runtime, so here it is a shared library.
 sanitize-%: FORCE
 	@$(MAKE) doctests BUILD=$(BUILD)/$* TEST_BUILD=$(BUILD) NVCC= WERROR= STATIC_RUNTIME= \
-	  CXXFLAGS='-O1 -g1 $(SANITIZE_$*)'
+	  AS_UNITS=1 CXXFLAGS='-O1 -g1 $(SANITIZE_$*)'
 	@scripts/sanitize.sh $* $(BUILD)/$*

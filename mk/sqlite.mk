@@ -8,20 +8,16 @@ $(BUILD)/obj/plugins/common/%.c.o: plugins/common/%.c $(call setting,COMPILE_PLU
 	@mkdir -p $(@D)
 	$(COMPILE_PLUGIN_C) -c $< -o $@
 
-SQLITE_OBJECTS := $(call objects,$(call sources,plugins/sqlite,*.cpp) $(wildcard plugins/common/*.c))
+SQLITE_OBJECTS := $(call objects,$(call units,plugins/sqlite) $(wildcard plugins/common/*.c))
 SQLITE_INPUTS := -shared $(SQLITE_OBJECTS) $(STATIC_RUNTIME) -ldl \
   -Wl,--version-script=$(SQLITE_EXPORTS),--gc-sections,-z,nodelete,-z,defs
 $(eval $(call program,$(SQLITE_PLUGIN),SQLITE_INPUTS))
 $(SQLITE_PLUGIN): $(SQLITE_EXPORTS)
-$(SQLITE_OBJECTS): | check-sqlite-headers
 
-.PHONY: check-sqlite-headers sqlite test-sqlite
-check-sqlite-headers:
-	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check sqlite
-
+.PHONY: sqlite test-sqlite
 sqlite: library $(SQLITE_PLUGIN)
 
 test-sqlite:
-	@$(INSTALL_PACKAGES) build blas python sqlite sqlite_shell
+	@$(INSTALL_PACKAGES) build blas python sqlite_shell
 	@$(MAKE) sqlite $(VENV)/test.installed
 	@GPUANN_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest tests/sqlite

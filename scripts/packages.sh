@@ -24,6 +24,7 @@ need_for_build() {
   need libxxhash-dev has_header xxhash.h
   need libcli11-dev has_header CLI/CLI.hpp
   need zlib1g-dev has_header zlib.h
+  need libsqlite3-dev has_header sqlite3ext.h
 }
 
 need_for_blas() { need libopenblas0-pthread has_library libopenblas.so.0; }
@@ -36,15 +37,20 @@ need_for_test() {
   need cmake command -v cmake
 }
 
-need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }
+need_for_bindings() {
+  need cargo cargo --version
+  need golang-go command -v go
+}
 
-need_for_sqlite() { need libsqlite3-dev has_header sqlite3ext.h; }
+need_for_python() { need python3-venv python3 -c 'import ensurepip, venv'; }
 
 need_for_sqlite_shell() { need sqlite3 command -v sqlite3; }
 
 need_for_lint() {
   need clang-format command -v clang-format
   need clang-tidy command -v clang-tidy
+  need rustfmt cargo fmt --version
+  need rust-clippy cargo clippy --version
 }
 
 need_for_emulator() { [[ $(uname -m) != x86_64 ]] || need qemu-user command -v qemu-x86_64; }

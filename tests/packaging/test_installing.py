@@ -10,6 +10,7 @@ INSTALLED = {
     "include/gpuann.h",
     "lib/cmake/gpuann/gpuann-config-version.cmake",
     "lib/cmake/gpuann/gpuann-config.cmake",
+    "lib/gpuann_sqlite.so",
     "lib/libgpuann.so",
     "lib/libgpuann.so.0",
     "lib/pkgconfig/gpuann.pc",

@@ -7,9 +7,17 @@ import pytest
 from packaging_support import ROOT, attempt, fake_program, make
 
 
-def test_changed_flags_rebuild(tmp_path):
+@pytest.fixture
+def tools(tmp_path):
+    """Settings that name a compiler which makes empty files."""
+    script = 'for last; do :; done; if [ "$last" = - ]; then cat; else : >"$last"; fi'
+    compiler = fake_program(tmp_path / "c++", script)
+    return f"CXX={compiler}", f"CC={compiler}", "NVCC="
+
+
+def test_changed_flags_rebuild(tmp_path, tools):
     def compiles(flags):
-        return " -c " in make(tmp_path, "NVCC=", flags, tmp_path / "obj/cuda/absent.cpp.o")
+        return " -c " in make(tmp_path, *tools, flags, tmp_path / "obj/cuda/absent.cpp.o")
 
     assert compiles("CXXFLAGS=-O0")
     assert not compiles("CXXFLAGS=-O0")
@@ -39,11 +47,7 @@ def test_missing_package_is_named(tmp_path):
 
 
 @pytest.fixture
-def built(tmp_path):
-    """A build with unusual settings, by a compiler that makes empty files."""
-    script = 'for last; do :; done; if [ "$last" = - ]; then cat; else : >"$last"; fi'
-    compiler = fake_program(tmp_path / "c++", script)
-    tools = [f"CXX={compiler}", f"CC={compiler}", "NVCC="]
+def built(tmp_path, tools):
     make(tmp_path / "build", *tools, "CXXFLAGS=-DA='#1'", "LDFLAGS=-Wl,-rpath,'$$ORIGIN'")
     return tmp_path / "build"
 
