@@ -26,7 +26,7 @@ struct Effort {
   int32_t probes = 0;
   int32_t rerank = 0;
 
-  auto operator<=>(const Effort&) const = default;
+  auto operator<=>(const Effort&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 struct Grade {

@@ -11,7 +11,7 @@ namespace gpuann {
 namespace {
 
 constexpr uint64_t kRoundsInScratchCap = 4;
-constexpr uint64_t kRowOverhead = 64;  // bytes beside each vector: its id and its place
+constexpr uint64_t kBytesBesideVector = 64;  // its id and its place
 
 std::vector<Location> allowed_locations(const Table& table, const Filter* filter,
                                         const Call& call) {
@@ -27,7 +27,7 @@ std::vector<Location> allowed_locations(const Table& table, const Filter* filter
 
 int64_t most_rows_in_round(const Table& table) {
   const uint64_t bytes = table.context().device(0).memory().scratch_cap / kRoundsInScratchCap;
-  return static_cast<int64_t>(bytes / (table.model()->vector_bytes() + kRowOverhead));
+  return static_cast<int64_t>(bytes / (table.model()->vector_bytes() + kBytesBesideVector));
 }
 
 }  // namespace
