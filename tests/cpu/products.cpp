@@ -20,10 +20,10 @@ std::vector<float> small_integers(size_t count, Random& random) {
 
 bool multiplies_exactly(const Kernels& kernels, Multiplier multiplier, int32_t dimension,
                         int32_t count) {
-  constexpr int32_t kRows = 5 * kRowStep;
+  constexpr int32_t kBlockRows = 5 * kRowStep;
   Random random(dimension + count);
-  const auto rows = small_integers(kRows * dimension, random);
-  const auto offsets = small_integers(kRows, random);
+  const auto rows = small_integers(kBlockRows * dimension, random);
+  const auto offsets = small_integers(kBlockRows, random);
   const auto origin = small_integers(dimension, random);
   const auto values = small_integers(count * dimension, random);
   std::vector<const float*> vectors(count);
@@ -31,10 +31,10 @@ bool multiplies_exactly(const Kernels& kernels, Multiplier multiplier, int32_t d
 
   Panel panel(kernels, dimension);
   panel.fill(vectors, origin.data(), -2, multiplier);
-  std::vector<float> out(kRows * panel.columns(), kInfinity);
-  panel.multiply({rows.data(), dimension, kRows, dimension}, offsets.data(), out.data());
+  std::vector<float> out(kBlockRows * panel.columns(), kInfinity);
+  panel.multiply({rows.data(), dimension, kBlockRows, dimension}, offsets.data(), out.data());
 
-  for (int32_t row = 0; row < kRows; ++row) {
+  for (int32_t row = 0; row < kBlockRows; ++row) {
     for (int32_t column = 0; column < count; ++column) {
       float sum = offsets[row];
       for (int32_t i = 0; i < dimension; ++i) {
