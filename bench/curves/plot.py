@@ -22,6 +22,10 @@ _STYLES = {
     "faiss": ("Faiss IVF", "#777777", "none"),
 }
 _RECALL_TICKS = (0.8, 0.9, 0.95, 0.99, 0.999)
+_FEWEST_MISSES = 1e-5  # one neighbour of one query, which stands in for none
+_CAPTION = (
+    "10,000 queries in GPU memory. sift1m is not the public SIFT1M; the others are synthetic."
+)
 
 # In pixels. A panel is the area within the axes.
 _PANEL_WIDTH, _PANEL_HEIGHT, _GAP = 250, 250, 36
@@ -65,7 +69,7 @@ class _Axes:
 
     def x(self, recall: float) -> float:
         most, least = 1 - _RECALL_TICKS[0], 1 - _RECALL_TICKS[-1]
-        return _PANEL_WIDTH * math.log(most / max(1 - recall, least), most / least)
+        return _PANEL_WIDTH * math.log(most / max(1 - recall, _FEWEST_MISSES), most / least)
 
     def y(self, rate: float) -> float:
         return _PANEL_HEIGHT * (self._highest - math.log10(rate)) / (self._highest - self._lowest)
@@ -130,8 +134,7 @@ def main() -> None:
         parser.error(f"cannot read {flags.results}: {error}")
     if not (panels := read_curves(results)):
         parser.error(f"{flags.results} has no curves: run the benchmark with --parts curves")
-    caption = f"{results['about']['device']}; each library at the best of the settings tried."
-    flags.picture.write_text(draw(panels, caption))
+    flags.picture.write_text(draw(panels, f"{results['about']['device']}, {_CAPTION}"))
 
 
 if __name__ == "__main__":

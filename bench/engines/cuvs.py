@@ -2,10 +2,10 @@
 
 import ctypes
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 from ctypes import c_float
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from torch import Tensor
 from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, family, graph_steps, probe_steps
+from bench.curves.reranking import by_torch, reranked
 from bench.datasets.workloads import DEVICE, Data, Workloads, synchronize
 from bench.engines import cuvs_binding as cuvs
 from bench.harness.cells import QUERIES, Cell
@@ -38,7 +39,7 @@ _CURVE_INDEXES = {
     "deep20m": ((1, 48, 8), (2, 48, 5)),
     "embed1m": ((4, 192, 5), (4, 96, 8), (4, 384, 5)),
 }
-_CURVE_DEPTHS = (32, 0, 16, 64, 128)  # a likely winner first, which cuts the others short
+_CURVE_DEPTHS = (32, 16, 64, 128)  # a likely winner first, which cuts the others short
 
 _CAGRA_WINDOWS = ((32, 1), (64, 1), (64, 2), (128, 2), (128, 4), (256, 4), (512, 8))  # and widths
 _CAGRA_ROWS_FOR_ONE_GRAPH = 2_000_000  # past this, a build takes most of a minute
@@ -64,28 +65,38 @@ def _staged(search: Callable[..., Call]) -> Callable[..., Call]:
     return prepare
 
 
-def _metric(data: Data) -> int:
-    return cuvs.L2 if data.settings.metric == gpuann.METRIC_L2 else cuvs.INNER_PRODUCT
+class _Shape(NamedTuple):
+    """Of an IVF-PQ index."""
+
+    metric: int
+    lists: int
+    subquantizers: int
+    bits: int
+
+    @staticmethod
+    def of(data: Data) -> "_Shape":
+        settings = data.settings
+        metric = cuvs.L2 if settings.metric == gpuann.METRIC_L2 else cuvs.INNER_PRODUCT
+        return _Shape(metric, settings.lists, settings.subquantizers, settings.bits)
 
 
 class Cuvs:
     def __init__(self, workloads: Workloads) -> None:
         self.version = cuvs.version()
-        self._workloads, self._resources = workloads, cuvs.create_resources()
+        self._resources = cuvs.create_resources()
         self._curves = Curves(workloads, self._families)
-        self._index = functools.cache(self._build_usual)
-        # Its fp16 sums overflow on SIFT's scale, and IVF-PQ builds from fp32.
-        self._scaled = functools.cache(lambda name: workloads.data(name).scaled())
+        self._index = functools.cache(lambda name, shape: self._build(self._data(name).base, shape))
+        self._data = functools.cache(lambda name: workloads.data(name).scaled())  # for fp16 sums
 
     def measure(self, cell: Cell) -> Result:
         if cell.part == "curves":
             return self._curves.measure(cell)
-        data = self._scaled(cell.workload)
+        data = self._data(cell.workload)
         if cell.part == "exact":
             return fastest(self._time_exact(each, cell) for each in (data, data.in_halves()))
         if cell.part == "build":
             return self._time_build(data, cell)
-        index = self._index(cell.workload, _metric(data))
+        index = self._index(cell.workload, _Shape.of(data))
         return fastest(
             time_search(self._usual_search(index, data, precision), data, cell, "/".join(precision))
             for precision in _PRECISIONS
@@ -93,64 +104,61 @@ class Cuvs:
 
     def _time_exact(self, data: Data, cell: Cell) -> Result:
         index = cuvs.create("BruteForceIndex", data.base)
-        cuvs.prepare(
-            "BruteForceBuild", self._resources, data.base, _metric(data), c_float(), index
-        )()
+        metric = _Shape.of(data).metric, c_float()
+        cuvs.prepare("BruteForceBuild", self._resources, data.base, *metric, index)()
 
         def search(*buffers: Tensor) -> Call:
-            return cuvs.prepare(
-                "BruteForceSearch", self._resources, index, *buffers, cuvs.NoFilter()
-            )
+            arguments = self._resources, index, *buffers, cuvs.NoFilter()
+            return cuvs.prepare("BruteForceSearch", *arguments)
 
         return time_search(_staged(search), data, cell, str(data.base.dtype).removeprefix("torch."))
 
     def _time_build(self, data: Data, cell: Cell) -> Result:
-        small = replace(data, base=data.base[: len(data.base) // _WARM_UP_DIVISOR])
-        lists = data.settings.lists // _WARM_UP_DIVISOR
-        self._build(small, cuvs.L2, lists, data.settings.subquantizers, data.settings.bits)
-        took = seconds(lambda: self._index(cell.workload, cuvs.L2))  # no cell has asked for it yet
-        search = self._usual_search(self._index(cell.workload, cuvs.L2), data, _PRECISIONS[-1])
+        shape = _Shape.of(data)._replace(metric=cuvs.L2)
+        few_rows = data.base[: len(data.base) // _WARM_UP_DIVISOR]
+        self._build(few_rows, shape._replace(lists=shape.lists // _WARM_UP_DIVISOR))
+        took = seconds(lambda: self._index(cell.workload, shape))  # no cell has asked for it yet
+        search = self._usual_search(self._index(cell.workload, shape), data, _PRECISIONS[-1])
         return Result(took, search_recall(search, data, cell))
 
     def _families(self, unscaled: Data) -> Iterator[Family]:
-        data = self._scaled(unscaled.source)
+        data = self._data(unscaled.source)
         halves = data.in_halves()
         for factor, subquantizers, bits in _CURVE_INDEXES[data.source]:
-            lists = factor * data.settings.lists
-            if (lists, subquantizers, bits) == (
-                data.settings.lists,
-                data.settings.subquantizers,
-                8,
-            ):
-                index = self._index(data.source, cuvs.L2)
-            else:
-                index = self._build(data, cuvs.L2, lists, subquantizers, bits)
-            for depth, precision in itertools.product(_CURVE_DEPTHS, _PRECISIONS[:2]):
-                search = functools.partial(self._search, index, precision)
-                if depth:
-                    search = functools.partial(self._refined, search, halves, depth)
-                code = f"PQ{subquantizers}x{bits}, {precision[0]} tables"
-                settings = f"{lists} lists, {code}, re-ranking {depth}"
-                yield family(_staged(search), data, settings, "probes", probe_steps(lists))
+            shape = _Shape(cuvs.L2, factor * data.settings.lists, subquantizers, bits)
+            for name, search in self._curve_searches(self._index(data.source, shape), halves):
+                settings = f"{shape.lists} lists, PQ{subquantizers}x{bits}, {name}"
+                yield family(search, data, settings, "probes", probe_steps(shape.lists))
 
-    def _build_usual(self, workload: str, metric: int) -> cuvs.Handle:
-        data = self._scaled(workload)
-        settings = data.settings
-        return self._build(data, metric, settings.lists, settings.subquantizers, settings.bits)
+    def _curve_searches(
+        self, index: cuvs.Handle, halves: Data
+    ) -> Iterator[tuple[str, Callable[..., Call]]]:
+        """Its own re-ranking builds an index of the candidates, so PyTorch's is tried too."""
+        for precision in _PRECISIONS[:2]:
+            search, tables = (
+                functools.partial(self._search, index, precision),
+                f"{precision[0]} tables",
+            )
+            for depth in _CURVE_DEPTHS:
+                yield (
+                    f"{tables}, PyTorch re-ranks {depth}",
+                    reranked(search, by_torch, halves, depth),
+                )
+            depth = _CURVE_DEPTHS[0]
+            yield f"{tables}, cuVS re-ranks {depth}", reranked(search, self._refine, halves, depth)
+            yield tables, _staged(search)
 
-    def _build(
-        self, data: Data, metric: int, lists: int, subquantizers: int, bits: int
-    ) -> cuvs.Handle:
+    def _build(self, base: Tensor, shape: _Shape) -> cuvs.Handle:
         params = cuvs.create(
             "IvfPqIndexParams",
-            metric=metric,
-            n_lists=lists,
-            kmeans_trainset_fraction=min(0.5, _TRAINING_ROWS_A_LIST * lists / len(data.base)),
-            pq_dim=subquantizers,
-            pq_bits=bits,
+            metric=shape.metric,
+            n_lists=shape.lists,
+            kmeans_trainset_fraction=min(0.5, _TRAINING_ROWS_A_LIST * shape.lists / len(base)),
+            pq_dim=shape.subquantizers,
+            pq_bits=shape.bits,
         )
         index = cuvs.create("IvfPqIndex")
-        cuvs.prepare("IvfPqBuild", self._resources, params, data.base, index)()
+        cuvs.prepare("IvfPqBuild", self._resources, params, base, index)()
         synchronize()
         return index
 
@@ -173,24 +181,9 @@ class Cuvs:
         )
         return cuvs.prepare("IvfPqSearch", self._resources, params, index, *buffers)
 
-    def _refined(
-        self, search: Callable[..., Call], halves: Data, depth: int, *buffers: Tensor, probes: int
-    ) -> Call:
-        """For all of the queries at once."""
-        queries, *outputs = buffers
-        candidates = torch.empty(len(queries), depth, dtype=torch.int64, device=DEVICE)
-        find = search(
-            queries, candidates, torch.empty(candidates.shape, device=DEVICE), probes=probes
-        )
-        inputs = halves.base, halves.queries, candidates
-        refine = cuvs.prepare("Refine", self._resources, *inputs, cuvs.L2, *outputs)
-
-        def call() -> None:
-            find()
-            candidates.clamp_(0, len(halves.base) - 1)  # an empty slot holds no valid row
-            refine()
-
-        return call
+    def _refine(self, data: Data, candidates: Tensor, ids: Tensor, distances: Tensor) -> Call:
+        inputs = data.base, data.queries, candidates
+        return cuvs.prepare("Refine", self._resources, *inputs, cuvs.L2, ids, distances)
 
 
 class CuvsCagra:

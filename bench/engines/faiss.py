@@ -8,12 +8,12 @@ from ctypes import c_bool, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, family, probe_steps
+from bench.curves.reranking import by_torch, reranked
 from bench.datasets.workloads import DEVICE, Data, Workloads
 from bench.engines.gpuann import Gpuann, export_path
 from bench.harness.cells import Cell
@@ -85,7 +85,9 @@ class Faiss:
         if self._resources and data.settings.metric == gpuann.METRIC_L2:
             codes.setPrecomputedCodes(True)
         for depth in _CURVE_DEPTHS:
-            prepare = functools.partial(self._prepare_reranked, codes, halves, depth)
+            prepare = reranked(
+                functools.partial(self._prepare_search, codes), by_torch, halves, depth
+            )
             yield family(prepare, data, f"IVF-PQ, re-ranking {depth}", "probes", efforts)
         prepare = functools.partial(self._prepare_search, self._make_ivf_halves(data, file))
         yield family(prepare, data, "IVF of fp16 vectors", "probes", efforts)
@@ -156,25 +158,6 @@ class Faiss:
         )
         search.__dict__["buffers"] = queries, ids, distances  # Faiss has only their addresses
         return awaited(search) if ids.is_cuda else search
-
-    def _prepare_reranked(
-        self, index: Any, halves: Data, depth: int, *buffers: Tensor, probes: int
-    ) -> Call:
-        """For all of the queries at once."""
-        queries, ids, distances = buffers
-        candidates = torch.empty(len(queries), depth, dtype=torch.int64, device=DEVICE)
-        estimates = torch.empty(candidates.shape, device=DEVICE)
-        find = self._prepare_search(index, queries, candidates, estimates, probes)
-
-        def call() -> None:
-            find()
-            differences = halves.base[candidates].sub_(halves.queries[:, None])
-            lengths = torch.linalg.vector_norm(differences, dim=2, dtype=torch.float32)
-            best, places = lengths.topk(ids.shape[1], largest=False)
-            torch.square(best, out=distances)
-            torch.gather(candidates, 1, places, out=ids)
-
-        return awaited(call)
 
     def _prepare_select(self, name: str, matrix: Tensor, positions: Tensor, values: Tensor) -> Call:
         extension = ctypes.CDLL(importlib.import_module("faiss._swigfaiss").__file__)

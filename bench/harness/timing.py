@@ -58,9 +58,13 @@ def seconds(call: Call) -> float:
     return time.perf_counter() - began
 
 
+def _fixed_turns(cell: Cell) -> int | None:
+    return _CLIFF_TURNS.get(cell.batch) if cell.part == "cliffs" else None
+
+
 def _has_enough(times: list[float], cell: Cell) -> bool:
-    if cell.part == "cliffs" and cell.batch in _CLIFF_TURNS:
-        return len(times) >= _CLIFF_TURNS[cell.batch]
+    if turns := _fixed_turns(cell):
+        return len(times) >= turns
     budget = _CURVE_BUDGET_SECONDS if cell.part in ("curves", "cliffs") else _BUDGET_SECONDS
     if len(times) < _FEWEST_TURNS:
         return sum(times) >= _FEWEST_TURNS * budget  # long calls vary little
@@ -89,7 +93,7 @@ def search_calls(prepare: Prepare, data: Data, cell: Cell) -> tuple[list[Call], 
     """Calls for successive batches, so that none finds its lists in cache; and the ids of each."""
     device = "cpu" if cell.buffers == "host" else DEVICE
     batch = min(cell.batch, len(data.queries))
-    count = batch * min(len(data.queries) // batch, _MOST_TURNS)
+    count = batch * min(len(data.queries) // batch, _fixed_turns(cell) or _MOST_TURNS)
     buffers = data.queries[:count].to(device), *_poisoned_outputs(count, cell.k, device)
     batches = list(zip(*(torch.split(buffer, batch) for buffer in buffers), strict=True))
     return [prepare(*batch) for batch in batches], [ids for _, ids, _ in batches]
