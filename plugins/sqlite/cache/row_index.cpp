@@ -105,7 +105,6 @@ void RowIndex::reload(Storage& storage, std::vector<int64_t> rowids) {
 }
 
 Filter RowIndex::make_filter(const RowFilter& filter) const {
-  if (!filter.allows && filter.rowids.empty()) return nullptr;
   std::vector<int64_t> ids;
   for (const int64_t rowid : filter.rowids) {
     if (const std::optional<int64_t> id = ids_.find(rowid)) ids.push_back(*id);
@@ -118,10 +117,18 @@ Filter RowIndex::make_filter(const RowFilter& filter) const {
   return Filter(made);
 }
 
+// The index's own probes suit a small k. 0 leaves them to the library, which raises them for a
+// filter.
 int32_t RowIndex::probes_for(const SearchOptions& options) const {
-  if (options.widening == 0) return options.probes;
-  const int32_t first = options.probes != 0 ? options.probes : facts_.options.probes;
-  return static_cast<int32_t>(std::min<double>(std::ldexp(first, options.widening), INT32_MAX));
+  constexpr double kRowsScannedPerHit = 8;
+  const int32_t usual = facts_.options.probes;
+  double probes = std::ldexp(options.probes != 0 ? options.probes : usual, options.widening);
+  if (options.probes == 0 && !options.filter.allows) {
+    const double share = static_cast<double>(options.k) / static_cast<double>(facts_.info.rows);
+    probes = std::max(probes, std::floor(kRowsScannedPerHit * share * facts_.options.lists));
+  }
+  return probes == usual ? options.probes
+                         : static_cast<int32_t>(std::min<double>(probes, INT32_MAX));
 }
 
 std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOptions& options,
@@ -130,15 +137,21 @@ std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOp
   const int64_t k = std::min(options.k, facts_.info.rows);
   if (k == 0) return {};
 
-  const Filter filter = make_filter(options.filter);
-  auto search_options = sized<gpuann_search_options>();
-  search_options.probes = probes_for(options);
-  search_options.rerank = options.rerank;
-  search_options.filter = filter.get();
   std::vector<int64_t> ids(count * k);
   std::vector<float> distances(ids.size());
-  call(&gpuann_api::index_search, index_.get(), queries.data(), GPUANN_TYPE_F32, count, k,
-       &search_options, ids.data(), distances.data(), nullptr, call_options);
+  const auto search_with = [&](const Filter& filter) {
+    auto search_options = sized<gpuann_search_options>();
+    search_options.probes = probes_for(options);
+    search_options.rerank = options.rerank;
+    search_options.filter = filter.get();
+    call(&gpuann_api::index_search, index_.get(), queries.data(), GPUANN_TYPE_F32, count, k,
+         &search_options, ids.data(), distances.data(), nullptr, call_options);
+  };
+  // The probed lists may hold fewer than k rows. Any filter makes the library look on until it has
+  // k.
+  const bool is_filtered = options.filter.allows || !options.filter.rowids.empty();
+  if (!is_filtered) search_with(nullptr);
+  if (is_filtered || std::ranges::count(ids, -1) != 0) search_with(make_filter(options.filter));
 
   std::vector<Hit> hits;
   hits.reserve(ids.size());

@@ -36,7 +36,7 @@ class RowIndex {
   // Makes these rows as they are in the storage, present or not. If it fails, discard the index.
   void reload(Storage& storage, std::vector<int64_t> rowids);
 
-  // The hits of each query in turn, best first.
+  // The hits of each query in turn, best first: k of them, if there are that many rows.
   std::vector<Hit> search(std::span<const float> queries, const SearchOptions& options,
                           const gpuann_call_options* call_options) const;
 

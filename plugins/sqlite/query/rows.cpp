@@ -11,8 +11,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Rows of the first round if nothing tells how many are wanted, and the growth of each next one.
-constexpr int64_t kFirstRound = 16;
+// The rows of the first round, if nothing tells how many are wanted.
+// Only within a round is the order strict, so the first covers the limits that people often write.
+constexpr int64_t kFirstRound = 100;
 constexpr int64_t kRoundGrowth = 4;
 
 int64_t first_round(const Arguments& arguments) {

@@ -1,0 +1,119 @@
+"""The plugin as a file, the stock shell, and the choice of device."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from sqlite_support import (
+    PLUGIN,
+    ROOT,
+    assert_holds,
+    column,
+    connect,
+    info,
+    insert,
+    points,
+    refusal,
+    value,
+)
+
+SMALL_TABLE = """
+    CREATE VIRTUAL TABLE docs USING gpuann(embedding float[2], bits=4);
+    INSERT INTO docs SELECT json_array(value, 0) FROM generate_series(1, 99);
+    INSERT INTO docs(command) VALUES ('train');
+"""
+NEAR_40 = "SELECT rowid FROM docs WHERE embedding MATCH '[40.1, 0]' AND k = 2;"
+
+needs_shell = pytest.mark.skipif(not shutil.which("sqlite3"), reason="there is no sqlite3 shell")
+
+
+def shell(script, *arguments, plugin=PLUGIN):
+    command = ["sqlite3", "-cmd", f".load '{plugin}'", *arguments]
+    return subprocess.run(command, input=script, text=True, capture_output=True, timeout=120)
+
+
+def test_it_uses_the_gpu(db, rows):
+    if value(db, "SELECT gpuann_device()") == "cpu":
+        reason = refusal(db, "SELECT gpuann_set_device('cuda')")
+        assert os.environ.get("GPUANN_REQUIRE_GPU") != "1", reason
+        pytest.skip(reason)
+    assert info(db)["device"] == "cuda:0"
+    assert info(db)["gpu_bytes"] > 0
+    assert_holds(db, rows)
+
+
+def test_each_connection_chooses_its_device(db, path, rows):
+    other = connect(path)
+    assert value(other, "SELECT gpuann_set_device('cpu:reference', 1)") == "cpu:reference"
+    assert "is not one of auto, cpu" in refusal(other, "SELECT gpuann_set_device('tpu')")
+    assert "threads is -1" in refusal(other, "SELECT gpuann_set_device('cpu', -1)")
+    assert info(other)["device"] == "cpu:reference" != info(db)["device"]
+    extra = {400: points(1, seed=2)[0]}
+    insert(other, extra)
+    assert_holds(db, rows | extra)
+    assert_holds(other, rows | extra)
+    assert value(other, "SELECT gpuann_set_device('auto')") == info(db)["device"]
+    assert_holds(other, rows | extra)
+
+
+def test_an_untrusted_schema_may_use_a_table_but_not_choose_the_device(db, rows):
+    db.executescript("""
+        PRAGMA trusted_schema=off;
+        CREATE VIEW early AS SELECT gpuann_to_json(embedding) FROM docs WHERE rowid <= 3;
+        CREATE VIEW sly AS SELECT gpuann_set_device('cpu:reference')""")
+    assert len(column(db, "SELECT * FROM early")) == 3
+    assert "unsafe use of gpuann_set_device" in refusal(db, "SELECT * FROM sly")
+
+
+def test_it_exports_its_entry_point_and_needs_only_glibc():
+    def lines(*command):
+        return subprocess.check_output([*command, PLUGIN], text=True).splitlines()
+
+    exports = [line.split()[-1] for line in lines("nm", "--dynamic", "--defined-only")]
+    assert exports == ["sqlite3_gpuannsqlite_init"]
+    needed = [line.split()[-1] for line in lines("objdump", "-p") if "NEEDED" in line]
+    assert all(
+        name.startswith(("libc.", "libm.", "libdl.", "libpthread.", "ld-")) for name in needed
+    )
+
+
+@needs_shell
+def test_the_example():
+    result = shell((ROOT / "examples/sqlite.sql").read_text(), plugin=PLUGIN.with_suffix(""))
+    assert result.stderr == ""
+    *answers, device = result.stdout.splitlines()
+    assert answers == ["Sourdough|0.0", "Focaccia|0.024", "3|0.318", "0|2", "1|4"]
+    assert device == value(connect(), "SELECT gpuann_device()")
+
+
+@needs_shell
+def test_defensive_mode_guards_the_shadow_tables():
+    script = f"""{SMALL_TABLE}
+        BEGIN; INSERT INTO docs SELECT '[0, 1]' FROM generate_series(1, 300); COMMIT;
+        DELETE FROM docs_vectors;
+        SELECT count(*) FROM docs_codes; VACUUM; {NEAR_40}
+        ALTER TABLE docs RENAME TO other; DROP TABLE other; SELECT count(*) FROM sqlite_schema;"""
+    result = shell(script, "-cmd", ".dbconfig defensive on")
+    assert result.stdout.split() == ["defensive", "on", "399", "40", "41", "0"]
+    assert "docs_vectors may not be modified" in result.stderr
+
+
+@needs_shell
+def test_a_dump_restores(path):
+    dump = shell(f"{SMALL_TABLE}\n.dump").stdout
+    assert shell(dump, "-cmd", ".dbconfig defensive off", path).stderr == ""
+    assert shell(NEAR_40, path).stdout.split() == ["40", "41"]
+
+
+@needs_shell
+def test_it_finds_the_library_through_a_link_and_says_if_that_is_broken(tmp_path):
+    linked = tmp_path / PLUGIN.name
+    linked.symlink_to(PLUGIN)
+    assert shell(SMALL_TABLE + NEAR_40, plugin=linked).stdout.split() == ["40", "41"]
+    linked.unlink()
+    shutil.copy(PLUGIN, linked)
+    (tmp_path / "libgpuann.so.0").write_text("not a library")
+    assert "cannot load libgpuann.so.0" in shell("", plugin=linked).stderr
+    shutil.copy(PLUGIN, tmp_path / "libgpuann.so.0")
+    assert "is not the gpuann library" in shell("", plugin=linked).stderr
