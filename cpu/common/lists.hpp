@@ -20,7 +20,7 @@ struct CodeTerms {
 };
 
 // A code may be read in whole words, up to this many bytes past its end.
-constexpr size_t kCodeSlack = 8;
+constexpr size_t kCodeSlack = 16;
 
 // Memory that is not cleared, so that the part not yet written costs nothing.
 using RawBytes = std::unique_ptr<uint8_t[]>;

@@ -35,11 +35,12 @@ uint32_t subcode(uint64_t group, int i) {
 
 // A group's part of the table stays in the first-level cache while all the codes pass.
 template <int Bits>
-void add_entries_as(const CodeShape& shape, const uint8_t* codes, int32_t count, const float* table,
+void add_entries_as(const CodeShape& shape, const uint8_t* codes, uint64_t rows, const float* table,
                     float* sums) {
   const int64_t code_bytes = shape.code_bytes();
   for (int32_t m = 0; m < shape.subquantizers; m += kCodeGroup) {
-    for (int32_t row = 0; row < count; ++row) {
+    for (uint64_t left = rows; left != 0; left &= left - 1) {
+      const int row = std::countr_zero(left);
       const uint64_t group = load_group(codes + row * code_bytes);
       const auto entry = [&](int i) {
         return table[(i << Bits) + size_t{subcode<Bits>(group, i)}];
@@ -128,10 +129,10 @@ void CodeReader::fill_table(const Kernels& kernels, const float* vector, float* 
   std::fill(table + shape_.subquantizers * words, table + table_size(), 0.0F);
 }
 
-void CodeReader::add_entries(const uint8_t* codes, int32_t count, const float* table,
+void CodeReader::add_entries(const uint8_t* codes, uint64_t rows, const float* table,
                              float* sums) const {
   as_constant<4, 8>(shape_.bits, [&](auto bits) {
-    add_entries_as<decltype(bits)::value>(shape_, codes, count, table, sums);
+    add_entries_as<decltype(bits)::value>(shape_, codes, rows, table, sums);
   });
 }
 

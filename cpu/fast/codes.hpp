@@ -33,8 +33,8 @@ class CodeReader {
   // Fills a table with the products of a vector's parts and their codewords.
   void fill_table(const Kernels& kernels, const float* vector, float* table) const;
 
-  // Adds to sums[i] the entries that code i names.
-  void add_entries(const uint8_t* codes, int32_t count, const float* table, float* sums) const;
+  // Adds to sums[i] the entries that code i names, for each bit i of `rows`.
+  void add_entries(const uint8_t* codes, uint64_t rows, const float* table, float* sums) const;
 
   uint64_t bytes() const;
 

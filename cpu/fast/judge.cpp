@@ -6,7 +6,7 @@
 namespace gpuann::cpu {
 namespace {
 
-constexpr size_t kPrefetchAhead = 8;  // rows
+constexpr size_t kPrefetchAhead = 4;  // rows
 
 }  // namespace
 

@@ -38,6 +38,9 @@ class Rounding {
     return relative_ * terms + 8 * kUnit * std::abs(base) + absolute_;
   }
 
+  // The margin of a sum whose terms have sizes that add up to this at most.
+  float margin_of_sum(float size) const { return margin(0, 1, size, true); }
+
   // A centre whose key is above this is farther from a point x than one whose key is `distance`.
   // Any centre c has |c| <= |x| + |x - c|, so the terms (|x| + |c|)^2 are at most
   // 8 |x|^2 + 2 |x - c|^2. Each side errs by that twice, for the lengths and for the sum, and the

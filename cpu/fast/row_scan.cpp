@@ -1,7 +1,8 @@
-// With few queries a scan waits for memory, so scoring in double costs little more than estimating.
+// With few queries a scan waits for memory, so the rows are estimated where they lie.
 #include <algorithm>
 #include <array>
 
+#include "cpu/fast/rounding.hpp"
 #include "cpu/fast/scans.hpp"
 
 namespace gpuann::cpu {
@@ -16,12 +17,8 @@ class RowWorker {
         shortlists_(shortlists),
         task_rows_(task_rows),
         judge_(source),
-        wide_(shortlists.size() * source.dimension()),
-        buffer_(source.buffer_size(kMaskRows)) {
-    for (size_t i = 0; i < shortlists.size(); ++i) {
-      source.kernels().widen(shortlists[i].query(), nullptr, source.dimension(), wide(i));
-    }
-  }
+        rounding_(source.dimension()),
+        buffer_(source.buffer_size(kMaskRows)) {}
 
   void run(int64_t task) {
     scope_.checkpoint();
@@ -31,21 +28,18 @@ class RowWorker {
       if (source_.eligible(first, scope_) == 0) continue;
       const Matrix rows =
           source_.read(first, std::min<int64_t>(kMaskRows, end - slot), buffer_.data());
-      for (size_t i = 0; i < shortlists_.size(); ++i) score(first, rows, i);
+      for (Shortlist& shortlist : shortlists_) score(first, rows, shortlist);
     }
   }
 
  private:
-  double* wide(size_t query) { return &wide_[query * source_.dimension()]; }
-
-  void score(Place first, Matrix rows, size_t query) {
-    source_.compare(wide(query), rows, exact_.data());
-    std::ranges::copy(exact_, scores_.begin());
-    Shortlist& shortlist = shortlists_[query];
-    const float limit = shortlist.limit(0, kExactMargin);
+  void score(Place first, Matrix rows, Shortlist& shortlist) {
+    const float margin =
+        rounding_.margin_of_sum(source_.estimate(shortlist.query(), rows, scores_.data()));
+    const float limit = shortlist.limit(0, margin);
     const uint32_t mask =
         source_.kernels().mask_values(scores_.data(), 1, limit) & source_.eligible(first, scope_);
-    if (mask != 0) shortlist.offer({first, mask, scores_.data(), 1, 0, kExactMargin}, judge_);
+    if (mask != 0) shortlist.offer({first, mask, scores_.data(), 1, 0, margin}, judge_);
   }
 
   const RowSource& source_;
@@ -53,9 +47,8 @@ class RowWorker {
   std::span<Shortlist> shortlists_;
   int64_t task_rows_;
   Judge judge_;
-  Aligned<double> wide_;  // [query][dimension]
+  Rounding rounding_;
   Aligned<float> buffer_;
-  std::array<double, kMaskRows> exact_{};
   std::array<float, kMaskRows> scores_{};
 };
 
@@ -63,9 +56,9 @@ class RowWorker {
 
 void scan_rows(const Machine& machine, const RowSource& source, const Scope& scope,
                std::span<Shortlist> shortlists) {
-  const int64_t row_cycles = std::ssize(shortlists) * (source.dimension() / 3 + 8);
+  const int64_t row_cycles = std::ssize(shortlists) * (source.dimension() / 4 + 8);
   const int64_t task_rows = round_up(ceil_div(kCyclesWorthSharing, row_cycles), kMaskRows);
-  const uint64_t bytes = sizeof(float) * source.buffer_size(kMaskRows + 2 * shortlists.size() + 3);
+  const uint64_t bytes = sizeof(float) * source.buffer_size(kMaskRows + 3);
   machine.share(ceil_div(source.size(0), task_rows), machine.workers(bytes),
                 [&] { return RowWorker(source, scope, shortlists, task_rows); });
 }

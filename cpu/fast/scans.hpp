@@ -34,7 +34,7 @@ class Visits {
   std::vector<uint32_t> queries_;
 };
 
-// For a few queries and a source of one list: scores every row in double.
+// For a few queries and a source of one list: takes the rows one by one.
 void scan_rows(const Machine& machine, const RowSource& source, const Scope& scope,
                std::span<Shortlist> shortlists);
 

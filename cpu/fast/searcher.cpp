@@ -9,7 +9,7 @@
 namespace gpuann::cpu {
 namespace {
 
-constexpr int64_t kFewestForTiles = 3;  // queries
+constexpr int64_t kFewestForTiles = 5;  // queries
 
 std::vector<Shortlist> open_shortlists(Points queries, int64_t k) {
   std::vector<Shortlist> shortlists(queries.count);

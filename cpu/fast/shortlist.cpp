@@ -2,8 +2,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
+#include <utility>
 
 namespace gpuann::cpu {
+namespace {
+
+// The margin of a score that is exact but for its rounding to float. Rounding keeps the order, and
+// this covers the one further step that can make a tie: cosine's halving of a subnormal.
+constexpr float kExactMargin = std::numeric_limits<float>::min();
+
+}  // namespace
 
 void Shortlist::open(const float* query, int64_t k) {
   query_ = query;
@@ -33,7 +42,7 @@ void Shortlist::offer(const Estimates& estimates, Judge& judge) {
 std::vector<Hit> Shortlist::best(Judge& judge) {
   if (std::ssize(candidates_) > k_) prune();
   if (std::ssize(candidates_) > k_) settle(judge);
-  return unscored_hits();
+  return unscored_hits(candidates_);
 }
 
 // Drops the candidates that k others surely beat.
@@ -45,23 +54,29 @@ void Shortlist::prune() {
   std::erase_if(candidates_, [bound](const Candidate& other) { return other.least > bound; });
 }
 
-// Leaves exactly k, where the estimates cannot tell which.
+// Leaves exactly k. Only those that could be on either side of the k-th place are scored.
 void Shortlist::settle(Judge& judge) {
-  std::vector<Hit> hits = unscored_hits();
+  std::ranges::nth_element(candidates_, candidates_.begin() + k_, {}, &Candidate::least);
+  const float threshold = candidates_[k_].least;  // k candidates at most can score less
+  const auto doubtful = std::ranges::partition(
+      candidates_, [threshold](const Candidate& one) { return one.most < threshold; });
+  const int64_t sure = std::ssize(candidates_) - std::ssize(doubtful);
+
+  std::vector<Hit> hits = unscored_hits(doubtful);
   judge.score(query_, hits);
-  std::nth_element(hits.begin(), hits.begin() + k_, hits.end());
+  std::nth_element(hits.begin(), hits.begin() + (k_ - sure), hits.end());
   candidates_.resize(k_);
-  for (int64_t i = 0; i < k_; ++i) {
+  for (int64_t i = 0; sure + i < k_; ++i) {
     const float score = judge.source().comparable(hits[i]);
-    candidates_[i] = {score - kExactMargin, score + kExactMargin, hits[i].place};
+    candidates_[sure + i] = {score - kExactMargin, score + kExactMargin, hits[i].place};
   }
 }
 
-std::vector<Hit> Shortlist::unscored_hits() const {
-  std::vector<Hit> hits(candidates_.size());
-  for (size_t i = 0; i < hits.size(); ++i) hits[i].place = candidates_[i].place;
+std::vector<Hit> Shortlist::unscored_hits(std::span<const Candidate> candidates) {
+  std::vector<Hit> hits(candidates.size());
+  for (size_t i = 0; i < hits.size(); ++i) hits[i] = {candidates[i].most, 0, candidates[i].place};
   // A judge prepares the query anew whenever the list changes.
-  std::ranges::sort(hits, {}, [](const Hit& hit) { return hit.place.list; });
+  std::ranges::sort(hits, {}, [](const Hit& hit) { return std::pair(hit.place.list, hit.score); });
   return hits;
 }
 

@@ -3,17 +3,13 @@
 
 #include <atomic>
 #include <cstdint>
-#include <limits>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "cpu/fast/judge.hpp"
 
 namespace gpuann::cpu {
-
-// The margin of a score that is exact but for its rounding to float. Rounding keeps the order, and
-// this covers the one further step that can make a tie: cosine's halving of a subnormal.
-constexpr float kExactMargin = std::numeric_limits<float>::min();
 
 // Row first + r, for each bit r of the mask, scores within `margin` of base + values[r * stride].
 struct Estimates {
@@ -45,7 +41,7 @@ class Shortlist {
 
   void offer(const Estimates& estimates, Judge& judge);
 
-  // The best k, in no order, and with only their places set.
+  // The best k, list by list and then roughly the best first. They have no ids or true scores yet.
   std::vector<Hit> best(Judge& judge);
 
  private:
@@ -59,7 +55,7 @@ class Shortlist {
 
   void prune();
   void settle(Judge& judge);
-  std::vector<Hit> unscored_hits() const;
+  static std::vector<Hit> unscored_hits(std::span<const Candidate> candidates);
 
   std::atomic<float> bound_ = kInfinity;  // k rows are known to score no more than this
   const float* query_ = nullptr;

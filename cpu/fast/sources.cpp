@@ -54,8 +54,9 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
 }
 
 void VectorSource::prefetch(Place place) const {
-  // Past the first lines, the processor follows on by itself.
-  cpu::prefetch(lists().vector(place), std::min<size_t>(lists().vector_bytes(), 512));
+  // Past the first memory page, the processor follows on by itself.
+  cpu::prefetch(lists().vector(place), std::min<size_t>(lists().vector_bytes(), 4096));
+  __builtin_prefetch(&lists().page(place).ids[place.slot % kPageRows]);
 }
 
 CodeSource::CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer,

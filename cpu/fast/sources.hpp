@@ -27,6 +27,12 @@ class RowSource {
     (by_product() ? kernels_.negated_products : kernels_.squared_distances)(query, rows, out);
   }
 
+  // The same in float. Returns what Rounding::margin_of_sum() needs.
+  float estimate(const float* query, Matrix rows, float* out) const {
+    return (by_product() ? kernels_.estimate_products : kernels_.estimate_distances)(query, rows,
+                                                                                     out);
+  }
+
   // From a hit's score back to what compare() gave, in float.
   float comparable(const Hit& hit) const {
     return static_cast<float>(metric_ == Metric::cosine ? 2 * hit.score : hit.score);

@@ -5,14 +5,19 @@
 // negated product is -q.c - q.y, with no centre.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "cpu/common/blocks.hpp"
 #include "cpu/fast/rounding.hpp"
 #include "cpu/fast/scans.hpp"
+#include "cpu/fast/screen.hpp"
 
 namespace gpuann::cpu {
 namespace {
+
+// A run with fewer rows to score is not worth screening.
+constexpr int kFewestToScreen = 6;
 
 // The pages of a query's lists are dealt out in turn to `parts` tasks.
 class TableWorker {
@@ -27,7 +32,8 @@ class TableWorker {
         rounding_(source.dimension()),
         judge_(source),
         weights_(source.dimension()),
-        table_(source.reader().table_size()) {}
+        table_(source.reader().table_size()),
+        screen_(source.kernels(), source.shape()) {}
 
   void run(int64_t task) {
     Shortlist& shortlist = shortlists_[task / parts_];
@@ -35,11 +41,10 @@ class TableWorker {
     std::optional<Stop> fetched;
     for_each_stop(task, shortlist.query(), from_centre, [&](const Stop& next) {
       scope_.checkpoint();
-      next.prefetch();
-      if (fetched) scan_page(*fetched, shortlist);
+      if (fetched) scan_page(*fetched, next, shortlist);
       fetched = next;
     });
-    if (fetched) scan_page(*fetched, shortlist);
+    if (fetched) scan_page(*fetched, *fetched, shortlist);
   }
 
  private:
@@ -49,13 +54,6 @@ class TableWorker {
     int32_t rows;
     Base base;
     const Page* page;
-    std::span<const uint8_t> codes;
-
-    void prefetch() const {
-      cpu::prefetch(page->table_terms.data(), rows * sizeof(float));
-      cpu::prefetch(page->squared_lengths.data(), rows * sizeof(float));
-      cpu::prefetch(codes.data(), codes.size());
-    }
   };
 
   template <class Visit>
@@ -70,8 +68,7 @@ class TableWorker {
       for (; slot < size; slot += parts_ * kPageRows) {
         const Place first{list, static_cast<uint32_t>(slot)};
         const auto rows = std::min<int32_t>(kPageRows, size - slot);
-        visit(Stop{
-            first, rows, base, &lists.page(first), {lists.code(first), rows * lists.code_bytes()}});
+        visit(Stop{first, rows, base, &lists.page(first)});
       }
       slot -= round_up(size, kPageRows);
     }
@@ -88,23 +85,46 @@ class TableWorker {
       for (float& weight : weights_) weight *= -2;
     }
     source_.reader().fill_table(source_.kernels(), weights_.data(), table_.data());
+    screens_ = Screen::exists(source_.kernels(), source_.shape()) && screen_.fill(table_.data());
     return from_centre;
   }
 
-  void scan_page(const Stop& stop, Shortlist& shortlist) {
-    const auto& [first, rows, base, page, codes] = stop;
-    sums_ = page->table_terms;
-    source_.reader().add_entries(codes.data(), rows, table_.data(), sums_.data());
-    const float radius =
-        rounding_.radius(std::ranges::max(std::span(page->squared_lengths).first(rows)));
+  void scan_page(const Stop& stop, const Stop& next, Shortlist& shortlist) {
+    const auto& [first, rows, base, page] = stop;
+    const Kernels& kernels = source_.kernels();
+    prefetch(next.page->table_terms.data(), next.rows * sizeof(float));
+    prefetch(next.page->squared_lengths.data(), next.rows * sizeof(float));
+    const float radius = rounding_.radius(kernels.extent(page->squared_lengths.data(), rows).most);
     const float margin = rounding_.margin(base.score, base.reach, radius, source_.by_product());
+
+    uint64_t wanted = 0;
+    for (int32_t row = 0; row < rows; row += kMaskRows) {
+      wanted |= uint64_t{contenders(stop, next, row, shortlist.limit(base.score, margin))} << row;
+    }
+    if (wanted == 0) return;
+    sums_ = page->table_terms;
+    source_.reader().add_entries(page->codes.data(), wanted, table_.data(), sums_.data());
     for (int32_t row = 0; row < rows; row += kMaskRows) {
       const Place run{first.list, first.slot + row};
       const uint32_t mask =
-          source_.kernels().mask_values(&sums_[row], 1, shortlist.limit(base.score, margin)) &
-          source_.eligible(run, scope_);
+          kernels.mask_values(&sums_[row], 1, shortlist.limit(base.score, margin)) &
+          static_cast<uint32_t>(wanted >> row);
       if (mask != 0) shortlist.offer({run, mask, &sums_[row], 1, base.score, margin}, judge_);
     }
+  }
+
+  // Which rows of the run from `row` on may be within the limit. Fetches that run of the next page.
+  uint32_t contenders(const Stop& stop, const Stop& next, int32_t row, float limit) const {
+    const uint32_t eligible = source_.eligible({stop.first.list, stop.first.slot + row}, scope_);
+    const CodeShape& shape = source_.shape();
+    const int32_t code_bytes = shape.code_bytes();
+    const CodeRun run{&stop.page->codes[row * code_bytes], code_bytes, shape.bits,
+                      &stop.page->table_terms[row], &next.page->codes[row * code_bytes]};
+    if (screens_ && limit < kInfinity && std::popcount(eligible) >= kFewestToScreen) {
+      return eligible & screen_.pass(run, limit);
+    }
+    if (eligible != 0) prefetch(run.upcoming, kMaskRows * code_bytes);
+    return eligible;
   }
 
   const CodeSource& source_;
@@ -116,6 +136,8 @@ class TableWorker {
   Judge judge_;
   std::vector<float> weights_;
   Aligned<float> table_;
+  Screen screen_;
+  bool screens_ = false;  // for this query
 
   std::array<float, kPageRows> sums_{};
 };
@@ -153,6 +175,13 @@ class Measurer {
   Aligned<double> wide_;
 };
 
+int64_t row_cycles(const CodeSource& source) {
+  const CodeShape& shape = source.shape();
+  const int64_t unscreened = round_up(shape.subquantizers, kCodeGroup) * 3 / 4;
+  const int64_t speedup = shape.bits == 4 ? 8 : 2;
+  return 3 + (Screen::exists(source.kernels(), shape) ? unscreened / speedup : unscreened);
+}
+
 int64_t filling_cycles(const CodeSource& source) {
   return int64_t{source.dimension()} * source.shape().codewords() / 4;
 }
@@ -162,8 +191,8 @@ int64_t filling_cycles(const CodeSource& source) {
 void scan_tables(const Machine& machine, const CodeSource& source, const Scope& scope,
                  const Probes& probes, std::span<Shortlist> shortlists) {
   const int64_t queries = std::ssize(shortlists);
-  const int64_t workers =
-      machine.workers(sizeof(float) * (source.reader().table_size() + source.buffer_size(4)));
+  const int64_t workers = machine.workers((sizeof(float) + 1) * source.reader().table_size() +
+                                          sizeof(float) * source.buffer_size(4));
   // Each part fills the table anew.
   const int64_t worthwhile =
       table_cycles(source, probes) / (kCyclesWorthSharing + filling_cycles(source));
@@ -188,8 +217,7 @@ int64_t table_cycles(const CodeSource& source, const Probes& probes) {
   int64_t rows = 0;
   for (const uint32_t list : probes.lists) rows += source.size(list);
   const int64_t visits = std::ssize(probes.lists);
-  const int64_t row_cycles = round_up(source.shape().subquantizers, kCodeGroup) * 3 / 4 + 3;
-  return rows * row_cycles + visits * source.dimension() +
+  return rows * row_cycles(source) + visits * source.dimension() +
          visits / probes.each * filling_cycles(source);
 }
 

@@ -72,7 +72,7 @@ class TileWorker {
       const auto rows = std::min<int32_t>(shape_.rows, task.end_slot - first.slot);
       multiply(first, rows, origin);
       const float radius =
-          rounding_.radius(std::ranges::max(std::span(squared_lengths_).first(rows)));
+          rounding_.radius(source_.kernels().extent(squared_lengths_.data(), rows).most);
       for (int32_t row = 0; row < rows; row += kMaskRows) {
         offer({first.list, first.slot + row}, &scores_[row * panel_.columns()], radius);
       }

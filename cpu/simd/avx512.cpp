@@ -31,7 +31,7 @@ struct Avx512 {
   static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
 };
 
-constexpr Kernels kKernels = GenericKernels<Avx512>::table("AVX-512");
+constexpr Kernels kKernels = GenericKernels<Avx512>::table("AVX-512", &kAvx2ByteKernels);
 
 }  // namespace
 

@@ -13,14 +13,18 @@ namespace gpuann::cpu {
 template <class Isa>
 class GenericKernels {
  public:
-  static constexpr Kernels table(const char* name) {
+  static constexpr Kernels table(const char* name, const ByteKernels* bytes) {
     return {.name = name,
             .lanes = kLanes,
+            .bytes = bytes,
             .widen = widen,
             .squared_distances = compare<false>,
             .negated_products = compare<true>,
             .nearest_column = nearest_column,
             .scale_halves = scale_halves,
+            .extent = extent,
+            .estimate_distances = estimate<false>,
+            .estimate_products = estimate<true>,
             .centre = centre,
             .weigh_rows = weigh_rows,
             .multiply = multiply,
@@ -58,14 +62,40 @@ class GenericKernels {
 
   static Floats splat(float value) { return value - Floats{}; }
 
+  // Combines the lanes: first the vector's 16-byte parts, and then the lanes of one.
+  template <class Number, class Vector, class Combine>
+  static Number fold(Vector vector, Combine combine) {
+    using Part [[gnu::vector_size(16)]] = Number;
+    Part parts[sizeof vector / sizeof(Part)];
+    std::memcpy(parts, &vector, sizeof vector);
+    GPUANN_UNROLL
+    for (size_t i = 1; i < sizeof vector / sizeof(Part); ++i)
+      parts[0] = combine(parts[0], parts[i]);
+    const Number pair = combine(parts[0][0], parts[0][1]);
+    if constexpr (sizeof(Number) == sizeof(double))
+      return pair;
+    else
+      return combine(pair, combine(parts[0][2], parts[0][3]));
+  }
+
   template <class Number, class Vector>
   static Number sum_lanes(Vector vector) {
-    Number halves[2] = {};  // two chains of additions
-    GPUANN_UNROLL
-    for (size_t lane = 0; lane < sizeof vector / sizeof(Number); ++lane) {
-      halves[lane % 2] = lane < 2 ? vector[lane] : halves[lane % 2] + vector[lane];
-    }
-    return halves[0] + halves[1];
+    return fold<Number>(vector, [](auto a, auto b) { return a + b; });
+  }
+
+  // These give `a` if `b` is NaN.
+  template <class Number>
+  static Number lesser(Number a, Number b) {
+    return b < a ? b : a;
+  }
+  template <class Number>
+  static Number greater(Number a, Number b) {
+    return b > a ? b : a;
+  }
+
+  static void prefetch(const float* from, uintptr_t bytes_ahead) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + bytes_ahead));
   }
 
   static void widen(const float* vector, const float* origin, int32_t length, double* out) {
@@ -87,8 +117,7 @@ class GenericKernels {
     Doubles sums[kChains] = {};
     int32_t i = 0;
     while (i + kChains * kDoubleLanes <= length) {
-      __builtin_prefetch(
-          reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row + i) + ahead));
+      prefetch(row + i, ahead);
       GPUANN_UNROLL
       for (int32_t chain = 0; chain < kChains; ++chain, i += kDoubleLanes) {
         sums[chain] =
@@ -149,6 +178,71 @@ class GenericKernels {
     for (; i < length; ++i) out[i] = f16_to_float(load<uint16_t>(halves + 2 * i)) * scale;
   }
 
+  static Extent extent(const float* values, int32_t count) {
+    Floats least = splat(std::numeric_limits<float>::infinity());
+    Floats most = -least;
+    int32_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) {
+      least = lesser(least, load(values + i));
+      most = greater(most, load(values + i));
+    }
+    Extent found{fold<float>(least, [](auto a, auto b) { return lesser(a, b); }),
+                 fold<float>(most, [](auto a, auto b) { return greater(a, b); })};
+    for (; i < count; ++i) found = {lesser(found.least, values[i]), greater(found.most, values[i])};
+    return found;
+  }
+
+  // A score, and for a product the sizes of its terms. Those of a distance are the terms.
+  template <bool ByProduct, class Number>
+  struct Estimate {
+    Number sum{};
+    Number size{};
+
+    void add(Number query, Number row) {
+      sum = add_term<ByProduct>(sum, query, row);
+      size = ByProduct ? size + greater(query * row, -query * row) : sum;
+    }
+  };
+
+  template <bool ByProduct, int Rows>
+  static float estimate_rows(const float* query, Matrix rows, int32_t first, float* out) {
+    constexpr uintptr_t kLeastAhead = 4096;  // bytes
+    const uintptr_t ahead = greater(kLeastAhead, Rows * rows.stride * sizeof(float));
+    const float* values = rows.values + first * rows.stride;
+    const int32_t whole = rows.length / kLanes * kLanes;
+    Estimate<ByProduct, Floats> lanes[Rows];
+    for (int32_t i = 0; i < whole; i += kLanes) {
+      GPUANN_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        prefetch(values + r * rows.stride + i, ahead);
+        lanes[r].add(load(query + i), load(values + r * rows.stride + i));
+      }
+    }
+    float largest = 0;
+    GPUANN_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      Estimate<ByProduct, float> row{sum_lanes<float>(lanes[r].sum),
+                                     sum_lanes<float>(lanes[r].size)};
+      for (int32_t i = whole; i < rows.length; ++i) row.add(query[i], values[r * rows.stride + i]);
+      out[first + r] = row.sum;
+      largest = greater(largest, row.size);
+    }
+    return largest;
+  }
+
+  template <bool ByProduct>
+  static float estimate(const float* query, Matrix rows, float* out) {
+    float largest = 0;
+    int32_t row = 0;
+    for (; row + kChains <= rows.rows; row += kChains) {
+      largest = greater(largest, estimate_rows<ByProduct, kChains>(query, rows, row, out));
+    }
+    for (; row < rows.rows; ++row) {
+      largest = greater(largest, estimate_rows<ByProduct, 1>(query, rows, row, out));
+    }
+    return largest;
+  }
+
   static float centre(const float* row, const float* origin, int32_t length, float* out) {
     Floats squares{};
     int32_t i = 0;
@@ -167,9 +261,11 @@ class GenericKernels {
 
   static void weigh_rows(Matrix rows, const float* weights, float* out) {
     constexpr int32_t kVectors = kMostLanes / kLanes;
+    const uintptr_t matrix_bytes = rows.rows * rows.stride * sizeof(float);  // the next one follows
     for (int32_t i = 0; i < rows.length; i += kMostLanes) {
       Floats sums[kVectors] = {};
       for (int32_t row = 0; row < rows.rows; ++row) {
+        prefetch(rows.values + row * rows.stride + i, matrix_bytes);
         GPUANN_UNROLL
         for (int32_t v = 0; v < kVectors; ++v) {
           sums[v] += load(rows.values + row * rows.stride + i + v * kLanes) * weights[row];

@@ -40,9 +40,33 @@ struct NearestTwo {
   float* squared_lengths;  // of the points
 };
 
+struct Extent {
+  float least;
+  float most;
+};
+
+// kMaskRows codes of 4 or 8 bits a sub-code, back to back, and then 15 bytes that can be read.
+struct CodeRun {
+  const uint8_t* codes;
+  int32_t code_bytes;
+  int32_t bits;
+  const float* terms;       // one for each row
+  const uint8_t* upcoming;  // as many codes, to be fetched meanwhile
+};
+
+// For tables of bytes, in a form of the kernels' own.
+struct ByteKernels {
+  // Writes one sub-quantizer's entries as (entry - least) * scale, rounded down.
+  void (*quantize)(const float* entries, int32_t count, float least, float scale, uint8_t* table);
+
+  // out[row] = its term + step * the sum of the bytes that its code names, which must fit 16 bits.
+  void (*sum)(const CodeRun& run, const uint8_t* table, float step, float* out);
+};
+
 struct Kernels {
   const char* name;
-  int32_t lanes;  // floats in a SIMD vector
+  int32_t lanes;             // floats in a SIMD vector
+  const ByteKernels* bytes;  // null if the instruction set cannot shuffle bytes
 
   // ---- In double
 
@@ -57,6 +81,13 @@ struct Kernels {
   // ---- In float
 
   void (*scale_halves)(const uint8_t* halves, float scale, int32_t length, float* out);
+
+  // NaN is passed over.
+  Extent (*extent)(const float* values, int32_t count);
+
+  // Each returns the most that the sizes of one row's terms add up to.
+  float (*estimate_distances)(const float* query, Matrix rows, float* out);
+  float (*estimate_products)(const float* query, Matrix rows, float* out);  // negated
 
   // out = row - origin, which may be done in place. Returns its squared length.
   float (*centre)(const float* row, const float* origin, int32_t length, float* out);
@@ -85,5 +116,6 @@ std::vector<const Kernels*> supported_kernels();
 const Kernels& portable_kernels();
 const Kernels& avx2_kernels();
 const Kernels& avx512_kernels();
+extern const ByteKernels kAvx2ByteKernels;
 
 }  // namespace gpuann::cpu

@@ -25,7 +25,7 @@ struct Portable {
   }
 };
 
-constexpr Kernels kKernels = GenericKernels<Portable>::table("portable");
+constexpr Kernels kKernels = GenericKernels<Portable>::table("portable", nullptr);
 
 }  // namespace
 

@@ -40,8 +40,8 @@ constexpr Spread kSpreads[] = {
     {.name = "far queries", .query_scale = 1e4F},
 };
 
-constexpr CodeShape kShapes[] = {{1, 1, 4},   {2, 2, 8},  {35, 5, 5}, {30, 13, 7},
-                                 {24, 24, 6}, {32, 8, 8}, {33, 2, 4}};
+constexpr CodeShape kShapes[] = {{1, 1, 4},  {2, 2, 8},  {35, 5, 5},  {30, 13, 7}, {24, 24, 6},
+                                 {32, 8, 8}, {33, 2, 4}, {37, 37, 4}, {19, 17, 8}};
 
 std::vector<float> draw(const Spread& spread, int64_t count, int32_t dimension, Random& random) {
   std::vector<float> values(count * dimension);

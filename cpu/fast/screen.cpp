@@ -1,0 +1,60 @@
+#include "cpu/fast/screen.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "cpu/fast/rounding.hpp"
+
+namespace gpuann::cpu {
+namespace {
+
+// Sums have 16 bits, so long codes get fewer levels. Past this they would rule little out.
+constexpr int32_t kMostSubquantizers = 1024;
+
+int32_t top_level(const CodeShape& shape) {
+  return std::min<int32_t>(std::numeric_limits<uint8_t>::max(),
+                           std::numeric_limits<uint16_t>::max() / shape.subquantizers);
+}
+
+}  // namespace
+
+bool Screen::exists(const Kernels& kernels, const CodeShape& shape) {
+  return kernels.bytes != nullptr && (shape.bits == 4 || shape.bits == 8) &&
+         shape.subquantizers <= kMostSubquantizers;
+}
+
+bool Screen::fill(const float* table) {
+  const int32_t words = shape_.codewords();
+  least_.resize(shape_.subquantizers);
+  levels_.resize(int64_t{round_up(shape_.subquantizers, 2)} * words);  // for a last half byte
+
+  float widest = 0;
+  double floor = 0;
+  double size = 0;
+  for (int32_t m = 0; m < shape_.subquantizers; ++m) {
+    const Extent extent = kernels_.extent(table + m * words, words);
+    least_[m] = extent.least;
+    widest = std::max(widest, extent.most - extent.least);
+    floor += extent.least;
+    size += std::abs(extent.least) + std::abs(extent.most);
+  }
+  step_ = widest / static_cast<float>(top_level(shape_));
+  if (!(size < Rounding::kSafe) || !std::isnormal(step_)) return false;
+
+  // One step is far more than rounding adds to a sum of levels. The rest is for the floor's own.
+  floor_ = static_cast<float>(floor - step_ - size * 0x1p-21);
+  for (int32_t m = 0; m < shape_.subquantizers; ++m) {
+    kernels_.bytes->quantize(table + m * words, words, least_[m], 1 / step_, &levels_[m * words]);
+  }
+  return true;
+}
+
+uint32_t Screen::pass(const CodeRun& run, float limit) const {
+  std::array<float, kMaskRows> sums{};
+  kernels_.bytes->sum(run, levels_.data(), step_, sums.data());
+  return kernels_.mask_values(sums.data(), 1, limit - floor_);
+}
+
+}  // namespace gpuann::cpu
