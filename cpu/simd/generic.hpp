@@ -93,9 +93,10 @@ class GenericKernels {
     return b > a ? b : a;
   }
 
+  // Into the second-level cache.
   static void prefetch(const float* from, uintptr_t bytes_ahead) {
     __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + bytes_ahead));
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + bytes_ahead), 0, 2);
   }
 
   static void widen(const float* vector, const float* origin, int32_t length, double* out) {
@@ -204,18 +205,20 @@ class GenericKernels {
     }
   };
 
+  // Takes rows that are `apart`: memory serves several streams faster than one.
   template <bool ByProduct, int Rows>
-  static float estimate_rows(const float* query, Matrix rows, int32_t first, float* out) {
-    constexpr uintptr_t kLeastAhead = 4096;  // bytes
-    const uintptr_t ahead = greater(kLeastAhead, Rows * rows.stride * sizeof(float));
+  static float estimate_rows(const float* query, Matrix rows, int32_t first, int32_t apart,
+                             float* out) {
+    const uintptr_t next_run = kMaskRows * rows.stride * sizeof(float);
     const float* values = rows.values + first * rows.stride;
+    const int64_t stride = apart * rows.stride;
     const int32_t whole = rows.length / kLanes * kLanes;
     Estimate<ByProduct, Floats> lanes[Rows];
     for (int32_t i = 0; i < whole; i += kLanes) {
       GPUANN_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        prefetch(values + r * rows.stride + i, ahead);
-        lanes[r].add(load(query + i), load(values + r * rows.stride + i));
+        prefetch(values + r * stride + i, next_run);
+        lanes[r].add(load(query + i), load(values + r * stride + i));
       }
     }
     float largest = 0;
@@ -223,8 +226,8 @@ class GenericKernels {
     for (int r = 0; r < Rows; ++r) {
       Estimate<ByProduct, float> row{sum_lanes<float>(lanes[r].sum),
                                      sum_lanes<float>(lanes[r].size)};
-      for (int32_t i = whole; i < rows.length; ++i) row.add(query[i], values[r * rows.stride + i]);
-      out[first + r] = row.sum;
+      for (int32_t i = whole; i < rows.length; ++i) row.add(query[i], values[r * stride + i]);
+      out[first + r * apart] = row.sum;
       largest = greater(largest, row.size);
     }
     return largest;
@@ -233,12 +236,12 @@ class GenericKernels {
   template <bool ByProduct>
   static float estimate(const float* query, Matrix rows, float* out) {
     float largest = 0;
-    int32_t row = 0;
-    for (; row + kChains <= rows.rows; row += kChains) {
-      largest = greater(largest, estimate_rows<ByProduct, kChains>(query, rows, row, out));
+    const int32_t apart = rows.rows / kChains;
+    for (int32_t row = 0; row < apart; ++row) {
+      largest = greater(largest, estimate_rows<ByProduct, kChains>(query, rows, row, apart, out));
     }
-    for (; row < rows.rows; ++row) {
-      largest = greater(largest, estimate_rows<ByProduct, 1>(query, rows, row, out));
+    for (int32_t row = apart * kChains; row < rows.rows; ++row) {
+      largest = greater(largest, estimate_rows<ByProduct, 1>(query, rows, row, 0, out));
     }
     return largest;
   }
