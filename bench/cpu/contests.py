@@ -1,0 +1,140 @@
+"""What gpuann and Faiss are compared at, on one workload."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import faiss
+
+from bench import gpuann_binding as gpuann
+from bench.cpu import searchers
+from bench.cpu.searchers import Searcher
+from bench.cpu.timing import Figure, fastest, search, search_once, timed
+from bench.cpu.workloads import Data
+
+WANTED_RECALL = 0.95
+
+_PROBES: tuple[int, ...] = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+_DEPTHS = 160, 80, 40, 20
+_EXACT_SINGLES = 10
+
+# The ways in which an index can search with this note, probes and re-ranking depth.
+_Setting = Callable[[str, int, int], list[Searcher]]
+
+
+class Outcome(NamedTuple):
+    task: str
+    batch: int | None  # None for a build
+    ours: Figure
+    theirs: Figure
+    goal: float | None  # for their time over ours
+
+
+class Contests:
+    def __init__(self, data: Data, threads: int) -> None:
+        self._data, self._threads = data, threads
+        self._settings = data.settings
+        self._context = gpuann.Context("cpu", threads=threads)
+
+    def build(self) -> Iterator[Outcome]:
+        """Training and adding. Each index is then searched by its maker, for its recall."""
+        our_seconds, our_index = self._built
+        faiss.omp_set_num_threads(self._threads)
+        their_seconds, their_index = timed(lambda: searchers.build_ivfpq(self._data))
+        ours = self._trial(self._our_codes(our_index))._replace(seconds=our_seconds)
+        theirs = self._trial(self._their_codes(their_index)[0])._replace(seconds=their_seconds)
+        yield Outcome("build", None, ours, theirs, 1)
+
+    def ivfpq(self) -> Iterator[Outcome]:
+        """Both search gpuann's index, without re-ranking."""
+        ours = [[self._our_codes(self._built[1])]]
+        theirs = [self._their_codes(self._exported_codes)]
+        yield self._race("IVF-PQ", ours, theirs, self._settings.queries, 2)
+        yield self._race("IVF-PQ", ours, theirs, 1, 1.2)
+
+    def exact(self) -> Iterator[Outcome]:
+        index = searchers.build_ours(self._context, self._data, kind=gpuann.KIND_FLAT)
+        ours = [[searchers.ours(index)]]
+        theirs = [searchers.theirs(searchers.build_flat(self._data), self._threads)]
+        yield self._race("exact", ours, theirs, self._settings.judged_queries, 1)
+        yield self._race("exact", ours, theirs, 1, 1, _EXACT_SINGLES)
+
+    def fastscan(self) -> Iterator[Outcome]:
+        """Each at its fastest setting that reaches the wanted recall, with re-ranking."""
+        short_codes = self._build_ours(bits=4, subquantizers=self._settings.dimension // 2)
+        ours = self._reaching(self._our_setting(self._built[1]), "8 bits")
+        ours += self._reaching(self._our_setting(short_codes), "4 bits")
+        theirs = []
+        for by_residual, note in (True, "residuals"), (False, "no residuals"):
+            faiss.omp_set_num_threads(self._threads)
+            lists = self._exported_codes.quantizer
+            index = searchers.build_fast_scan(self._data, lists, by_residual)
+            theirs += self._reaching(
+                functools.partial(searchers.theirs, index, self._threads), note
+            )
+        for name, found in ("gpuann", ours), ("FastScan", theirs):
+            if not found:
+                raise ValueError(f"no setting of {name} reaches a recall of {WANTED_RECALL}")
+        for batch in self._settings.queries, 1:
+            yield self._race(f"FastScan, recall {WANTED_RECALL}", ours, theirs, batch, None)
+
+    @functools.cached_property
+    def _built(self) -> tuple[float, gpuann.Index]:
+        return timed(lambda: self._build_ours(subquantizers=self._settings.subquantizers))
+
+    @functools.cached_property
+    def _exported_codes(self) -> faiss.Index:
+        return searchers.export_codes(self._built[1])
+
+    def _build_ours(self, **options: int) -> gpuann.Index:
+        shared = {"lists": self._settings.lists, "refine": gpuann.ON, "rotation": gpuann.OFF}
+        return searchers.build_ours(self._context, self._data, **shared, **options)
+
+    def _our_codes(self, index: gpuann.Index) -> Searcher:
+        return searchers.ours(index, probes=self._settings.probes, rerank=gpuann.OFF)
+
+    def _their_codes(self, index: faiss.Index) -> list[Searcher]:
+        return searchers.theirs(index, self._threads, probes=self._settings.probes)
+
+    @staticmethod
+    def _our_setting(index: gpuann.Index) -> _Setting:
+        return lambda note, probes, depth: [
+            searchers.ours(index, note, probes=probes, rerank=depth)
+        ]
+
+    def _trial(self, searcher: Searcher) -> Figure:
+        count = self._settings.judged_queries
+        return search_once(searcher, self._data, count, count)
+
+    def _reaching(self, setting: _Setting, name: str) -> list[list[Searcher]]:
+        """For each depth, the fewest probes that are enough. Less depth never needs fewer."""
+        found = []
+        candidates = _PROBES
+        for depth in _DEPTHS:
+            for probes in candidates:
+                ways = setting(f"{name}, {probes} probes, depth {depth}", probes, depth)
+                if self._trial(ways[0]).recall >= WANTED_RECALL:
+                    break
+            else:
+                break
+            found.append(ways)
+            # Halving the depth saves too little to pay for more than twice the probes.
+            candidates = tuple(more for more in _PROBES if probes <= more <= 2 * probes)
+        return found
+
+    def _race(
+        self,
+        task: str,
+        ours: Sequence[list[Searcher]],
+        theirs: Sequence[list[Searcher]],
+        batch: int,
+        goal: float | None,
+        singles: int | None = None,
+    ) -> Outcome:
+        count = batch if batch > 1 else singles or self._settings.judged_queries
+
+        def best(settings: Sequence[list[Searcher]]) -> Figure:
+            allowed = [way for ways in settings for way in (ways if batch == 1 else ways[:1])]
+            return search(fastest(allowed, self._data, batch), self._data, batch, count)
+
+        return Outcome(task, batch, best(ours), best(theirs), goal)
