@@ -107,8 +107,9 @@ bool get_next_row(IndexScanDesc scan, ScanDirection direction) {
       continue;
     }
     const Hit* hit = &self->round.hits[self->next++];
-    if (is_wanted(self, hit) &&
-        find_row(scan->indexRelation, hit->id, self->search.clock, &scan->xs_heaptid)) {
+    if (!is_wanted(self, hit)) continue;
+    find_rows(scan->indexRelation, self->search.clock, &hit->id, 1, &scan->xs_heaptid);
+    if (ItemPointerIsValid(&scan->xs_heaptid)) {
       self->last_distance = hit->distance;
       return true;
     }

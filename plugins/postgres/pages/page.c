@@ -87,13 +87,19 @@ void read_ledger(Relation index, BlockNumber block, Ledger* copy) {
   copy_page(index, block, PAGE_LEDGER, copy, sizeof *copy);
 }
 
-bool find_row(Relation index, int64 id, uint64 clock, ItemPointer tid) {
-  Buffer buffer;
-  const Ledger* ledger = read_page(index, id / kLedgerSlots, PAGE_LEDGER, &buffer);
-  const Slot slot = ledger->slots[id % kLedgerSlots];
-  UnlockReleaseBuffer(buffer);
-  *tid = slot.tid;
-  return ItemPointerIsValid(tid) && slot.clock <= clock;
+void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids) {
+  for (int i = 0; i < count;) {
+    CHECK_FOR_INTERRUPTS();
+    const int64 block = ids[i] / kLedgerSlots;
+    Buffer buffer;
+    const Ledger* ledger = read_page(index, (BlockNumber)block, PAGE_LEDGER, &buffer);
+    for (; i < count && ids[i] / kLedgerSlots == block; ++i) {
+      const Slot* slot = &ledger->slots[ids[i] % kLedgerSlots];
+      tids[i] = slot->tid;
+      if (slot->clock > clock) ItemPointerSetInvalid(&tids[i]);
+    }
+    UnlockReleaseBuffer(buffer);
+  }
 }
 
 Change begin_change(Relation index) {

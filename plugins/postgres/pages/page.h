@@ -25,8 +25,9 @@ Meta read_meta(Relation index);
 void read_meta_page(Relation index, MetaPage* copy);
 void read_ledger(Relation index, BlockNumber block, Ledger* copy);
 
-/* Sets `tid` if the row with this id is there, and has been since `clock`. */
-bool find_row(Relation index, int64 id, uint64 clock, ItemPointer tid);
+/* Gives the TID of each row that is there and has been since `clock`, and an invalid one for each
+ * other. Sorted ids are quicker. */
+void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids);
 
 /* One WAL record, which changes its pages together. Readers lock one page at a time, and a change
  * of several takes the metapage first, so there is no deadlock. */

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 typedef struct Hit {
-  int64 id;        /* for find_row, which knows whether the row is still there */
+  int64 id;        /* for find_rows, which knows whether the row is still there */
   double distance; /* as the operator gives it */
 } Hit;
 

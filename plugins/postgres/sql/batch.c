@@ -95,6 +95,8 @@ static void check_arguments(Relation index, ArrayType* queries, int k) {
 static void put_results(const BatchSearch* batch, const NeighbourQuery* queries, int count) {
   TupleTableSlot* slot = MakeSingleTupleTableSlot(batch->options.result, &TTSOpsMinimalTuple);
   for (const NeighbourQuery* query = queries; query < queries + count; ++query) {
+    /* The rows lie in the order of the table's pages. */
+    for (int i = 0; i < query->count; ++i) __builtin_prefetch(query->nearest[i].row);
     for (int i = 0; i < query->count; ++i) {
       tuplestore_puttupleslot(batch->output,
                               ExecStoreMinimalTuple(query->nearest[i].row, slot, false));

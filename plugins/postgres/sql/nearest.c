@@ -2,48 +2,89 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/tableam.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "plugins/postgres/search/search.h"
 #include "plugins/postgres/sql/access.h"
-#include "plugins/postgres/sql/columns.h"
+#include "plugins/postgres/sql/fetch.h"
+
+/* Each pass over a round's hits takes this many times as many as the last for each missing row. */
+enum { kPassGrowth = 4, kMostCandidatesOfQuery = 1 << 20 };
 
 typedef struct Finder {
   const BatchOptions* options;
   Search search;
   Relation part; /* the index's own table */
   Columns columns;
-  IndexFetchTableData* fetcher;
-  TupleTableSlot* row;
-  Neighbour* found;           /* room for k */
-  MemoryContext round_memory; /* for one batch of one round */
+  MemoryContext row_memory;
 } Finder;
 
-/* Puts the version of the hit's row that the caller's snapshot sees, if any, in `finder->row`. */
-static bool fetch_row(Finder* finder, const Hit* hit) {
-  CHECK_FOR_INTERRUPTS();
-  ItemPointerData tid;
-  bool call_again = false;
-  return find_row(finder->search.index, hit->id, finder->search.clock, &tid) &&
-         table_index_fetch_tuple(finder->fetcher, &tid, GetActiveSnapshot(), finder->row,
-                                 &call_again, NULL);
+/* One query's way through the hits of a round. */
+typedef struct Progress {
+  Answer answer; /* the hits that are still to be tried */
+  int number;
+  int tried_now; /* in this pass */
+  Neighbour* found;
+  int count;
+} Progress;
+
+static void hide_forbidden(const Finder* finder, Candidate* candidates, int count) {
+  TidSet visible = {palloc_array(ItemPointerData, count), 0};
+  for (int i = 0; i < count; ++i) {
+    if (candidates[i].row) visible.tids[visible.count++] = candidates[i].tid;
+  }
+  const TidSet permitted = permitted_rows(finder->options->table, finder->part, visible);
+  for (Candidate* each = candidates; each < candidates + count; ++each) {
+    if (!each->row || contains_tid(&permitted, &each->tid)) continue;
+    heap_free_minimal_tuple(each->row);
+    each->row = NULL;
+  }
 }
 
-static TidSet find_permitted(Finder* finder, const Answer* answers, int count) {
-  int64 hits = 0;
-  for (int i = 0; i < count; ++i) hits += answers[i].count;
-  TidSet visible = {palloc_array(ItemPointerData, hits), 0};
-  for (const Answer* answer = answers; answer < answers + count; ++answer) {
-    for (int64 i = 0; i < answer->count; ++i) {
-      if (fetch_row(finder, &answer->hits[i])) visible.tids[visible.count++] = finder->row->tts_tid;
+static void keep_rows(Progress* query, const Candidate* candidates, int k) {
+  for (const Candidate* each = candidates; each < candidates + query->tried_now; ++each) {
+    if (!each->row) continue;
+    if (query->count < k) {
+      query->found[query->count++] = (Neighbour){each->hit.distance, each->row};
+    } else {
+      heap_free_minimal_tuple(each->row);
     }
   }
-  return permitted_rows(finder->options->table, finder->part, visible);
+  query->answer.hits += query->tried_now;
+  query->answer.count -= query->tried_now;
+}
+
+/* Tries `tries` hits for each row that a query lacks. Gives false if there were none to try. */
+static bool run_pass(const Finder* finder, Progress* queries, int count, int64 tries) {
+  const int k = finder->options->k;
+  int total = 0;
+  for (Progress* query = queries; query < queries + count; ++query) {
+    const int64 wanted = Min((k - query->count) * tries, kMostCandidatesOfQuery);
+    query->tried_now = (int)Min(wanted, query->answer.count);
+    total += query->tried_now;
+  }
+  if (total == 0) return false;
+
+  Candidate* candidates = palloc_array(Candidate, total);
+  Candidate* next = candidates;
+  for (const Progress* query = queries; query < queries + count; ++query) {
+    for (int i = 0; i < query->tried_now; ++i) {
+      *next++ = (Candidate){.hit = query->answer.hits[i], .query = query->number};
+    }
+  }
+  MemoryContext round_memory = MemoryContextSwitchTo(finder->row_memory);
+  fetch_candidates(&finder->search, finder->part, &finder->columns, candidates, total);
+  MemoryContextSwitchTo(round_memory);
+  if (finder->options->has_row_security) hide_forbidden(finder, candidates, total);
+
+  next = candidates;
+  for (Progress* query = queries; query < queries + count; next += query++->tried_now) {
+    keep_rows(query, next, k);
+  }
+  pfree(candidates);
+  return true;
 }
 
 /* Keeps the k nearest of both, working from the far end so as to need no other room. */
@@ -63,55 +104,53 @@ static void merge_neighbours(NeighbourQuery* query, const Neighbour* found, int 
   }
 }
 
-/* Gives false, and takes nothing, if the query needs a wider round. */
-static bool take_answer(Finder* finder, const Answer* answer, const TidSet* permitted,
-                        NeighbourQuery* query) {
+/* Appends the queries that need a wider round, which starts afresh, to `unfinished`. */
+static NeighbourQuery** take_answers(const Finder* finder, const Answer* answers,
+                                     NeighbourQuery* const* queries, int count,
+                                     NeighbourQuery** unfinished) {
   const int k = finder->options->k;
-  int count = 0;
-  for (const Hit* hit = answer->hits; hit < answer->hits + answer->count && count < k; ++hit) {
-    if (!fetch_row(finder, hit)) continue;
-    if (permitted && !contains_tid(permitted, &finder->row->tts_tid)) continue;
-    finder->found[count++] = (Neighbour){
-        hit->distance, form_result(&finder->columns, query->number, hit->distance, finder->row)};
+  Progress* progress = palloc_array(Progress, count);
+  for (int i = 0; i < count; ++i) {
+    progress[i] = (Progress){
+        .answer = answers[i], .number = queries[i]->number, .found = palloc_array(Neighbour, k)};
   }
-  if (count == k || answer->is_complete) {
-    merge_neighbours(query, finder->found, count, k);
-    return true;
+  int64 tries = 1;
+  while (run_pass(finder, progress, count, tries)) {
+    tries = Min(tries * kPassGrowth, kMostCandidatesOfQuery);
   }
-  for (int i = 0; i < count; ++i) heap_free_minimal_tuple(finder->found[i].row);
-  return false;
-}
-
-static char* join_vectors(NeighbourQuery* const* queries, int count, size_t bytes) {
-  char* vectors = palloc_extended(count * bytes, MCXT_ALLOC_HUGE);
-  for (int i = 0; i < count; ++i) memcpy(vectors + i * bytes, queries[i]->vector, bytes);
-  return vectors;
+  for (int i = 0; i < count; ++i) {
+    const Progress* query = &progress[i];
+    if (query->count == k || query->answer.is_complete) {
+      merge_neighbours(queries[i], query->found, query->count, k);
+    } else {
+      for (int j = 0; j < query->count; ++j) heap_free_minimal_tuple(query->found[j].row);
+      *unfinished++ = queries[i];
+    }
+  }
+  return unfinished;
 }
 
 /* Moves the queries that need another round to the front, and gives their number. */
 static int run_round(Finder* finder, NeighbourQuery** queries, int count) {
   const size_t bytes = vector_bytes(&finder->search.meta.shape);
-  char* vectors = join_vectors(queries, count, bytes);
+  char* vectors = palloc_extended(count * bytes, MCXT_ALLOC_HUGE);
+  for (int i = 0; i < count; ++i) memcpy(vectors + i * bytes, queries[i]->vector, bytes);
   Answer* answers = palloc_array(Answer, count);
-  const bool is_restricted = finder->options->has_row_security;
-  int unfinished = 0;
-  for (int done = 0; done < count;) {
-    MemoryContext outer = MemoryContextSwitchTo(finder->round_memory);
-    const int answered =
-        search_round(&finder->search, vectors + done * bytes, count - done, answers);
-    const TidSet permitted =
-        is_restricted ? find_permitted(finder, answers, answered) : (TidSet){0};
-    MemoryContextSwitchTo(outer);
-    for (int i = 0; i < answered; ++i, ++done) {
-      if (!take_answer(finder, &answers[i], is_restricted ? &permitted : NULL, queries[done])) {
-        queries[unfinished++] = queries[done];
-      }
-    }
-    MemoryContextReset(finder->round_memory);
+  NeighbourQuery** unfinished = queries;
+
+  MemoryContext memory =
+      AllocSetContextCreate(CurrentMemoryContext, "gpuann round", ALLOCSET_DEFAULT_SIZES);
+  MemoryContext outer = MemoryContextSwitchTo(memory);
+  for (int done = 0, answered = 0; done < count; done += answered) {
+    answered = search_round(&finder->search, vectors + done * bytes, count - done, answers);
+    unfinished = take_answers(finder, answers, queries + done, answered, unfinished);
+    MemoryContextReset(memory);
   }
+  MemoryContextSwitchTo(outer);
+  MemoryContextDelete(memory);
   pfree(answers);
   pfree(vectors);
-  return unfinished;
+  return (int)(unfinished - queries);
 }
 
 void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* queries, int count) {
@@ -122,18 +161,10 @@ void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* q
                    .search = begin_search(index, options->k),
                    .part = part,
                    .columns = match_columns(options->result, part),
-                   .fetcher = table_index_fetch_begin(part),
-                   .row = table_slot_create(part, NULL),
-                   .found = palloc_array(Neighbour, options->k),
-                   .round_memory = AllocSetContextCreate(CurrentMemoryContext, "gpuann round",
-                                                         ALLOCSET_DEFAULT_SIZES)};
+                   .row_memory = CurrentMemoryContext};
 
   NeighbourQuery** unfinished = palloc_array(NeighbourQuery*, count);
   for (int i = 0; i < count; ++i) unfinished[i] = &queries[i];
   while ((count = run_round(&finder, unfinished, count)) > 0) widen_search(&finder.search);
-
-  MemoryContextDelete(finder.round_memory);
-  ExecDropSingleTupleTableSlot(finder.row);
-  table_index_fetch_end(finder.fetcher);
   table_close(part, NoLock);
 }
