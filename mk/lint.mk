@@ -42,5 +42,5 @@ check-postgres: postgres-servers
 	@$(MAKE) tidy-postgres PG_CONFIG='$(or $(firstword $(PG_TEST_CONFIGS)),$(PG_CONFIG))'
 
 tidy-postgres: $(PG_SOURCES:%=tidy/%)
-$(PG_SOURCES:%=tidy/%): tidy/%: % FORCE | check-pg-config
+$(PG_SOURCES:%=tidy/%): tidy/%: % FORCE | check-pg-config $(PG_XLOCALE)
 	@$(call tidy,$<,$(PG_LANGUAGE))
