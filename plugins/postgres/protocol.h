@@ -37,8 +37,10 @@ typedef enum Request {
   REQUEST_ADD_SAMPLE = 6,
   /* TrainingRequest -> TrainedModel, the model */
   REQUEST_TRAIN = 7,
+  /* SearchRequest with no queries, for a cache of the model just trained -> SearchDefaults */
+  REQUEST_CALIBRATE = 8,
   /* CacheKey -> Report */
-  REQUEST_REPORT = 8
+  REQUEST_REPORT = 9
 } Request;
 
 /* The body of every reply but OUTCOME_OK is a message for people. */
@@ -111,6 +113,11 @@ typedef struct TrainedModel {
   int32_t lists;
   int32_t probes;
 } TrainedModel;
+
+typedef struct SearchDefaults {
+  int32_t probes;
+  int32_t rerank_factor; /* 0 leaves it to the library */
+} SearchDefaults;
 
 typedef enum CacheState { CACHE_UNLOADED, CACHE_LOADING, CACHE_LOADED, CACHE_TOO_LARGE } CacheState;
 

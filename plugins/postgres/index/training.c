@@ -7,7 +7,10 @@
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/search/search.h"
 #include "plugins/postgres/settings.h"
+
+enum { kFewestRowsToTrain = 10000, kLeastOutgrowth = 2 };
 
 typedef struct Training {
   Relation index;
@@ -43,17 +46,37 @@ static Reply send_sample(Relation index, const Meta* meta, int64 wanted) {
   return reply;
 }
 
-/* The new model's cache is loaded before the switch, so that no query has to wait for it. */
-static Reply adopt_model(Relation index, TrainedModel summary, const char* bytes, size_t size) {
-  Model model = write_spare_model(index, bytes, size);
-  model.lists = summary.lists;
-  model.probes = summary.probes;
+/* Raises the search defaults of `meta`'s model, if its rows need that for a good recall. */
+static Reply calibrate(Relation index, Meta* meta) {
+  Model* model = &meta->model;
+  const SearchRequest request = {.key = cache_key(index, meta),
+                                 .clock = meta->clock,
+                                 .k = kFewestHits,
+                                 .probes = model->probes};
+  const Reply reply = expect_size(ask(REQUEST_CALIBRATE, PARTS(PART(&request, sizeof request))),
+                                  sizeof(SearchDefaults));
+  if (reply.outcome == OUTCOME_OK) {
+    const SearchDefaults* defaults = (const SearchDefaults*)reply.body;
+    model->probes = defaults->probes;
+    model->rerank_factor = defaults->rerank_factor;
+  }
+  return reply;
+}
 
+/* The new model's cache is loaded before the switch, so that no query has to wait for it. A model
+ * that proves too large to load is still kept, for a later budget or another machine. */
+static Reply adopt_model(Relation index, TrainedModel summary, const char* bytes, size_t size) {
+  const Model spare = write_spare_model(index, bytes, size);
   Meta meta = read_meta(index);
-  meta.model = model;
-  const Reply loaded = sync_cache(index, &meta, MODEL_SPARE);
-  switch_to_model(index, &model);
-  return loaded.outcome == OUTCOME_OK ? sync_cache(index, &meta, MODEL_CURRENT) : loaded;
+  meta.model = spare;
+  meta.model.lists = summary.lists;
+  meta.model.probes = summary.probes;
+
+  Reply reply = sync_cache(index, &meta, MODEL_SPARE);
+  if (reply.outcome == OUTCOME_OK && is_trained(&spare)) reply = calibrate(index, &meta);
+  if (reply.outcome == OUTCOME_LOST) return reply;
+  switch_to_model(index, &meta.model);
+  return reply.outcome == OUTCOME_OK ? sync_cache(index, &meta, MODEL_CURRENT) : reply;
 }
 
 static Reply train(void* argument) {
@@ -74,7 +97,6 @@ static Reply train(void* argument) {
   if (!plan.replaces_model) return reply;
   if (plan.sample_rows == 0) return adopt_model(index, (TrainedModel){0}, NULL, 0);
 
-  report_phase(training, PHASE_TRAINING);
   reply = send_sample(index, &meta, plan.sample_rows);
   if (reply.outcome != OUTCOME_OK) return reply;
   reply = expect_size(ask(REQUEST_TRAIN, &body, 1), sizeof(TrainedModel));
@@ -86,14 +108,22 @@ static Reply train(void* argument) {
   return adopt_model(index, *summary, reply.body + sizeof *summary, reply.size - sizeof *summary);
 }
 
+/* The library decides. This only saves starting the search process, and CUDA, to hear a no. */
+static bool may_be_outgrown(const Meta* meta) {
+  const Model* model = &meta->model;
+  if (!is_trained(model)) return meta->rows >= kFewestRowsToTrain;
+  return model->rows_left * kLeastOutgrowth <= Max(meta->rows, model->rows);
+}
+
 void train_if_outgrown(Relation index, Reporting reporting) {
   const Meta before = read_meta(index);
-  if (before.rows == before.model.rows && before.rows == before.model.rows_left) return;
+  if (!may_be_outgrown(&before)) return;
 
   MemoryContext memory =
       AllocSetContextCreate(CurrentMemoryContext, "gpuann training", ALLOCSET_DEFAULT_SIZES);
   MemoryContext outer = MemoryContextSwitchTo(memory);
   Training training = {index, reporting};
+  report_phase(&training, PHASE_TRAINING);
   const Reply reply = converse_persistently(train, &training);
   if (reply.outcome != OUTCOME_OK) {
     const bool was_trained = read_meta(index).model.number != before.model.number;

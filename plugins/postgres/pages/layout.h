@@ -44,7 +44,9 @@ typedef struct Model {
   int64 rows;      /* that the index had then */
   int64 rows_left; /* of those */
   int32 lists;
-  int32 probes;
+  int32 probes;        /* these two serve searches that set neither */
+  int32 rerank_factor; /* 0 leaves it to the library */
+  int32 unused;
 } Model;
 
 static inline bool is_trained(const Model* model) { return model->bytes > 0; }
@@ -100,7 +102,7 @@ typedef struct ModelPage {
   char bytes[kModelRoom];
 } ModelPage;
 
-StaticAssertDecl(sizeof(Meta) == 112 && sizeof(Slot) == 16, "the format has no hidden padding");
+StaticAssertDecl(sizeof(Meta) == 120 && sizeof(Slot) == 16, "the format has no hidden padding");
 StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(Ledger) <= kPageRoom, "pages too small");
 
 /* Long vectors fill a ledger's pages before its slots. */

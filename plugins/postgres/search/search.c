@@ -8,8 +8,6 @@
 #include "plugins/postgres/settings.h"
 
 enum {
-  /* The same for every scan, whatever its LIMIT, so that the library can merge their searches. */
-  kFewestHits = 16,
   kHitGrowth = 4,
   kProbeGrowth = 2,
   kMostHitsOfBatch = 1 << 20,
@@ -45,6 +43,12 @@ static int probes_of(const Search* search) {
   return (int)Min(first * search->widening, model->lists);
 }
 
+static int rerank_of(const Search* search) {
+  const int64 factor =
+      settings.rerank_factor != 0 ? settings.rerank_factor : search->meta.model.rerank_factor;
+  return (int)Min(factor * search->k, kMostK);
+}
+
 static Reply ask_for_hits(const Batch* batch) {
   const Search* search = batch->search;
   const SearchRequest request = {.key = cache_key(search->index, &search->meta),
@@ -52,7 +56,7 @@ static Reply ask_for_hits(const Batch* batch) {
                                  .count = batch->count,
                                  .k = search->k,
                                  .probes = probes_of(search),
-                                 .rerank = Min(settings.rerank_factor * search->k, kMostK)};
+                                 .rerank = rerank_of(search)};
   const size_t query_bytes = batch->count * vector_bytes(&search->meta.shape);
   const Reply reply =
       ask(REQUEST_SEARCH, PARTS(PART(&request, sizeof request), PART(batch->queries, query_bytes)));

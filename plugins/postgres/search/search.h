@@ -9,7 +9,11 @@
 #include "plugins/postgres/pages/page.h"
 #include "plugins/postgres/search/hits.h"
 
-enum { kMostK = 1 << 16 };
+enum {
+  /* The same for every scan, whatever its LIMIT, so that the library can merge their searches. */
+  kFewestHits = 16,
+  kMostK = 1 << 16
+};
 
 typedef struct Search {
   Relation index;

@@ -2,32 +2,13 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <cmath>
 #include <utility>
+#include <vector>
 
 namespace searcher {
 namespace {
 
 constexpr int64_t kMostHitsOfRequest = 1 << 24;
-
-// Reading and sending the sample is much of a build's time, and more than this adds little recall
-// to searches that re-rank.
-constexpr int64_t kSampleRowsPerList = 128;
-constexpr int64_t kSmallSampleRows = 1 << 15;
-constexpr uint64_t kMostSampleBytes = 1 << 30;
-constexpr uint64_t kBudgetPerSampleByte = 4;
-
-int64_t sample_rows(const TrainingRequest& request, const Library& library) {
-  const int64_t given = request.options.lists;
-  const int64_t lists = given != 0 ? given : std::llround(std::sqrt(request.rows));
-  const int64_t wanted = std::max(kSmallSampleRows, kSampleRowsPerList * lists);
-  const uint64_t most_bytes =
-      std::min(kMostSampleBytes, library.host_budget_bytes() / kBudgetPerSampleByte);
-  const auto affordable = static_cast<int64_t>(most_bytes / vector_bytes(&request.shape));
-  const int64_t least = std::max<int64_t>(given, 1 << request.options.bits);
-  return std::min(request.rows, std::max(least, std::min(wanted, affordable)));
-}
 
 }  // namespace
 
@@ -62,11 +43,14 @@ void Session::answer(Message& message) {
     case REQUEST_APPLY_CHANGES:
       return apply_changes(message);
     case REQUEST_PLAN_TRAINING:
-      return plan_training(message);
+      return channel_.reply({bytes_of(trainer_.plan(message.take<TrainingRequest>()))});
     case REQUEST_ADD_SAMPLE:
-      return add_sample(message);
+      trainer_.add_sample(message.rest());
+      return channel_.reply();
     case REQUEST_TRAIN:
       return train(message);
+    case REQUEST_CALIBRATE:
+      return calibrate(message);
     case REQUEST_REPORT:
       return report(message);
     default:
@@ -78,7 +62,7 @@ void Session::answer(Message& message) {
 void Session::abandon(const Failure& failure) {
   if (lease_ && failure.outcome() == OUTCOME_TOO_LARGE) lease_->give_up(failure.what());
   lease_.reset();
-  sample_ = std::vector<std::byte>();
+  trainer_.forget();
   channel_.reply_failure(failure);
 }
 
@@ -154,56 +138,21 @@ void Session::apply_changes(Message& message) {
   channel_.reply();
 }
 
-// A model is outgrown once few of its rows are left, beside the rows of today or those of its time.
-void Session::plan_training(Message& message) {
-  const auto& request = message.take<TrainingRequest>();
-  gpuann_index_options options = request.options;
-  options.expected_rows = std::max<int64_t>(request.model_rows_left, 1);
-  const auto is_outgrown = [&](int32_t trained, int64_t rows) {
-    int32_t outgrown = 0;
-    library_.call(&gpuann_api::is_outgrown, &options, trained, rows, &outgrown);
-    return outgrown != 0;
-  };
-
-  TrainingPlan plan{};
-  if (is_outgrown(request.trained, std::max(request.rows, request.model_rows))) {
-    plan.sample_rows = is_outgrown(0, request.rows) ? sample_rows(request, library_) : 0;
-    plan.replaces_model = plan.sample_rows > 0 || request.trained != 0 ? 1 : 0;
-  }
-  sample_.clear();
-  sample_.reserve(plan.sample_rows * vector_bytes(&request.shape));
-  channel_.reply({bytes_of(plan)});
-}
-
-// Rows that came since the plan can make the sample longer than its room, and are left out.
-void Session::add_sample(Message& message) {
-  const Bytes vectors = message.rest();
-  const Bytes taken = vectors.first(std::min(vectors.size(), sample_.capacity() - sample_.size()));
-  sample_.insert(sample_.end(), taken.begin(), taken.end());
-  channel_.reply();
-}
-
 void Session::train(Message& message) {
   const auto& request = message.take<TrainingRequest>();
-  const std::vector<std::byte> sample = std::exchange(sample_, {});
-  gpuann_index_options options = request.options;
-  options.expected_rows = request.rows;
-  const Index index = library_.create_index(request.shape.dimension, options);
-  caches_.making_room([&] {
-    library_.call(&gpuann_api::index_train, index.get(), sample.data(), request.shape.type,
-                  sample.size() / vector_bytes(&request.shape), &call_);
-  });
+  const Trainer::Result result = caches_.making_room([&] { return trainer_.train(request); });
+  channel_.reply({bytes_of(result.summary), result.model});
+}
 
-  library_.call(&gpuann_api::index_get_info, index.get(), nullptr, &options);
-  uint64_t size = 0;
-  const auto save = [&](std::span<std::byte> room) {
-    library_.call(&gpuann_api::index_save_memory, index.get(), GPUANN_FORMAT_MODEL, room.data(),
-                  room.size(), &size, &call_);
+void Session::calibrate(Message& message) {
+  const auto& request = message.take<SearchRequest>();
+  const Caches::Searchable found = caches_.find(request);
+  const auto run = [&] {
+    return trainer_.calibrate(found.index, found.shape, request.k, {request.probes, 0});
   };
-  save({});
-  std::vector<std::byte> model(size);
-  save(model);
-  channel_.reply({bytes_of(TrainedModel{options.lists, options.probes}), model});
+  const SearchDefaults defaults = caches_.making_room(run, found.index);
+  trainer_.forget();
+  channel_.reply({bytes_of(defaults)});
 }
 
 void Session::report(Message& message) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "plugins/postgres/searcher/caches.hpp"
 #include "plugins/postgres/searcher/channel.hpp"
 #include "plugins/postgres/searcher/library.hpp"
+#include "plugins/postgres/searcher/trainer.hpp"
 
 namespace searcher {
 
@@ -25,9 +25,8 @@ class Session {
   void begin_sync(Message& message);
   void set_model(Message& message);
   void apply_changes(Message& message);
-  void plan_training(Message& message);
-  void add_sample(Message& message);
   void train(Message& message);
+  void calibrate(Message& message);
   void report(Message& message);
 
   Caches::Lease& lease() const;
@@ -37,7 +36,7 @@ class Session {
   Channel& channel_;
   gpuann_call_options call_;
   std::unique_ptr<Caches::Lease> lease_;
-  std::vector<std::byte> sample_;
+  Trainer trainer_{library_, call_};
 };
 
 }  // namespace searcher
