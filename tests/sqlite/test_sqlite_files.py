@@ -1,7 +1,9 @@
 """Other processes and threads, copies, and damage."""
 
+import ctypes
 import shutil
 import sqlite3
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -256,3 +258,22 @@ def test_a_newer_format_is_not_written_or_scanned(db, rows):
     assert "has format 2" in refusal(db, "INSERT INTO docs VALUES (?)", A)
     assert "has format 2" in refusal(db, "SELECT * FROM docs")
     assert "has format 2" in refusal(db, "ALTER TABLE docs RENAME TO other")
+
+
+def test_a_commit_survives_a_model_that_the_library_cannot_load(db):
+    fill(db, trained=True)
+    model = value(db, "SELECT model FROM docs_model")
+    header = model[:8] + struct.pack("<Q", 2) + model[16:24]  # a later format of the library's
+    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    checksum.restype = ctypes.c_uint64
+    header += struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header))))
+    db.execute("UPDATE docs_model SET model = ?", (header + model[32:],))
+    rows = numbered(points(400, seed=3))
+    insert(db, rows)
+    assert value(db, "SELECT count(*) FROM docs_codes") == 0
+    assert "version 2" in refusal(db, "SELECT * FROM docs WHERE embedding MATCH ? AND k = 1", A)
+
+    db.execute("UPDATE docs_model SET model = ?", (model,))
+    insert(db, {1: rows[1]})
+    assert value(db, "SELECT count(*) FROM docs_codes") == 400
+    assert_holds(db, rows)

@@ -148,7 +148,10 @@ def gpuann(flags: argparse.Namespace) -> Contender:
         db.execute("SELECT gpuann_set_device(?, ?)", (flags.device, flags.threads)).fetchone()
         return db
 
-    searches = {"gpuann, MATCH": one_at_a_time, "gpuann, gpuann_search": in_one_batch}
+    searches: dict[str, Search] = {
+        "gpuann, MATCH": one_at_a_time,
+        "gpuann, gpuann_search": in_one_batch,
+    }
     return Contender(open_file, "gpuann", "", flags.queries, searches)
 
 

@@ -14,7 +14,8 @@ struct Connection::Device {
 };
 
 std::shared_ptr<Connection::Device> Connection::open_device(const DeviceChoice& choice) {
-  return of_this_process<Pool<DeviceChoice, Device>>().find_or_make(choice, choice);
+  using Devices = Pool<std::pair<std::string, int32_t>, Device>;
+  return of_this_process<Devices>().find_or_make({choice.name, choice.threads}, choice);
 }
 
 Connection::Device& Connection::device() {

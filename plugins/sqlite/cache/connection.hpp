@@ -12,8 +12,6 @@ namespace gpuann::sqlite {
 struct DeviceChoice {
   std::string name = "auto";  // as gpuann_context_create takes it
   int32_t threads = 0;
-
-  auto operator<=>(const DeviceChoice&) const = default;
 };
 
 class Connection {

@@ -1,8 +1,8 @@
 // The shadow tables, which hold all that a table is. SQLite's journal keeps them whole.
 #pragma once
 
-#include <compare>
 #include <functional>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -14,7 +14,9 @@ struct TableName {
   std::string schema;
   std::string table;
 
-  auto operator<=>(const TableName&) const = default;
+  bool operator<(const TableName& other) const {
+    return std::tie(schema, table) < std::tie(other.schema, other.table);
+  }
 };
 
 struct Info {
@@ -36,7 +38,6 @@ struct Change {
 // How many changes are worth keeping. For a reader further behind, loading costs little more.
 inline int64_t changes_to_keep(int64_t rows) { return 4096 + rows / 4; }
 
-// A row as a query of the storage is on it.
 class StoredRow;
 using RowVisitor = std::function<void(const StoredRow&)>;
 
@@ -107,7 +108,7 @@ class Storage {
   std::unordered_map<const char*, Statement> statements_;
 };
 
-// Its parts are checked as they are read.
+// The row that a query of the storage is on. Its parts are checked as they are read.
 class StoredRow {
  public:
   StoredRow(const Storage& storage, const Query& query) : storage_(storage), query_(query) {}
