@@ -54,6 +54,15 @@ def test_it_is_exact_while_small_and_trains_itself_as_it_grows(db):
         assert recall_of(db, BASE[:rows]) >= (0.9 if trained_rows else 1)
 
 
+def test_a_large_table_trains_on_a_sample_of_all_its_rows(db):
+    """The rows ascend, so a sample of only the first would put the rest in one list."""
+    db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[1], lists=4, bits=4)")
+    db.execute("""WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 90000)
+                  INSERT INTO docs SELECT json_array(i) FROM n""")
+    sizes = column(db, "SELECT count(*) FROM docs_codes GROUP BY list")
+    assert sizes == pytest.approx([22_500] * 4, rel=0.3)
+
+
 def test_a_bulk_load_trains_once_at_its_commit(db):
     db.execute("BEGIN")
     create(db, "bits=4", "loading")

@@ -1,7 +1,8 @@
 #include "plugins/sqlite/table/upkeep.hpp"
 
-#include <algorithm>
 #include <cmath>
+
+#include "plugins/common/sample.h"
 
 namespace gpuann::sqlite {
 namespace {
@@ -17,25 +18,15 @@ bool is_outgrown(const Definition& table, const Info& info, int64_t rows) {
   return outgrown != 0;
 }
 
-// About as many rows as the library's training uses, within a bound on memory.
-int64_t sample_size(const Definition& table, int64_t rows) {
-  constexpr int64_t kRowsForCodebooks = 1 << 16;
-  constexpr int64_t kRowsPerList = 256;
-  constexpr int64_t kFewestRowsPerList = 48;
-  constexpr int64_t kMostComponents = 1 << 28;
-  const int64_t lists = std::max<int64_t>(table.options.lists, std::llround(std::sqrt(rows)));
-  const int64_t wanted = std::max(kRowsForCodebooks, kRowsPerList * lists);
-  const int64_t most = std::max(kMostComponents / table.dimension, kFewestRowsPerList * lists);
-  return std::min({rows, wanted, most});
-}
-
 // Takes one row from each of many equal stretches, at a place that keeps step with no pattern.
 std::vector<float> read_sample(Storage& storage, int64_t rows) {
   constexpr double kGoldenRatio = 1.618033988749895;
-  const int64_t size = sample_size(storage.definition(), rows);
+  const Definition& table = storage.definition();
+  const int64_t affordable = PLUGIN_MOST_SAMPLE_BYTES / (table.dimension * sizeof(float));
+  const int64_t size = plugin_sample_rows(rows, table.options.lists, affordable);
   const double stretch = static_cast<double>(rows) / static_cast<double>(size);
   std::vector<float> sample;
-  sample.reserve(size * storage.definition().dimension);
+  sample.reserve(size * table.dimension);
   double passed = 0;
   double taken = 0;
   storage.visit_rows([&](const StoredRow& row) {
