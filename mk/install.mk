@@ -27,6 +27,7 @@ $(HEADER): include/gpuann.h
 in_prefix = $(1:$(BUILD)/%=%)
 BINARIES := $(CLI) $(BUILD)/lib/$(SONAME) $(SQLITE_PLUGIN)
 DESCRIPTIONS := $(PC_FILE) $(CMAKE_FILES) $(HEADER)
+INSTALLED := $(sort $(call in_prefix,$(BINARIES) $(DESCRIPTIONS) $(LIBRARY)))
 
 # $(call install_files,FILES,MODE,FOLDER). `install` replaces a file and does not write into it, so
 # a process that has the old library loaded is unharmed.
@@ -35,9 +36,9 @@ install_files = for file in $(call in_prefix,$(1)); do \
 
 # $(call install_into,FOLDER)
 define install_into
-$(call install_files,$(BINARIES),755,$(1))
-$(call install_files,$(DESCRIPTIONS),644,$(1))
-ln -sf $(SONAME) $(1)/lib/libgpuann.so
+@$(call install_files,$(BINARIES),755,$(1))
+@$(call install_files,$(DESCRIPTIONS),644,$(1))
+@ln -sf $(SONAME) $(1)/lib/libgpuann.so
 endef
 
 .PHONY: binaries descriptions unchanged-build install uninstall
@@ -55,10 +56,10 @@ unchanged-build:
 install: $(if $(UNDER_SUDO),unchanged-build,binaries descriptions)
 	$(call install_into,$(DESTINATION))
 ifeq ($(FULL_PREFIX),/usr)
-	sed -i 's/ -Wl,-rpath,[^ ]*//' $(DESTINATION)/$(call in_prefix,$(PC_FILE))
+	@sed -i 's/ -Wl,-rpath,[^ ]*//' $(DESTINATION)/$(call in_prefix,$(PC_FILE))
 endif
+	@printf 'Installed in %s:\n' $(DESTINATION) && printf '  %s\n' $(INSTALLED)
 
 uninstall:
-	for file in $(call in_prefix,$(BINARIES) $(DESCRIPTIONS) $(LIBRARY)); do \
-	  rm -f $(DESTINATION)/$$file || exit; done
-	[ ! -d $(DESTINATION)/lib/cmake/gpuann ] || rmdir $(DESTINATION)/lib/cmake/gpuann
+	@for file in $(INSTALLED); do rm -fv $(DESTINATION)/$$file || exit; done
+	@[ ! -d $(DESTINATION)/lib/cmake/gpuann ] || rmdir $(DESTINATION)/lib/cmake/gpuann
