@@ -6,6 +6,7 @@ Each index is searched with its cheapest setting that reaches a recall@10 of 0.9
 import argparse
 import functools
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -31,7 +32,7 @@ TINY_ROWS, TINY_QUERIES = 300, 20
 # The table and one index fit in the buffers, and hnsw's graph in the memory of its build.
 SERVER_SETTINGS: Settings = {
     "shared_buffers": "4GB",
-    "maintenance_work_mem": "2GB",
+    "maintenance_work_mem": "4GB",
     "work_mem": "64MB",
     "max_worker_processes": PROCESSORS + 8,
     "max_parallel_workers": PROCESSORS,
@@ -115,6 +116,8 @@ def prepare(server: Server) -> str:
         [(device, reason)] = execute("SELECT device, fallback_reason FROM gpuann_process")
         [(version,)] = execute("SHOW server_version")
         [(pgvector,)] = execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+    if os.environ.get("GPUANN_REQUIRE_GPU") == "1" and device == "cpu":
+        raise SystemExit(f"GPUANN_REQUIRE_GPU is 1, but {reason}")
     return (
         f"PostgreSQL {version} with fsync off, pgvector {pgvector}, {PROCESSORS} processors. "
         f"gpuann is on {device}{f' ({reason})' if reason else ''}, and started in {seconds:.1f} s."
@@ -134,7 +137,7 @@ def tune(trial: Trial, client: Client, contender: Contender) -> Settings:
 
     sufficient = list(filter(None, map(turn_knob, contender.variants)))
     if len(sufficient) > 1:
-        return max(sufficient, key=lambda settings: trial.rate(client, settings, 1, seconds=1))
+        return max(sufficient, key=lambda settings: trial.rate(client, settings, 1, seconds=0))
     return (
         sufficient[0] if sufficient else {contender.knob: contender.most} | contender.variants[-1]
     )
@@ -158,30 +161,38 @@ def measure(trial: Trial, data: DataSet, method: str, seconds: int) -> Iterator[
         yield result("gpuann, untuned", trial.single, {})
 
 
+def compare(server: Server, name: str, flags: argparse.Namespace, results: list[Result]) -> bool:
+    """Adds one data set's results. False if an index failed; the others are measured still."""
+    data = make_data(name, flags)
+    trial = Trial(server, data, DATA_SETS[name][1])
+    trial.load()
+    say(f"loaded {len(data.base):,} rows of {name}")
+    succeeded = True
+    for method in flags.indexes:
+        try:
+            for result in measure(trial, data, method, 0 if flags.tiny else flags.seconds):
+                results.append(result)
+                say(" | ".join(result.cells()))
+        except (psycopg.Error, RuntimeError) as error:
+            succeeded = False
+            say(f"{method} failed: {error}\n{server.log.read_text()[-2000:]}")
+    return succeeded
+
+
 def main() -> int:
     flags = parse_flags()
-    results, failures = [], 0
+    results: list[Result] = []
     settings = SERVER_SETTINGS | (TINY_SETTINGS if flags.tiny else {})
     with (
         private_installation(flags.pg_config, flags.staged) as installation,
         Server(installation, "data", settings) as server,
     ):
         say(about := prepare(server))
-        for name in flags.data:
-            data = make_data(name, flags)
-            trial = Trial(server, data, DATA_SETS[name][1])
-            trial.load()
-            say(f"loaded {len(data.base):,} rows of {name}")
-            for method in flags.indexes:
-                try:
-                    for result in measure(trial, data, method, flags.seconds):
-                        results.append(result)
-                        say(" | ".join(result.cells()))
-                except (psycopg.Error, RuntimeError) as error:
-                    failures += 1
-                    say(f"{method} failed: {error}\n{server.log.read_text()[-2000:]}")
-    print(f"{about}\n\n{markdown(results)}")
-    return 1 if failures else 0
+        try:
+            successes = [compare(server, name, flags, results) for name in flags.data]
+        finally:
+            print(f"{about}\n\n{markdown(results)}", flush=True)
+    return 0 if all(successes) else 1
 
 
 if __name__ == "__main__":

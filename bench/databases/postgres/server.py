@@ -33,8 +33,17 @@ def wait_until(condition: Callable[[], T | None], what: str) -> T:
     return value
 
 
+def _repoint(program: Path, old: str, new: Path) -> None:
+    """PostgreSQL finds its folders from where it lies, but not as conda builds it. conda writes
+    their paths into each program as it installs, and pads them with room for longer ones."""
+    path = bytes(new) + b"\0"
+    program.write_bytes(
+        program.read_bytes().replace(os.fsencode(old).ljust(len(path), b"\0"), path)
+    )
+
+
 class Installation:
-    """A private copy of the installation of `pg_config`, which PostgreSQL allows to be moved.
+    """A private copy of the installation of `pg_config`.
 
     `staged` is a DESTDIR of `make install-postgres`, and is laid over the copy. PostgreSQL refuses
     to run as root, so root's copy belongs to nobody, and runs as nobody.
@@ -52,6 +61,10 @@ class Installation:
             # A link that was copied may lead back to the original, which must stay as it is.
             subprocess.run(["cp", "-R", "--remove-destination", f"{staged}/.", root], check=True)
         self.programs, self.libraries, _ = copies
+        if (Path(originals[0]).parent / "conda-meta").is_dir():
+            for original, copy in zip(originals, copies, strict=True):
+                _repoint(self.programs / "postgres", original, copy)
+                _repoint(self.programs / "initdb", original, copy)
 
         # Variables such as PGHOST would send the clients to another server.
         kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
@@ -77,14 +90,14 @@ def private_installation(pg_config: str, staged: Path | None) -> Iterator[Instal
 
 
 class Server:
-    """Runs for the length of a `with`. Its socket is in its data folder, which is private."""
+    """Runs for the length of a `with`. Its socket is in the installation's private folder."""
 
     def __init__(self, installation: Installation, name: str, settings: Settings) -> None:
         self.installation = installation
         self.data = installation.folder / name
         self.log = installation.folder / f"{name}.log"
         defaults = {"listen_addresses": "", "port": 5432, "fsync": "off"}
-        self._settings = defaults | {"unix_socket_directories": self.data} | settings
+        self._settings = defaults | {"unix_socket_directories": installation.folder} | settings
 
     def __enter__(self) -> "Server":
         if not self.data.exists():
@@ -119,9 +132,9 @@ class Server:
         return False
 
     def address(self, database: str = "postgres") -> str:
-        port = self._settings["port"]
+        folder, port = self.installation.folder, self._settings["port"]
         return psycopg.conninfo.make_conninfo(
-            host=str(self.data), port=str(port), user="postgres", dbname=database
+            host=str(folder), port=str(port), user="postgres", dbname=database
         )
 
     def connect(self, database: str = "postgres") -> Connection:

@@ -100,14 +100,15 @@ class Trial:
         return recall(np.array(padded), self._data.truth)
 
     def rate(self, client: Client, settings: Settings, connections: int, seconds: int) -> float:
-        """Queries a second, through pgbench's prepared statements."""
+        """Queries a second, through pgbench's prepared statements. 0 seconds is a quick sample."""
         self._apply(settings)
         installation = self._server.installation
         script = installation.folder / "script.sql"
         script.write_text(f"\\set n random(0, {client.numbers - 1})\n{client.statement};\n")
         script.chmod(0o644)
         load = f"--client={connections}", f"--jobs={min(connections, PROCESSORS)}"
-        flags = "--no-vacuum", "--protocol=prepared", f"--time={seconds}", f"--file={script}"
+        length = f"--time={seconds}" if seconds else f"--transactions={max(client.numbers, 5)}"
+        flags = "--no-vacuum", "--protocol=prepared", length, f"--file={script}"
         report = installation.run("pgbench", *flags, *load, self._server.address())
         [transactions] = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
         return float(transactions) * client.queries_each
