@@ -1,0 +1,134 @@
+"""Tables and indexes that are made, replaced and dropped in all of PostgreSQL's ways."""
+
+import pytest
+from brute_force import check_index
+from pg_support import DIMENSIONS, QUICK_MODEL, TRAINING_ROWS, points
+from writers import Writers
+
+from bench.databases.postgres.server import wait_until
+
+
+@pytest.mark.parametrize("persistence", ["UNLOGGED", "TEMPORARY"])
+def test_tables_without_wal(db, persistence):
+    db.create_table(points(TRAINING_ROWS), persistence=persistence)
+    db.create_index()
+    db.run("DELETE FROM items WHERE shop < 20")
+    db.run("VACUUM items")
+    db.add(points(1000, seed=1), TRAINING_ROWS)
+    check_index(db)
+
+
+def test_each_session_has_its_own_temporary_index(db):
+    sessions = [db.another() for _ in range(2)]
+    for seed, session in enumerate(sessions):
+        session.create_table(points(200, seed=seed), persistence="TEMPORARY")
+        session.create_index()
+    for session in sessions:
+        check_index(session, exact=True)
+        assert session.value("SELECT sum(rows) FROM gpuann_indexes WHERE rows = 200") >= 200
+
+
+def test_on_commit_delete_rows(db):
+    db.create_table(points(0), persistence="TEMPORARY", clause="ON COMMIT DELETE ROWS")
+    db.create_index()
+    for seed in range(3):
+        with db.connection.transaction():
+            db.add(points(100, seed=seed), 0)
+            check_index(db, exact=True)
+
+
+def test_concurrent_builds_miss_no_write(db):
+    db.create_table(points(TRAINING_ROWS + 1000))
+    db.run("CREATE INDEX ON items (id)")
+    definition = f"items_index ON items USING gpuann (embedding) WITH ({QUICK_MODEL})"
+    create = f"CREATE INDEX CONCURRENTLY {definition}"
+    for statement in create, "REINDEX INDEX CONCURRENTLY items_index":
+        with Writers(db, 2, DIMENSIONS) as writers:
+            writers.wait_for_transactions(2)
+            db.run(statement)
+        check_index(db)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "REINDEX TABLE items",
+        "VACUUM FULL items",
+        "ALTER TABLE items SET UNLOGGED",
+        "ALTER TABLE items ALTER embedding TYPE vector(8) USING embedding + embedding",
+        "ALTER INDEX items_index RENAME TO renamed",
+    ],
+)
+def test_a_rewrite_leaves_nothing_stale(db, statement):
+    db.create_items(500)
+    db.run("DELETE FROM items WHERE id % 3 = 0")
+    check_index(db, exact=True)
+    db.run(statement)
+    check_index(db, exact=True)
+
+
+# A table that is truncated by the transaction that made it keeps its file.
+@pytest.mark.parametrize("opening", ["SELECT", "BEGIN"])
+def test_truncate(db, opening):
+    db.run(opening)
+    db.create_items(TRAINING_ROWS)
+    check_index(db)
+    db.run("TRUNCATE items")
+    assert db.nearest(points(1)[0]) == []
+    db.add(points(300, seed=1), 0)
+    check_index(db, exact=True)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "TRUNCATE items",
+        "REINDEX INDEX items_index",
+        "DROP INDEX items_index; CREATE INDEX ON items USING gpuann (embedding)",
+    ],
+)
+def test_rolled_back_ddl(db, statement):
+    db.create_items(300)
+    check_index(db, exact=True)
+    with db.connection.transaction(force_rollback=True):
+        db.run(statement)
+        db.add(points(300, seed=1), 300)
+        check_index(db, exact=True)
+    db.add(points(300, seed=2), 300)
+    check_index(db, exact=True)
+
+
+@pytest.mark.slow
+def test_dropped_and_rolled_back_indexes_are_unloaded(db, catalogue):
+    db.create_items(100)
+    check_index(db)
+    with db.connection.transaction(force_rollback=True):
+        db.create_items(100, "abandoned")
+        check_index(db, table="abandoned")
+    db.run("DROP TABLE items; CHECKPOINT")
+    wait_until(lambda: db.search_process().loaded_indexes == 1, "the indexes to be unloaded")
+    assert db.index_state("catalogue_index").state == "loaded"
+
+
+def test_a_copied_database_goes_its_own_way(db):
+    db.run("CREATE DATABASE original")
+    builder = db.another(database="original")
+    builder.run("CREATE EXTENSION gpuann CASCADE")
+    builder.create_items(300)
+    check_index(builder, exact=True)
+    builder.close()
+    db.run("CREATE DATABASE twin TEMPLATE original")
+    sessions = [db.another(database=name) for name in ("original", "twin")]
+    for seed, session in enumerate(sessions, 1):
+        session.add(points(300, seed=seed), 300)
+    for session in sessions:
+        check_index(session, exact=True)
+        session.close()
+        db.run(f"DROP DATABASE {session.database}")
+
+
+def test_the_extension_can_be_dropped_and_made_again(db):
+    with db.connection.transaction(force_rollback=True):
+        db.run("DROP EXTENSION gpuann CASCADE; CREATE EXTENSION gpuann SCHEMA scratch")
+        db.create_items(100)
+        check_index(db, exact=True)

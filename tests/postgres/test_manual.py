@@ -1,0 +1,27 @@
+"""The manual is true to the plugin."""
+
+import contextlib
+import re
+from pathlib import Path
+
+MANUAL = Path(__file__).parents[2] / "docs/postgres.md"
+
+
+def test_the_manuals_first_statements_run_in_a_new_database(db):
+    blocks = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    *set_up, query = blocks[0].strip().splitlines()
+    [batch] = [block for block in blocks if "gpuann_search" in block]
+    db.run("CREATE DATABASE manual")
+    with contextlib.closing(db.another(database="manual")) as reader:
+        reader.run("\n".join(set_up))
+        assert reader.column(query) == [1, 2]
+        assert [(hit[0], hit[2]) for hit in reader.rows(batch)] == [(1, 1), (1, 2), (2, 2), (2, 1)]
+    db.run("DROP DATABASE manual")
+
+
+def test_the_manual_names_every_setting_and_column(db, catalogue):
+    settings = db.column("SELECT name FROM pg_settings WHERE name LIKE 'gpuann.%'")
+    columns = db.index_state("catalogue_index")._fields + db.search_process()._fields
+    manual = MANUAL.read_text()
+    assert settings
+    assert [name for name in (*settings, *columns) if f"`{name}`" not in manual] == []

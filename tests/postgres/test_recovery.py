@@ -1,0 +1,171 @@
+"""Crashes, standbys, dumps and damaged pages."""
+
+import contextlib
+import signal
+import struct
+
+import pytest
+from brute_force import check_index
+from pg_support import DIMENSIONS, TRAINING_ROWS, Session, ordered, points
+from processes import family, frozen, kill, wait_until_ended, wait_until_waiting
+from psycopg import DatabaseError
+from writers import Writers
+
+from bench.databases.postgres.server import wait_until
+
+QUERY = points(1, seed=1)[0]
+MAGIC_OFFSET, VERSION_OFFSET = 24, 28  # in the first page
+
+
+def kill_server(server):
+    with frozen(server.process.pid):
+        kill(*family(server.process.pid))
+    server.process.wait()
+
+
+def restart(db):
+    db.server.start()
+    db.reconnect()
+
+
+@pytest.mark.parametrize(
+    ("rows", "dimensions"),
+    [(TRAINING_ROWS, DIMENSIONS), pytest.param(60, 16_000, marks=pytest.mark.slow)],
+)
+def test_kill_9_in_the_middle_of_writes(db, rows, dimensions):
+    db.run("CHECKPOINT")  # the build too must then come back from the WAL
+    db.create_table(points(rows, dimensions))
+    db.create_index()
+    db.run("CREATE INDEX ON items (id)")
+    with Writers(db, 3, dimensions) as writers:
+        writers.wait_for_transactions(10)
+        kill_server(db.server)
+    restart(db)
+    assert set(writers.committed) <= set(db.column("SELECT id FROM items"))
+    check_index(db, queries=5)
+    db.run("VACUUM (INDEX_CLEANUP ON) items")
+    db.add(points(20, dimensions, seed=1), rows)
+    check_index(db, queries=5)
+    assert db.index_state().rows == db.value("SELECT count(*) FROM items")
+
+
+def test_rows_that_a_crash_lost_are_gone_from_the_search_process_too(db):
+    db.create_items(300)
+    db.create_table(points(300), "fleeting", "UNLOGGED")
+    db.create_index(table="fleeting")
+    check_index(db, exact=True, table="fleeting")
+    checkpointer = db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
+    db.run("BEGIN")
+    db.add(points(20, seed=1), 300)
+    check_index(db, exact=True)
+    kill(db.pid)  # the postmaster survives, and recovers
+    wait_until_ended([checkpointer])
+    wait_until(db.server.is_ready, "recovery")
+    db.reconnect()
+    assert db.nearest(QUERY, table="fleeting") == []
+    for table in "items", "fleeting":
+        db.add(points(20, seed=2), 300, table)
+        check_index(db, exact=True, table=table)
+
+
+def test_a_crash_during_training_leaves_the_index_whole(db):
+    db.create_items(0)
+    db.add(points(TRAINING_ROWS), 0)
+    check_index(db, exact=True, queries=2)
+    trainer = db.another()
+    with frozen(db.search_process().pid):
+        trainer.meanwhile(Session.run, "VACUUM items")
+        wait_until_waiting(db, trainer)
+        kill_server(db.server)
+    restart(db)
+    assert not db.index_state().trained
+    check_index(db, exact=True, queries=2)
+    db.run("VACUUM items")
+    assert db.index_state().trained
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_the_search_process_ends_with_the_server(db, catalogue, how):
+    members = family(db.server.process.pid)
+    assert db.search_process().pid in members
+    db.server.stop(how)
+    wait_until_ended(members)
+    restart(db)
+    check_index(db, table=catalogue)
+
+
+def catch_up(primary, standby):
+    primary.run("SELECT pg_logical_emit_message(false, 'flush', '', true)")
+    position = primary.value("SELECT pg_current_wal_flush_lsn()")
+    standby.wait_for("SELECT pg_last_wal_replay_lsn() >= %s", position)
+
+
+def test_a_standby_follows_builds_writes_vacuum_and_training_and_is_promoted(db, clone):
+    standby = clone("standby", "--write-recovery-conf", port=5433)
+
+    def check_standby():
+        catch_up(db, standby)
+        check_index(standby)
+        assert standby.index_state()[:6] == db.index_state()[:6]
+
+    db.create_items(1000)
+    check_standby()
+    db.run("DELETE FROM items WHERE id % 2 = 0")
+    db.run("VACUUM items")
+    db.add(points(TRAINING_ROWS, seed=1), 1000)
+    check_standby()
+
+    reader = standby.another()
+    reader.run(f"BEGIN; DECLARE pages CURSOR FOR {ordered(QUERY, 'ALL')}")
+    found = reader.column("FETCH 50 FROM pages")
+    db.run("ANALYZE items")
+    check_standby()
+    assert standby.index_state().trained
+    found += reader.column("FETCH ALL FROM pages; COMMIT")
+    assert sorted(found) == db.column("SELECT id FROM items ORDER BY id")
+
+    db.run("DELETE FROM items WHERE id % 3 = 0")
+    db.run("VACUUM items")
+    db.add(points(2000, seed=2), 20_000)
+    check_standby()
+    db.run("REINDEX INDEX items_index")
+    check_standby()
+
+    standby.run("SELECT pg_promote()")
+    standby.add(points(500, seed=3), 30_000)
+    check_index(standby)
+
+
+def test_dump_and_restore(db):
+    db.create_table(points(TRAINING_ROWS))
+    db.create_index("<=>")
+    server, dump = db.server, db.server.installation.folder / "dump"
+    chosen = "--schema=scratch", "--extension=vector", "--extension=gpuann"
+    server.installation.run(
+        "pg_dump", "--format=custom", f"--file={dump}", *chosen, server.address()
+    )
+    db.run("CREATE DATABASE restored")
+    server.installation.run("pg_restore", f"--dbname={server.address('restored')}", dump)
+    with contextlib.closing(db.another(database="restored")) as restored:
+        assert restored.index_state()[:6] == db.index_state()[:6]
+        check_index(restored, operator="<=>")
+    db.run("DROP DATABASE restored")
+
+
+@pytest.mark.parametrize(
+    ("offset", "message"), [(MAGIC_OFFSET, "items_index"), (VERSION_OFFSET, "items_index.*999")]
+)
+def test_a_foreign_or_newer_format_is_refused_until_reindex(db, offset, message):
+    db.create_items(100)
+    path = db.server.data / db.value("SELECT pg_relation_filepath('items_index')")
+    db.server.stop(signal.SIGINT)
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(struct.pack("=I", 999))
+    restart(db)
+    for statement in ordered(QUERY), "INSERT INTO items SELECT id, embedding FROM items":
+        with pytest.raises(DatabaseError, match=message):
+            db.run(statement)
+    db.take_warnings()  # of the checksum
+    db.run("REINDEX INDEX items_index")
+    check_index(db, exact=True)

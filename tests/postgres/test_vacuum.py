@@ -1,0 +1,86 @@
+"""VACUUM reclaims space, and what it frees is reused without mixing rows up."""
+
+import pytest
+from brute_force import check_index
+from pg_support import TRAINING_ROWS, ordered, points
+
+QUERY = points(1, seed=1)[0]
+
+
+@pytest.mark.parametrize(("rows", "dimensions"), [(TRAINING_ROWS, 8), (40, 5000)])
+def test_churn_does_not_grow_the_index(db, rows, dimensions):
+    db.create_table(points(rows, dimensions))
+    db.create_index()
+    size = db.index_bytes()
+    for turn in range(1, 4):
+        db.run(
+            "DELETE FROM items WHERE id IN (SELECT id FROM items ORDER BY hashint8(id) LIMIT %s)",
+            rows // 2,
+        )
+        db.run("VACUUM items")
+        assert db.index_state().rows == rows // 2
+        db.add(points(rows // 2, dimensions, seed=turn), turn * rows)
+        check_index(db, queries=5)
+    assert db.index_bytes() <= 1.1 * size
+    state = db.index_state()
+    assert state.rows == state.loaded_rows == rows
+
+
+@pytest.mark.parametrize("rows", [500, TRAINING_ROWS])
+def test_a_reused_tid_does_not_keep_its_old_vector(db, rows):
+    db.create_items(rows)
+    check_index(db)
+    tids = set(db.column("DELETE FROM items WHERE id % 2 = 0 RETURNING ctid"))
+    db.run("VACUUM items")
+    db.add(points(rows // 2, seed=1), rows)
+    assert tids & set(db.column("SELECT ctid FROM items"))
+    check_index(db)
+
+
+def test_a_table_that_is_emptied_and_filled_again(db):
+    db.create_items(TRAINING_ROWS)
+    db.run("DELETE FROM items")
+    assert db.nearest(QUERY) == []
+    db.run("VACUUM items")
+    assert db.nearest(QUERY) == []
+    assert db.index_state().rows == 0
+    db.add(points(30, seed=1), 0)
+    check_index(db)
+
+
+def test_a_cursor_outlives_the_reuse_of_rows_that_it_could_not_see(db):
+    db.create_items(TRAINING_ROWS)
+    db.run("DELETE FROM items WHERE id % 2 = 0")
+    reader = db.another()
+    reader.run(f"BEGIN; DECLARE pages CURSOR FOR {ordered(QUERY, 'ALL')}")
+    found = reader.column("FETCH 3 FROM pages")
+    db.run("VACUUM items")
+    assert db.index_state().rows < 0.6 * TRAINING_ROWS
+    db.add(points(TRAINING_ROWS // 2, seed=2), TRAINING_ROWS)
+    check_index(db)
+    found += reader.column("FETCH ALL FROM pages")
+    assert sorted(found) == list(range(1, TRAINING_ROWS, 2))
+
+
+def test_vacuum_removes_rolled_back_rows_and_counts_the_rest(db):
+    db.create_items(100)
+    with db.connection.transaction(force_rollback=True):
+        db.add(points(100, seed=1), 100)
+    assert db.index_state().rows == 200
+    db.run("VACUUM items")
+    assert db.index_state().rows == 100
+    assert db.value("SELECT reltuples FROM pg_class WHERE relname = 'items_index'") == 100
+
+
+def test_a_parallel_vacuum_of_two_indexes(db):
+    db.create_items(0)
+    db.run(
+        "CREATE INDEX angles ON items USING gpuann (embedding vector_cosine_ops) WITH (bits = 4)"
+    )
+    db.add(points(TRAINING_ROWS + 1000), 0)
+    db.run("DELETE FROM items WHERE id < 1000; SET min_parallel_index_scan_size = 0")
+    db.run("VACUUM (PARALLEL 2) items")
+    for index, operator in ("items_index", "<->"), ("angles", "<=>"):
+        state = db.index_state(index)
+        assert (state.rows, state.trained) == (TRAINING_ROWS, True)
+        check_index(db, operator=operator)
