@@ -1,4 +1,5 @@
-/* A build writes the table's vectors to the index, in parallel. Then it trains, as VACUUM would. */
+/* A build writes the table's vectors to the index, in parallel. Then the leader trains it, as
+ * VACUUM would, while the workers log what was written. */
 #include "postgres.h"
 
 #include "access/parallel.h"
@@ -7,9 +8,11 @@
 #include "catalog/index.h"
 #include "miscadmin.h"
 #include "optimizer/paths.h"
+#include "storage/barrier.h"
 #include "utils/backend_progress.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/wait_event.h"
 
 #include "plugins/postgres/client/connection.h"
 #include "plugins/postgres/index/methods.h"
@@ -28,6 +31,8 @@ typedef struct Build {
   bool saw_broken_chain; /* only ever set */
   pg_atomic_uint64 table_rows;
   BulkTotals totals;
+  Barrier written;              /* leaves phase 0 when all the rows are */
+  pg_atomic_uint64 pages_taken; /* for logging */
 } Build;
 
 typedef struct Participant {
@@ -69,12 +74,23 @@ void gpuann_build_worker(dsm_segment* segment, shm_toc* contents) {
   Relation index = index_open(build->index, index_lock);
   IndexInfo* info = BuildIndexInfo(index);
   info->ii_Concurrent = build->is_concurrent;
-  write_share(table, index, info, build, shm_toc_lookup(contents, kScanKey, false));
+  if (BarrierAttach(&build->written) == 0) {
+    write_share(table, index, info, build, shm_toc_lookup(contents, kScanKey, false));
+    BarrierArriveAndWait(&build->written, WAIT_EVENT_PARALLEL_CREATE_INDEX_SCAN);
+  }
+  BarrierDetach(&build->written);
+  log_written_pages(index, &build->totals, &build->pages_taken);
   index_close(index, index_lock);
   table_close(table, table_lock);
 }
 
-static void write_in_parallel(Relation table, Relation index, IndexInfo* info, Build* build,
+static void finish_as_leader(Relation index, Build* build) {
+  publish_totals(index, &build->totals);
+  train_if_outgrown(index, REPORT_PROGRESS);
+  log_written_pages(index, &build->totals, &build->pages_taken);
+}
+
+static void build_in_parallel(Relation table, Relation index, IndexInfo* info, Build* build,
                               int workers) {
   Snapshot snapshot =
       info->ii_Concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
@@ -88,6 +104,8 @@ static void write_in_parallel(Relation table, Relation index, IndexInfo* info, B
 
   Build* shared = shm_toc_allocate(context->toc, sizeof(Build));
   *shared = *build;
+  BarrierInit(&shared->written, 0);
+  BarrierAttach(&shared->written);
   shm_toc_insert(context->toc, kBuildKey, shared);
   ParallelTableScanDesc scan = shm_toc_allocate(context->toc, scan_bytes);
   table_parallelscan_initialize(table, scan, snapshot);
@@ -96,6 +114,8 @@ static void write_in_parallel(Relation table, Relation index, IndexInfo* info, B
   LaunchParallelWorkers(context);
   ereport(DEBUG1, errmsg_internal("using %d parallel workers", context->nworkers_launched));
   write_share(table, index, info, shared, scan);
+  BarrierArriveAndWait(&shared->written, WAIT_EVENT_PARALLEL_CREATE_INDEX_SCAN);
+  finish_as_leader(index, shared);
   WaitForParallelWorkersToFinish(context);
   *build = *shared;
 
@@ -137,16 +157,16 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
                  .index = RelationGetRelid(index),
                  .is_concurrent = info->ii_Concurrent};
   pg_atomic_init_u64(&build.table_rows, 0);
+  pg_atomic_init_u64(&build.pages_taken, 0);
   const int workers = choose_workers(table, info);
   if (workers > 0) {
     reach_searcher(); /* before the workers take every slot; it gets ready while they write */
-    write_in_parallel(table, index, info, &build, workers);
+    build_in_parallel(table, index, info, &build, workers);
   } else {
     write_share(table, index, info, &build, NULL);
+    finish_as_leader(index, &build);
   }
   if (build.saw_broken_chain) info->ii_BrokenHotChain = true;
-  publish_totals(index, &build.totals);
-  train_if_outgrown(index, REPORT_PROGRESS);
 
   IndexBuildResult* result = palloc_object(IndexBuildResult);
   result->heap_tuples = (double)pg_atomic_read_u64(&build.table_rows);

@@ -2,11 +2,12 @@
 
 #include "access/xloginsert.h"
 #include "commands/progress.h"
+#include "miscadmin.h"
 #include "storage/bulk_write.h"
 #include "storage/lmgr.h"
 #include "utils/backend_progress.h"
 
-enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages };
+enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages, kPagesOfRecord = XLR_MAX_BLOCK_ID };
 
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
   BulkWriteState* bulk = smgr_bulk_start_rel(index, fork);
@@ -23,11 +24,15 @@ void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
   smgr_bulk_finish(bulk);
 }
 
+static PGIOAlignedBlock* allocate_pages(size_t count) {
+  return palloc_aligned(count * BLCKSZ, PG_IO_ALIGN_SIZE, 0);
+}
+
 BulkWriter create_bulk_writer(Relation index, BulkTotals* totals) {
   return (BulkWriter){.index = index,
                       .shape = read_meta(index).shape,
                       .totals = totals,
-                      .pages = palloc_aligned((size_t)kMostPages * BLCKSZ, PG_IO_ALIGN_SIZE, 0)};
+                      .pages = allocate_pages(kMostPages)};
 }
 
 static void* contents_of(BulkWriter* writer, int page) {
@@ -65,32 +70,28 @@ static BlockNumber claim_blocks(BulkWriter* writer, Ledger* ledger) {
     ledger->next_vacant = totals->first_vacant;
     totals->first_vacant = block;
   }
+  totals->end = block + writer->page_count;
   totals->rows += ledger->rows;
   UnlockRelationForExtension(index, ExclusiveLock);
   return block;
 }
 
-/* The file comes before the WAL, which is safe in an index that is not yet committed: a checkpoint
- * that starts after the record then syncs the write, and recovery from an earlier one replays it.
- */
+/* How many of `count` pages from `first` one read or write can take. */
+static int run_length(BlockNumber first, BlockNumber count) {
+  return (int)Min(Min(count, RELSEG_SIZE - first % RELSEG_SIZE), PG_IOV_MAX);
+}
+
 static void store_pages(BulkWriter* writer, BlockNumber first) {
-  Relation index = writer->index;
   const int count = writer->page_count;
-  Page pages[kMostPages];
-  BlockNumber blocks[kMostPages];
+  const void* pages[kMostPages];
   for (int i = 0; i < count; ++i) {
+    PageSetChecksumInplace(writer->pages[i].data, first + i);
     pages[i] = writer->pages[i].data;
-    blocks[i] = first + i;
-    PageSetChecksumInplace(pages[i], blocks[i]);
   }
   for (int done = 0, run = 0; done < count; done += run) {
-    const int left_in_segment = RELSEG_SIZE - (int)(blocks[done] % RELSEG_SIZE);
-    run = Min(Min(count - done, left_in_segment), PG_IOV_MAX);
-    smgrwritev(RelationGetSmgr(index), MAIN_FORKNUM, blocks[done], (const void**)&pages[done], run,
+    run = run_length(first + done, count - done);
+    smgrwritev(RelationGetSmgr(writer->index), MAIN_FORKNUM, first + done, &pages[done], run,
                false);
-  }
-  if (RelationNeedsWAL(index)) {
-    log_newpages(&index->rd_locator, MAIN_FORKNUM, count, blocks, pages, true);
   }
 }
 
@@ -108,12 +109,37 @@ void flush_rows(BulkWriter* writer) {
 }
 
 void publish_totals(Relation index, const BulkTotals* totals) {
-  const BlockNumber pages = RelationGetNumberOfBlocks(index);
   Change change = begin_change(index);
   Meta* meta = change_meta(&change);
-  meta->pages = pages;
+  meta->pages = Max(meta->pages, totals->end);
   meta->rows = totals->rows;
   meta->first_ledger = totals->first_ledger;
   meta->first_vacant = totals->first_vacant;
   finish_change(&change);
+}
+
+static void log_pages(Relation index, BlockNumber first, int count, PGIOAlignedBlock* room) {
+  Page pages[kPagesOfRecord];
+  BlockNumber blocks[kPagesOfRecord];
+  for (int i = 0; i < count; ++i) {
+    pages[i] = room[i].data;
+    blocks[i] = first + i;
+  }
+  for (int done = 0, run = 0; done < count; done += run) {
+    run = run_length(first + done, count - done);
+    smgrreadv(RelationGetSmgr(index), MAIN_FORKNUM, first + done, (void**)&pages[done], run);
+  }
+  log_newpages(&index->rd_locator, MAIN_FORKNUM, count, blocks, pages, true);
+}
+
+void log_written_pages(Relation index, const BulkTotals* totals, pg_atomic_uint64* taken) {
+  if (!RelationNeedsWAL(index)) return;
+  PGIOAlignedBlock* room = allocate_pages(kPagesOfRecord);
+  for (;;) {
+    CHECK_FOR_INTERRUPTS();
+    const uint64 first = kMetaBlock + 1 + pg_atomic_fetch_add_u64(taken, kPagesOfRecord);
+    if (first >= totals->end) break;
+    log_pages(index, (BlockNumber)first, (int)Min(kPagesOfRecord, totals->end - first), room);
+  }
+  pfree(room);
 }
