@@ -144,6 +144,7 @@ Datum gpuann_search(PG_FUNCTION_ARGS) {
   const Oid index_id = PG_GETARG_OID(0);
   ArrayType* queries = PG_GETARG_ARRAYTYPE_P(1);
   const int k = PG_GETARG_INT32(2);
+  check_own_columns(fcinfo);
   InitMaterializedSRF(fcinfo, 0);
   const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
 

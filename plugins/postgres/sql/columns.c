@@ -3,18 +3,22 @@
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
 enum { kQueryColumn, kDistanceColumn, kOwnColumns };
 
-static void check_own_columns(TupleDesc result) {
-  if (result->natts < kOwnColumns || TupleDescAttr(result, kQueryColumn)->atttypid != INT4OID ||
+void check_own_columns(FunctionCallInfo call) {
+  TupleDesc result;
+  if (get_call_result_type(call, NULL, &result) != TYPEFUNC_COMPOSITE ||
+      result->natts < kOwnColumns || TupleDescAttr(result, kQueryColumn)->atttypid != INT4OID ||
       TupleDescAttr(result, kDistanceColumn)->atttypid != FLOAT8OID) {
-    ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-            errmsg("the first two columns of gpuann_search must be of types integer and float8"),
-            errhint("Write AS hits (query integer, distance float8, ...)."));
+    ereport(
+        ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+        errmsg("the first two columns of gpuann_search must be of types integer and float8"),
+        errhint("Write FROM gpuann_search(...) AS hits (query integer, distance float8, ...)."));
   }
 }
 
@@ -51,7 +55,6 @@ static void check_type(Relation table, AttrNumber number, const FormData_pg_attr
 }
 
 Columns match_columns(TupleDesc result, Relation table) {
-  check_own_columns(result);
   const int count = result->natts - kOwnColumns;
   const Columns columns = {result, count, palloc_array(AttrNumber, count),
                            palloc_array(Datum, result->natts), palloc0_array(bool, result->natts)};

@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "executor/tuptable.h"
+#include "fmgr.h"
 #include "utils/relcache.h"
 
 typedef struct Columns {
@@ -15,6 +16,9 @@ typedef struct Columns {
   Datum* values;       /* room for a row of the result */
   bool* nulls;
 } Columns;
+
+/* Refuses a call whose list of columns is missing, or does not start with those two. */
+void check_own_columns(FunctionCallInfo call);
 
 /* Finds the columns by name, and refuses a list that does not suit the table. */
 Columns match_columns(TupleDesc result, Relation table);
