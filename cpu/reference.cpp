@@ -197,6 +197,16 @@ class ReferenceEngine final : public Engine {
     return std::make_unique<ReferenceSearcher>(model, lists);
   }
 
+  void multiply(const Transform& transform, Points points, float* out) const override {
+    for (int64_t point = 0; point < points.count; ++point) {
+      for (int64_t i = 0; i < transform.outputs; ++i) {
+        const float* row = &transform.matrix[i * transform.inputs];
+        const double bias = transform.bias.empty() ? 0 : transform.bias[i];
+        *out++ = static_cast<float>(bias - compare(points[point], row, transform.inputs, true));
+      }
+    }
+  }
+
   // Keeps the best columns so far in a heap, with the worst of them on top.
   void select(std::span<const float> row, bool largest,
               std::span<int64_t> positions) const override {

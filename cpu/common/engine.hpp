@@ -93,6 +93,10 @@ class Engine {
   virtual std::unique_ptr<Searcher> searcher(const Model& model, const Lists& lists,
                                              const Resources& resources) const = 0;
 
+  // Takes points through a transform that has a matrix, to out[point][output]. What a point gives
+  // does not depend on the others.
+  virtual void multiply(const Transform& transform, Points points, float* out) const = 0;
+
   // Fills `positions` with the columns of the row's best elements, best first.
   virtual void select(std::span<const float> row, bool largest,
                       std::span<int64_t> positions) const = 0;

@@ -8,6 +8,8 @@
 #include <limits>
 #include <numeric>
 
+#include "cpu/common/blocks.hpp"
+#include "cpu/common/engine.hpp"
 #include "src/base/half.hpp"
 
 namespace gpuann::cpu {
@@ -70,6 +72,12 @@ void scale_to_unit(std::span<float> vector, double squared_length) {
                      [factor](float x) { return static_cast<float>(x * factor); });
 }
 
+// A transform from a file may overflow, and an infinity would turn distances into NaN.
+float made_finite(float value) {
+  constexpr float kMost = std::numeric_limits<float>::max();
+  return std::isnan(value) ? kMost : std::clamp(value, -kMost, kMost);
+}
+
 }  // namespace
 
 RowFault load_row(const Rows& rows, int64_t row, bool normalise, float* out) {
@@ -83,32 +91,50 @@ RowFault load_row(const Rows& rows, int64_t row, bool normalise, float* out) {
   return squared_length == 0 ? RowFault::zero : RowFault::none;
 }
 
-RowFault RowPreparer::prepare(const Rows& rows, int64_t row) {
-  stored_.resize(rows.dimension);
-  const RowFault fault = load_row(rows, row, model_.metric == Metric::cosine, stored_.data());
-  if (fault != RowFault::none) return fault;
+// The rows of a group share each pass over a matrix. With none, a row alone stays in the cache.
+int64_t RowPreparer::group_rows(const Model& model) {
+  constexpr int64_t kRowsInProduct = 48;
+  return model.transforms.empty() && !has_own_coded_form(model) ? 1 : kRowsInProduct;
+}
+
+int64_t RowPreparer::block_rows(const Model& model) {
+  return round_up(rows_per_block(model.dimension), group_rows(model));
+}
+
+void RowPreparer::prepare_group(const Rows& rows) {
+  faults_.resize(rows.count);
+  stored_.resize(rows.count * rows.dimension);
+  for (int64_t i = 0; i < rows.count; ++i) {
+    faults_[i] = load_row(rows, i, model_.metric == Metric::cosine, &stored_[i * rows.dimension]);
+  }
   apply(model_.transforms, stored_);
   if (model_.quantizer && has_own_coded_form(model_)) {
     coded_ = stored_;
     apply(model_.quantizer->transforms, coded_);
   }
-  return RowFault::none;
 }
 
-void RowPreparer::apply(std::span<const Transform> transforms, std::vector<float>& vector) {
+PreparedRow RowPreparer::row_of_group(int64_t i) const {
+  const auto row = [&](std::span<const float> all) {
+    return rows_of(all, {i, 1}, all.size() / faults_.size());
+  };
+  return {faults_[i], row(stored_), row(has_own_coded_form(model_) ? coded_ : stored_)};
+}
+
+void RowPreparer::apply(std::span<const Transform> transforms, std::vector<float>& vectors) {
+  const int64_t count = std::ssize(faults_);
   for (const Transform& transform : transforms) {
     if (transform.normalises()) {
-      scale_to_unit(vector, dot(vector.data(), vector));
+      for (int64_t i = 0; i < count; ++i) {
+        const std::span vector = rows_of(std::span(vectors), {i, 1}, transform.inputs);
+        scale_to_unit(vector, dot(vector.data(), vector));
+      }
       continue;
     }
-    spare_.resize(transform.outputs);
-    for (size_t i = 0; i < spare_.size(); ++i) {
-      const double bias = transform.bias.empty() ? 0 : transform.bias[i];
-      const double output = dot(&transform.matrix[i * vector.size()], vector) + bias;
-      // An infinity here would turn distances into NaN.
-      spare_[i] = static_cast<float>(std::clamp(output, -kLargestFloat, kLargestFloat));
-    }
-    vector.swap(spare_);
+    spare_.resize(count * transform.outputs);
+    engine_.multiply(transform, {vectors.data(), transform.inputs, count}, spare_.data());
+    std::ranges::transform(spare_, spare_.begin(), made_finite);
+    vectors.swap(spare_);
   }
 }
 

@@ -9,7 +9,7 @@ namespace gpuann::cpu {
 namespace {
 
 int32_t own_coded_dimension(const Model& model) {
-  if (!model.quantizer || !RowPreparer::has_own_coded_form(model)) return 0;
+  if (!model.quantizer || !has_own_coded_form(model)) return 0;
   return model.quantizer->shape.dimension;
 }
 
@@ -20,7 +20,7 @@ void move_row(std::vector<float>& matrix, int64_t dimension, int64_t from, int64
 }  // namespace
 
 Questions::Questions(const Model& model, const Search& search, const Scope& scope, Piece queries,
-                     ThreadPool& threads)
+                     const Engine& engine, ThreadPool& threads)
     : model_(model),
       search_(search),
       scope_(scope),
@@ -28,18 +28,17 @@ Questions::Questions(const Model& model, const Search& search, const Scope& scop
       stored_(queries.count * model.stored_dimension()),
       coded_(queries.count * coded_dimension_) {
   std::vector<RowFault> faults(queries.count);
-  for_each_block(
-      threads, queries.count, rows_per_block(model.dimension), [&](int64_t begin, int64_t end) {
-        scope.checkpoint();
-        RowPreparer preparer(model);
-        for (int64_t i = begin; i < end; ++i) {
-          faults[i] = preparer.prepare(search.queries, queries.start + i);
-          if (faults[i] != RowFault::none) continue;
-          std::ranges::copy(preparer.stored(), stored_.begin() + i * model.stored_dimension());
-          std::copy_n(preparer.coded().begin(), coded_dimension_,
-                      coded_.begin() + i * coded_dimension_);
-        }
-      });
+  const Rows rows = search.queries.slice(queries.start, queries.count);
+  const auto keep = [&](int64_t i, const PreparedRow& row) {
+    faults[i] = row.fault;
+    std::ranges::copy(row.stored, stored_.begin() + i * model.stored_dimension());
+    std::copy_n(row.coded.begin(), coded_dimension_, coded_.begin() + i * coded_dimension_);
+  };
+  for_each_block(threads, rows.count, RowPreparer::block_rows(model),
+                 [&](int64_t first, int64_t end) {
+                   scope.checkpoint();
+                   RowPreparer(model, engine).prepare(rows, {first, end - first}, keep);
+                 });
   drop_bad(queries.start, faults);
 }
 

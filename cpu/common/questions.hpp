@@ -15,6 +15,8 @@
 
 namespace gpuann::cpu {
 
+class Engine;
+
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // A row, or a list with its number as the id. The lower score is the better one: it is a squared
@@ -58,7 +60,7 @@ struct Points {
 class Questions {
  public:
   Questions(const Model& model, const Search& search, const Scope& scope, Piece queries,
-            ThreadPool& threads);
+            const Engine& engine, ThreadPool& threads);
 
   const Search& search() const { return search_; }
   const Scope& scope() const { return scope_; }

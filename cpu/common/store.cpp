@@ -75,7 +75,8 @@ class HostMoves final : public PreparedMoves {
 class HostStore final : public Store {
  public:
   HostStore(const Engine& engine, const Resources& resources, std::shared_ptr<const Model> model)
-      : resources_(resources),
+      : engine_(engine),
+        resources_(resources),
         model_(std::move(model)),
         lists_(*model_, resources.meter),
         searcher_(engine.searcher(*model_, lists_, resources)) {
@@ -142,7 +143,7 @@ class HostStore final : public Store {
         sizeof(float) * (model_->stored_dimension() + shape_.dimension) + 2 * sizeof(int64_t);
     for_each_piece(search.queries.count, resources_.fit(query_bytes, 4), [&](Piece piece) {
       const auto turn = wait_for_scratch(search, piece.count, query_bytes, call);
-      searcher_->search(Questions(*model_, search, scope, piece, resources_.threads));
+      searcher_->search(Questions(*model_, search, scope, piece, engine_, resources_.threads));
     });
   }
 
@@ -163,17 +164,16 @@ class HostStore final : public Store {
 
   // Writes each row's stored vector, and the floats that are to be encoded.
   void prepare(const Rows& rows, uint8_t* vectors, float* coded, const Call& call) const {
+    const auto keep = [&](int64_t i, const PreparedRow& row) {
+      if (row.fault != RowFault::none) refuse_row(rows.first + i, row.fault);
+      pack_vector(row.stored, model_->vector_type, vectors + i * lists_.vector_bytes());
+      std::copy_n(row.coded.begin(), shape_.dimension, coded + i * shape_.dimension);
+    };
     const auto prepare_block = [&](int64_t first, int64_t end) {
       call.checkpoint();
-      RowPreparer preparer(*model_);
-      for (int64_t i = first; i < end; ++i) {
-        const RowFault fault = preparer.prepare(rows, i);
-        if (fault != RowFault::none) refuse_row(rows.first + i, fault);
-        pack_vector(preparer.stored(), model_->vector_type, vectors + i * lists_.vector_bytes());
-        std::copy_n(preparer.coded().begin(), shape_.dimension, coded + i * shape_.dimension);
-      }
+      RowPreparer(*model_, engine_).prepare(rows, {first, end - first}, keep);
     };
-    for_each_block(resources_.threads, rows.count, rows_per_block(rows.dimension), prepare_block);
+    for_each_block(resources_.threads, rows.count, RowPreparer::block_rows(*model_), prepare_block);
   }
 
   // Fills the lists and codes. It leaves residuals in `coded`.
@@ -200,6 +200,7 @@ class HostStore final : public Store {
                                        std::move(owned));
   }
 
+  const Engine& engine_;
   Resources resources_;
   std::shared_ptr<const Model> model_;
   Lists lists_;

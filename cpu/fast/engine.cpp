@@ -3,6 +3,7 @@
 #include "cpu/fast/assigner.hpp"
 #include "cpu/fast/searcher.hpp"
 #include "cpu/fast/select.hpp"
+#include "cpu/fast/transform.hpp"
 #include "src/backend/devices.hpp"
 
 namespace gpuann::cpu {
@@ -22,6 +23,10 @@ class FastEngine final : public Engine {
   std::unique_ptr<Searcher> searcher(const Model& model, const Lists& lists,
                                      const Resources& resources) const override {
     return make_searcher(model, lists, {kernels_, resources});
+  }
+
+  void multiply(const Transform& transform, Points points, float* out) const override {
+    transform_points(kernels_, transform, points, out);
   }
 
   void select(std::span<const float> row, bool largest,
