@@ -89,6 +89,32 @@ __global__ void normalise_rows(const float* from, float* to, int count, int dime
   if (row < count) normalise_row(from + row * dimension, to + row * dimension, dimension);
 }
 
+constexpr int kRowsOfWarp = 4;
+
+// Up to here a product is a matter of latency, and not worth loading cuBLAS for.
+constexpr int kMostRowsWithoutBlas = 32;
+
+// A warp for each output of each kRowsOfWarp rows.
+__global__ void multiply_rows(const float* rows, int count, const float* matrix, int inputs,
+                              int outputs, float* out) {
+  const int64_t first = warp_item() / outputs * kRowsOfWarp;
+  const int64_t output = warp_item() % outputs;
+  if (first >= count) return;
+  float sums[kRowsOfWarp] = {};
+  for (int i = lane_id(); i < inputs; i += 32) {
+    const float weight = matrix[output * inputs + i];
+#pragma unroll
+    for (int r = 0; r < kRowsOfWarp; ++r) {
+      if (first + r < count) sums[r] = fmaf(weight, rows[(first + r) * inputs + i], sums[r]);
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < kRowsOfWarp; ++r) {
+    const float sum = warp_sum(sums[r]);
+    if (lane_id() == 0 && first + r < count) out[(first + r) * outputs + output] = sum;
+  }
+}
+
 __global__ void add_bias(float* rows, const float* bias, int count, int dimension) {
   const int64_t i = thread_item();
   if (i < int64_t{count} * dimension) rows[i] += bias[i % dimension];
@@ -142,6 +168,10 @@ const float* Transforms::apply(const Workspace& workspace, const Scratch& scratc
     float* const output = scratch.outputs[i];
     if (step.matrix.bytes() == 0) {
       launch(normalise_rows, warp_each(count), workspace, rows, output, count, step.outputs);
+    } else if (count <= kMostRowsWithoutBlas || !Blas::available()) {
+      launch(multiply_rows, warp_each(int64_t{ceil_div(count, kRowsOfWarp)} * step.outputs),
+             workspace, rows, count, step.matrix.data<const float>(), step.inputs, step.outputs,
+             output);
     } else {
       const Product product{CUDA_R_32F, rows,         step.matrix.data(), output,
                             count,      step.outputs, step.inputs};

@@ -1,5 +1,5 @@
 // Plain matrix products, by cuBLAS. It is opened on first need: loading it takes about 150 MB and a
-// good part of a second, and a search of a small batch needs it only for a transform.
+// good part of a second, and a search of a small batch does without it.
 #pragma once
 
 #include <cuda_runtime_api.h>
