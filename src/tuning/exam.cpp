@@ -33,7 +33,7 @@ Grade grade_of(std::span<const double> recalls, int64_t k) {
   }
   const double mean = sum / count;
   const double spread = std::max(squares - sum * mean, 0.0) + 1 / static_cast<double>(k);
-  return {mean, std::max(mean - kStandardErrors * std::sqrt(spread) / count, 0.0)};
+  return {mean, mean - kStandardErrors * std::sqrt(spread) / count};
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ gpuann_tuning describe(Effort effort, Grade grade, double seconds_per_query, dou
           .probes = effort.probes,
           .rerank = effort.rerank,
           .recall = grade.recall,
-          .recall_bound = grade.bound,
+          .recall_bound = std::max(grade.bound, 0.0),
           .queries_per_second = 1 / seconds_per_query};
 }
 
@@ -86,7 +86,7 @@ class Tuner {
 
   gpuann_tuning run(double target) {
     const Rungs above = climb(target);
-    pass_mark_ = std::min(target, grade(above).bound);
+    pass_mark_ = {std::min(target, grade(above).recall), std::min(target, grade(above).bound)};
     stage_ = 1;
     const Timed best = walk_down(first_corner(above));
     call_.report(kTask, kStages, kStages);
@@ -118,7 +118,11 @@ class Tuner {
     return known != grades_.end() ? known->second : grades_[effort(at)] = exam_.grade(effort(at));
   }
 
-  bool passes(Rungs at) { return grade(at).bound >= pass_mark_; }
+  bool passes(Rungs at) {
+    const Grade got = grade(at);
+    return got.recall >= pass_mark_.recall && got.bound >= pass_mark_.bound;
+  }
+
   Timed time(Rungs at) { return {at, exam_.seconds_per_query(effort(at))}; }
 
   Rungs wider(Rungs at) const {
@@ -178,7 +182,7 @@ class Tuner {
   std::vector<int32_t> probes_;
   std::vector<int32_t> depths_;
   Rungs start_;
-  double pass_mark_ = 0;  // the target, or as near to it as the index comes
+  Grade pass_mark_;  // the target, or as near to it as the index comes
   int32_t stage_ = 0;
   std::map<Effort, Grade> grades_;
 };
