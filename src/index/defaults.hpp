@@ -47,6 +47,18 @@ inline bool default_precomputed_terms(int32_t code_bytes) {
   return code_bytes >= 13 || padding < 2;
 }
 
+// What can be said before the data is seen. Learning a rotation takes time with the cube of the
+// dimension. It cannot even out single components, and re-ranking makes up for codes of a bit a
+// component. Each query's product costs about what scanning `dimension` rows does, and should stay
+// a small part of a search that scans `scanned_rows`.
+inline bool rotation_may_pay(const CodeShape& shape, bool reranks, int64_t scanned_rows) {
+  constexpr int32_t kMostDimension = 1024;
+  constexpr int64_t kLeastScanOverProduct = 4;
+  const bool ample_codes = shape.subquantizers * shape.bits >= shape.dimension;
+  return shape.dimension <= kMostDimension && shape.dimension >= 2 * shape.subquantizers &&
+         !(reranks && ample_codes) && scanned_rows >= kLeastScanOverProduct * shape.dimension;
+}
+
 // From 4 k, where codes have 4 bits a component, to 16 k at 1 bit.
 inline int64_t default_rerank(const CodeShape& shape, int64_t k) {
   constexpr int64_t kLeastDepth = 32;

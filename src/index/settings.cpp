@@ -190,6 +190,13 @@ void check_search_options(const Settings& settings, const gpuann_search_options&
   check_rerank(settings, options.rerank);
 }
 
+int64_t rerank_depth(const Settings& settings, const Quantizer& quantizer, int32_t asked,
+                     int64_t k) {
+  const int32_t rerank = asked != 0 ? asked : settings.rerank;
+  if (rerank > 0) return std::max<int64_t>(rerank, k);
+  return rerank == 0 && stores_vectors(settings) ? default_rerank(quantizer.shape, k) : 0;
+}
+
 Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
                       const gpuann_search_options& options, const Results& results) {
   check_search_options(settings, options);
@@ -198,12 +205,7 @@ Search resolve_search(const Settings& settings, const Model* model, const Rows& 
 
   search.probes = std::min(options.probes != 0 ? options.probes : settings.probes, settings.lists);
   search.scan = static_cast<Scan>(options.scan);
-  const int32_t rerank = options.rerank != 0 ? options.rerank : settings.rerank;
-  if (rerank > 0) {
-    search.rerank = std::max<int64_t>(rerank, results.k);
-  } else if (rerank == 0 && stores_vectors(settings)) {
-    search.rerank = default_rerank(model->quantizer->shape, results.k);
-  }
+  search.rerank = rerank_depth(settings, *model->quantizer, options.rerank, results.k);
   return search;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
+#include "src/index/defaults.hpp"
 #include "src/table/decoding.hpp"
 #include "src/table/insertion.hpp"
 #include "src/table/reading.hpp"
@@ -12,12 +13,18 @@
 namespace gpuann {
 namespace {
 
+Rotating rotating_for(const CodeShape& shape, const Settings& chosen) {
+  if (chosen.rotation != 0)
+    return chosen.rotation == GPUANN_ON ? Rotating::always : Rotating::never;
+  const int64_t scanned_rows = chosen.expected_rows / chosen.lists * default_probes(chosen.lists);
+  return rotation_may_pay(shape, stores_vectors(chosen), scanned_rows) ? Rotating::where_it_pays
+                                                                       : Rotating::never;
+}
+
 Recipe recipe_for(int32_t dimension, const Settings& chosen) {
-  return {metric_of(chosen),
-          {dimension, chosen.subquantizers, chosen.bits},
-          chosen.lists,
-          chosen.seed,
-          chosen.expected_rows};
+  const CodeShape shape{dimension, chosen.subquantizers, chosen.bits};
+  return {metric_of(chosen),           shape,       chosen.lists,
+          rotating_for(shape, chosen), chosen.seed, chosen.expected_rows};
 }
 
 void append_vectors(const Model& model, const HostRows& rows, std::vector<float>& vectors) {
@@ -62,8 +69,7 @@ void check_trainable(int32_t dimension, const Settings& settings, const char* ro
 std::unique_ptr<Table> train_table(Context& context, const Settings& chosen, const Rows& rows,
                                    Call& call) {
   auto model = std::make_shared<Model>(untrained_model(rows.dimension, chosen));
-  model->quantizer =
-      train_quantizer(context.device(0), rows, recipe_for(rows.dimension, chosen), call);
+  model->quantizer = train_quantizer(context, rows, recipe_for(rows.dimension, chosen), call);
   return std::make_unique<Table>(context, std::move(model), layout_of(chosen));
 }
 
@@ -97,14 +103,18 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
 
   Model shapes = untrained_model(dimension, settings);
   uint64_t training = 0;
+  uint64_t rotation = 0;
   if (!is_flat(settings)) {
     const Recipe recipe = recipe_for(dimension, settings_for_training(settings, rows));
     Quantizer& quantizer = shapes.quantizer.emplace();
     quantizer.shape = recipe.shape;
     quantizer.lists = recipe.lists;
     training = training_bytes(recipe, rows);
+    if (recipe.rotating != Rotating::never) rotation = sizeof(float) * dimension * dimension;
   }
   gpuann_memory_estimate estimate = Table::estimate(context, shapes, layout, rows);
+  estimate.host_bytes += rotation;
+  if (context.has_gpus()) estimate.gpu_bytes += rotation;
   estimate.training_bytes = training;
   estimate.scratch_bytes = context.device(0).memory().scratch_cap;
   return estimate;

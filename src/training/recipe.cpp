@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "src/base/random.hpp"
@@ -62,15 +63,17 @@ uint64_t training_bytes(const Recipe& recipe, int64_t rows) {
   const uint64_t point_bytes =
       sizeof(float) * (shape.dimension + shape.subquantizers) + kBytesBesidePoint;
   const uint64_t centres = recipe.lists + shape.codewords();
-  return sample_size(recipe, rows) * point_bytes +
-         centres * shape.dimension * kBytesPerCentreComponent;
+  const int64_t points = sample_size(recipe, rows);
+  return points * point_bytes + centres * shape.dimension * kBytesPerCentreComponent +
+         (recipe.rotating != Rotating::never ? rotation_training_bytes(points, shape.dimension)
+                                             : 0);
 }
 
-Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call) {
+Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& recipe, Call& call) {
   Random random(recipe.seed);
   const int64_t points = sample_size(recipe, rows.count);
-  const auto sample = device.sample(rows, recipe.metric == Metric::cosine,
-                                    choose_rows(rows.count, points, random), call);
+  auto sample = context.device(0).sample(rows, recipe.metric == Metric::cosine,
+                                         choose_rows(rows.count, points, random), call);
 
   Quantizer quantizer;
   quantizer.shape = recipe.shape;
@@ -88,8 +91,11 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
   quantizer.centroids = run_kmeans(*sample, lists, random, call);
 
   const int32_t codewords = recipe.shape.codewords();
-  sample->keep_residuals(std::min(points, points_per_centre(recipe) * codewords),
-                         quantizer.centroids, call);
+  const int64_t to_rotate =
+      recipe.rotating != Rotating::never ? rotation_points(rows.dimension) : 0;
+  const int64_t residuals =
+      std::min(points, std::max(points_per_centre(recipe) * codewords, to_rotate));
+  sample->keep_residuals(residuals, quantizer.centroids, call);
   const Clustering codebooks{.shape = recipe.shape,
                              .centres = codewords,
                              .iterations = kCodebookIterations,
@@ -97,7 +103,8 @@ Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe
                              .task = "training codebooks",
                              .grows = true,
                              .stretch = Stretch::together};
-  quantizer.codebook = run_kmeans(*sample, codebooks, random, call);
+  train_codebook(context, {std::move(sample), residuals, codebooks, recipe.rotating}, quantizer,
+                 random, call);
   return quantizer;
 }
 

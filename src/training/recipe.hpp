@@ -3,7 +3,8 @@
 
 #include <cstdint>
 
-#include "src/backend/backend.hpp"
+#include "src/context/context.hpp"
+#include "src/training/codebook.hpp"
 
 namespace gpuann {
 
@@ -11,6 +12,7 @@ struct Recipe {
   Metric metric = Metric::l2;
   CodeShape shape;
   int32_t lists = 0;
+  Rotating rotating = Rotating::never;
   uint64_t seed = 0;
   int64_t expected_rows = 0;  // of the index, which may be many more than are given to training
 };
@@ -22,6 +24,6 @@ int64_t sample_size(const Recipe& recipe, int64_t rows);
 uint64_t training_bytes(const Recipe& recipe, int64_t rows);
 
 // There must be a row for each list, and for each codeword. It refuses the first bad one.
-Quantizer train_quantizer(Device& device, const Rows& rows, const Recipe& recipe, Call& call);
+Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& recipe, Call& call);
 
 }  // namespace gpuann

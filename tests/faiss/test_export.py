@@ -3,7 +3,7 @@
 import faiss
 import numpy as np
 import pytest
-from comparing import BASE, DIMENSION, IDS, LISTS, PROBES, QUERIES, K, assert_same_hits
+from comparing import BASE, DIMENSION, IDS, LISTS, PROBES, QUERIES, K, assert_same_hits, rerank_depth
 
 from bench import gpuann_binding as gpuann
 
@@ -15,6 +15,8 @@ SHAPES = {
     **{f"{bits}-bits": IVF_PQ | {"bits": bits} for bits in range(4, 9)},
     "uneven": IVF_PQ | {"subquantizers": 7},
     "refine": IVF_PQ | {"refine": gpuann.ON},
+    "rotated-uneven": IVF_PQ | {"rotation": gpuann.ON, "subquantizers": 7},
+    "rotated-refine": IVF_PQ | {"rotation": gpuann.ON, "refine": gpuann.ON},
     "refine-f16-uneven": IVF_PQ
     | {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F16, "subquantizers": 13},
 }
@@ -42,7 +44,19 @@ def test_faiss_gives_our_hits(context: gpuann.Context, path: str, shape: str, me
     assert_same_hits(context.load_index(path), theirs)
 
 
-@pytest.mark.parametrize("shape", ["flat", "uneven", "refine"])
+def test_faiss_re_ranks_to_the_depth_of_the_index(context: gpuann.Context, path: str) -> None:
+    ours = context.create_index(DIMENSION, **SHAPES["refine"])
+    ours.train(BASE)
+    ours.add(BASE, IDS)
+    tuning = ours.tune(K, 0.8, QUERIES)
+    assert tuning.reached
+    ours.set_search_defaults(tuning.probes, 15)
+    theirs = exported(ours, path)
+    assert rerank_depth(theirs) == 15
+    assert_same_hits(ours, theirs)
+
+
+@pytest.mark.parametrize("shape", ["flat", "uneven", "refine", "rotated-refine"])
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
 def test_faiss_can_fill_an_index_that_we_trained(
     context: gpuann.Context, path: str, shape: str, metric: str

@@ -44,6 +44,12 @@ const std::vector<Action> kActions = {
        index.train(s.rows.slice(0, 16));
        return Ids{index.info().trained};
      }},
+    {"train a rotation",
+     [](Scene& s) {
+       Index index(s.context, kDimension, {.lists = 1, .bits = 4, .rotation = GPUANN_ON});
+       index.train(s.rows.slice(0, 16));
+       return Ids{index.info().rotated};
+     }},
     {"add", [](Scene& s) { return s.index.add(s.rows), nothing(); }},
     {"upsert", [](Scene& s) { return Ids{s.index.upsert(s.rows, s.mixed)}; }},
     {"remove", [](Scene& s) { return Ids{s.index.remove(s.mixed)}; }},

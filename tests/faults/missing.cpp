@@ -41,6 +41,13 @@ TEST_CASE("cuda: with no cuBLAS thousands of lists are still searched") {
   CHECK(hidden_library_was_sought());
 }
 
+TEST_CASE("cuda: with no cuBLAS a rotation is still trained and applied") {
+  IN_OWN_PROCESS()
+  hide_library("cublas");
+  CHECK(agrees("cuda", {.dimension = 45, .index = {.rotation = GPUANN_ON}, .queries = 301}));
+  CHECK(hidden_library_was_sought());
+}
+
 TEST_CASE("with no driver the CPU works and the GPU says why not") {
   IN_OWN_PROCESS()
   hide_library("libcuda.so");

@@ -5,7 +5,6 @@
 #include "src/format/faiss/faiss.hpp"
 #include "src/format/faiss/fields.hpp"
 #include "src/format/rows.hpp"
-#include "src/index/defaults.hpp"
 #include "src/index/settings.hpp"
 #include "src/table/decoding.hpp"
 
@@ -105,8 +104,8 @@ class Exporter {
     start_record("IxRF", model_->stored_dimension());
     write_quantized(*model_->quantizer);
     write_flat();
-    const int64_t depth = default_rerank(model_->quantizer->shape, kUsualK);
-    out_.put<float>(static_cast<float>(depth) / kUsualK);  // k_factor
+    const int64_t depth = rerank_depth(snapshot_.settings(), *model_->quantizer, 0, kUsualK);
+    out_.put<float>(static_cast<float>(std::max(depth, kUsualK)) / kUsualK);  // k_factor
   }
 
   void write_flat() {
