@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/library.hpp"
+#include "cli/tuning.hpp"
 #include "gpuann.h"
 
 namespace gpuann::cli {
@@ -17,6 +18,8 @@ struct BuildCommand {
   std::string output;
   ContextSettings context;
   gpuann_index_options options = sized<gpuann_index_options>();
+  Target target;
+  std::string queries;  // to tune on
 };
 void run(const BuildCommand& command);
 
@@ -37,6 +40,7 @@ struct SearchCommand {
   ContextSettings context;
   gpuann_index_options placement = sized<gpuann_index_options>();
   gpuann_search_options options = sized<gpuann_search_options>();
+  double target_recall = 0;
 };
 void run(const SearchCommand& command);
 

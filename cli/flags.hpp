@@ -57,6 +57,18 @@ class Flags {
     return number<Integer>(name, help, least, most, [&target](Integer value) { target = value; });
   }
 
+  // A number above 0 and at most 1.
+  CLI::Option* share(const std::string& name, double& target, const std::string& help) {
+    return option(name, "R", help, [&target](const std::string& value) {
+      const char* last = value.data() + value.size();
+      const auto [end, error] = std::from_chars(value.data(), last, target);
+      const bool in_range = target > 0 && target <= 1;
+      if (error != std::errc() || end != last || !in_range) {
+        fail('\'', value, "' is not a number above 0 and at most 1");
+      }
+    });
+  }
+
   // Positive numbers, joined by commas.
   CLI::Option* numbers(const std::string& name, std::vector<int32_t>& target,
                        const std::string& help) {

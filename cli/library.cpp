@@ -43,6 +43,13 @@ gpuann_gpu_info Context::first_gpu_info() const {
   return info;
 }
 
+void Context::knn(int32_t metric, const Vectors& base, const Vectors& queries, Hits& hits,
+                  const gpuann_call_options* call) const {
+  check(gpuann_knn, handle(), metric, base.dimension, base.data(), base.type, base.count,
+        queries.data(), queries.type, queries.count, hits.k, hits.ids.data(), hits.distances.data(),
+        hits.counts.data(), call);
+}
+
 Index Index::create(const Context& context, int32_t dimension,
                     const gpuann_index_options& options) {
   gpuann_index* index = nullptr;
@@ -78,7 +85,8 @@ std::string Index::description() const {
   if (chosen.kind == GPUANN_KIND_FLAT) return words;
   return text(words, ", ", counted(chosen.lists, "list", "lists"), ", ",
               counted(chosen.subquantizers, "sub-quantizer", "sub-quantizers"), " of ", chosen.bits,
-              " bits", chosen.refine == GPUANN_ON ? ", refined" : "");
+              " bits", about.rotated != 0 ? ", rotated" : "",
+              chosen.refine == GPUANN_ON ? ", refined" : "");
 }
 
 void Index::search(const Vectors& queries, const gpuann_search_options& options, Hits& hits,

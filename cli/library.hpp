@@ -64,6 +64,9 @@ class Context {
   int32_t first_gpu() const;
   gpuann_gpu_info first_gpu_info() const;
 
+  void knn(int32_t metric, const Vectors& base, const Vectors& queries, Hits& hits,
+           const gpuann_call_options* call) const;
+
  private:
   std::shared_ptr<gpuann_context> handle_;
 };

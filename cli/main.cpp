@@ -37,11 +37,33 @@ void declare_placement(Flags& flags, gpuann_index_options& options) {
                "how several devices share the index");
 }
 
-void declare(Flags& flags, gpuann_search_options& options) {
-  flags.number<int32_t>(
+CLI::Option* declare_rerank(Flags& flags, int32_t& rerank) {
+  return flags.number<int32_t>(
       "--rerank", "candidates to re-rank from the stored vectors; 0 for none", 0, limits().max_k,
-      [&options](int32_t depth) { options.rerank = depth == 0 ? GPUANN_OFF : depth; });
-  flags.choice("--scan", options.scan, kScans, "the GPU scan to use wherever it can run");
+      [&rerank](int32_t depth) { rerank = depth == 0 ? GPUANN_OFF : depth; });
+}
+
+void declare_scan(Flags& flags, int32_t& scan) {
+  flags.choice("--scan", scan, kScans, "the GPU scan to use wherever it can run");
+}
+
+// The probes and the depth are given, or else are tuned. Gives the flag that asks for that.
+template <class Options>
+CLI::Option* declare_effort(Flags& flags, Options& options, double& target_recall) {
+  CLI::Option* probes = flags.number("--probes", options.probes, "lists that a search scans");
+  CLI::Option* rerank = declare_rerank(flags, options.rerank);
+  return flags
+      .share("--target-recall", target_recall, "find the fastest of those two that reach it")
+      ->excludes(probes, rerank);
+}
+
+void declare_tuning(Flags& flags, BuildCommand& command) {
+  CLI::Option* target = declare_effort(flags, command.options, command.target.recall);
+  flags.number("-k", command.target.k, "neighbours to tune for (10)", 1, limits().max_k - 1)
+      ->needs(target);
+  flags.number("--batch", command.target.batch, "queries in a call, to tune for (1000)")
+      ->needs(target);
+  flags.path("--queries", command.queries, "queries to tune on (stored rows)")->needs(target);
 }
 
 void declare(Flags& flags, QuerySettings& query) {
@@ -69,7 +91,8 @@ void declare(Flags& flags, BuildCommand& command) {
   flags.flag("--refine", options.refine, "store the vectors too, and re-rank from them");
   flags.choice("--vector-type", options.vector_type, kPrecisions, "of stored vectors (fp32)");
   flags.choice("--kind", options.kind, kKinds, "compressed, or exact (ivf-pq)");
-  flags.number("--probes", options.probes, "lists that a search scans, unless it says otherwise");
+  flags.choice("--rotation", options.rotation, kSwitch, "learn a rotation, OPQ (where it pays)");
+  declare_tuning(flags, command);
   flags.path("--row-ids", command.row_ids, "an id for each vector (its row number)");
   flags.number("--expected-rows", options.expected_rows, "the rows to size the lists for");
   flags.number("--seed", options.seed, "seeds the training (0)", 0);
@@ -80,8 +103,8 @@ void declare(Flags& flags, BuildCommand& command) {
 void declare(Flags& flags, SearchCommand& command) {
   flags.path("INDEX", command.index, "a gpuann or Faiss index file")->required();
   declare(flags, command.query);
-  flags.number("--probes", command.options.probes, "lists to scan (the index's own number)");
-  declare(flags, command.options);
+  declare_effort(flags, command.options, command.target_recall);
+  declare_scan(flags, command.options.scan);
   declare_placement(flags, command.placement);
   declare(flags, command.context);
 }
@@ -111,7 +134,8 @@ void declare(Flags& flags, BenchGridCommand& command) {
   flags.numbers("--batches", command.batches, "queries in a call (1,4,16,...,16384)");
   flags.numbers("--probes", command.probes, "lists to scan (1,4,8,16,...,256)");
   flags.path("--csv", command.csv, "also write the figures as CSV; - prints that alone");
-  declare(flags, command.options);
+  declare_rerank(flags, command.options.rerank);
+  declare_scan(flags, command.options.scan);
   declare_placement(flags, command.placement);
   CLI::Option* device = declare(flags, command.context);
   const auto use_gpus = [&devices = command.context.devices](int32_t count) {

@@ -36,13 +36,39 @@ double add(const Index& index, const Vectors& base, const std::vector<int64_t>& 
   return watch.seconds();
 }
 
+TuningSample read_sample(const BuildCommand& command, int32_t dimension) {
+  if (!command.queries.empty()) {
+    return sample_of(read_queries(command.queries, dimension), nullptr, command.target.k);
+  }
+  const gpuann_index_options& options = command.options;
+  if (command.target.recall > 0 && options.refine != GPUANN_ON &&
+      options.kind != GPUANN_KIND_FLAT) {
+    fail("--target-recall needs --queries, or --refine so that stored rows can stand in for them");
+  }
+  return {};
+}
+
+// For an index that stores no vectors.
+std::vector<int64_t> true_ids(const BuildCommand& command, const Context& context,
+                              const Vectors& base, const std::vector<int64_t>& ids,
+                              const Vectors& queries) {
+  ProgressBar bar;
+  Hits hits(queries.count, command.target.k);
+  context.knn(command.options.metric, base, queries, hits, bar.call());
+  for (int64_t& id : hits.ids) {
+    if (id >= 0 && !ids.empty()) id = ids[id];
+  }
+  return std::move(hits.ids);
+}
+
 }  // namespace
 
 void run(const BuildCommand& command) {
-  check_output(command.output, {command.base, command.row_ids});
+  check_output(command.output, {command.base, command.row_ids, command.queries});
   const Context context(command.context);
   const Vectors base = read_vectors(command.base);
   const std::vector<int64_t> ids = read_row_ids(command.row_ids, base.count);
+  TuningSample sample = read_sample(command, base.dimension);
 
   Index index = Index::create(context, base.dimension, command.options);
   const int64_t rows_to_train = index.info().min_training_rows;
@@ -54,6 +80,13 @@ void run(const BuildCommand& command) {
     if (!index.info().trained) times = text("trained in ", decimal(train(index, base), 3), " s, ");
     times += text("added in ", decimal(add(index, base, ids), 3), " s");
   });
+  std::string tuned;
+  if (command.target.recall > 0) {
+    if (index.info().vector_bytes == 0) {
+      sample.true_ids = true_ids(command, context, base, ids, sample.queries);
+    }
+    tuned = tune(index, sample, command.target);
+  }
   index.save(command.output, GPUANN_FORMAT_NATIVE);
 
   if (too_few) {
@@ -63,6 +96,7 @@ void run(const BuildCommand& command) {
   note(text("device: ", context.description()));
   note(text("index: ", index.description()));
   note(text("build: ", times));
+  if (!tuned.empty()) note(tuned);
 }
 
 }  // namespace gpuann::cli

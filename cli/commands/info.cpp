@@ -1,4 +1,6 @@
 // gpuann info
+#include <algorithm>
+
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/names.hpp"
@@ -55,9 +57,11 @@ void print_index(const Context& context, const Index& index) {
     print_field("lists", options.lists);
     print_field("longest list", info.longest_list);
     print_field("probes", options.probes);
+    if (options.rerank != 0) print_field("rerank", std::max(options.rerank, 0));
     print_field("subquantizers", options.subquantizers);
     print_field("bits", options.bits);
     print_field("code bytes", info.code_bytes);
+    print_field("rotated", info.rotated ? "yes" : "no");
     print_field("scoring", word_for(kPrecisions, options.scoring_type));
     print_field("precomputed terms", word_for(kSwitch, options.precomputed_terms));
     print_field("refine", word_for(kSwitch, options.refine));

@@ -109,10 +109,29 @@ double time_runs(const QuerySettings& settings, const FindHits& find, const Vect
   return median(seconds);
 }
 
-void answer(const QuerySettings& settings, const Context& context, int32_t dimension,
+struct Questions {
+  Questions(const QuerySettings& settings, int32_t dimension)
+      : queries(read_queries(settings.queries, dimension)),
+        truth(read_truth(settings, queries.count)) {}
+
+  Vectors queries;
+  std::optional<IdMatrix> truth;
+};
+
+// Gives a line that describes the result.
+std::string tune_for(const SearchCommand& command, const Index& index, const Questions& questions) {
+  const auto& [queries, truth] = questions;
+  if (!truth && index.info().vector_bytes == 0) {
+    fail("--target-recall needs --truth, since the index stores no vectors");
+  }
+  const int64_t k = command.query.k;
+  return tune(index, sample_of(queries, truth ? &*truth : nullptr, k),
+              {command.target_recall, k, queries.count});
+}
+
+void answer(const QuerySettings& settings, const Context& context, const Questions& questions,
             const FindHits& find) {
-  const Vectors queries = read_queries(settings.queries, dimension);
-  const std::optional<IdMatrix> truth = read_truth(settings, queries.count);
+  const auto& [queries, truth] = questions;
   Hits hits(queries.count, settings.k);
   auto timings = sized<gpuann_timings>();
   const double seconds =
@@ -140,23 +159,23 @@ void run(const SearchCommand& command) {
   check_outputs(command.query, command.index);
   const Context context(command.context);
   const Index index = Index::load(context, command.index, command.placement);
-  answer(command.query, context, index.info().dimension,
+  const Questions questions(command.query, index.info().dimension);
+  const std::string tuned = command.target_recall > 0 ? tune_for(command, index, questions) : "";
+  answer(command.query, context, questions,
          [&](const Vectors& queries, Hits& hits, const gpuann_call_options* call) {
            index.search(queries, command.options, hits, 0, call);
          });
+  if (!tuned.empty()) note(tuned);
 }
 
 void run(const KnnCommand& command) {
   check_outputs(command.query, command.base);
   const Context context(command.context);
   const Vectors base = read_vectors(command.base);
-  answer(command.query, context, base.dimension,
+  answer(command.query, context, Questions(command.query, base.dimension),
          [&](const Vectors& queries, Hits& hits, const gpuann_call_options* call) {
-           concerning(command.base, [&] {
-             check(gpuann_knn, context.handle(), command.metric, base.dimension, base.data(),
-                   base.type, base.count, queries.data(), queries.type, queries.count, hits.k,
-                   hits.ids.data(), hits.distances.data(), hits.counts.data(), call);
-           });
+           concerning(command.base,
+                      [&] { context.knn(command.metric, base, queries, hits, call); });
          });
 }
 
