@@ -17,7 +17,7 @@ constexpr int64_t kPointsPerComponent = 8;
 constexpr int64_t kMostPoints = 1 << 15;  // each is rotated, and passes through the host
 constexpr int64_t kHeldOutPoints = 512;
 
-// A rotation with its codebook, learned from all the residuals but the last `held_out`.
+// Learns from all the residuals but the last `held_out`. They are as they came until rotate().
 class Trial {
  public:
   Trial(Context& context, CodebookTraining training, int64_t held_out, Call& call)
@@ -29,24 +29,27 @@ class Trial {
         fitted_{0, residuals_.count() - held_out},
         held_out_{fitted_.end(), held_out} {}
 
-  // Of the held-out residuals as they are now: before learn() as they came, and after it rotated.
-  double error_under(std::vector<float> codebook) const {
+  std::vector<float> fit_codebook(Random& random) const {
+    std::vector<float> codebook = run_kmeans(
+        *residuals_.to_device(context_.device(0), fitted_, call_), clustering_, random, call_);
+    multiply_all(codebook, 1 / residuals_.scale());
+    return codebook;
+  }
+
+  double held_out_error(std::vector<float> codebook) const {
     multiply_all(codebook, residuals_.scale());
     return coding_error(*residuals_.to_device(context_.device(0), held_out_, call_),
                         clustering_.shape, std::move(codebook), call_);
   }
 
-  // Gives `plain` with the rotation.
-  Quantizer learn(Quantizer plain, Random& random) {
-    Device& device = context_.device(0);
+  // Gives `plain` with a rotation, and a codebook for it.
+  Quantizer rotate(Quantizer plain, Random& random) {
     const int64_t count = std::min(fitted_.count, rotation_points(plain.shape.dimension));
     plain.transforms = {balanced_axes(context_, residuals_, count, plain.shape, call_)};
-    const DeviceTransform rotation(device, plain.transforms.front());
+    const DeviceTransform rotation(context_.device(0), plain.transforms.front());
     rotation.apply(plain.centroids, plain.centroids, call_);
     rotation.apply(residuals_.values(), residuals_.values(), call_);
-    plain.codebook =
-        run_kmeans(*residuals_.to_device(device, fitted_, call_), clustering_, random, call_);
-    multiply_all(plain.codebook, 1 / residuals_.scale());
+    plain.codebook = fit_codebook(random);
     return plain;
   }
 
@@ -69,12 +72,11 @@ uint64_t rotation_training_bytes(int64_t points, int32_t dimension) {
   return sizeof(float) * std::min(points, kMostPoints) * dimension + axes_bytes(dimension);
 }
 
-// The plain codebook has seen the held-out residuals, which errs on the side of no rotation.
 void train_codebook(Context& context, CodebookTraining training, Quantizer& quantizer,
                     Random& random, Call& call) {
   if (training.rotating == Rotating::always) {
     Trial trial(context, std::move(training), 0, call);
-    quantizer = trial.learn(std::move(quantizer), random);
+    quantizer = trial.rotate(std::move(quantizer), random);
     return;
   }
   quantizer.codebook = run_kmeans(*training.residuals, training.clustering, random, call);
@@ -84,9 +86,13 @@ void train_codebook(Context& context, CodebookTraining training, Quantizer& quan
     return;
   }
   Trial trial(context, std::move(training), kHeldOutPoints, call);
-  const double most_error = paying_share(quantizer.shape) * trial.error_under(quantizer.codebook);
-  Quantizer rotated = trial.learn(quantizer, random);
-  if (trial.error_under(rotated.codebook) < most_error) quantizer = std::move(rotated);
+
+  // The quantizer's own codebook has seen the held-out residuals, and so would be flattered.
+  const double plain_error = trial.held_out_error(trial.fit_codebook(random));
+  Quantizer rotated = trial.rotate(quantizer, random);
+  if (trial.held_out_error(rotated.codebook) < paying_share(quantizer.shape) * plain_error) {
+    quantizer = std::move(rotated);
+  }
 }
 
 }  // namespace gpuann
