@@ -3,7 +3,17 @@
 import faiss
 import numpy as np
 import pytest
-from comparing import BASE, DIMENSION, IDS, LISTS, PROBES, QUERIES, K, assert_same_hits, rerank_depth
+from comparing import (
+    BASE,
+    DIMENSION,
+    IDS,
+    LISTS,
+    PROBES,
+    QUERIES,
+    K,
+    assert_same_hits,
+    rerank_depth,
+)
 
 from bench import gpuann_binding as gpuann
 
