@@ -3,10 +3,33 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/common/blocks.hpp"
+
 namespace gpuann::cpu {
 namespace {
 
-constexpr size_t kPrefetchAhead = 4;  // rows
+constexpr size_t kRowsAhead = 4;
+constexpr size_t kMostBytesAhead = 4096;  // of a row; from there the processor follows on by itself
+constexpr size_t kLocatedTogether = 16;   // rows
+
+// Rows lie anywhere, and translating an address takes longer than reading a short row. The
+// translations overlap only if they are asked for close together.
+void locate(const RowSource& source, std::span<const Hit> hits, size_t first) {
+  for (size_t i = first; i < std::min(hits.size(), first + kLocatedTogether); ++i) {
+    const auto memory = source.memory(hits[i].place);
+    __builtin_prefetch(&memory.front());
+    __builtin_prefetch(&memory.back());
+  }
+}
+
+// Fetches what will be needed a little after hit `i`.
+void look_ahead(const RowSource& source, std::span<const Hit> hits, size_t i) {
+  if (i == 0) locate(source, hits, 0);
+  if (i % kLocatedTogether == 0) locate(source, hits, i + kLocatedTogether);
+  if (i + kRowsAhead >= hits.size()) return;
+  const auto memory = source.memory(hits[i + kRowsAhead].place);
+  prefetch(memory.data(), std::min(memory.size(), kMostBytesAhead));
+}
 
 }  // namespace
 
@@ -14,11 +37,8 @@ void Judge::score(const float* query, std::span<Hit> hits) {
   const int32_t dimension = source_.dimension();
   const float* origin = nullptr;
   double origin_score = 0;
-  size_t fetched = 0;
   for (size_t i = 0; i < hits.size(); ++i) {
-    for (; fetched < std::min(hits.size(), i + kPrefetchAhead); ++fetched) {
-      source_.prefetch(hits[fetched].place);
-    }
+    look_ahead(source_, hits, i);
     const Place place = hits[i].place;
     if (i == 0 || origin != source_.origin(place.list)) {
       // A distance takes the origin from the query; a product adds the origin's own.
@@ -29,8 +49,10 @@ void Judge::score(const float* query, std::span<Hit> hits) {
     }
     double row_part = 0;
     source_.compare(wide_.data(), source_.read(place, 1, row_.data()), &row_part);
-    hits[i] = source_.hit(place, origin_score + row_part);
+    hits[i].score = origin_score + row_part;
   }
+  // Ids lie anywhere too, and a loop of their own waits for many at once.
+  for (Hit& hit : hits) hit = source_.hit(hit.place, hit.score);
 }
 
 Base Judge::base(const float* query, const float* origin) {

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "cpu/common/blocks.hpp"
 #include "cpu/fast/rounding.hpp"
 
 namespace gpuann::cpu {
@@ -37,6 +36,10 @@ Matrix CentroidSource::read(Place first, int32_t count, float* /*buffer*/) const
   return rows_at(centroids_[first.slot], count);
 }
 
+std::span<const std::byte> CentroidSource::memory(Place place) const {
+  return std::as_bytes(std::span(centroids_[place.slot], dimension()));
+}
+
 // Lists are chosen by their scores in double, with no rounding.
 Hit CentroidSource::hit(Place place, double exact) const {
   return {std::isnan(exact) ? kInfinity : exact, place.slot, place};
@@ -53,10 +56,8 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
   return rows_at(buffer, count);
 }
 
-void VectorSource::prefetch(Place place) const {
-  // Past the first memory page, the processor follows on by itself.
-  cpu::prefetch(lists().vector(place), std::min<size_t>(lists().vector_bytes(), 4096));
-  __builtin_prefetch(&lists().page(place).ids[place.slot % kPageRows]);
+std::span<const std::byte> VectorSource::memory(Place place) const {
+  return std::as_bytes(std::span(lists().vector(place), lists().vector_bytes()));
 }
 
 CodeSource::CodeSource(const Kernels& kernels, const Lists& lists, const Quantizer& quantizer,
@@ -86,8 +87,8 @@ void CodeSource::load(Place first, int32_t count, const float* /*centre*/, float
   std::copy_n(&lists().page(first).squared_lengths[first.slot % kPageRows], count, squared_lengths);
 }
 
-void CodeSource::prefetch(Place place) const {
-  cpu::prefetch(lists().code(place), lists().code_bytes());
+std::span<const std::byte> CodeSource::memory(Place place) const {
+  return std::as_bytes(std::span(lists().code(place), lists().code_bytes()));
 }
 
 }  // namespace gpuann::cpu

@@ -2,7 +2,9 @@
 // written once, for any of them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "cpu/fast/codes.hpp"
@@ -56,8 +58,8 @@ class RowSource {
   virtual void load(Place first, int32_t count, const float* centre, float* out,
                     float* squared_lengths) const;
 
-  // Says that the row will soon be read.
-  virtual void prefetch(Place /*place*/) const {}
+  // Where the row is kept, so that it can be fetched ahead. It is never empty.
+  virtual std::span<const std::byte> memory(Place place) const = 0;
 
   // The hit for a row that compare() gave this value.
   virtual Hit hit(Place place, double exact) const {
@@ -87,6 +89,7 @@ class CentroidSource final : public RowSource {
   uint32_t size(uint32_t /*list*/) const override { return centroids_.count; }
   uint32_t eligible(Place first, const Scope& scope) const override;
   Matrix read(Place first, int32_t count, float* buffer) const override;
+  std::span<const std::byte> memory(Place place) const override;
   Hit hit(Place place, double exact) const override;
 
  private:
@@ -100,7 +103,7 @@ class VectorSource final : public RowSource {
         type_(model.vector_type) {}
 
   Matrix read(Place first, int32_t count, float* buffer) const override;
-  void prefetch(Place place) const override;
+  std::span<const std::byte> memory(Place place) const override;
 
  private:
   VectorType type_;
@@ -120,7 +123,7 @@ class CodeSource final : public RowSource {
   Matrix read(Place first, int32_t count, float* buffer) const override;
   void load(Place first, int32_t count, const float* centre, float* out,
             float* squared_lengths) const override;
-  void prefetch(Place place) const override;
+  std::span<const std::byte> memory(Place place) const override;
 
  private:
   const Quantizer& quantizer_;

@@ -177,13 +177,13 @@ class Measurer {
 
 int64_t row_cycles(const CodeSource& source) {
   const CodeShape& shape = source.shape();
-  const int64_t unscreened = round_up(shape.subquantizers, kCodeGroup) * 3 / 4;
-  const int64_t speedup = shape.bits == 4 ? 8 : 2;
-  return 3 + (Screen::exists(source.kernels(), shape) ? unscreened / speedup : unscreened);
+  if (!Screen::exists(source.kernels(), shape))
+    return 2 * round_up(shape.subquantizers, kCodeGroup) + 6;
+  return (shape.bits == 4 ? shape.subquantizers / 4 : shape.subquantizers) + 6;
 }
 
 int64_t filling_cycles(const CodeSource& source) {
-  return int64_t{source.dimension()} * source.shape().codewords() / 4;
+  return int64_t{source.dimension()} * source.shape().codewords() / 2;
 }
 
 }  // namespace

@@ -245,8 +245,7 @@ void scan_tiles(const Machine& machine, const RowSource& source, const Scope& sc
 int64_t tile_cycles(const CodeSource& source, const Visits& visits) {
   const int64_t dimension = source.dimension();
   const int64_t lanes = source.kernels().lanes;
-  const int64_t decoding =
-      source.shape().subquantizers * ceil_div(source.shape().width(), 4) * 3 / 2;
+  const int64_t decoding = source.shape().subquantizers * ceil_div(source.shape().width(), 4) * 3;
   int64_t cycles = 0;
   for (uint32_t list = 0; list < visits.lists(); ++list) {
     const int64_t queries = std::ssize(visits.to(list));
