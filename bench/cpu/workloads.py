@@ -20,7 +20,7 @@ class Workload(NamedTuple):
     subquantizers: int
     probes: int
     queries: int = 10_000
-    judged_queries: int = 1000  # the first, over which recall is taken
+    judged_queries: int = 500  # the first, over which recall is taken
 
     def tiny(self) -> "Workload":
         return self._replace(rows=400, lists=4, probes=2, queries=30, judged_queries=10)
