@@ -1,6 +1,7 @@
 #include "cpu/fast/shortlist.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 #include <utility>
@@ -22,7 +23,8 @@ void Shortlist::open(const float* query, int64_t k) {
 void Shortlist::offer(const Estimates& estimates, Judge& judge) {
   const std::lock_guard lock(mutex_);
   candidates_.reserve(capacity(k_));
-  for (uint32_t mask = estimates.mask; mask != 0; mask &= mask - 1) {
+  uint32_t mask = loser_ ? better_than(*loser_, estimates, judge) : estimates.mask;
+  for (; mask != 0; mask &= mask - 1) {
     const int row = std::countr_zero(mask);
     const float score = estimates.base + estimates.values[row * estimates.stride];
     Candidate candidate{score - estimates.margin,
@@ -45,6 +47,24 @@ std::vector<Hit> Shortlist::best(Judge& judge) {
   return unscored_hits(candidates_);
 }
 
+// Once estimates have failed to tell many rows apart, more such rows are likely, and are scored as
+// they come.
+uint32_t Shortlist::better_than(const Hit& loser, const Estimates& estimates, Judge& judge) const {
+  const Place first = estimates.first;
+  std::array<Hit, kMaskRows> run;
+  size_t count = 0;
+  for (uint32_t mask = estimates.mask; mask != 0; mask &= mask - 1) {
+    run[count++].place = {first.list, first.slot + std::countr_zero(mask)};
+  }
+  const auto hits = std::span(run).first(count);
+  judge.score(query_, hits);
+  uint32_t better = 0;
+  for (const Hit& hit : hits) {
+    if (hit < loser) better |= 1U << (hit.place.slot - first.slot);
+  }
+  return better;
+}
+
 // Drops the candidates that k others surely beat.
 void Shortlist::prune() {
   const auto kth = candidates_.begin() + k_ - 1;
@@ -58,13 +78,15 @@ void Shortlist::prune() {
 void Shortlist::settle(Judge& judge) {
   std::ranges::nth_element(candidates_, candidates_.begin() + k_, {}, &Candidate::least);
   const float threshold = candidates_[k_].least;  // k candidates at most can score less
-  const auto doubtful = std::ranges::partition(
-      candidates_, [threshold](const Candidate& one) { return one.most < threshold; });
-  const int64_t sure = std::ssize(candidates_) - std::ssize(doubtful);
+  const auto doubtful =
+      std::partition(candidates_.begin(), candidates_.end(),
+                     [threshold](const Candidate& one) { return one.most < threshold; });
+  const int64_t sure = doubtful - candidates_.begin();
 
-  std::vector<Hit> hits = unscored_hits(doubtful);
+  std::vector<Hit> hits = unscored_hits(std::span(candidates_).subspan(sure));
   judge.score(query_, hits);
   std::nth_element(hits.begin(), hits.begin() + (k_ - sure), hits.end());
+  loser_ = hits[k_ - sure];
   candidates_.resize(k_);
   for (int64_t i = 0; sure + i < k_; ++i) {
     const float score = judge.source().comparable(hits[i]);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -53,6 +54,7 @@ class Shortlist {
 
   static int64_t capacity(int64_t k) { return 2 * k + 16; }
 
+  uint32_t better_than(const Hit& loser, const Estimates& estimates, Judge& judge) const;
   void prune();
   void settle(Judge& judge);
   static std::vector<Hit> unscored_hits(std::span<const Candidate> candidates);
@@ -62,6 +64,7 @@ class Shortlist {
   int64_t k_ = 0;
   std::mutex mutex_;
   std::vector<Candidate> candidates_;
+  std::optional<Hit> loser_;  // a scored row that k others beat
 };
 
 }  // namespace gpuann::cpu

@@ -66,11 +66,11 @@ class GenericKernels {
   template <class Number, class Vector, class Combine>
   static Number fold(Vector vector, Combine combine) {
     using Part [[gnu::vector_size(16)]] = Number;
-    Part parts[sizeof vector / sizeof(Part)];
+    constexpr int32_t kParts = kLanes / 4;
+    Part parts[kParts];
     std::memcpy(parts, &vector, sizeof vector);
     GPUANN_UNROLL
-    for (size_t i = 1; i < sizeof vector / sizeof(Part); ++i)
-      parts[0] = combine(parts[0], parts[i]);
+    for (int32_t i = 1; i < kParts; ++i) parts[0] = combine(parts[0], parts[i]);
     const Number pair = combine(parts[0][0], parts[0][1]);
     if constexpr (sizeof(Number) == sizeof(double))
       return pair;

@@ -198,6 +198,14 @@ TEST_CASE("the fast engine encodes and searches as the reference does") {
   }
 }
 
+TEST_CASE("the fast engine searches codes whose bytes would not sum in 16 bits") {
+  Devices devices;
+  Random random(4);
+  for (const Metric metric : {Metric::l2, Metric::inner_product, Metric::cosine}) {
+    compare_searches(devices, kSpreads[0], {601, 601, 4}, metric, random);
+  }
+}
+
 TEST_CASE("the fast engine takes the reference's step of k-means") {
   Devices devices;
   Random random(2);
