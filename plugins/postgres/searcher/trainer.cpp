@@ -1,16 +1,12 @@
 #include "plugins/postgres/searcher/trainer.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "plugins/common/sample.h"
 
 namespace searcher {
 namespace {
 
-// Reading and sending the sample is much of a build's time, and more than this adds little recall
-// to searches that re-rank.
-constexpr int64_t kSampleRowsPerList = 128;
-constexpr int64_t kSmallSampleRows = 1 << 15;
-constexpr uint64_t kMostSampleBytes = 1 << 30;
 constexpr uint64_t kBudgetPerSampleByte = 4;
 
 constexpr size_t kTestQueries = 128;
@@ -20,13 +16,10 @@ constexpr double kLeastRecall = 0.97;
 constexpr int32_t kThoroughRerank = 2048;
 
 int64_t sample_rows(const TrainingRequest& request, uint64_t host_budget_bytes) {
-  const int64_t given = request.options.lists;
-  const int64_t lists = given != 0 ? given : std::llround(std::sqrt(request.rows));
-  const int64_t wanted = std::max(kSmallSampleRows, kSampleRowsPerList * lists);
-  const uint64_t most_bytes = std::min(kMostSampleBytes, host_budget_bytes / kBudgetPerSampleByte);
+  const uint64_t most_bytes =
+      std::min<uint64_t>(PLUGIN_MOST_SAMPLE_BYTES, host_budget_bytes / kBudgetPerSampleByte);
   const auto affordable = static_cast<int64_t>(most_bytes / vector_bytes(&request.shape));
-  const int64_t least = std::max<int64_t>(given, 1 << request.options.bits);
-  return std::min(request.rows, std::max(least, std::min(wanted, affordable)));
+  return plugin_sample_rows(request.rows, request.options.lists, affordable);
 }
 
 double recall_of(std::span<const int64_t> found, std::span<const int64_t> truth, size_t k) {
