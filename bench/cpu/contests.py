@@ -8,7 +8,7 @@ import faiss
 
 from bench import gpuann_binding as gpuann
 from bench.cpu import searchers
-from bench.cpu.searchers import Searcher
+from bench.cpu.searchers import FaissIndex, Searcher
 from bench.cpu.timing import Figure, fastest, search, search_once, timed
 from bench.cpu.workloads import Data
 
@@ -83,7 +83,7 @@ class Contests:
         return timed(lambda: self._build_ours(subquantizers=self._settings.subquantizers))
 
     @functools.cached_property
-    def _exported_codes(self) -> faiss.Index:
+    def _exported_codes(self) -> FaissIndex:
         return searchers.export_codes(self._built[1])
 
     def _build_ours(self, **options: int) -> gpuann.Index:
@@ -93,7 +93,7 @@ class Contests:
     def _our_codes(self, index: gpuann.Index) -> Searcher:
         return searchers.ours(index, probes=self._settings.probes, rerank=gpuann.OFF)
 
-    def _their_codes(self, index: faiss.Index) -> list[Searcher]:
+    def _their_codes(self, index: FaissIndex) -> list[Searcher]:
         return searchers.theirs(index, self._threads, probes=self._settings.probes)
 
     @staticmethod

@@ -3,12 +3,15 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import faiss
 
 from bench import gpuann_binding as gpuann
 from bench.cpu.workloads import Data
 from bench.databases.data_sets import NEIGHBOURS, RowNumbers, Vectors
+
+FaissIndex = Any  # Faiss's stubs lack the attributes that it finds at run time
 
 _PARALLEL_QUERIES, _PARALLEL_LISTS = 0, 1  # Faiss's parallel_mode
 
@@ -44,24 +47,24 @@ def _metric(data: Data) -> int:
     return int(faiss.METRIC_INNER_PRODUCT if data.settings.by_product else faiss.METRIC_L2)
 
 
-def _filled(index: faiss.Index, data: Data) -> faiss.Index:
+def _filled(index: FaissIndex, data: Data) -> FaissIndex:
     index.train(data.base)
     index.add(data.base)
     return index
 
 
-def build_flat(data: Data) -> faiss.Index:
+def build_flat(data: Data) -> FaissIndex:
     return _filled(faiss.IndexFlat(data.settings.dimension, _metric(data)), data)
 
 
-def build_ivfpq(data: Data) -> faiss.Index:
+def build_ivfpq(data: Data) -> FaissIndex:
     settings = data.settings
     lists = faiss.IndexFlat(settings.dimension, _metric(data))
     shape = settings.dimension, settings.lists, settings.subquantizers, 8
     return _filled(faiss.IndexIVFPQ(lists, *shape, _metric(data)), data)
 
 
-def build_fast_scan(data: Data, lists: faiss.Index, by_residual: bool) -> faiss.Index:
+def build_fast_scan(data: Data, lists: FaissIndex, by_residual: bool) -> FaissIndex:
     """Two components a sub-code, on centroids that are trained already, with re-ranking."""
     shape = lists.d, lists.ntotal, lists.d // 2, 4
     codes = faiss.IndexIVFPQFastScan(lists, *shape, _metric(data))
@@ -69,11 +72,11 @@ def build_fast_scan(data: Data, lists: faiss.Index, by_residual: bool) -> faiss.
     return _filled(faiss.IndexRefineFlat(codes), data)
 
 
-def export_codes(index: gpuann.Index) -> faiss.Index:
+def export_codes(index: gpuann.Index) -> FaissIndex:
     """The IndexIVFPQ within an index that re-ranks, with the ids of the whole."""
-    whole = faiss.deserialize_index(index.to_bytes(gpuann.FORMAT_FAISS))
+    whole: FaissIndex = faiss.deserialize_index(index.to_bytes(gpuann.FORMAT_FAISS))
     id_map = faiss.vector_to_array(whole.id_map)
-    codes = faiss.clone_index(faiss.extract_index_ivf(whole))
+    codes: FaissIndex = faiss.clone_index(faiss.extract_index_ivf(whole))
     for number in range(codes.nlist):
         if size := codes.invlists.list_size(number):
             ids = faiss.rev_swig_ptr(codes.invlists.get_ids(number), size)
@@ -82,12 +85,12 @@ def export_codes(index: gpuann.Index) -> faiss.Index:
 
 
 def theirs(
-    index: faiss.Index, threads: int, note: str = "", probes: int = 0, rerank: int = 0
+    index: FaissIndex, threads: int, note: str = "", probes: int = 0, rerank: int = 0
 ) -> list[Searcher]:
     """Faiss with all the threads, and then its other ways to search for a single query."""
 
     def prepare(queries: Vectors, ids: RowNumbers, distances: Vectors) -> gpuann.Call:
-        vectors, *results = map(faiss.swig_ptr, (queries, distances, ids))
+        vectors, results = faiss.swig_ptr(queries), (faiss.swig_ptr(distances), faiss.swig_ptr(ids))
         return functools.partial(index.search_c, len(queries), vectors, NEIGHBOURS, *results)
 
     def enter(used_threads: int, mode: int) -> None:
