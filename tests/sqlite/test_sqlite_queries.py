@@ -128,12 +128,15 @@ def test_rowid_in_filters_inside_the_search(db, rows, shops):
     for one in "IN (?)", "= ?", "IN (?, NULL, 'x', 2.5, -4, 9000)":
         for given in farthest, float(farthest), str(farthest):
             assert search(db, QUERY, f"AND rowid {one} AND k = 1", given) == [farthest]
+    assert search(db, QUERY, f"AND rowid IN ({farthest}) AND k = 1") == [farthest]
     odd = among(rows, lambda rowid: rowid % 2)
     in_odd = "AND rowid IN (SELECT id FROM items WHERE id % 2)"
     assert search(db, QUERY, in_odd) == nearest(odd, QUERY, 300)
 
 
-@pytest.mark.parametrize("tables", ["docs, items", "items, docs", "docs LEFT JOIN items"])
+@pytest.mark.parametrize(
+    "tables", ["docs, items", "items, docs", "docs LEFT JOIN items", "items CROSS JOIN docs"]
+)
 @pytest.mark.parametrize("analysed", [False, True])
 def test_a_join_on_the_rowid_does_not_change_what_is_nearest(db, rows, shops, tables, analysed):
     if analysed:
@@ -145,6 +148,31 @@ def test_a_join_on_the_rowid_does_not_change_what_is_nearest(db, rows, shops, ta
     assert found == nearest(shop, QUERY)
     farthest = nearest(rows, QUERY, 300)[-1]
     assert column(db, f"{sql} AND k = 5 AND id + 0 = ?", QUERY, farthest) == []
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        """items LEFT JOIN (SELECT rowid, distance FROM docs WHERE embedding MATCH ? AND k = 5)
+           AS found ON found.rowid = id""",
+        "items LEFT JOIN docs ON docs.rowid = id AND embedding MATCH ? AND k = 5",
+        "items LEFT JOIN gpuann_search('docs', ?, 5) AS found ON found.rowid = id",
+        """asked, items AS size, items, docs ON docs.rowid = items.id AND embedding MATCH vector
+           AND vector = ? AND k = size.id AND size.shop = 5 AND size.id < 30""",
+    ],
+)
+def test_a_search_inside_a_join_finds_only_k_rows(db, rows, shops, tables):
+    sql = f"SELECT items.id FROM {tables} ORDER BY distance NULLS LAST"
+    hits = value(db, f"SELECT count(distance) FROM {tables}", QUERY)
+    assert column(db, sql, QUERY)[:hits] == nearest(rows, QUERY)
+
+
+def test_a_filter_of_one_row_holds_beside_a_join(db, rows, shops):
+    sql = """SELECT id FROM items {} JOIN docs ON docs.rowid = id
+             WHERE embedding MATCH ? AND k = 1 AND docs.rowid IN (?)"""
+    farthest = nearest(rows, QUERY, 300)[-1]
+    for join in "INNER", "CROSS":
+        assert column(db, sql.format(join), QUERY, farthest) == [farthest]
 
 
 def test_joins_and_subqueries_feed_match(db, rows, shops):

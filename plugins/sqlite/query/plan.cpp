@@ -17,7 +17,7 @@ std::vector<int64_t> read_rowids(sqlite3_value* value, Term term) {
   const auto add = [&rowids](sqlite3_value* element) {
     if (const std::optional<int64_t> rowid = as_integer(element)) rowids.push_back(*rowid);
   };
-  if (term == Term::rowid_equal) {
+  if (term != Term::rowid_in) {
     add(value);
     return rowids;
   }
@@ -75,12 +75,23 @@ void Planner::take_search() {
     take(i, Term::rowid_in, true);
   }
 
-  // SQLite turns IN with one value into =, so that must filter too. But the = of a join must not,
-  // or each joined row would be its own nearest. At a higher cost, SQLite takes this plan only
-  // when it is offered no other, and so not for a join that it is free to order.
-  const bool takes_equal = take_hint(Term::rowid_equal);
-  info_.estimatedCost = takes_equal ? 2 * kSearchCost : kSearchCost;
-  info_.estimatedRows = takes_equal ? 2 * kSearchRows : kSearchRows;
+  // Each one raises the cost, so that a join which SQLite is free to order searches only once.
+  const int weight = 1 + take_rowid_equalities();
+  info_.estimatedCost = weight * kSearchCost;
+  info_.estimatedRows = weight * kSearchRows;
+}
+
+// Gives their number. See Arguments::is_filter.
+int Planner::take_rowid_equalities() {
+  int taken = 0;
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (terms_[i] != Term::rowid_equal || info_.aConstraint[i].usable == 0) continue;
+    sqlite3_value* literal = nullptr;
+    sqlite3_vtab_rhs_value(&info_, static_cast<int>(i), &literal);
+    take(i, literal != nullptr ? Term::rowid_literal : Term::rowid_equal, false);
+    ++taken;
+  }
+  return taken;
 }
 
 int Planner::plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifier& classify,
@@ -110,12 +121,20 @@ std::optional<double> Arguments::number(Term term) const {
   return sqlite3_value_double(value);
 }
 
+// SQLite turns IN with one value into =, so = with a literal or a parameter filters inside the
+// search. The = of a join must not, or each joined row would be among its own k nearest. Without k
+// the answer is the same either way, and inside is faster.
+bool Arguments::is_filter(size_t position) const {
+  const auto term = static_cast<Term>(plan_[position]);
+  if (term != Term::rowid_equal) return term == Term::rowid_in || term == Term::rowid_literal;
+  return sqlite3_value_frombind(values_[position]) != 0 || (*this)[Term::k] == nullptr;
+}
+
 RowFilter Arguments::filter() const {
   RowFilter filter;
   for (size_t i = 0; i < plan_.size(); ++i) {
-    const auto term = static_cast<Term>(plan_[i]);
-    if (term != Term::rowid_in && term != Term::rowid_equal) continue;
-    std::vector<int64_t> rowids = read_rowids(values_[i], term);
+    if (!is_filter(i)) continue;
+    std::vector<int64_t> rowids = read_rowids(values_[i], static_cast<Term>(plan_[i]));
     if (filter.allows) {
       std::erase_if(rowids,
                     [&](int64_t id) { return !std::ranges::binary_search(filter.rowids, id); });

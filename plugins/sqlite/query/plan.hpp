@@ -16,6 +16,7 @@ enum class Term : char {
   rerank = 'r',
   rowid_in = 'i',
   rowid_equal = '=',
+  rowid_literal = 'c',  // rowid_equal in a search, with its value written in the statement
   rowid_from = '>',
   rowid_to = '<',
   distance_above = 'a',
@@ -25,7 +26,7 @@ enum class Term : char {
   offset = 'o',
   table = 'n',
   schema = 's',
-  command = 'c',
+  command = '!',
 };
 
 // Chooses terms in xBestIndex.
@@ -53,6 +54,7 @@ class Planner {
   Planner(sqlite3_index_info& info, const Classifier& classify);
 
   void take(size_t constraint, Term term, bool is_omitted);
+  int take_rowid_equalities();
 
   sqlite3_index_info& info_;
   std::vector<std::optional<Term>> terms_;  // by constraint
@@ -75,6 +77,7 @@ class Arguments {
   SearchOptions search_options() const;
 
  private:
+  bool is_filter(size_t position) const;
   RowFilter filter() const;
 
   std::string_view plan_;
