@@ -127,8 +127,8 @@ int32_t RowIndex::probes_for(const SearchOptions& options) const {
     const double share = static_cast<double>(options.k) / static_cast<double>(facts_.info.rows);
     probes = std::max(probes, std::floor(kRowsScannedPerHit * share * facts_.options.lists));
   }
-  return probes == usual ? options.probes
-                         : static_cast<int32_t>(std::min<double>(probes, INT32_MAX));
+  if (options.probes == 0 && probes == usual) return 0;
+  return static_cast<int32_t>(std::min<double>(probes, INT32_MAX));
 }
 
 std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOptions& options,

@@ -11,8 +11,10 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// The share by which two rounds may differ on the distance of equal vectors.
+constexpr double kRounding = 1e-6;
+
 // The rows of the first round, if nothing tells how many are wanted.
-// Only within a round is the order strict, so the first covers the limits that people often write.
 constexpr int64_t kFirstRound = 100;
 constexpr int64_t kRoundGrowth = 4;
 
@@ -59,7 +61,8 @@ Neighbours::Neighbours(Table& table, const Arguments& arguments)
       query_(read_vector(arguments[Term::queries], table.definition(), "the query")),
       options_(arguments.search_options()),
       least_distance_(least_distance(arguments)),
-      most_distance_(arguments.number(Term::distance_to).value_or(kInfinity)) {
+      most_distance_(arguments.number(Term::distance_to).value_or(kInfinity)),
+      reached_(-kInfinity) {
   if (arguments[Term::k] == nullptr) {
     options_.k = first_round(arguments);
     return;
@@ -74,10 +77,16 @@ Neighbours::Neighbours(Table& table, const Arguments& arguments)
 
 std::optional<Hit> Neighbours::next() {
   while (given_ == waiting_.size()) {
-    if (is_exhausted_) return std::nullopt;
+    if (is_exhausted_ && late_.empty()) return std::nullopt;
+    if (!waiting_.empty()) reached_ = waiting_.back().distance;
     waiting_.clear();
     given_ = 0;
-    search_further();
+    if (is_exhausted_) {
+      std::ranges::stable_sort(late_, {}, &Hit::distance);
+      waiting_.swap(late_);
+    } else {
+      search_further();
+    }
   }
   return waiting_[given_++];
 }
@@ -93,8 +102,16 @@ void Neighbours::search_further() {
   found_ = table_.search(query_, options_);
   is_exhausted_ = std::ssize(found_) < options_.k || found_.back().distance > most_distance_;
   for (const Hit& hit : found_) {
-    if (hit.distance >= least_distance_) waiting_.push_back(hit);
+    if (hit.distance >= least_distance_) enqueue(hit);
   }
+}
+
+// An approximate round can miss a row that a later one finds. Given at once it would break the
+// order, and dropped it would be lost. So it waits for the end, which a LIMIT seldom reaches.
+void Neighbours::enqueue(Hit hit) {
+  if (hit.distance < reached_ - kRounding * std::abs(reached_)) return late_.push_back(hit);
+  hit.distance = std::max(hit.distance, reached_);
+  waiting_.push_back(hit);
 }
 
 void Neighbours::exclude_found() {

@@ -31,16 +31,19 @@ class Neighbours {
  private:
   void search_further();
   void exclude_found();
+  void enqueue(Hit hit);
 
   Table& table_;
   std::vector<float> query_;
   SearchOptions options_;  // of the last round
   double least_distance_;
   double most_distance_;
+  double reached_;          // the last distance that earlier rounds gave
   std::vector<Hit> found_;  // by the last round
   bool is_exhausted_ = false;
   std::vector<Hit> waiting_;
-  size_t given_ = 0;  // of those waiting
+  size_t given_ = 0;       // of those waiting
+  std::vector<Hit> late_;  // found after farther rows were given
 };
 
 }  // namespace gpuann::sqlite
