@@ -54,6 +54,22 @@ def test_it_is_exact_while_small_and_trains_itself_as_it_grows(db):
         assert recall_of(db, BASE[:rows]) >= (0.9 if trained_rows else 1)
 
 
+def test_it_trains_again_when_its_rows_are_replaced_and_is_exact_when_they_go(db):
+    create(db, "bits=4")
+    insert(db, numbered(BASE[:TRAINS_AT] * 100 + 1000, 0))
+    first = value(db, "SELECT generation FROM docs_info")
+    insert(db, numbered(BASE[1:TRAINS_AT]))
+    assert value(db, "SELECT generation FROM docs_info") == first
+    insert(db, {0: BASE[0]})
+    assert recall_of(db, BASE[:TRAINS_AT]) >= 0.9
+
+    db.execute("DELETE FROM docs WHERE rowid > 5000")
+    assert info(db)["trained_rows"] == TRAINS_AT
+    db.execute("DELETE FROM docs WHERE rowid = 5000")
+    assert info(db)["trained_rows"] == codes(db) == 0
+    assert recall_of(db, BASE[:5000]) == 1
+
+
 def test_a_large_table_trains_on_a_sample_of_all_its_rows(db):
     """The rows ascend, so a sample of only the first would put the rest in one list."""
     db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[1], lists=4, bits=4)")

@@ -24,7 +24,7 @@ struct ShadowTable {
 constexpr auto kShadowTables = std::to_array<ShadowTable>({
     {"info",
      "format INTEGER, identity INTEGER, generation INTEGER, trained_rows INTEGER, "
-     "encoded_through INTEGER"},
+     "trained_through INTEGER, encoded_through INTEGER"},
     {"vectors", "id INTEGER PRIMARY KEY, vector BLOB"},
     {"codes", "id INTEGER PRIMARY KEY, list INTEGER, code BLOB"},
     {"model", "id INTEGER PRIMARY KEY, model BLOB"},
@@ -93,7 +93,7 @@ void Storage::create() {
   for (const auto& [suffix, columns] : kShadowTables) {
     execute(expand(text("CREATE TABLE {", suffix, "}(", columns, ")")));
   }
-  run("INSERT INTO {info} VALUES (?, ?, ?, 0, 0)", kFormat, new_stamp(), new_stamp()).step();
+  run("INSERT INTO {info} VALUES (?, ?, ?, 0, 0, 0)", kFormat, new_stamp(), new_stamp()).step();
   log({}, 0, 0);
 }
 
@@ -118,8 +118,10 @@ Info Storage::info() {
     refuse("the gpuann table ", in_quotes(name_.table), " has format ", row.integer(0),
            ", but this plugin reads only format ", kFormat);
   }
-  const Info read{row.integer(1), row.integer(2), row.integer(3), row.integer(4)};
-  if (!is_count(read.trained_rows) || !is_count(read.encoded_through)) damaged("its info is wrong");
+  const Info read{row.integer(1), row.integer(2), row.integer(3), row.integer(4), row.integer(5)};
+  for (const int64_t count : {read.trained_rows, read.trained_through, read.encoded_through}) {
+    if (!is_count(count)) damaged("its info is wrong");
+  }
   return read;
 }
 
@@ -271,13 +273,23 @@ void Storage::replace_model(const Index& trained) {
   save(model.data());
 
   // The one write that may be refused, for its size, comes first.
-  const Change last = last_change();
   run("INSERT OR REPLACE INTO {model} VALUES (1, ?)", Bytes(model)).step();
+  start_generation(last_change().rows);
+}
+
+void Storage::discard_model() {
+  run("DELETE FROM {model}").step();
+  start_generation(0);
+}
+
+void Storage::start_generation(int64_t trained_rows) {
+  const Change last = last_change();
   run("DELETE FROM {codes}").step();
   run("DELETE FROM {changes}").step();
   log(last, 0, 0);
-  run("UPDATE {info} SET generation = ?, trained_rows = ?, encoded_through = 0", new_stamp(),
-      last.rows)
+  run("UPDATE {info} SET generation = ?, trained_rows = ?, trained_through = ?, encoded_through = "
+      "0",
+      new_stamp(), trained_rows, last.number + 1)
       .step();
 }
 

@@ -22,7 +22,8 @@ struct TableName {
 struct Info {
   int64_t identity;         // random, and fixed for the table's life
   int64_t generation;       // random, and new with each model
-  int64_t trained_rows;     // the rows at the last training; 0 before the first
+  int64_t trained_rows;     // the rows at the last training; 0 if there is no model
+  int64_t trained_through;  // the change with which the generation began
   int64_t encoded_through;  // the last change whose row has its code; 0 if any row may lack one
 };
 
@@ -78,10 +79,11 @@ class Storage {
   void visit_changes(const std::function<bool(const Change&)>& visit);
   void trim_log();
 
-  // An empty index. Before the first training it is a flat one.
+  // An empty index. Without a model it is a flat one.
   Index load_model(const Context& context);
-  // Starts a generation, with no codes and a new log.
+  // These two start a generation, with no codes and a new log.
   void replace_model(const Index& trained);
+  void discard_model();
   void put_code(int64_t rowid, uint32_t list, Bytes code);
   void mark_encoded();
 
@@ -101,6 +103,7 @@ class Storage {
   void execute(const std::string& sql) const;
   void log(const Change& last, int64_t rowid, int64_t added_rows);
   Index load_trained_model(const Context& context);
+  void start_generation(int64_t trained_rows);
 
   sqlite3* db_;
   TableName name_;

@@ -10,12 +10,22 @@ namespace {
 // Enough to repay loading the model, and few enough for a reader to encode in a moment.
 constexpr int64_t kChangesPerUpkeep = 256;
 
-bool is_outgrown(const Definition& table, const Info& info, int64_t rows) {
+bool is_outgrown(const Definition& table, int64_t trained_rows, int64_t rows) {
   gpuann_index_options options = table.options;
-  options.expected_rows = info.trained_rows;
+  options.expected_rows = trained_rows;
   int32_t outgrown = 0;
-  call(&gpuann_api::is_outgrown, &options, info.trained_rows != 0, rows, &outgrown);
+  call(&gpuann_api::is_outgrown, &options, trained_rows != 0, rows, &outgrown);
   return outgrown != 0;
+}
+
+bool needs_model(const Definition& table, int64_t rows) { return is_outgrown(table, 0, rows); }
+
+// A model of rows that are gone finds their successors badly, as when everything is embedded anew.
+// The changes that are not growth count each update once and each deletion twice. A table that was
+// trained by hand while small is left alone.
+bool is_turned_over(const Definition& table, const Info& info, const Change& last) {
+  const int64_t turnover = (last.number - info.trained_through) - (last.rows - info.trained_rows);
+  return turnover >= info.trained_rows && needs_model(table, info.trained_rows);
 }
 
 // Takes one row from each of many equal stretches, at a place that keeps step with no pattern.
@@ -103,7 +113,13 @@ void encode_rows(Storage& storage, Index model) {
 void keep_up(Storage& storage, Connection& connection) {
   const Info info = storage.info();
   const Change last = storage.last_change();
-  if (is_outgrown(storage.definition(), info, last.rows)) return train(storage, connection);
+  const Definition& table = storage.definition();
+  if (is_outgrown(table, info.trained_rows, last.rows)) return train(storage, connection);
+  if (is_turned_over(table, info, last)) {
+    if (needs_model(table, last.rows)) return train(storage, connection);
+    storage.discard_model();
+    return connection.forget(storage.name());
+  }
   if (last.number - info.encoded_through < kChangesPerUpkeep) return;
 
   if (info.trained_rows != 0) encode_rows(storage, storage.load_model(connection.context()));

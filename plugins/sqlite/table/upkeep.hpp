@@ -7,8 +7,8 @@
 
 namespace gpuann::sqlite {
 
-// Trains the table if it has outgrown its model, and otherwise encodes the recent rows once they
-// are many. Most calls find nothing to do, and those leave the device unopened.
+// Replaces or discards a model that no longer fits the rows, and otherwise encodes the recent rows
+// once they are many. Most calls find nothing to do, and those leave the device unopened.
 void keep_up(Storage& storage, Connection& connection);
 
 // Replaces the model and every code.
