@@ -176,3 +176,15 @@ def test_the_log_stays_short_and_a_cache_that_it_left_behind_loads_again(db, pat
     assert_holds(db, rows)
     assert info(db)["loads"] == 2
     assert info(connect(path))["loads"] == 2  # the connections share it
+
+
+def test_loading_a_table_frees_the_index_of_one_that_another_connection_took_away(db, path):
+    create(db)
+    assert_holds(db, {})
+    insert(db, numbered(BASE[:6000]))
+    assert info(db)["loads"] == 2
+    other = connect(path)
+    other.execute("ALTER TABLE docs RENAME TO old")
+    create(other, table="new")
+    assert_holds(db, {}, "new")
+    assert info(db, "old")["loads"] == 1

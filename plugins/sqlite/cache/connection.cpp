@@ -38,17 +38,29 @@ void Connection::choose_device(const DeviceChoice& choice) {
   device_ = std::move(chosen);
 }
 
+// Nothing tells a connection that another has dropped a table, or that a rollback has undone one.
+void Connection::forget_absent_tables(sqlite3* db) {
+  std::erase_if(caches_, [db](const auto& entry) {
+    const TableName& name = entry.first;
+    return sqlite3_table_column_metadata(db, name.schema.c_str(), name.table.c_str(), nullptr,
+                                         nullptr, nullptr, nullptr, nullptr, nullptr) != SQLITE_OK;
+  });
+}
+
 Cache& Connection::cache_of(Storage& storage) {
   const int64_t generation = storage.info().generation;
   Device& home = device();
-  std::shared_ptr<Cache>& cache = caches_[storage.name()];
-  if (cache && cache->generation() == generation) return *cache;
+  const auto held = caches_.find(storage.name());
+  if (held != caches_.end() && held->second->generation() == generation) return *held->second;
 
   // Copies of a database have the same generation but part ways, so each file has its own cache.
   const char* file = sqlite3_db_filename(storage.db(), storage.name().schema.c_str());
   const bool has_file = file != nullptr && *file != '\0';
-  cache = has_file ? home.caches.find_or_make({file, generation}, home.context, generation)
-                   : std::make_shared<Cache>(home.context, generation);
+  const auto cache = has_file
+                         ? home.caches.find_or_make({file, generation}, home.context, generation)
+                         : std::make_shared<Cache>(home.context, generation);
+  forget_absent_tables(storage.db());
+  caches_[storage.name()] = cache;
   return *cache;
 }
 

@@ -30,6 +30,7 @@ class Connection {
 
   static std::shared_ptr<Device> open_device(const DeviceChoice& choice);
   Device& device();
+  void forget_absent_tables(sqlite3* db);
 
   DeviceChoice choice_;
   std::shared_ptr<Device> device_;
