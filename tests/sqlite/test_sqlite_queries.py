@@ -72,6 +72,8 @@ def test_k(db, rows):
         ("k = 131073", "k is 131073, but must be from 0 to 131072"),
         ("k = 2.5", "k is 2.5, but must be an integer"),
         ("k = 'ten'", "k is 'ten', but must be an integer"),
+        ("k <= 5", "k takes only ="),
+        ("k = 1 AND rerank = 50", "rerank is 50, but the table was created with refine=off"),
         ("k = 1 AND probes = 0", "probes is 0"),
         ("k = 1 AND rerank = -1", "rerank is -1"),
         ("embedding MATCH '[1]'", "one MATCH"),
@@ -79,8 +81,14 @@ def test_k(db, rows):
     ],
 )
 def test_bad_terms(db, terms, cause):
-    create(db)
+    create(db, "refine=off")
     assert cause in refusal(db, f"SELECT * FROM docs WHERE embedding MATCH ? AND {terms}", QUERY)
+
+
+def test_common_slips_are_named(db):
+    create(db)
+    assert "k needs MATCH" in refusal(db, "SELECT * FROM docs WHERE embedding = ? AND k = 5", QUERY)
+    assert "float64" in refusal(db, "INSERT INTO docs VALUES (?)", QUERY.astype(np.float64))
 
 
 def test_an_empty_table_has_no_neighbours(db):

@@ -40,6 +40,7 @@ int64_t bound(sqlite3_value* value, int64_t otherwise) {
 Scan::Scan(Storage& storage) : statement_(storage.prepare_scan()) {}
 
 void Scan::start(const Arguments& arguments) {
+  if (arguments[Term::k] != nullptr) refuse("k needs MATCH on the vector column beside it");
   query_.reset();
   if (sqlite3_value* equal = arguments[Term::rowid_equal]) {
     if (const std::optional<int64_t> rowid = as_integer(equal)) {

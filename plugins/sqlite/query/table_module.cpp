@@ -10,9 +10,10 @@ Table& table_of(sqlite3_vtab* table) { return *static_cast<Table*>(table); }
 // ---- Planning ----
 
 std::optional<Term> classify(Column column, int operation) {
-  const auto by_column = [column](Term of_rowid, Term of_distance) -> std::optional<Term> {
+  const auto bound = [column](Term of_rowid, Term of_distance) -> std::optional<Term> {
     if (column == Column::rowid) return of_rowid;
     if (column == Column::distance) return of_distance;
+    if (column == Column::k) refuse("k takes only =, as in k = 10");
     return std::nullopt;
   };
   switch (operation) {
@@ -21,12 +22,12 @@ std::optional<Term> classify(Column column, int operation) {
     case SQLITE_INDEX_CONSTRAINT_OFFSET:
       return Term::offset;
     case SQLITE_INDEX_CONSTRAINT_GT:
-      return by_column(Term::rowid_from, Term::distance_above);
+      return bound(Term::rowid_from, Term::distance_above);
     case SQLITE_INDEX_CONSTRAINT_GE:
-      return by_column(Term::rowid_from, Term::distance_from);
+      return bound(Term::rowid_from, Term::distance_from);
     case SQLITE_INDEX_CONSTRAINT_LT:
     case SQLITE_INDEX_CONSTRAINT_LE:
-      return by_column(Term::rowid_to, Term::distance_to);
+      return bound(Term::rowid_to, Term::distance_to);
     case SQLITE_INDEX_CONSTRAINT_MATCH:
       if (column != Column::vector) refuse("MATCH needs the vector column on its left");
       return Term::queries;
@@ -63,6 +64,7 @@ void plan_scan(Planner& planner, sqlite3_index_info& info) {
     if (planner.take_hint(Term::rowid_from)) rows /= 4;
     if (planner.take_hint(Term::rowid_to)) rows /= 4;
   }
+  planner.take_hint(Term::k);  // to refuse it, if SQLite does choose this plan
   info.estimatedRows = rows;
   info.estimatedCost = kCostOfRow * static_cast<double>(rows);
 }

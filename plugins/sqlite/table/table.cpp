@@ -94,8 +94,9 @@ Table::NewRow Table::read_row(std::span<sqlite3_value*> values,
 
 // SQLite itself applies OR IGNORE and the like, provided that nothing has been written yet.
 void Table::check_unused(int64_t rowid) {
-  if (sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE || !storage_.contains(rowid))
+  if (sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE || !storage_.contains(rowid)) {
     return;
+  }
   throw Error(SQLITE_CONSTRAINT_PRIMARYKEY,
               text("UNIQUE constraint failed: ", storage_.name().table, ".",
                    definition_.rowid_alias.value_or("rowid")));
@@ -169,6 +170,10 @@ void Table::use_cache(const std::function<void(const Cache&, const RowIndex&)>& 
 
 // One query is soon over, and without a callback a GPU can merge it with those of other threads.
 std::vector<Hit> Table::search(std::span<const float> queries, const SearchOptions& options) {
+  // The library would say so only once the table is trained.
+  if (options.rerank > 0 && definition_.options.refine == GPUANN_OFF) {
+    refuse("rerank is ", options.rerank, ", but the table was created with refine=off");
+  }
   std::optional<Interruptible> batch;
   if (std::ssize(queries) > definition_.dimension) batch.emplace(storage_.db());
   std::vector<Hit> hits;
@@ -201,8 +206,9 @@ std::string Table::describe() {
 OpenTable::OpenTable(sqlite3* db, sqlite3_value* name, sqlite3_value* schema)
     : statement_(prepare_opening(db, name, schema)),
       query_(statement_.run(Pointer{&table_, kPointerType})) {
-  if (!query_.step() || table_ == nullptr)
+  if (!query_.step() || table_ == nullptr) {
     refuse(in_quotes(text_of(name)), " is not a gpuann table");
+  }
 }
 
 }  // namespace gpuann::sqlite

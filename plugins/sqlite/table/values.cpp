@@ -108,11 +108,14 @@ std::vector<float> read_components(sqlite3_value* value, const char* what) {
   return components;
 }
 
+std::string mismatch(std::span<const float> vector, const Definition& table,
+                     std::string_view what) {
+  return text("dimension mismatch: ", what, " has ", vector.size(), " dimensions, but the column ",
+              in_quotes(table.vector_column), " has ", table.dimension);
+}
+
 void check_vector(std::span<const float> vector, const Definition& table, std::string_view what) {
-  if (std::ssize(vector) != table.dimension) {
-    refuse("dimension mismatch: ", what, " has ", vector.size(), " dimensions, but the column ",
-           in_quotes(table.vector_column), " has ", table.dimension);
-  }
+  if (std::ssize(vector) != table.dimension) refuse(mismatch(vector, table, what));
   const auto fault = plugin_check_vector(table.options.metric, vector.data(), table.dimension);
   if (fault != PLUGIN_VECTOR_GOOD) refuse(what, " ", plugin_describe_fault(fault));
 }
@@ -133,6 +136,10 @@ std::vector<float> read_json_queries(sqlite3_value* value, const Definition& tab
 
 std::vector<float> read_vector(sqlite3_value* value, const Definition& table, const char* what) {
   std::vector<float> vector = read_components(value, what);
+  if (sqlite3_value_type(value) == SQLITE_BLOB &&
+      std::ssize(vector) == 2 * int64_t{table.dimension}) {
+    refuse(mismatch(vector, table, what), "; if the blob holds float64, convert it to float32");
+  }
   check_vector(vector, table, what);
   return vector;
 }
