@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/common/blocks.hpp"
 #include "cpu/fast/openblas.hpp"
 #include "cpu/fast/panel.hpp"
 #include "cpu/fast/rounding.hpp"
@@ -12,6 +13,7 @@ namespace gpuann::cpu {
 namespace {
 
 constexpr int32_t kColumnStep = kStripVectors * kMostLanes;
+constexpr size_t kQueriesAhead = 2;     // those that visit a list lie anywhere
 constexpr int64_t kTasksPerWorker = 8;  // so that they end at about the same time
 
 // OpenBLAS repacks both sides on every call, which is a small part of the work only for long
@@ -88,10 +90,12 @@ class TileWorker {
   void gather(std::span<const uint32_t> queries, const float* origin) {
     visitors_.clear();
     vectors_.clear();
-    for (const uint32_t query : queries) {
-      Shortlist& shortlist = shortlists_[query];
-      visitors_.push_back({&shortlist, judge_.base(shortlist.query(), origin)});
-      vectors_.push_back(shortlist.query());
+    for (const uint32_t query : queries) vectors_.push_back(shortlists_[query].query());
+    for (size_t i = 0; i < queries.size(); ++i) {
+      if (i + kQueriesAhead < queries.size()) {
+        prefetch(vectors_[i + kQueriesAhead], sizeof(float) * source_.dimension());
+      }
+      visitors_.push_back({&shortlists_[queries[i]], judge_.base(vectors_[i], origin)});
     }
     const Multiplier multiplier =
         queries.size() >= kOpenblasQueries ? shape_.multiplier : Multiplier::simd;
