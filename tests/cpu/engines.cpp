@@ -57,8 +57,15 @@ Rows rows_of(const std::vector<float>& values, int32_t dimension) {
   return {values.data(), ElementType::f32, dimension, std::ssize(values) / dimension};
 }
 
+// Each output is the mean of two inputs, or half their difference. That is rounded only once, so
+// the fast engine's products in float equal the reference's in double.
 Transform mixing(int32_t inputs, int32_t outputs, Random& random) {
-  return {inputs, outputs, draw({.name = "", .scale = 0.3F}, outputs, inputs, random), {}};
+  std::vector<float> matrix(int64_t{outputs} * inputs);
+  for (int64_t output = 0; output < outputs; ++output) {
+    matrix[output * inputs + random.next() % inputs] = output % 2 == 0 ? 0.5F : -0.5F;
+    matrix[output * inputs + output % inputs] = 0.5F;
+  }
+  return {inputs, outputs, matrix, {}};
 }
 
 Model random_model(const Spread& spread, CodeShape shape, Metric metric, Random& random) {
