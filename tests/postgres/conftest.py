@@ -19,7 +19,7 @@ from bench.databases.postgres.server import Server, private_installation, wait_u
 # None of these concerns gpuann, which must work with the configuration that it finds.
 SETTINGS = {
     "autovacuum": "off",
-    "ignore_checksum_failure": "on",  # a test edits a page
+    "ignore_checksum_failure": "on",  # tests edit pages
     "jit": "off",
     "search_path": "scratch, public",
     "statement_timeout": "1min",

@@ -48,6 +48,10 @@ class Session:
         self.pid = self.connection.info.backend_pid
         self.run("SET enable_seqscan = off")
 
+    def start_server(self):
+        self.server.start()
+        self.reconnect()
+
     def _note(self, notice):
         if notice.severity_nonlocalized == "WARNING":
             self.warnings.append(f"{notice.message_primary} {notice.message_detail or ''}")

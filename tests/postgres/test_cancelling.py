@@ -58,10 +58,8 @@ def test_a_waiting_query_holds_up_neither_writes_nor_vacuum(db):
     with frozen(db.search_process().pid):
         answer = asker.meanwhile(Session.nearest, QUERY, "ALL")
         wait_until_waiting(db, asker)
-        vacuum = db.another().meanwhile(Session.run, "VACUUM items")
-        db.wait_for("SELECT phase = 'cleaning up indexes' FROM pg_stat_progress_vacuum")
+        db.run("VACUUM items")
         db.add(points(1000, seed=3), 2000)
-    vacuum.result()
     assert sorted(answer.result()) == list(range(500, 2000))
 
 

@@ -62,6 +62,14 @@ def test_it_trains_again_when_outgrown_and_keeps_no_old_model(db):
     check_index(db)
 
 
+def test_it_is_exact_again_when_most_rows_are_gone(db):
+    db.create_items(TRAINING_ROWS)
+    db.run("DELETE FROM items WHERE shop >= 10")
+    db.run("VACUUM items")
+    assert not db.index_state().trained
+    check_index(db, exact=True)
+
+
 def test_writes_and_an_open_cursor_go_on_through_a_training(db):
     db.create_items(0)
     db.add(points(TRAINING_ROWS), 0)

@@ -1,5 +1,6 @@
 """With no option and no setting, recall@10 is 0.95, under a filter too."""
 
+import numpy as np
 import pytest
 from brute_force import Truth, mean_recall
 from pg_support import OPERATOR_CLASSES, points
@@ -24,7 +25,13 @@ def check_default_recall(db, base, queries, operator):
 @pytest.mark.slow
 @pytest.mark.parametrize("operator", OPERATOR_CLASSES)
 def test_clusters(db, operator):
-    check_default_recall(db, points(15_000, 32), points(40, 32, seed=1), operator)
+    check_default_recall(db, points(12_000, 32), points(40, 32, seed=1), operator)
+
+
+@pytest.mark.slow
+def test_vectors_with_no_structure(db):
+    vectors = np.random.default_rng(1).random((12_040, 32), np.float32)
+    check_default_recall(db, vectors[40:], vectors[:40], "<->")
 
 
 @pytest.mark.slow

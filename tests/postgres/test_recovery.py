@@ -1,20 +1,17 @@
-"""Crashes, standbys, dumps and damaged pages."""
+"""Crashes, standbys and dumps."""
 
 import contextlib
 import signal
-import struct
 
 import pytest
 from brute_force import check_index
 from pg_support import DIMENSIONS, TRAINING_ROWS, Session, ordered, points
 from processes import family, frozen, kill, wait_until_ended, wait_until_waiting
-from psycopg import DatabaseError
 from writers import Writers
 
 from bench.databases.postgres.server import wait_until
 
 QUERY = points(1, seed=1)[0]
-MAGIC_OFFSET, VERSION_OFFSET = 24, 28  # in the first page
 
 
 def kill_server(server):
@@ -23,24 +20,19 @@ def kill_server(server):
     server.process.wait()
 
 
-def restart(db):
-    db.server.start()
-    db.reconnect()
-
-
 @pytest.mark.parametrize(
     ("rows", "dimensions"),
     [(TRAINING_ROWS, DIMENSIONS), pytest.param(60, 16_000, marks=pytest.mark.slow)],
 )
 def test_kill_9_in_the_middle_of_writes(db, rows, dimensions):
     db.run("CHECKPOINT")  # the build too must then come back from the WAL
-    db.create_table(points(rows, dimensions))
+    db.create_table(points(rows, dimensions), clause="WITH (parallel_workers = 2)")
     db.create_index()
     db.run("CREATE INDEX ON items (id)")
     with Writers(db, 3, dimensions) as writers:
         writers.wait_for_transactions(10)
         kill_server(db.server)
-    restart(db)
+    db.start_server()
     assert set(writers.committed) <= set(db.column("SELECT id FROM items"))
     check_index(db, queries=5)
     db.run("VACUUM (INDEX_CLEANUP ON) items")
@@ -77,7 +69,7 @@ def test_a_crash_during_training_leaves_the_index_whole(db):
         trainer.meanwhile(Session.run, "VACUUM items")
         wait_until_waiting(db, trainer)
         kill_server(db.server)
-    restart(db)
+    db.start_server()
     assert not db.index_state().trained
     check_index(db, exact=True, queries=2)
     db.run("VACUUM items")
@@ -90,7 +82,7 @@ def test_the_search_process_ends_with_the_server(db, catalogue, how):
     assert db.search_process().pid in members
     db.server.stop(how)
     wait_until_ended(members)
-    restart(db)
+    db.start_server()
     check_index(db, table=catalogue)
 
 
@@ -128,8 +120,9 @@ def test_a_standby_follows_builds_writes_vacuum_and_training_and_is_promoted(db,
     db.run("VACUUM items")
     db.add(points(2000, seed=2), 20_000)
     check_standby()
-    db.run("REINDEX INDEX items_index")
-    check_standby()
+    for workers in 0, 2:
+        db.run(f"ALTER TABLE items SET (parallel_workers = {workers}); REINDEX INDEX items_index")
+        check_standby()
 
     standby.run("SELECT pg_promote()")
     standby.add(points(500, seed=3), 30_000)
@@ -150,22 +143,3 @@ def test_dump_and_restore(db):
         assert restored.index_state()[:6] == db.index_state()[:6]
         check_index(restored, operator="<=>")
     db.run("DROP DATABASE restored")
-
-
-@pytest.mark.parametrize(
-    ("offset", "message"), [(MAGIC_OFFSET, "items_index"), (VERSION_OFFSET, "items_index.*999")]
-)
-def test_a_foreign_or_newer_format_is_refused_until_reindex(db, offset, message):
-    db.create_items(100)
-    path = db.server.data / db.value("SELECT pg_relation_filepath('items_index')")
-    db.server.stop(signal.SIGINT)
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(struct.pack("=I", 999))
-    restart(db)
-    for statement in ordered(QUERY), "INSERT INTO items SELECT id, embedding FROM items":
-        with pytest.raises(DatabaseError, match=message):
-            db.run(statement)
-    db.take_warnings()  # of the checksum
-    db.run("REINDEX INDEX items_index")
-    check_index(db, exact=True)

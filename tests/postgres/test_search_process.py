@@ -87,8 +87,9 @@ def test_views_plans_and_writes_do_not_start_it(db):
     db.plan(ordered(QUERY))
     db.add(points(100, seed=1), 100)
     db.run("DELETE FROM items WHERE id < 10")
+    db.run("VACUUM items")
     state = db.index_state()
-    assert (state.rows, state.state, state.device) == (200, "unloaded", None)
+    assert (state.rows, state.state, state.device) == (190, "unloaded", None)
     assert db.search_process() is None
     check_index(db, exact=True)
 

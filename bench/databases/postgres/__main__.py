@@ -39,6 +39,7 @@ SERVER_SETTINGS: Settings = {
     "max_parallel_maintenance_workers": PROCESSORS - 1,
     "max_connections": PROCESSORS + 100,
     "dynamic_shared_memory_type": "sysv",  # a container's /dev/shm is too small for a graph
+    "wal_buffers": "64MB",
     "max_wal_size": "16GB",
     "checkpoint_timeout": "1h",
     "autovacuum": "off",
