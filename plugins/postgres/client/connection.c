@@ -30,6 +30,10 @@ static const Reply kLost = {OUTCOME_LOST, "the search process ended", 0};
 
 static int connection = -1;
 
+/* After a failure this backend starts no search process for a while. */
+static const char* last_failure;
+static TimestampTz rest_until;
+
 static uint32 wait_event(void) {
   static uint32 event;
   if (event == 0) event = WaitEventExtensionNew("GpuannSearchProcess");
@@ -96,16 +100,16 @@ static const char* start_searcher(void) {
                     : "no background worker is free; raise max_worker_processes";
 }
 
-const char* reach_searcher(void) {
-  static const char* failure;
-  static TimestampTz failed_at;
+static void rest_after(const char* failure) {
+  last_failure = failure;
+  rest_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), kRestAfterFailureMs);
+}
 
+const char* reach_searcher(void) {
   if (find_searcher()) return NULL;
-  if (!failure ||
-      TimestampDifferenceExceeds(failed_at, GetCurrentTimestamp(), kRestAfterFailureMs)) {
-    failure = start_searcher();
-    failed_at = GetCurrentTimestamp();
-  }
+  if (GetCurrentTimestamp() < rest_until) return last_failure;
+  const char* failure = start_searcher();
+  if (failure) rest_after(failure);
   return failure;
 }
 
@@ -129,6 +133,8 @@ Reply converse_persistently(Conversation conversation, void* argument) {
     if (failure) return (Reply){.outcome = OUTCOME_FAILED, .body = failure};
     reply = converse(conversation, argument);
   }
+  if (reply.outcome == OUTCOME_LOST)
+    rest_after("the search process keeps ending; the server's log says why");
   return reply;
 }
 

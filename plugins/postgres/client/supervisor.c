@@ -22,7 +22,7 @@
 const struct sockaddr_un kSearcherAddress = {AF_UNIX, PG_STAT_TMP_DIR "/gpuann.sock"};
 static const char kLockPath[] = PG_STAT_TMP_DIR "/gpuann.lock";
 
-enum { kCheckIntervalMs = 5000 };
+enum { kCheckIntervalMs = 5000, kMostSilentChecks = 24, kLongestEndingMs = 10000 };
 
 BackgroundWorkerHandle* launch_supervisor(void) {
   BackgroundWorker worker = {.bgw_name = "gpuann supervisor",
@@ -89,18 +89,35 @@ static bool reload_changes_settings(void) {
   return !same;
 }
 
-/* Waits until the search process has to go. Gives true if it has ended by itself. */
+/* Waits until the search process has to go. Gives true if it has ended or frozen by itself. */
 static bool watch_searcher(int lifeline) {
   const int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_POSTMASTER_DEATH | WL_TIMEOUT;
-  for (;;) {
+  for (int silent_checks = 0; silent_checks < kMostSilentChecks;) {
     const int seen =
         WaitLatchOrSocket(MyLatch, events, lifeline, kCheckIntervalMs, PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);
     if (ShutdownRequestPending || (seen & WL_POSTMASTER_DEATH)) return false;
-    if (seen & WL_SOCKET_READABLE) return true;
     if (ConfigReloadPending && reload_changes_settings()) return false;
     if (access(kSearcherAddress.sun_path, F_OK) != 0) return false; /* nobody could reach it */
+    if (seen & WL_TIMEOUT) ++silent_checks;
+    if (seen & WL_SOCKET_READABLE) {
+      char heartbeats[64];
+      if (recv(lifeline, heartbeats, sizeof heartbeats, 0) <= 0) return true;
+      silent_checks = 0;
+    }
   }
+  ereport(LOG, errmsg("gpuann search process has stopped responding"));
+  return true;
+}
+
+/* Gives its wait status. One that is stuck in a driver must not hold up the server's shutdown. */
+static int end_searcher(pid_t searcher) {
+  kill(searcher, SIGKILL); /* it holds nothing worth saving */
+  int status = SIGKILL;
+  for (int ms = 0; ms < kLongestEndingMs && waitpid(searcher, &status, WNOHANG) == 0; ++ms) {
+    pg_usleep(1000);
+  }
+  return status;
 }
 
 void gpuann_supervise(Datum unused) {
@@ -109,7 +126,7 @@ void gpuann_supervise(Datum unused) {
   BackgroundWorkerUnblockSignals();
   if (!become_only_supervisor()) return;
 
-  /* Nothing is ever written to the lifeline: each side sees it close when the other ends. */
+  /* Each side sees the lifeline close when the other ends, and the child sends heartbeats on it. */
   int lifeline[2];
   check(socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline), "create", "lifeline");
   check(fcntl(lifeline[0], F_SETFD, FD_CLOEXEC), "keep", "lifeline");
@@ -120,9 +137,7 @@ void gpuann_supervise(Datum unused) {
 
   const bool ended = watch_searcher(lifeline[0]);
   unlink(kSearcherAddress.sun_path);
-  kill(searcher, SIGKILL); /* it holds nothing worth saving */
-  int status = 0;
-  waitpid(searcher, &status, 0);
+  const int status = end_searcher(searcher);
   if (ended) {
     ereport(LOG, errmsg("gpuann search process (PID %d) ended: %s", (int)searcher,
                         wait_result_to_str(status)));

@@ -80,10 +80,13 @@ static void begin_wider_round(Scan* self) {
 
 static void run_round(IndexScanDesc scan, Scan* self) {
   MemoryContext outer = MemoryContextSwitchTo(self->memory);
-  if (self->has_begun) {
-    begin_wider_round(self);
-  } else {
+  if (!self->has_begun) {
     begin_first_round(scan, self);
+  } else if (self->search.uses_pages) {
+    continue_search(&self->search, self->round.hits[self->round.count - 1]);
+    pfree(self->round.hits);
+  } else {
+    begin_wider_round(self);
   }
   search_round(&self->search, self->query, 1, &self->round);
   self->next = 0;

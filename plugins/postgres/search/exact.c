@@ -15,30 +15,58 @@ static int compare_hits(const void* left, const void* right, void* unused) {
   return order != 0 ? order : pg_cmp_s64(a->id, b->id);
 }
 
-static void add_hits(const RowReader* rows, const float* query, float* room, Answer* answer) {
-  const Shape* shape = &rows->shape;
-  const int64* ids = (const int64*)rows->ids.data;
-  for (int i = 0; i < rows->count; ++i) {
-    const float* row = as_floats(shape, rows->vectors.data + i * vector_bytes(shape), room);
-    answer->hits[answer->count++] = (Hit){ids[i], query ? distance_between(shape, query, row) : 0};
-  }
+/* Gathers hits in room for twice as many as it keeps, and thins them whenever that is full. */
+typedef struct Shortlist {
+  Answer answer;
+  int64 most;
+  int64 room;
+  const Hit* floor;
+} Shortlist;
+
+static void thin(Shortlist* list) {
+  Answer* answer = &list->answer;
+  qsort_interruptible(answer->hits, answer->count, sizeof(Hit), compare_hits, NULL);
+  if (answer->count > list->most) *answer = (Answer){answer->hits, list->most, false};
 }
 
-Answer search_pages(Relation index, const Meta* meta, const char* query) {
+static void offer(Shortlist* list, Hit hit) {
+  Answer* answer = &list->answer;
+  if (list->floor && compare_hits(&hit, list->floor, NULL) <= 0) return;
+  if (!answer->is_complete && compare_hits(&hit, &answer->hits[list->most - 1], NULL) > 0) return;
+  answer->hits[answer->count++] = hit;
+  if (answer->count == list->room) thin(list);
+}
+
+static void offer_rows(Relation index, const Meta* meta, const char* query, Shortlist* list) {
   const Shape* shape = &meta->shape;
-  Answer answer = {palloc_extended(meta->rows * sizeof(Hit), MCXT_ALLOC_HUGE), 0, true};
   float* room = palloc_array(float, 2 * shape->dimension);
   const float* floats = query ? as_floats(shape, query, room + shape->dimension) : NULL;
-
   RowReader rows = create_row_reader(index, shape, 0, meta->clock);
   Ledger ledger;
   for (BlockNumber block = meta->first_ledger; block != kNoPage; block = ledger.next) {
     read_ledger(index, block, &ledger);
     read_rows(&rows, block, &ledger, kLedgerSlots);
-    if (rows.count > meta->rows - answer.count) report_damage(index, "Its rows are miscounted.");
-    add_hits(&rows, floats, room, &answer);
+    const int64* ids = (const int64*)rows.ids.data;
+    for (int i = 0; i < rows.count; ++i) {
+      const float* row = as_floats(shape, rows.vectors.data + i * vector_bytes(shape), room);
+      offer(list, (Hit){ids[i], floats ? distance_between(shape, floats, row) : 0});
+    }
     clear_rows(&rows);
   }
-  qsort_interruptible(answer.hits, answer.count, sizeof(Hit), compare_hits, NULL);
-  return answer;
+}
+
+Answer search_pages(Relation index, const Meta* meta, const char* query, int64 most,
+                    const Hit* floor) {
+  most = Min(most, meta->rows + 1);
+  Shortlist list = {.most = most, .room = Max(Min(2 * most, meta->rows), most + 1), .floor = floor};
+  list.answer = (Answer){palloc_extended(list.room * sizeof(Hit), MCXT_ALLOC_HUGE), 0, true};
+
+  MemoryContext memory =
+      AllocSetContextCreate(CurrentMemoryContext, "gpuann pages", ALLOCSET_DEFAULT_SIZES);
+  MemoryContext outer = MemoryContextSwitchTo(memory);
+  offer_rows(index, meta, query, &list);
+  MemoryContextSwitchTo(outer);
+  MemoryContextDelete(memory);
+  thin(&list);
+  return list.answer;
 }

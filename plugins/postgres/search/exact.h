@@ -7,8 +7,9 @@
 #include "plugins/postgres/pages/page.h"
 #include "plugins/postgres/search/hits.h"
 
-/* Ranks all the rows that `meta` counts and that are still there. With `query` NULL they all tie.
- */
-Answer search_pages(Relation index, const Meta* meta, const char* query);
+/* The `most` nearest of the rows that `meta` counts, among those that rank after `floor` unless
+ * that is NULL. With `query` NULL they all tie. */
+Answer search_pages(Relation index, const Meta* meta, const char* query, int64 most,
+                    const Hit* floor);
 
 #endif

@@ -1,5 +1,7 @@
 #include "plugins/postgres/search/search.h"
 
+#include <limits.h>
+
 #include "access/xact.h"
 
 #include "plugins/common/distance.h"
@@ -12,6 +14,9 @@ enum {
   kProbeGrowth = 2,
   kMostHitsOfBatch = 1 << 20,
   kMostBytesOfBatch = 64 << 20,
+  /* A round of the pages reads every vector, and takes 32 bytes for each hit. */
+  kFewestContinuedHits = 1 << 20,
+  kMostContinuations = 16,
   /* Other indexes can push a cache out again between its loading and its use. */
   kMostSyncs = 4
 };
@@ -30,9 +35,15 @@ Search begin_search(Relation index, int k) {
 
 void widen_search(Search* search) {
   search->meta = read_meta(search->index);
-  search->k *= kHitGrowth;
-  search->widening *= kProbeGrowth;
+  search->k = (int)Min((int64)search->k * kHitGrowth, INT_MAX);
+  search->widening = Min(search->widening * kProbeGrowth, kMostK);
   if (search->k > kMostK) search->uses_pages = true;
+}
+
+void continue_search(Search* search, Hit last) {
+  search->has_floor = true;
+  search->floor = last;
+  search->k = (int)Max(kFewestContinuedHits, search->meta.rows / kMostContinuations);
 }
 
 /* 0 if the index is untrained, and so exact. */
@@ -115,8 +126,10 @@ int search_round(Search* search, const char* queries, int count, Answer* answers
       return batch.count;
     }
     warn_of_slow_search(search->index, reply.body);
-    search->uses_pages = true;
   }
-  answers[0] = search_pages(search->index, &search->meta, queries);
+  search->uses_pages = true;
+  search->k = Max(search->k, kMostK); /* fewer would cost as much */
+  answers[0] = search_pages(search->index, &search->meta, queries, search->k,
+                            search->has_floor ? &search->floor : NULL);
   return 1;
 }

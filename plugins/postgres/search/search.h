@@ -22,6 +22,8 @@ typedef struct Search {
   int k;
   int widening; /* multiplies the probes */
   bool uses_pages;
+  bool has_floor;
+  Hit floor; /* the last hit so far, of a search that continues */
 } Search;
 
 /* The first round finds at least `k` rows, if its lists have them. */
@@ -32,5 +34,8 @@ Search begin_search(Relation index, int k);
 int search_round(Search* search, const char* queries, int count, Answer* answers);
 
 void widen_search(Search* search);
+
+/* For a search of one query that `uses_pages`: the next round gives the hits after `last`. */
+void continue_search(Search* search, Hit last);
 
 #endif

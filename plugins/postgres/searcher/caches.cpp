@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <thread>
 #include <utility>
 
 namespace searcher {
@@ -13,7 +14,10 @@ using namespace std::chrono_literals;
 
 // A load that runs out of memory has pushed every other index out, so it is not tried again soon.
 constexpr auto kRefusalTime = 30s;
-constexpr auto kCancelCheckInterval = 100ms;
+constexpr auto kGivingWayTime = 1s;
+constexpr auto kLongestWaitForLoads = 10s;
+constexpr auto kLongestWaitForSearches = 1s;
+constexpr auto kCheckInterval = 100ms;
 
 bool is_same_file(const CacheKey& a, const CacheKey& b) {
   return a.file == b.file && a.database == b.database && a.tablespace == b.tablespace;
@@ -23,9 +27,13 @@ bool is_same(const CacheKey& a, const CacheKey& b) {
   return is_same_file(a, b) && a.build == b.build && a.model == b.model;
 }
 
+bool has_later_model(const CacheKey& a, const CacheKey& b) {
+  return is_same_file(a, b) && a.build == b.build && a.model > b.model;
+}
+
 bool replaces(const CacheKey& current, const CacheKey& other) {
-  return is_same_file(current, other) &&
-         (current.build != other.build || current.model > other.model);
+  return has_later_model(current, other) ||
+         (is_same_file(current, other) && current.build != other.build);
 }
 
 // PostgreSQL empties a dropped relation's file at once, and removes it at a checkpoint.
@@ -50,7 +58,9 @@ struct Caches::Cache {
   SyncRequest description;  // never changes
   Index index;              // null until it has a model
   SyncProgress progress{};
+  bool is_current = false;  // its model is known to be in use
   bool is_leased = false;
+  Clock::time_point leased_at;
   int64_t searches = 0;
   std::string refusal;  // why it is too large
   Clock::time_point refused_until;
@@ -59,6 +69,7 @@ struct Caches::Cache {
 Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache)
     : caches_(caches), cache_(std::move(cache)) {
   cache_->is_leased = true;
+  cache_->leased_at = Clock::now();
 }
 
 Caches::Lease::~Lease() {
@@ -80,13 +91,34 @@ void Caches::Lease::set_progress(const SyncProgress& progress) {
   cache_->progress = progress;
 }
 
+// Of several loads that do not fit together the earliest waits, and the others give way.
+bool Caches::Lease::await_other_loads() {
+  std::unique_lock lock(caches_.mutex_);
+  const auto now = Clock::now();
+  if (!short_since_) short_since_ = now;
+  if (rank_among_loads() != Rank::first || now > *short_since_ + kLongestWaitForLoads) return false;
+  caches_.lease_ended_.wait_for(lock, kCheckInterval);
+  return true;
+}
+
+Caches::Lease::Rank Caches::Lease::rank_among_loads() const {
+  Rank rank = Rank::alone;
+  for (const auto& other : caches_.caches_) {
+    if (other == cache_ || !other->is_leased) continue;
+    if (other->leased_at < cache_->leased_at) return Rank::later;
+    rank = Rank::first;
+  }
+  return rank;
+}
+
 void Caches::Lease::give_up(const std::string& reason) {
   Index emptied;
   const std::lock_guard lock(caches_.mutex_);
   cache_->index.swap(emptied);
   cache_->progress = {};
   cache_->refusal = reason;
-  cache_->refused_until = Clock::now() + kRefusalTime;
+  cache_->refused_until =
+      Clock::now() + (rank_among_loads() == Rank::later ? kGivingWayTime : kRefusalTime);
 }
 
 Caches::List::iterator Caches::position_of(const CacheKey& key) {
@@ -108,24 +140,45 @@ Caches::Searchable Caches::find(const SearchRequest& request) {
   return {cache.index, cache.description.shape};
 }
 
-std::shared_ptr<Caches::Cache> Caches::find_or_add(const SyncRequest& request) {
+// Its indexes are freed with the list, or when the last search that holds one ends.
+template <class Predicate>
+Caches::List Caches::take_if(const Predicate& is_doomed) {
+  List doomed;
+  for (auto next = caches_.begin(); next != caches_.end();) {
+    const auto position = next++;
+    if (is_doomed(**position)) doomed.splice(doomed.end(), caches_, position);
+  }
+  return doomed;
+}
+
+// A backend may have read the metapage just before a new model came into use.
+std::shared_ptr<Caches::Cache> Caches::find_unless_replaced(const SyncRequest& request) {
+  const bool is_replaced = std::ranges::any_of(caches_, [&](const auto& cache) {
+    return cache->is_current && has_later_model(cache->description.key, request.key);
+  });
+  if (is_replaced) throw Failure(OUTCOME_BEHIND, "the index keeps being trained anew");
   const auto position = position_of(request.key);
-  if (position != caches_.end()) return *position;
-  return caches_.emplace_front(std::make_shared<Cache>(request));
+  const auto cache = position != caches_.end()
+                         ? *position
+                         : caches_.emplace_front(std::make_shared<Cache>(request));
+  cache->is_current |= request.retires_older != 0;
+  return cache;
 }
 
 Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel) {
-  if (request.retires_older != 0) {
-    unload_if([&](const Cache& cache) { return replaces(request.key, cache.description.key); });
-  }
+  List retired;
   std::unique_lock lock(mutex_);
-  std::shared_ptr<Cache> cache = find_or_add(request);
+  std::shared_ptr<Cache> cache = find_unless_replaced(request);
+  if (request.retires_older != 0) {
+    retired =
+        take_if([&](const Cache& other) { return replaces(request.key, other.description.key); });
+  }
   while (cache->is_leased && cache->progress.clock < request.clock) {
-    lease_ended_.wait_for(lock, kCancelCheckInterval);
+    lease_ended_.wait_for(lock, kCheckInterval);
     if (__atomic_load_n(&cancel.triggered, __ATOMIC_RELAXED) != 0) {
       throw Failure(OUTCOME_FAILED, "cancelled");
     }
-    cache = find_or_add(request);
+    cache = find_unless_replaced(request);
   }
   Sync sync{cache->progress, nullptr};
   sync.progress.has_model = cache->index != nullptr ? 1 : 0;
@@ -141,31 +194,38 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
     }
     // Its options may have been altered since it was refused.
     cache = *position_of(request.key) = std::make_shared<Cache>(request);
+    cache->is_current = request.retires_older != 0;
   }
   sync.lease = std::make_unique<Lease>(*this, cache);
   return sync;
 }
 
-// An index is freed after the lock is released, or when the last search that holds it ends.
 template <class Predicate>
 void Caches::unload_if(const Predicate& is_doomed) {
   List doomed;
   const std::lock_guard lock(mutex_);
-  for (auto next = caches_.begin(); next != caches_.end();) {
-    const auto position = next++;
-    if (is_doomed(**position)) doomed.splice(doomed.end(), caches_, position);
-  }
+  doomed = take_if(is_doomed);
 }
 
 bool Caches::unload_oldest(const Index& needed) {
-  List doomed;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
     return cache->index && cache->index != needed && !cache->is_leased;
   });
   if (oldest == caches_.rend()) return false;
-  doomed.splice(doomed.end(), caches_, std::prev(oldest.base()));
+  const Index index = std::move((*oldest)->index);
+  caches_.erase(std::prev(oldest.base()));
+  lock.unlock();
+
+  // It frees nothing until its searches have ended.
+  const auto deadline = Clock::now() + kLongestWaitForSearches;
+  while (index.use_count() > 1 && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
   return true;
+}
+
+void Caches::unload_unless_current(const CacheKey& key) {
+  unload_if(
+      [&](const Cache& cache) { return !cache.is_current && is_same(cache.description.key, key); });
 }
 
 void Caches::unload_dropped() {

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "plugins/postgres/protocol.h"
@@ -15,6 +16,18 @@ namespace searcher {
 
 class Caches {
   struct Cache;
+  using Clock = std::chrono::steady_clock;
+
+  template <class Action, class FindRoom>
+  static auto retry_while_short(const Action& action, const FindRoom& find_room) {
+    for (;;) {
+      try {
+        return action();
+      } catch (const Failure& failure) {
+        if (failure.outcome() != OUTCOME_TOO_LARGE || !find_room()) throw;
+      }
+    }
+  }
 
  public:
   // The sole right to change one cache. Searches go on meanwhile.
@@ -30,10 +43,22 @@ class Caches {
     void set_index(Index index);
     void set_progress(const SyncProgress& progress);
 
+    // As Caches::making_room, but it also waits for the memory of loads that began later.
+    template <class Action>
+    auto making_room(const Action& action) {
+      return retry_while_short(
+          action, [&] { return caches_.unload_oldest(nullptr) || await_other_loads(); });
+    }
+
     // Empties a cache that has proved too large, and refuses it for a while.
     void give_up(const std::string& reason);
 
    private:
+    enum class Rank { alone, first, later };
+    Rank rank_among_loads() const;
+    bool await_other_loads();
+
+    std::optional<Clock::time_point> short_since_;  // of memory
     Caches& caches_;
     std::shared_ptr<Cache> cache_;
   };
@@ -60,14 +85,11 @@ class Caches {
   // tries again. Leased caches stay, and so does the one that holds `needed`.
   template <class Action>
   auto making_room(const Action& action, const Index& needed = nullptr) {
-    for (;;) {
-      try {
-        return action();
-      } catch (const Failure& failure) {
-        if (failure.outcome() != OUTCOME_TOO_LARGE || !unload_oldest(needed)) throw;
-      }
-    }
+    return retry_while_short(action, [&] { return unload_oldest(needed); });
   }
+
+  // For the cache of a model that a trainer may have abandoned.
+  void unload_unless_current(const CacheKey& key);
 
   // Unloads the caches of indexes that have been dropped, rebuilt or rolled back.
   void unload_dropped();
@@ -76,15 +98,17 @@ class Caches {
   int32_t loaded_count();
 
  private:
-  using Clock = std::chrono::steady_clock;
   using List = std::list<std::shared_ptr<Cache>>;
 
+  // These three need the mutex held.
   List::iterator position_of(const CacheKey& key);
-  std::shared_ptr<Cache> find_or_add(const SyncRequest& request);
-  bool unload_oldest(const Index& needed);
+  std::shared_ptr<Cache> find_unless_replaced(const SyncRequest& request);
+  template <class Predicate>
+  List take_if(const Predicate& is_doomed);
 
   template <class Predicate>
   void unload_if(const Predicate& is_doomed);
+  bool unload_oldest(const Index& needed);
 
   const Library& library_;
   std::mutex mutex_;  // guards the list and its caches

@@ -51,6 +51,10 @@ void Channel::resize_buffer(size_t capacity, size_t kept) {
   capacity_ = capacity;
 }
 
+void Channel::release_large_buffer() {
+  if (capacity_ > kUsualCapacity) resize_buffer(kUsualCapacity, 0);
+}
+
 std::optional<Message> Channel::receive() {
   if (!buffer_) resize_buffer(kUsualCapacity, 0);
   MessageHeader header{};

@@ -69,6 +69,9 @@ class Channel {
   void reply(std::initializer_list<Bytes> parts = {}) { send(OUTCOME_OK, parts); }
   void reply_failure(const Failure& failure);
 
+  // For when the connection may now lie idle. It ends the last message.
+  void release_large_buffer();
+
  private:
   bool receive_until(size_t least, size_t& received);
   void resize_buffer(size_t capacity, size_t kept);

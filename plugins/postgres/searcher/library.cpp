@@ -6,14 +6,22 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "plugins/common/library.h"
 
 namespace searcher {
 namespace {
 
-uint64_t physical_memory() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+// The machine's, or the container's if that is less.
+uint64_t total_memory() {
+  uint64_t bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    uint64_t limit = 0;
+    if (std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
 }
 
 // Of resolved devices, such as "cuda:1,cuda:2".
@@ -37,7 +45,7 @@ Library::Library(const Configuration& configuration) {
   if (api_ == nullptr) throw Failure(OUTCOME_FAILED, error.message);
 
   host_budget_bytes_ = configuration.host_budget_bytes;
-  if (host_budget_bytes_ == 0) host_budget_bytes_ = physical_memory() / 2;
+  if (host_budget_bytes_ == 0) host_budget_bytes_ = total_memory() / 2;
   auto options = sized<gpuann_context_options>();
   options.threads = configuration.threads;
   options.gpu_budget_bytes = configuration.gpu_budget_bytes;

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 
 #include "plugins/postgres/searcher/server.hpp"
@@ -22,6 +23,9 @@ void allow_many_files() {
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+// Killing it loses nothing, whereas killing a backend restarts the cluster.
+void volunteer_for_oom_killer() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
 
 [[noreturn]] void serve(const Sockets& sockets, const Configuration& configuration) {
   const Library library(configuration);
@@ -65,6 +69,7 @@ int main(int argc, char** argv) {
                                               .threads = std::atoi(argv[6])};
   std::signal(SIGHUP, SIG_IGN);
   searcher::allow_many_files();
+  searcher::volunteer_for_oom_killer();
   try {
     searcher::serve(sockets, configuration);
   } catch (const searcher::Failure& failure) {

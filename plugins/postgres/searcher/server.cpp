@@ -78,6 +78,7 @@ void run_server(const Sockets& sockets, const Service& service) noexcept {
     const auto now = std::chrono::steady_clock::now();
     if (now < next_tick) continue;
     if (!service.on_tick()) break;
+    send(sockets.lifeline, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // a heartbeat
     next_tick = now + kTick;
   }
   std::_Exit(EXIT_SUCCESS);

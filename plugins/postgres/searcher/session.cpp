@@ -17,6 +17,10 @@ Session::Session(const Library& library, Caches& caches, Channel& channel)
   call_.cancel = channel.cancel_token();
 }
 
+Session::~Session() {
+  if (spare_) caches_.unload_unless_current(*spare_);
+}
+
 void Session::serve() {
   while (auto message = channel_.receive()) {
     try {
@@ -85,11 +89,14 @@ void Session::search(Message& message) {
   };
   caches_.making_room(run, found.index);
   channel_.reply({std::as_bytes(std::span(ids)), std::as_bytes(std::span(distances))});
+  channel_.release_large_buffer();
 }
 
 void Session::begin_sync(Message& message) {
   lease_.reset();
-  Caches::Sync sync = caches_.begin_sync(message.take<SyncRequest>(), *call_.cancel);
+  const auto& request = message.take<SyncRequest>();
+  if (request.retires_older == 0) spare_ = request.key;
+  Caches::Sync sync = caches_.begin_sync(request, *call_.cancel);
   lease_ = std::move(sync.lease);
   channel_.reply({bytes_of(sync.progress)});
 }
@@ -102,7 +109,7 @@ Caches::Lease& Session::lease() const {
 void Session::set_model(Message& message) {
   const SyncRequest& cache = lease().description();
   const Bytes model = message.rest();
-  Index index = caches_.making_room([&] {
+  Index index = lease().making_room([&] {
     return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
                          : library_.load_model(model, cache.options.vector_storage);
   });
@@ -123,14 +130,15 @@ void Session::apply_changes(Message& message) {
   const auto* put_ids = message.take_array<int64_t>(changes.put);
   const Bytes vectors = message.take_rows(changes.put, vector_bytes(&shape));
 
-  caches_.making_room([&] {
+  // This ignores cancelling: a batch is small, and must count even if its backend cannot wait.
+  lease().making_room([&] {
     if (changes.removed > 0) {
       library_.call(&gpuann_api::index_remove, index, removed_ids, changes.removed, nullptr,
-                    &call_);
+                    nullptr);
     }
     if (changes.put > 0) {
       library_.call(&gpuann_api::index_upsert, index, vectors.data(), shape.type, changes.put,
-                    put_ids, nullptr, &call_);
+                    put_ids, nullptr, nullptr);
     }
   });
   lease().set_progress(changes.progress);

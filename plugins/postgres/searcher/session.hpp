@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "plugins/postgres/searcher/caches.hpp"
 #include "plugins/postgres/searcher/channel.hpp"
@@ -13,6 +14,9 @@ namespace searcher {
 class Session {
  public:
   Session(const Library& library, Caches& caches, Channel& channel);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
 
   // Returns when the backend hangs up.
   void serve();
@@ -36,6 +40,7 @@ class Session {
   Channel& channel_;
   gpuann_call_options call_;
   std::unique_ptr<Caches::Lease> lease_;
+  std::optional<CacheKey> spare_;  // of the last model that it loaded before its use
   Trainer trainer_{library_, call_};
 };
 

@@ -43,8 +43,10 @@ static void refuse_index(Oid index, int code, const char* reason) {
 /* Whether the index may lack old versions of rows that the caller's snapshot still sees. */
 static bool is_too_new(Relation index) {
   const TransactionId creator = HeapTupleHeaderGetXmin(index->rd_indextuple->t_data);
-  return index->rd_index->indcheckxmin && !TransactionIdIsCurrentTransactionId(creator) &&
-         XidInMVCCSnapshot(creator, GetActiveSnapshot());
+  if (!index->rd_index->indcheckxmin) return false;
+  return TransactionIdIsCurrentTransactionId(creator)
+             ? IsolationUsesXactSnapshot()
+             : XidInMVCCSnapshot(creator, GetActiveSnapshot());
 }
 
 static void check_usable(Relation index) {
@@ -57,19 +59,24 @@ static void check_usable(Relation index) {
   }
 }
 
-/* Tables are locked before their indexes, as everywhere. */
+/* Tables are locked before their indexes, as everywhere. Only the tables know whether a partition
+ * is being detached. */
 static List* open_parts(Relation table, Relation index) {
-  if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
-    foreach_oid(part, find_all_inheritors(RelationGetRelid(table), AccessShareLock, NULL)) {
-      if (get_rel_relkind(part) != RELKIND_FOREIGN_TABLE) continue;
-      refuse_index(RelationGetRelid(index), ERRCODE_FEATURE_NOT_SUPPORTED,
-                   "its table has foreign partitions");
-    }
+  const bool is_partitioned = table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+  List* tables = is_partitioned
+                     ? find_all_inheritors(RelationGetRelid(table), AccessShareLock, NULL)
+                     : list_make1_oid(RelationGetRelid(table));
+  foreach_oid(id, tables) {
+    if (get_rel_relkind(id) != RELKIND_FOREIGN_TABLE) continue;
+    refuse_index(RelationGetRelid(index), ERRCODE_FEATURE_NOT_SUPPORTED,
+                 "its table has foreign partitions");
   }
   List* parts = NIL;
-  foreach_oid(id, find_all_inheritors(RelationGetRelid(index), AccessShareLock, NULL)) {
-    if (get_rel_relkind(id) != RELKIND_INDEX) continue;
-    parts = lappend(parts, index_open(id, NoLock));
+  foreach_oid(id, find_all_inheritors(RelationGetRelid(index), NoLock, NULL)) {
+    if (get_rel_relkind(id) != RELKIND_INDEX ||
+        !list_member_oid(tables, IndexGetRelation(id, true)))
+      continue;
+    parts = lappend(parts, index_open(id, AccessShareLock));
     check_usable(llast(parts));
   }
   return parts;
