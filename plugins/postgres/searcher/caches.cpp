@@ -158,9 +158,8 @@ std::shared_ptr<Caches::Cache> Caches::find_unless_replaced(const SyncRequest& r
   });
   if (is_replaced) throw Failure(OUTCOME_BEHIND, "the index keeps being trained anew");
   const auto position = position_of(request.key);
-  const auto cache = position != caches_.end()
-                         ? *position
-                         : caches_.emplace_front(std::make_shared<Cache>(request));
+  auto cache = position != caches_.end() ? *position
+                                         : caches_.emplace_front(std::make_shared<Cache>(request));
   cache->is_current |= request.retires_older != 0;
   return cache;
 }
