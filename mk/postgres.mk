@@ -1,9 +1,9 @@
 # The PostgreSQL plugin, for the server that PG_CONFIG describes. PGXS is not used, since it insists
 # on the compiler that built the server, and conda's is rarely there.
 
-# The tests' servers. Each takes the tests that its marker expression picks, or else all.
+# The tests' servers. The older takes only the topics that lean most on the server's own interfaces.
 PG_TEST_MAJORS ?= 18 17
-PG_MARKERS_17 ?= not slow
+PG_TOPICS_17 ?= batches builds ddl manual recovery scans search_process vacuum
 test_pg_config = $(abspath $(BUILD))/postgres/server$(1)/bin/pg_config
 PG_TEST_CONFIGS := $(if $(PG_CONFIG),,$(foreach major,$(PG_TEST_MAJORS),$(call test_pg_config,$(major))))
 
@@ -74,10 +74,11 @@ test-postgres:
 	@$(INSTALL_PACKAGES) build blas dataset python
 	@$(MAKE) postgres-servers $(VENV)/postgres.installed
 	@for pg_config in $(or $(PG_TEST_CONFIGS),'$(PG_CONFIG)'); do \
-	  $(MAKE) test-staged-postgres PG_CONFIG="$$pg_config" $(if $(PG_TEST_CONFIGS),,PG_MARKERS_17=) || exit; \
+	  $(MAKE) test-staged-postgres PG_CONFIG="$$pg_config" $(if $(PG_TEST_CONFIGS),,PG_TOPICS_17=) || exit; \
 	done
 
+# NumPy's idle threads would spin, and take processors from the server.
 test-staged-postgres: stage-postgres
 	@'$(PG_CONFIG)' --version
-	@GPUANN_PG_CONFIG='$(PG_CONFIG)' GPUANN_PG_STAGED='$(PG_STAGED)' \
-	  $(VENV)/bin/python -m pytest tests/postgres -m '$(PG_MARKERS_$(PG_MAJOR))'
+	@OPENBLAS_NUM_THREADS=1 GPUANN_PG_CONFIG='$(PG_CONFIG)' GPUANN_PG_STAGED='$(PG_STAGED)' \
+	  $(VENV)/bin/python -m pytest $(or $(PG_TOPICS_$(PG_MAJOR):%=tests/postgres/test_%.py),tests/postgres)

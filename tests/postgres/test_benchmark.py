@@ -24,7 +24,6 @@ def test_the_largest_value_stands_in_if_none_suffices():
     assert least_sufficient(lambda _: False, 1, 245) == 245
 
 
-@pytest.mark.slow
 def test_a_tiny_run(tmp_path):
     pixels = np.random.default_rng(1).integers(256, size=300 * 28 * 28, dtype=np.uint8)
     for part in "train", "t10k":

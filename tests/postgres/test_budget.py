@@ -4,8 +4,6 @@ import pytest
 from brute_force import check_index
 from pg_support import FALLBACK_WARNING, points
 
-pytestmark = pytest.mark.slow
-
 ROWS, DIMENSIONS = 2000, 1500  # 12 MB
 QUERY = points(1, DIMENSIONS, seed=1)[0]
 

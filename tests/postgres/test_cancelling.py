@@ -92,7 +92,6 @@ def test_a_cancelled_training_changes_nothing(db, catalogue, statement):
     check_index(session)
 
 
-@pytest.mark.slow
 def test_the_search_process_gives_up_a_cancelled_training(db, catalogue, configure):
     configure(devices="cpu", threads=1)
     db.create_table(points(20_000, 128), persistence="UNLOGGED")

@@ -45,7 +45,6 @@ def damage(pages, random):
         pages[page, HEADER_WORDS + random.integers(random.choice([6, 30]))] = random.choice(values)
 
 
-@pytest.mark.slow
 def test_random_damage(db):
     tables = [f"items{number}" for number in range(8)]
     for table in tables:

@@ -98,7 +98,6 @@ def test_rolled_back_ddl(db, statement):
     check_index(db, exact=True)
 
 
-@pytest.mark.slow
 def test_dropped_and_rolled_back_indexes_are_unloaded(db, catalogue):
     db.create_items(100)
     check_index(db)

@@ -29,7 +29,6 @@ def test_maintenance_trains_it_and_insert_does_not(db, command):
     check_index(db)
 
 
-@pytest.mark.slow
 def test_autovacuum_trains_it(db):
     db.create_items(0)
     db.add(points(TRAINING_ROWS), 0)
@@ -45,7 +44,6 @@ def test_autovacuum_trains_it(db):
     check_index(db)
 
 
-@pytest.mark.slow
 def test_it_trains_again_when_outgrown_and_keeps_no_old_model(db):
     db.create_table(points(TRAINING_ROWS))
     db.create_index(options="bits = 4, subquantizers = 8")

@@ -4,8 +4,6 @@ import psycopg
 import pytest
 from pg_support import literal, points
 
-pytestmark = pytest.mark.slow
-
 
 def test_a_scan_goes_on_in_order_past_the_first_round_of_the_pages(db):
     rows = 270_000  # that round ends at 262,144

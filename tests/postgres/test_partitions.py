@@ -3,7 +3,6 @@
 import secrets
 import socket
 
-import pytest
 from brute_force import Truth, check_index, mean_recall
 from pg_support import QUICK_MODEL, TRAINING_ROWS, ordered, points
 
@@ -11,7 +10,6 @@ QUERY = points(1, seed=1)[0]
 ROWS = 2 * TRAINING_ROWS + 1000
 
 
-@pytest.mark.slow
 def test_local_partitions_are_merged_in_order(db):
     db.create_partitions(points(ROWS))
     db.create_index()
@@ -53,7 +51,6 @@ def add_shard(db, clone, number):
     return shard
 
 
-@pytest.mark.slow
 def test_two_shards_through_postgres_fdw(db, clone):
     db.run("CREATE EXTENSION postgres_fdw SCHEMA scratch")
     db.run(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from brute_force import Truth, mean_recall
-from pg_support import OPERATOR_CLASSES, points
+from pg_support import points
 
 from bench.databases.data_sets import FASHION_FOLDER, fashion_images
 
@@ -22,19 +22,16 @@ def check_default_recall(db, base, queries, operator):
         assert mean_recall(db, Truth(db, **scope), queries, **scope) >= 0.95, scope
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("operator", OPERATOR_CLASSES)
+@pytest.mark.parametrize("operator", ["<#>", "<=>"])
 def test_clusters(db, operator):
     check_default_recall(db, points(12_000, 32), points(40, 32, seed=1), operator)
 
 
-@pytest.mark.slow
 def test_vectors_with_no_structure(db):
     vectors = np.random.default_rng(1).random((12_040, 32), np.float32)
     check_default_recall(db, vectors[40:], vectors[:40], "<->")
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not FASHION_FOLDER.is_dir(), reason=f"there is no {FASHION_FOLDER}")
 def test_fashion_mnist_at_half_the_resolution(db):
     def images(part, count):

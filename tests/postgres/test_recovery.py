@@ -22,7 +22,7 @@ def kill_server(server):
 
 @pytest.mark.parametrize(
     ("rows", "dimensions"),
-    [(TRAINING_ROWS, DIMENSIONS), pytest.param(60, 16_000, marks=pytest.mark.slow)],
+    [(TRAINING_ROWS, DIMENSIONS), (60, 16_000)],
 )
 def test_kill_9_in_the_middle_of_writes(db, rows, dimensions):
     db.run("CHECKPOINT")  # the build too must then come back from the WAL

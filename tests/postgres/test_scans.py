@@ -14,7 +14,6 @@ def test_limit_n_gives_n_rows_whenever_n_match(db, catalogue, limit, where):
     assert Truth(db, catalogue, where=where).recall(QUERY, found, limit) >= 0.9
 
 
-@pytest.mark.slow
 def test_a_scan_goes_on_past_the_largest_search(db):
     db.create_items(70_000)
     check_index(db, queries=5)

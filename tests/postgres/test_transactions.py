@@ -75,7 +75,7 @@ def test_serializable_transactions_that_each_miss_the_others_row_conflict(db):
 
 @pytest.mark.parametrize(
     ("rows", "dimensions"),
-    [(TRAINING_ROWS, DIMENSIONS), pytest.param(150, 2100, marks=pytest.mark.slow)],
+    [(TRAINING_ROWS, DIMENSIONS), (150, 2100)],
 )
 def test_readers_beside_writers_and_vacuum(db, rows, dimensions):
     db.create_table(points(rows, dimensions))

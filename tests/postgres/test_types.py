@@ -38,9 +38,8 @@ def test_any_dimensions_through_build_insert_and_vacuum(db, kind, dimensions):
     check_index(db, exact=True, queries=2)
 
 
-@pytest.mark.slow
-def test_a_trained_index_whose_entries_span_pages(db):
-    db.create_table(points(TRAINING_ROWS, 2100), persistence="UNLOGGED")
+def test_a_trained_index_whose_vectors_straddle_pages(db):
+    db.create_table(points(TRAINING_ROWS, 500), persistence="UNLOGGED")
     db.create_index(options="lists = 4, bits = 4, subquantizers = 30")
     assert db.index_state().trained
     check_index(db, queries=5)

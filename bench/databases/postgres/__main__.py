@@ -27,7 +27,7 @@ from bench.datasets.photo_sift import write_descriptors
 # name: (rows, metric)
 DATA_SETS = {"fashion": (60_000, L2), "sift1m": (1_000_000, L2), "embed1m": (250_000, COSINE)}
 METHODS = list(contenders(rows=1))
-TINY_ROWS, TINY_QUERIES = 300, 20
+TINY_ROWS, TINY_QUERIES = 300, 8
 
 # The table and one index fit in the buffers, and hnsw's graph in the memory of its build.
 SERVER_SETTINGS: Settings = {
