@@ -57,13 +57,12 @@ void Change::assign_places(int32_t shard, std::span<const uint32_t> lists,
 
 void Change::enter_ids(int32_t shard, std::span<const int64_t> ids, std::span<const Place> places) {
   ++table_.version_;  // writing may have moved the lists' pages in the directory that masks follow
-  IdMap& map = table_.id_map_;
+  const auto number = static_cast<uint32_t>(shard);
   for (size_t i = 0; i < ids.size(); ++i) {
-    map.prefetch(ids[std::min<size_t>(i + kGroupRows, ids.size() - 1)]);
-    const Location location{static_cast<uint32_t>(shard), places[i].list, places[i].slot};
-    if (map.insert(ids[i], location)) continue;
+    i += table_.id_map_.insert(ids.subspan(i), number, places.subspan(i));
+    if (i == ids.size()) break;
     if (known_ == KnownIds::refuse) refuse_known(ids[i]);
-    replacements_.push_back({ids[i], location});
+    replacements_.push_back({ids[i], {number, places[i].list, places[i].slot}});
   }
 }
 

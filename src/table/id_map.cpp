@@ -53,19 +53,40 @@ inline IdMap::Chunk* IdMap::chunk_of(int64_t id) const {
   return chunk < window_.size() ? window_[chunk].get() : nullptr;
 }
 
-bool IdMap::insert(int64_t id, Location location) {
-  if (find(id) != nullptr) return false;
-  if (const uint64_t number = offset_of(id) / kChunkIds; number < window_.size()) {
-    auto& chunk = window_[number];
-    if (!chunk) charge_.grow(sizeof(Chunk), [&] { chunk = std::make_unique<Chunk>(); });
-    chunk->entries[offset_of(id) % kChunkIds] = location;
-    ++chunk->used;
-  } else {
-    make_scattered_room(1);
-    scattered_.insert(id, location);
+// Null for an id outside the window.
+IdMap::Chunk* IdMap::make_chunk_for(int64_t id) {
+  const uint64_t number = offset_of(id) / kChunkIds;
+  if (number >= window_.size()) return nullptr;
+  auto& chunk = window_[number];
+  if (!chunk) charge_.grow(sizeof(Chunk), [&] { chunk = std::make_unique<Chunk>(); });
+  return chunk.get();
+}
+
+// Ids that follow each other share a chunk. Any others cost cache misses, which are made to
+// overlap.
+size_t IdMap::insert(std::span<const int64_t> ids, uint32_t shard, std::span<const Place> places) {
+  constexpr size_t kPrefetchIds = 32;
+  Chunk* chunk = nullptr;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const int64_t id = ids[i];
+    if (scattered_.find(id) != nullptr) return i;
+    if (chunk == nullptr || offset_of(id) / kChunkIds != offset_of(ids[i - 1]) / kChunkIds) {
+      prefetch(ids[std::min(i + kPrefetchIds, ids.size() - 1)]);
+      chunk = make_chunk_for(id);
+    }
+    const Location location{shard, places[i].list, places[i].slot};
+    if (chunk != nullptr) {
+      Location& entry = chunk->entries[offset_of(id) % kChunkIds];
+      if (is_taken(entry)) return i;
+      entry = location;
+      ++chunk->used;
+    } else {
+      make_scattered_room(1);
+      scattered_.insert(id, location);
+    }
+    ++size_;
   }
-  ++size_;
-  return true;
+  return ids.size();
 }
 
 const Location* IdMap::find(int64_t id) const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <span>
 
 #include "src/backend/backend.hpp"
 #include "src/base/id_table.hpp"
@@ -35,8 +36,9 @@ class IdMap {
   // Makes room for `count` more ids, from `least` to `largest`.
   void reserve(int64_t count, int64_t least, int64_t largest);
 
-  // Gives false, and changes nothing, if the id is there already.
-  bool insert(int64_t id, Location location);
+  // Inserts the ids, at these places of a shard, as far as the first that is there already. Gives
+  // how many went in.
+  size_t insert(std::span<const int64_t> ids, uint32_t shard, std::span<const Place> places);
 
   // Null for an absent id, a negative one included.
   const Location* find(int64_t id) const;
@@ -93,6 +95,7 @@ class IdMap {
     return static_cast<uint64_t>(id) - static_cast<uint64_t>(window_start_);
   }
   Chunk* chunk_of(int64_t id) const;
+  Chunk* make_chunk_for(int64_t id);
   void slide_window(int64_t most_chunks);
   void drop(std::unique_ptr<Chunk>& chunk) noexcept;
   void make_scattered_room(size_t more);
