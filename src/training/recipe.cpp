@@ -11,8 +11,9 @@
 namespace gpuann {
 namespace {
 
-constexpr int32_t kListIterations = 20;
-constexpr int32_t kCodebookIterations = 25;
+// Twice as many steps add about 0.002 to recall@10. Codebooks spend their first seven in growing.
+constexpr int32_t kListIterations = 10;
+constexpr int32_t kCodebookIterations = 15;
 
 // A step of k-means costs points x centres, so where lists are many each gets fewer points.
 constexpr int64_t kPointsPerCentre = 256;
