@@ -88,14 +88,16 @@ class ThreadPool::Workers {
 
   bool inherited() const { return process_ != getpid(); }
 
-  // Offers a job to the workers.
-  void post(Job& job) {
+  // Offers a job to the workers. With no memory for that, its caller does it alone.
+  void post(Job& job) noexcept {
     const int64_t wanted = std::min<int64_t>(limit_, job.count() - 1);
-    {
+    try {
       const std::lock_guard lock(mutex_);
       start_threads(wanted);
       jobs_.push_back(&job);
       ++postings_;
+    } catch (const std::bad_alloc&) {
+      return;
     }
     for (int64_t i = 0; i < wanted; ++i) posted_.notify_one();
   }
