@@ -7,7 +7,8 @@ gpuann_gpu_info describe_gpu(int32_t /*gpu*/) {
   fail(GPUANN_UNAVAILABLE, "this library was built without CUDA");
 }
 
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& /*limits*/) {
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, ThreadPool& /*threads*/,
+                                         const DeviceLimits& /*limits*/) {
   describe_gpu(gpu);
   return nullptr;
 }

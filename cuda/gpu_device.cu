@@ -17,7 +17,8 @@ __global__ void probe() {}
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(int ordinal, const DeviceLimits& limits) : gpu_(ordinal, limits) {
+  GpuDevice(int ordinal, ThreadPool& threads, const DeviceLimits& limits)
+      : gpu_(ordinal, threads, limits) {
     const ContextScope scope(gpu_.heap().context);
     cudaFuncAttributes attributes{};
     const cudaError_t status =
@@ -76,9 +77,10 @@ class GpuDevice final : public Device {
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& limits) {
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, ThreadPool& threads,
+                                         const DeviceLimits& limits) {
   cuda::require_gpu(gpu);
-  return std::make_unique<cuda::GpuDevice>(gpu, limits);
+  return std::make_unique<cuda::GpuDevice>(gpu, threads, limits);
 }
 
 gpuann_gpu_info describe_gpu(int32_t gpu) {

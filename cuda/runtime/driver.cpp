@@ -84,6 +84,12 @@ void check(cudaError_t status) {
   fail(status_of(status), "CUDA: ", cudaGetErrorString(status));
 }
 
+cudaPointerAttributes describe_pointer(const void* pointer) {
+  cudaPointerAttributes attributes{};
+  if (pointer != nullptr) check(cudaPointerGetAttributes(&attributes, pointer));
+  return attributes;
+}
+
 int require_gpu(int ordinal) {
   static std::atomic<pid_t> user{0};
   pid_t earlier = 0;

@@ -22,6 +22,13 @@ int device_attribute(cudaDeviceAttr attribute, int ordinal);
 // the process, because the last release would reset the device.
 CUcontext primary_context(int ordinal);
 
+// The context must be current.
+cudaPointerAttributes describe_pointer(const void* pointer);
+
+inline bool is_on_host(const cudaPointerAttributes& pointer) {
+  return pointer.type == cudaMemoryTypeUnregistered || pointer.type == cudaMemoryTypeHost;
+}
+
 // Makes a context current on this thread, and then puts the caller's back. If that fails, the next
 // CUDA call says why.
 class ContextScope {

@@ -24,21 +24,24 @@ size_t default_scratch_cap(int ordinal) {
 
 }  // namespace
 
-Gpu::Gpu(int ordinal, const DeviceLimits& limits)
+Gpu::Gpu(int ordinal, ThreadPool& threads, const DeviceLimits& limits)
     : ordinal_(ordinal),
       multiprocessors_(device_attribute(cudaDevAttrMultiProcessorCount, ordinal)),
       shared_bytes_(
           std::min<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
                            GPUANN_SHARED_BYTES_LIMIT)),
+      chains_kernels_(device_attribute(cudaDevAttrComputeCapabilityMajor, ordinal) >= 9),
       heap_{primary_context(ordinal), MemoryMeter("gpu_budget_bytes", limits.gpu_budget_bytes),
             limits.host},
       scratch_cap_(heap_.gpu.set_aside_scratch(
-          limits.scratch_bytes != 0 ? limits.scratch_bytes : default_scratch_cap(ordinal))) {}
+          limits.scratch_bytes != 0 ? limits.scratch_bytes : default_scratch_cap(ordinal))),
+      ferry_(heap_, threads) {}
 
 Gpu::~Gpu() {
   const ContextScope scope(heap_.context);
   // In an exit handler CUDA may be gone already, and cuBLAS does not survive being called then.
   if (!lanes_.empty() && cudaStreamQuery(lanes_.front().stream) == cudaSuccess) blas_.close();
+  ferry_.close();
   for (const Lane& lane : lanes_) {
     for (cudaEvent_t event : lane.events) cudaEventDestroy(event);
     cudaStreamDestroy(lane.stream);

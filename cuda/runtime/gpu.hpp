@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "cuda/runtime/blas.hpp"
+#include "cuda/runtime/ferry.hpp"
 #include "cuda/runtime/memory.hpp"
 #include "src/backend/devices.hpp"
 #include "src/base/integers.hpp"
@@ -32,7 +33,7 @@ struct Lane {
 // Thread-safe.
 class Gpu {
  public:
-  Gpu(int ordinal, const DeviceLimits& limits);
+  Gpu(int ordinal, ThreadPool& threads, const DeviceLimits& limits);
   ~Gpu();
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
@@ -44,6 +45,8 @@ class Gpu {
   size_t scratch_bytes() const { return scratch_bytes_; }
   Heap& heap() { return heap_; }
   Blas& blas() { return blas_; }
+  Ferry& ferry() { return ferry_; }
+  bool chains_kernels() const { return chains_kernels_; }  // see launch_chained()
 
   // How many of `count` items to take at a time, in even pieces, so that the scratch that
   // divide(arena, items) takes stays under the cap. At least 1.
@@ -76,9 +79,11 @@ class Gpu {
   int ordinal_;
   int multiprocessors_;
   size_t shared_bytes_;
+  bool chains_kernels_;
   Heap heap_;
   size_t scratch_cap_;
   Blas blas_;
+  Ferry ferry_;
 
   std::mutex mutex_;
   std::condition_variable released_;

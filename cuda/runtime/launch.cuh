@@ -11,17 +11,47 @@
 
 namespace gpuann::cuda {
 
-// An empty grid is skipped.
+namespace detail {
+
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Grid& grid, const Workspace& workspace,
+void launch(bool early, void (*kernel)(Parameters...), const Grid& grid, const Workspace& workspace,
             const Arguments&... arguments) {
   constexpr size_t kSharedWithoutAsking = 40 << 10;  // of 48 KiB; the rest is for static arrays
   if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
   if (grid.shared_bytes > kSharedWithoutAsking) {
     workspace.gpu().allow_all_shared(reinterpret_cast<const void*>(kernel));
   }
-  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, workspace.stream()>>>(arguments...);
-  check(cudaGetLastError());
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid.blocks,        dim3(grid.threads), grid.shared_bytes,
+                                  workspace.stream(), &overlap,           early ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace detail
+
+// An empty grid is skipped.
+template <class Kernel, class... Arguments>
+void launch(Kernel kernel, const Grid& grid, const Workspace& workspace,
+            const Arguments&... arguments) {
+  detail::launch(false, kernel, grid, workspace, arguments...);
+}
+
+// Only for a kernel that calls join_chain(). From Hopper on its blocks start while the kernel
+// before it still runs, which hides the microseconds between the two.
+template <class Kernel, class... Arguments>
+void launch_chained(Kernel kernel, const Grid& grid, const Workspace& workspace,
+                    const Arguments&... arguments) {
+  detail::launch(workspace.gpu().chains_kernels(), kernel, grid, workspace, arguments...);
+}
+
+// Waits until earlier kernels have ended, and lets the next one start. Every thread calls it before
+// it touches memory that those may write, or writes any that they may read.
+__device__ __forceinline__ void join_chain() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
 }  // namespace gpuann::cuda

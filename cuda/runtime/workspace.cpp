@@ -4,12 +4,6 @@
 
 namespace gpuann::cuda {
 
-cudaPointerAttributes describe_pointer(const void* pointer) {
-  cudaPointerAttributes attributes{};
-  if (pointer != nullptr) check(cudaPointerGetAttributes(&attributes, pointer));
-  return attributes;
-}
-
 Workspace::Workspace(Gpu& gpu, Call& call)
     : gpu_(gpu), call_(call), scope_(gpu.heap().context), lane_(gpu.acquire(call)) {}
 
@@ -52,7 +46,8 @@ Arena Workspace::reserve(const Arena& sizing) {
 }
 
 void Workspace::copy(void* to, const void* from, size_t bytes) const {
-  if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()));
+  if (bytes == 0 || gpu_.ferry().try_copy(to, from, bytes, stream())) return;
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()));
 }
 
 void Workspace::zero(void* memory, size_t bytes) const {

@@ -94,11 +94,4 @@ class Workspace {
   bool waited_for_caller_ = false;
 };
 
-// The context must be current.
-cudaPointerAttributes describe_pointer(const void* pointer);
-
-inline bool is_on_host(const cudaPointerAttributes& pointer) {
-  return pointer.type == cudaMemoryTypeUnregistered || pointer.type == cudaMemoryTypeHost;
-}
-
 }  // namespace gpuann::cuda

@@ -20,11 +20,12 @@ struct DeviceLimits {
 
 std::unique_ptr<Device> open_reference_device(const DeviceLimits& limits);
 
-// `threads` must outlive the device.
+// Here and below, `threads` must outlive the device.
 std::unique_ptr<Device> open_cpu_device(ThreadPool& threads, const DeviceLimits& limits);
 
 // Both throw GPUANN_UNAVAILABLE, with the reason, if the GPU cannot be used.
-std::unique_ptr<Device> open_cuda_device(int32_t gpu, const DeviceLimits& limits);
+std::unique_ptr<Device> open_cuda_device(int32_t gpu, ThreadPool& threads,
+                                         const DeviceLimits& limits);
 gpuann_gpu_info describe_gpu(int32_t gpu);
 
 }  // namespace gpuann

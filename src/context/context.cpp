@@ -52,7 +52,7 @@ void Context::open(DeviceName name, const DeviceLimits& limits) {
       devices_.push_back(open_reference_device(limits));
       break;
     case DeviceKind::cuda:
-      devices_.push_back(open_cuda_device(name.gpu, limits));
+      devices_.push_back(open_cuda_device(name.gpu, threads_, limits));
       break;
   }
   names_.push_back(name);

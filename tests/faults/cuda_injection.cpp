@@ -29,6 +29,7 @@ decltype(cudaMalloc) __real_cudaMalloc;
 decltype(cudaHostAlloc) __real_cudaHostAlloc;
 decltype(cudaStreamCreateWithFlags) __real_cudaStreamCreateWithFlags;
 decltype(cudaEventCreate) __real_cudaEventCreate;
+decltype(cudaEventCreateWithFlags) __real_cudaEventCreateWithFlags;
 decltype(cudaFree) __real_cudaFree;
 decltype(cudaFreeHost) __real_cudaFreeHost;
 decltype(cudaStreamDestroy) __real_cudaStreamDestroy;
@@ -46,6 +47,10 @@ cudaError_t __wrap_cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flag
 }
 cudaError_t __wrap_cudaEventCreate(cudaEvent_t* event) {
   return take(__real_cudaEventCreate, event);
+}
+
+cudaError_t __wrap_cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return take(__real_cudaEventCreateWithFlags, event, flags);
 }
 
 cudaError_t __wrap_cudaFree(void* block) { return give_back(__real_cudaFree, block); }
