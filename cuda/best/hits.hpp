@@ -46,11 +46,6 @@ struct Candidates {
   __device__ Candidate* of(uint32_t query) const { return items + size_t{query} * capacity; }
 };
 
-// The list of vector i, where one was chosen for each. Only scores that are NaN leave it none.
-__device__ inline uint32_t only_list(const Candidates& chosen, size_t i) {
-  return chosen.counts[i] != 0 ? chosen.items[i].position : 0;
-}
-
 // Where each query's best hits go, best first. Null parts are left out.
 struct Destination {
   int64_t* ids = nullptr;  // [query][keep], padded
@@ -75,7 +70,7 @@ struct DenseKeys {
   uint32_t* keys = nullptr;    // [query][stride]
   uint32_t* minima = nullptr;  // [query][stride / group]
   uint32_t stride = 0;
-  uint32_t group = 0;  // 4, 8, 16 or 32
+  uint32_t group = 0;  // a power of two, from 4 to kPageRows
 
   // Rows to look at, in whole groups; those that do not exist have kNoKey.
   uint32_t length = 0;

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(kMostSelectThreads, 3)
                        const __grid_constant__ Judge judge,
                        const __grid_constant__ Destination destination, uint32_t keep,
                        uint32_t room, Candidate* spill) {
+  join_chain();
   const uint32_t query = queries[blockIdx.x];
   select_best(source.row(blockIdx.x, query), judge, destination, query, keep,
               block_hits(spill, room), room);
@@ -34,8 +35,8 @@ void Selector::run(const Workspace& workspace, const QuerySet& queries, const So
   const int64_t wanted = std::max({width, int64_t{keep_ * 5 / 8}, std::min<int64_t>(spare, 256)});
   const auto threads =
       static_cast<int>(std::clamp<int64_t>(round_up(wanted, 32), 32, kMostSelectThreads));
-  launch(select_for_queries<Source, Judge>, grid(queries.count, threads), workspace, queries,
-         source, judge, destination, keep_, room_, spill_);
+  launch_chained(select_for_queries<Source, Judge>, grid(queries.count, threads), workspace,
+                 queries, source, judge, destination, keep_, room_, spill_);
 }
 
 }  // namespace gpuann::cuda

@@ -94,16 +94,16 @@ struct DenseSource {
       const uint32_t position = entries != nullptr
                                     ? entries[start / kPageRows] * kPageRows + start % kPageRows
                                     : first_position + start;
-      uint32_t hits = 0;
-#pragma unroll 4
+      uint64_t hits = 0;
+#pragma unroll 8
       for (uint32_t i = 0; i < group; i += 4) {
         const uint4 four = *reinterpret_cast<const uint4*>(keys + start + i);
-        hits |= (uint32_t{four.x <= limit} | uint32_t{four.y <= limit} << 1 |
-                 uint32_t{four.z <= limit} << 2 | uint32_t{four.w <= limit} << 3)
+        hits |= uint64_t{uint32_t{four.x <= limit} | uint32_t{four.y <= limit} << 1 |
+                         uint32_t{four.z <= limit} << 2 | uint32_t{four.w <= limit} << 3}
                 << i;
       }
       for (; hits != 0; hits &= hits - 1) {
-        const int i = __ffs(hits) - 1;
+        const int i = __ffsll(hits) - 1;
         visit(keys[start + i], position + i);
       }
     }

@@ -1,70 +1,11 @@
-#include <algorithm>
+
 
 #include "cuda/device/tile_product.cuh"
 #include "cuda/exact/filter.hpp"
-#include "cuda/exact/slab_product.cuh"
-#include "cuda/exact/slab_ring.cuh"
-#include "cuda/exact/tuning.hpp"
-#include "cuda/runtime/launch.cuh"
+#include "cuda/product/band.cuh"
 
 namespace gpuann::cuda::exact {
 namespace {
-
-// The pairs of tiles that one launch covers.
-struct Band {
-  int first_query_tile;
-  int query_tiles;
-  int row_tiles;
-  int query_step;  // the blocks, modulo query_tiles
-  int row_step;    // the blocks over query_tiles
-};
-
-// A block's way through a band. The blocks take turns at the pairs, in which query tiles vary
-// fastest, so all of them work on the same few rows at a time.
-class TilePair {
- public:
-  __device__ explicit TilePair(const Band& band)
-      : band_(band), query_(blockIdx.x % band.query_tiles), row_(blockIdx.x / band.query_tiles) {}
-
-  __device__ bool exists() const { return row_ < band_.row_tiles; }
-  __device__ int query_tile() const { return band_.first_query_tile + query_; }
-  __device__ int row_tile() const { return row_; }
-
-  __device__ void advance() {
-    query_ += band_.query_step;
-    row_ += band_.row_step;
-    if (query_ >= band_.query_tiles) query_ -= band_.query_tiles, ++row_;
-  }
-
- private:
-  const Band& band_;
-  int query_;
-  int row_;
-};
-
-// The slabs of a block's pairs.
-class Slabs {
- public:
-  __device__ Slabs(const Filtering& job, const Band& band) : job_(job), pair_(band) {}
-
-  __device__ bool empty() const { return !pair_.exists(); }
-  __device__ const std::byte* queries() const {
-    return job_.queries.tiles + number(pair_.query_tile()) * kQuerySlabBytes;
-  }
-  __device__ const std::byte* rows() const {
-    return job_.rows.tiles + number(pair_.row_tile()) * kRowSlabBytes;
-  }
-  __device__ void advance() {
-    if (++slab_ == job_.slabs) slab_ = 0, pair_.advance();
-  }
-
- private:
-  __device__ size_t number(uint32_t tile) const { return tile * job_.slabs + slab_; }
-
-  const Filtering& job_;
-  TilePair pair_;
-  int slab_ = 0;
-};
 
 // What a thread needs to test its two queries against its group of rows.
 struct TileTerms {
@@ -133,17 +74,17 @@ class Hits {
 };
 
 __global__ void __launch_bounds__(kProductThreads, 1)
-    filter_tiles(const Filtering job, const Band band, const int stages) {
-  // Through a shuffle, the compiler knows that all lanes agree, and keeps it in a uniform register.
-  const int warp = __shfl_sync(kAllLanes, warp_id(), 0);
-  SlabRing ring(Slabs(job, band), stages, warp);
+    filter_tiles(const Filtering job, const Band band) {
+  join_chain();
+  const int warp = uniform(warp_id());
+  SlabRing ring(Slabs(band), band.stages, warp);
   Sums sums = {};
   Hits hits[2];
   for (TilePair pair(band); pair.exists(); pair.advance()) {
     ring.multiply(sums, false);
     for (Hits& earlier : hits) earlier.store(job);
-    const int query = pair.query_tile() * kTileQueries + warp * kWarpQueries + lane_id() / 4;
-    const int group = pair.row_tile() * kTileGroups + lane_id() % 4;
+    const int query = pair.my_query(warp);
+    const int group = pair.my_group();
 
     // wgmma hides the loads of the terms; mma.sync has no registers to spare for them until the
     // end.
@@ -163,21 +104,9 @@ __global__ void __launch_bounds__(kProductThreads, 1)
 }  // namespace
 
 void filter(const Workspace& workspace, const Filtering& job) {
-  int stages = kMostStages;
-  while (ring_bytes(stages) > workspace.gpu().shared_bytes()) --stages;
-
-  const int query_tiles = ceil_div(job.query_count, kTileQueries);
-  const int row_tiles = ceil_div(job.piece.rows(), kTileRows);
-  const int most_tiles =
-      std::max(tuning::kBandBytes / (job.slabs * kQuerySlabBytes), tuning::kLeastBandTiles);
-  const int band_tiles = ceil_div(query_tiles, ceil_div(query_tiles, most_tiles));
-  for (int first = 0; first < query_tiles; first += band_tiles) {
-    const int tiles = std::min(band_tiles, query_tiles - first);
-    const int blocks = std::min(tiles * row_tiles, workspace.gpu().multiprocessors());
-    const Band band{first, tiles, row_tiles, blocks % tiles, blocks / tiles};
-    launch(filter_tiles, {dim3(blocks), kProductThreads, ring_bytes(stages)}, workspace, job, band,
-           stages);
-  }
+  launch_product(filter_tiles, workspace,
+                 {job.queries.tiles, job.query_count, job.rows.tiles, job.piece.rows(), job.slabs},
+                 job);
 }
 
 }  // namespace gpuann::cuda::exact

@@ -6,10 +6,13 @@
 
 #include "cuda/best/hits.hpp"
 #include "cuda/exact/piece.hpp"
-#include "cuda/exact/tiles.hpp"
+#include "cuda/product/tiles.hpp"
 #include "cuda/runtime/workspace.hpp"
 
 namespace gpuann::cuda::exact {
+
+// Where a tile keeps a row's square: the four groups' threads read 64 bytes together.
+constexpr int square_of_row(int group, int row) { return row / 4 * 16 + group * 4 + row % 4; }
 
 // Upper bounds, over a group of rows, of the length and of how far rounding to halves moved a row.
 struct alignas(8) GroupSize {

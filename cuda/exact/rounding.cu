@@ -109,6 +109,7 @@ __device__ __forceinline__ Rounded round_vector(Component component, int dimensi
 template <class Vector>
 __global__ void __launch_bounds__(kFrameThreads)
     fit(const Pages pages, const Piece sample, const Frame frame) {
+  join_chain();
   __shared__ const std::byte* rows[kFrameRows];
   if (threadIdx.x < kFrameRows) {
     rows[threadIdx.x] = pages.vector(sample.position(threadIdx.x % sample.rows()));
@@ -135,6 +136,7 @@ __global__ void __launch_bounds__(kFrameThreads)
 template <class Vector>
 __global__ void __launch_bounds__(kRoundingThreads)
     round_groups(const Pages pages, const Piece piece, const Frame frame, const HalfRows rows) {
+  join_chain();
   const int tile = blockIdx.x / kTileGroups;
   const int group = blockIdx.x % kTileGroups;
   const int row = threadIdx.x / kTeamLanes;
@@ -155,6 +157,7 @@ __global__ void __launch_bounds__(kRoundingThreads)
 __global__ void __launch_bounds__(kRoundingThreads)
     round_each_query(const Queries queries, int count, const uint8_t* skipped, const Frame frame,
                      const HalfQueries halves, LimitLine* lines) {
+  join_chain();
   const int query = thread_item() / kTeamLanes;
   const bool real = query < count && (skipped == nullptr || skipped[query] == 0);
   const auto centred = [&](int i) {
@@ -192,6 +195,7 @@ __global__ void __launch_bounds__(kRoundingThreads)
 // A score that overflowed bounds nothing.
 __global__ void limit_each_query(const Destination best, int count, uint32_t keep,
                                  const LimitLine* lines, QueryTest* tests) {
+  join_chain();
   const int query = thread_item();
   if (query >= count) return;
   float limit = -FLT_MAX;
@@ -208,28 +212,28 @@ __global__ void limit_each_query(const Destination best, int count, uint32_t kee
 }  // namespace
 
 void fit_frame(const Workspace& workspace, const Pages& pages, ListHead list, const Frame& frame) {
-  launch(pages.layout.half_vectors ? fit<HalfVector> : fit<FloatVector>, {1, kFrameThreads},
-         workspace, pages, Piece(list, kFrameRows), frame);
+  launch_chained(pages.layout.half_vectors ? fit<HalfVector> : fit<FloatVector>, {1, kFrameThreads},
+                 workspace, pages, Piece(list, kFrameRows), frame);
 }
 
 void round_rows(const Workspace& workspace, const Pages& pages, const Piece& piece,
                 const Frame& frame, const HalfRows& rows) {
   const unsigned groups = ceil_div(piece.rows(), kTileRows) * kTileGroups;
-  launch(pages.layout.half_vectors ? round_groups<HalfVector> : round_groups<FloatVector>,
-         {groups, kRoundingThreads}, workspace, pages, piece, frame, rows);
+  launch_chained(pages.layout.half_vectors ? round_groups<HalfVector> : round_groups<FloatVector>,
+                 {groups, kRoundingThreads}, workspace, pages, piece, frame, rows);
 }
 
 void round_queries(const Workspace& workspace, const Queries& queries, int count,
                    const uint8_t* skipped, const Frame& frame, const HalfQueries& halves,
                    LimitLine* lines) {
   const unsigned blocks = round_up(count, kTileQueries) / kTeamsOfBlock;
-  launch(round_each_query, {blocks, kRoundingThreads}, workspace, queries, count, skipped, frame,
-         halves, lines);
+  launch_chained(round_each_query, {blocks, kRoundingThreads}, workspace, queries, count, skipped,
+                 frame, halves, lines);
 }
 
 void set_limits(const Workspace& workspace, const Destination& best, int count, uint32_t keep,
                 const LimitLine* lines, QueryTest* tests) {
-  launch(limit_each_query, thread_each(count), workspace, best, count, keep, lines, tests);
+  launch_chained(limit_each_query, thread_each(count), workspace, best, count, keep, lines, tests);
 }
 
 }  // namespace gpuann::cuda::exact

@@ -31,8 +31,4 @@ constexpr size_t candidates(uint32_t keep) { return 2 * kGrowth * keep + 2048; }
 // The most rows as halves at a time: enough to hide the launches between pieces.
 constexpr size_t kPieceBytes = size_t{256} << 20;
 
-// Every tile of rows meets all the queries of a launch, so these should stay in L2.
-constexpr int kBandBytes = 12 << 20;
-constexpr int kLeastBandTiles = 8;
-
 }  // namespace gpuann::cuda::exact::tuning

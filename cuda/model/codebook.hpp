@@ -5,35 +5,33 @@
 #include <cstdint>
 #include <span>
 
-#include "cuda/best/hits.hpp"
 #include "cuda/runtime/workspace.hpp"
 #include "src/backend/model.hpp"
 
 namespace gpuann::cuda {
 
-struct CodebookView {
-  static constexpr int kGroup = 16;  // codewords that a thread compares at a time
+constexpr int kMostCodewords = 256;
 
+struct CodebookView {
   CodeShape shape;
   int count;             // of each sub-quantizer's codewords
   const float* words;    // [subquantizer][count][width]
-  const float* columns;  // the same as [subquantizer][width][padded_count()], padded with infinity
-
-  constexpr int padded_count() const { return round_up(count, kGroup); }
+  const float* columns;  // the same as [subquantizer][width][count]
 
   __device__ const float* word(int m, uint32_t code) const {
     return words + (size_t{code} + m * count) * shape.width();
   }
   __device__ const float* column(int m, int i) const {
-    return columns + static_cast<size_t>(m * shape.width() + i) * padded_count();
+    return columns + static_cast<size_t>(m * shape.width() + i) * count;
   }
 };
 
 class Codebook {
  public:
-  Codebook(const Workspace& workspace, const CodeShape& shape, int count);
+  // It has room for `most` codewords of each sub-quantizer.
+  Codebook(const Workspace& workspace, const CodeShape& shape, int most);
 
-  // Queues the upload of new values.
+  // Queues the upload of new values, whose number gives the count.
   void assign(const Workspace& workspace, std::span<const float> words);
 
   const CodebookView& view() const { return view_; }
@@ -49,8 +47,8 @@ class Codebook {
 struct Residuals {
   const float* vectors;  // [count][dimension]
   int64_t count;
-  const float* origins = nullptr;  // [list][dimension]; if null, nothing is taken away
-  Candidates lists;                // one for each
+  const float* origins = nullptr;   // [list][dimension]; if null, nothing is taken away
+  const uint32_t* lists = nullptr;  // one for each
 };
 
 // Queues the search for each sub-vector's nearest codeword, ties to the lower. `sub_codes` is

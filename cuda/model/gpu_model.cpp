@@ -60,12 +60,10 @@ size_t GpuModel::estimate(const Model& model) {
   const CodeShape& shape = model.quantizer->shape;
   // Padding at most doubles a sub-vector, and rounds up to a chunk of the list-major scan.
   const size_t padded = size_t{2} * shape.subquantizers * shape.width() + 128;
-  const size_t centroids =
-      (sizeof(float) + sizeof(__half)) * (model.lists() + 8) * (shape.dimension + 12);
+  const size_t centroids = Centroids::bytes_for(model.lists(), shape.dimension);
   const size_t codebook =
       2 * sizeof(float) * shape.codewords() * shape.subquantizers * shape.width();
-  const size_t table =
-      (sizeof(float) * model.lists() + sizeof(__half) * DecodeView::kColumnEntries) * padded;
+  const size_t table = (sizeof(float) * model.lists() + sizeof(__half) * kMostCodewords) * padded;
   return centroids + codebook + table;
 }
 

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <optional>
 
+#include "cuda/coarse/centroids.hpp"
 #include "cuda/list_major/decode_table.hpp"
-#include "cuda/model/centroids.hpp"
 #include "cuda/model/codebook.hpp"
 #include "cuda/model/prepare.hpp"
 #include "src/backend/backend.hpp"

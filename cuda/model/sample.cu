@@ -1,11 +1,12 @@
 #include "cuda/model/sample.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <optional>
 
+#include "cuda/coarse/assigner.hpp"
 #include "cuda/device/warp.cuh"
 #include "cuda/model/codebook.hpp"
-#include "cuda/model/list_chooser.hpp"
 #include "cuda/model/prepare.hpp"
 #include "cuda/runtime/launch.cuh"
 #include "cuda/search/tuning.hpp"
@@ -30,63 +31,85 @@ __global__ void gather_chosen(const float* piece, int64_t first, int64_t count, 
 // The points of each centre, summed as differences from it. In double the sums are nearly exact, so
 // the order of the atomics does not show once they are rounded to float.
 struct Totals {
-  double* differences;        // as Centres::values
-  double* squares;            // likewise
-  unsigned long long* sizes;  // as Centres::sizes
-  double* errors;             // likewise
+  static constexpr int kExtraSums = 2;
+
+  double* sums;  // [centre][width differences, then the error, then the size]
+  int width;
+
+  __device__ double* of(size_t centre) const { return sums + centre * (width + kExtraSums); }
 };
 
-struct ListLabels {
-  Candidates chosen;
-  __device__ uint32_t operator()(int /*m*/, int64_t point) const {
-    return only_list(chosen, point);
-  }
-};
-
-struct CodeLabels {
-  const uint8_t* sub_codes;
-  int64_t points;
-  __device__ uint32_t operator()(int m, int64_t point) const {
-    return sub_codes[m * points + point];
-  }
-};
-
-// A thread for each component of each point.
-template <class Labels>
-__global__ void add_points(const float* points, int64_t count, CodeShape shape, int centre_count,
-                           const float* centres, Labels labels, Totals totals) {
-  const int64_t point = thread_item() / shape.dimension;
+// A warp for each point.
+__global__ void add_to_lists(const float* points, int64_t count, const float* centres,
+                             const uint32_t* lists, const Totals totals) {
+  const int64_t point = warp_item();
   if (point >= count) return;
-  const int component = thread_item() - point * shape.dimension;
-  const int m = ((component + 1) * shape.subquantizers - 1) / shape.dimension;
-  const size_t centre = static_cast<size_t>(m) * centre_count + labels(m, point);
-  const size_t at = centre * shape.width() + component - shape.start(m);
-  const double difference = double{points[thread_item()]} - centres[at];
-  atomicAdd(totals.differences + at, difference);
-  atomicAdd(totals.squares + at, difference * difference);
-  if (component == shape.start(m)) atomicAdd(totals.sizes + centre, 1ULL);
-}
-
-// A warp for each centre.
-__global__ void move_centres(const float* centres, int64_t count, int width, Totals totals,
-                             float* moved) {
-  const int64_t centre = warp_item();
-  if (centre >= count) return;
-  const double size = max(totals.sizes[centre], 1ULL);
+  const size_t list = lists[point];
   double error = 0;
-  for (int64_t at = centre * width + lane_id(); at < (centre + 1) * width; at += 32) {
-    moved[at] = centres[at] + totals.differences[at] / size;
-    error += totals.squares[at];
+#pragma unroll 4
+  for (int i = lane_id(); i < totals.width; i += 32) {
+    const double difference =
+        double{__ldg(points + point * totals.width + i)} - __ldg(centres + list * totals.width + i);
+    atomicAdd(totals.of(list) + i, difference);
+    error += difference * difference;
   }
   error = warp_sum(error);
-  if (lane_id() == 0) totals.errors[centre] = error;
+  if (lane_id() < Totals::kExtraSums)
+    atomicAdd(totals.of(list) + totals.width + lane_id(), lane_id() == 0 ? error : 1);
+}
+
+// Neighbouring threads add to the sums of one codeword, so their atomics share cache sectors.
+// Block (x, y) takes some of the sums that a point has, for run y of the points.
+__global__ void add_to_codewords(const float* points, int64_t count, const CodebookView codebook,
+                                 const uint8_t* sub_codes, const Totals totals) {
+  const CodeShape& shape = codebook.shape;
+  const int m = static_cast<int>(thread_item()) / (totals.width + Totals::kExtraSums);
+  const int sum = static_cast<int>(thread_item()) % (totals.width + Totals::kExtraSums);
+  if (m >= shape.subquantizers) return;
+  const int start = shape.start(m);
+  const int width = shape.start(m + 1) - start;
+  if (sum >= width && sum < totals.width) return;
+
+  const int64_t run = ceil_div(count, int64_t{gridDim.y});
+  for (int64_t point = blockIdx.y * run; point < min(count, (blockIdx.y + 1) * run); ++point) {
+    const uint32_t code = __ldg(sub_codes + m * count + point);
+    const auto difference = [&](int i) {
+      return __ldg(points + point * shape.dimension + start + i) -
+             __ldg(codebook.word(m, code) + i);
+    };
+    float term = sum < width ? difference(sum) : sum - totals.width;
+    if (sum == totals.width) {
+#pragma unroll 4
+      for (int i = 0; i < width; ++i) term = fmaf(difference(i), difference(i), term);
+    }
+    atomicAdd(totals.of(m * codebook.count + code) + sum, double{fminf(term, FLT_MAX)});
+  }
+}
+
+// What a step gives back, laid out as in Centres.
+struct Moved {
+  float* values;
+  int64_t* sizes;
+  double* errors;
+};
+
+// A thread for each component of each centre.
+__global__ void move_centres(const float* centres, int64_t count, const Totals totals,
+                             const Moved moved) {
+  const int64_t centre = thread_item() / totals.width;
+  const int i = thread_item() % totals.width;
+  if (centre >= count) return;
+  const double* const sums = totals.of(centre);
+  const double size = sums[totals.width + 1];
+  moved.values[thread_item()] = centres[thread_item()] + sums[i] / fmax(size, 1.0);
+  if (i == 0) moved.errors[centre] = sums[totals.width], moved.sizes[centre] = size;
 }
 
 __global__ void subtract_centroids(float* points, int64_t count, int dimension,
-                                   const float* centroids, Candidates chosen) {
+                                   const float* centroids, const uint32_t* lists) {
   const int64_t point = warp_item();
   if (point >= count) return;
-  const float* centroid = centroids + size_t{only_list(chosen, point)} * dimension;
+  const float* centroid = centroids + size_t{lists[point]} * dimension;
   for (int i = lane_id(); i < dimension; i += 32) points[point * dimension + i] -= centroid[i];
 }
 
@@ -129,31 +152,17 @@ class GpuSample final : public Sample {
     Workspace workspace(gpu_, call);
     workspace.begin(Stage::train);
     const auto [totals, moved] = clear_totals(workspace, centres);
-    const auto add = [&, totals = totals](const float* values, int64_t first, int64_t count,
-                                          auto labels) {
-      launch(add_points<decltype(labels)>, thread_each(count * dimension_), workspace,
-             points(first), count, centres.shape, centres.count, values, labels, totals);
-    };
-    const float* values = nullptr;
-    if (centres.shape.subquantizers == 1) {
-      values = set_centroids(workspace, centres.values);
-      label_by_list(workspace, [&](int64_t first, int count, const Candidates& chosen) {
-        add(values, first, count, ListLabels{chosen});
-      });
-    } else {
-      values = set_codebook(workspace, centres);
-      label_by_code(workspace, [&](int64_t first, int64_t count, const uint8_t* sub_codes) {
-        add(values, first, count, CodeLabels{sub_codes, count});
-      });
-    }
+    const float* values = centres.shape.subquantizers == 1
+                              ? add_by_list(workspace, centres, totals)
+                              : add_by_code(workspace, centres, totals);
     const int64_t count = int64_t{centres.shape.subquantizers} * centres.count;
-    launch(move_centres, warp_each(count), workspace, values, count, centres.shape.width(), totals,
+    launch(move_centres, thread_each(centres.values.size()), workspace, values, count, totals,
            moved);
     centres.sizes.resize(count);
     centres.errors.resize(count);
-    workspace.copy(centres.values.data(), moved, centres.values.size() * sizeof(float));
-    workspace.copy(centres.sizes.data(), totals.sizes, count * sizeof(int64_t));
-    workspace.copy(centres.errors.data(), totals.errors, count * sizeof(double));
+    workspace.copy(centres.values.data(), moved.values, centres.values.size() * sizeof(float));
+    workspace.copy(centres.sizes.data(), moved.sizes, count * sizeof(int64_t));
+    workspace.copy(centres.errors.data(), moved.errors, count * sizeof(double));
     workspace.finish();
   }
 
@@ -162,9 +171,9 @@ class GpuSample final : public Sample {
     workspace.begin(Stage::train);
     count_ = count;
     const float* values = set_centroids(workspace, centroids);
-    label_by_list(workspace, [&](int64_t first, int piece, const Candidates& chosen) {
+    label_by_list(workspace, [&](int64_t first, int piece, const uint32_t* lists) {
       launch(subtract_centroids, warp_each(piece), workspace, points(first), piece, dimension_,
-             values, chosen);
+             values, lists);
     });
     workspace.finish();
   }
@@ -173,21 +182,59 @@ class GpuSample final : public Sample {
   float* points(int64_t first) const { return points_.data<float>() + first * dimension_; }
   int64_t piece_limit() const { return tuning::rows_at_a_time(sizeof(float) * dimension_); }
 
-  // Also gives room for the moved centres.
-  std::pair<Totals, float*> clear_totals(const Workspace& workspace, const Centres& centres) {
-    const size_t count = static_cast<size_t>(centres.shape.subquantizers) * centres.count;
+  // Codebooks grow from step to step, so they get the most room that they can need at once.
+  std::pair<Totals, Moved> clear_totals(const Workspace& workspace, const Centres& centres) {
+    const int width = centres.shape.width();
+    const size_t count = static_cast<size_t>(centres.shape.subquantizers) *
+                         (centres.shape.subquantizers > 1 ? kMostCodewords : centres.count);
+    const size_t sums = count * (width + Totals::kExtraSums);
     const auto divide = [&](Arena& arena) {
-      const size_t values = centres.values.size();
-      const Totals totals{arena.take<double>(values), arena.take<double>(values),
-                          arena.take<unsigned long long>(count), arena.take<double>(count)};
-      return std::pair{totals, arena.take<float>(values)};
+      const Totals totals{arena.take<double>(sums), width};
+      return std::pair{totals, Moved{arena.take<float>(count * width), arena.take<int64_t>(count),
+                                     arena.take<double>(count)}};
     };
     Arena sizing;
     divide(sizing);
     if (totals_.bytes() < sizing.peak()) totals_ = Allocation(gpu_.heap(), sizing.peak());
-    workspace.zero(totals_.data(), sizing.peak());
+    workspace.zero(totals_.data(), sums * sizeof(double));
     Arena arena(totals_.data(), nullptr);
     return divide(arena);
+  }
+
+  // Both add each point to its nearest centre's totals, and give the centres on the GPU.
+  const float* add_by_list(Workspace& workspace, const Centres& centres, const Totals& totals) {
+    const float* values = set_centroids(workspace, centres.values);
+    label_by_list(workspace, [&](int64_t first, int count, const uint32_t* lists) {
+      launch(add_to_lists, warp_each(count), workspace, points(first), count, values, lists,
+             totals);
+    });
+    return values;
+  }
+
+  const float* add_by_code(Workspace& workspace, const Centres& centres, const Totals& totals) {
+    constexpr int kThreads = 128;
+    constexpr int64_t kPointsOfBlock = 32;
+    const int subquantizers = centres.shape.subquantizers;
+    if (!codebook_ || codebook_->view().shape.subquantizers != subquantizers)
+      codebook_.emplace(workspace, centres.shape, kMostCodewords);
+    codebook_->assign(workspace, centres.values);
+    const CodebookView& codebook = codebook_->view();
+
+    const auto divide = [&](Arena& arena, int64_t most) {
+      return arena.take<uint8_t>(most * subquantizers);
+    };
+    const auto [most, sub_codes] =
+        workspace.divide_in_pieces(std::min(count_, piece_limit()), divide);
+    for (int64_t first = 0; first < count_; first += most) {
+      const int64_t count = std::min(most, count_ - first);
+      find_codewords(workspace, codebook, {points(first), count}, sub_codes);
+      const dim3 blocks(ceil_div(subquantizers * (totals.width + Totals::kExtraSums), kThreads),
+                        ceil_div(count, kPointsOfBlock));
+      launch(add_to_codewords, {blocks, kThreads}, workspace, points(first), count, codebook,
+             sub_codes, totals);
+      workspace.checkpoint();
+    }
+    return codebook.words;
   }
 
   const float* set_centroids(const Workspace& workspace, std::span<const float> values) {
@@ -198,46 +245,19 @@ class GpuSample final : public Sample {
     return centroids_->view().values;
   }
 
-  const float* set_codebook(const Workspace& workspace, const Centres& centres) {
-    if (!codebook_ || codebook_->view().count != centres.count ||
-        codebook_->view().shape.subquantizers != centres.shape.subquantizers) {
-      codebook_.emplace(workspace, centres.shape, centres.count);
-    }
-    codebook_->assign(workspace, centres.values);
-    return codebook_->view().words;
-  }
-
-  // Each calls use(first point, count, labels) for one piece of the points after another.
+  // Calls use(first point, count, lists) for one piece of the points after another.
   template <class Use>
   void label_by_list(Workspace& workspace, Use use) const {
     const CentroidView& centroids = centroids_->view();
     const auto divide = [&](Arena& arena, int64_t most) {
-      const Candidates chosen(arena, most, 1);
-      return std::pair{chosen, ListChooser(arena, gpu_, centroids, most, 1)};
+      return Assigner(arena, gpu_, centroids, most);
     };
-    const auto [most, scratch] =
+    const auto [most, assigner] =
         workspace.divide_in_pieces(std::min(count_, piece_limit()), divide);
-    const auto& [chosen, chooser] = scratch;
+
     for (int64_t first = 0; first < count_; first += most) {
       const int count = std::min(most, count_ - first);
-      chooser.choose(workspace, centroids, {points(first), dimension_, false}, count, nullptr,
-                     nullptr, chosen);
-      use(first, count, chosen);
-      workspace.checkpoint();
-    }
-  }
-
-  template <class Use>
-  void label_by_code(Workspace& workspace, Use use) const {
-    const auto divide = [&](Arena& arena, int64_t most) {
-      return arena.take<uint8_t>(most * codebook_->view().shape.subquantizers);
-    };
-    const auto [most, sub_codes] =
-        workspace.divide_in_pieces(std::min(count_, piece_limit()), divide);
-    for (int64_t first = 0; first < count_; first += most) {
-      const int64_t count = std::min(most, count_ - first);
-      find_codewords(workspace, codebook_->view(), {points(first), count}, sub_codes);
-      use(first, count, sub_codes);
+      use(first, count, assigner.assign(workspace, centroids, points(first), count));
       workspace.checkpoint();
     }
   }

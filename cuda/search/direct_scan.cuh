@@ -61,11 +61,12 @@ __device__ __forceinline__ float sum_group(const RowGroup& rows,
 }
 
 // By one warp: scores group number `group` against the queries of `set` from `first` on, and writes
-// their keys at places `place` and on.
+// their keys at places `place` and on. A lane gets the least key of query lane / (32 / QUERIES),
+// which it writes too if the keys' groups are these.
 template <class Vector, int QUERIES>
-__device__ __forceinline__ void score_group(const RowGroup& rows, uint32_t group,
-                                            const Queries& queries, const QuerySet& set, int first,
-                                            const DenseKeys& keys, uint32_t place) {
+__device__ __forceinline__ uint32_t score_group(const RowGroup& rows, uint32_t group,
+                                                const Queries& queries, const QuerySet& set,
+                                                int first, const DenseKeys& keys, uint32_t place) {
   constexpr int kLanesOfQuery = 32 / QUERIES;
   constexpr int kLanesOfRow = kLanesOfQuery / kDirectGroup;
   const int query = lane_id() / kLanesOfQuery;
@@ -85,10 +86,11 @@ __device__ __forceinline__ void score_group(const RowGroup& rows, uint32_t group
   for (int distance = kLanesOfRow; distance < kLanesOfQuery; distance *= 2) {
     least = min(least, __shfl_xor_sync(kAllLanes, least, distance));
   }
-  if (first + query >= set.count || lane_id() % kLanesOfRow != 0) return;
+  if (first + query >= set.count || lane_id() % kLanesOfRow != 0) return least;
   const size_t at = size_t{place + query} * (keys.stride / kDirectGroup) + group;
   keys.keys[at * kDirectGroup + row] = key;
-  if (row == 0) keys.minima[at] = least;
+  if (row == 0 && keys.group == kDirectGroup) keys.minima[at] = least;
+  return least;
 }
 
 }  // namespace gpuann::cuda

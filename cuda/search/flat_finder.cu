@@ -32,7 +32,8 @@ class FlatFinder final : public Finder {
         dense_(arena, {.queries = finding.queries,
                        .rows = round_up(int64_t{list_.rows}, kPageRows),
                        .keep = finding.keep,
-                       .group = kDirectGroup,
+                       .group = tuning::groups_by_page(list_.rows, finding.keep) ? kPageRows + 0U
+                                                                                 : kDirectGroup,
                        .budget = std::min(
                            finding.gpu.scratch_cap() / 4,
                            filtered_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes)}) {}

@@ -35,17 +35,23 @@ constexpr bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimensi
   return vectors >= 8 && static_cast<double>(vectors * lists * (dimension + 64)) > 6e7;
 }
 
+// Vectors whose scores are written at a time.
+constexpr int coarse_batch(size_t scratch_cap, size_t bytes_each, int64_t most) {
+  const size_t budget = std::min(scratch_cap / 4, kCoarseScoreBytes);
+  return static_cast<int>(std::clamp(static_cast<int64_t>(budget / bytes_each), int64_t{1}, most));
+}
+
 // Each thread's least score bounds the rest, which needs about two threads for each list kept.
-// With 16,384 lists, 64 scores a thread took 10% less time than 128.
 constexpr int64_t probe_threads(int64_t lists, int64_t keep) {
-  return std::max(2 * keep, lists / 64);
+  return std::max(2 * keep, lists / 256);
 }
 
 // ---- Choosing a scan
 
 // Fitted at batches of 32 to 1,024, where the two cross.
 constexpr double kTableSecondsPerLookUp = 0.45e-12;
-constexpr double kListMajorStartSeconds = 55e-6;
+constexpr int kLookUpsAtOnce = 32;  // a row costs whole runs of so many
+constexpr double kListMajorStartSeconds = 45e-6;
 constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
 constexpr double kGlobalTableSlowdown = 2.6;  // where its codebook does not fit in shared memory
 
@@ -54,6 +60,18 @@ constexpr double kGlobalTableSlowdown = 2.6;  // where its codebook does not fit
 constexpr int table_blocks(int queries, int multiprocessors) {
   const int waves = std::clamp(queries / 32, 1, 4);
   return std::max(2 * multiprocessors * waves / queries, 1);
+}
+
+// ---- The direct scan
+
+// With small pages its blocks are too short-lived to keep memory busy, so each asks for a later
+// one's page. That saves 14% at 128 components; at 768 the pages in flight outgrow L2.
+constexpr uint32_t kLargestPrefetchedPage = 32 << 10;
+constexpr uint32_t kPrefetchAheadBytes = 3 << 20;
+
+// One block selects from a query's minima, so a long flat scan keeps only one for each page.
+constexpr bool groups_by_page(int64_t rows, int64_t keep) {
+  return rows >= 65536 && rows >= 512 * keep;
 }
 
 // ---- The list-major scan

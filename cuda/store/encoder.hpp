@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "cuda/coarse/assigner.hpp"
 #include "cuda/model/gpu_model.hpp"
-#include "cuda/model/list_chooser.hpp"
 
 namespace gpuann::cuda {
 
@@ -32,8 +32,7 @@ class Encoder {
   const GpuModel* model_;
   RowPreparer preparer_;
   uint8_t* half_vectors_ = nullptr;
-  Candidates chosen_;
-  std::optional<ListChooser> chooser_;
+  std::optional<Assigner> assigner_;
 
   uint8_t* sub_codes_ = nullptr;
   uint8_t* codes_ = nullptr;

@@ -45,6 +45,10 @@ struct Job {
   }
   constexpr int table_floats() const { return table_rows() * decoder.codebook.count; }
 
+  constexpr int squares() const {
+    return ceil_div(table_rows(), 32) * ceil_div(decoder.codebook.count, 32);
+  }
+
   __device__ uint32_t* offsets_of(uint32_t place) const {
     return offsets + size_t{place} * (input.probes.capacity + 1);
   }
@@ -81,11 +85,10 @@ __device__ void estimate_tolerance(const Job& job, uint32_t query) {
   if (!(reach < 0x1p60F)) job.retries[query] = 1;  // its products may overflow
 }
 
-// A block for each query lays the pages of its lists end to end.
-__global__ void __launch_bounds__(kPlanThreads, 1) list_tiles(const __grid_constant__ Job job) {
+// By a block: lays the pages of a query's lists end to end.
+__device__ void list_tiles(const Job& job, uint32_t place) {
   using Scan = cub::BlockScan<uint32_t, kPlanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scan_memory;
-  const uint32_t place = blockIdx.x;
   const uint32_t query = job.set[place];
   const uint32_t probes = job.input.probes.counts[query];
   uint32_t* const offsets = job.offsets_of(place);
@@ -130,13 +133,14 @@ __global__ void __launch_bounds__(kPlanThreads, 1) list_tiles(const __grid_const
 
 // A block makes one square, of 32 sub-quantizers by 32 codewords, of the tables of a few queries. A
 // warp computes a row of it, and for a banked table writes a column.
-__global__ void __launch_bounds__(32 * 32) build_query_tables(const __grid_constant__ Job job) {
+__device__ void build_query_tables(const Job& job, int block) {
+  static_assert(kPlanThreads == 32 * 32);
   __shared__ float square[kTablesAtOnce][32][32 + 1];
   const CodebookView& codebook = job.decoder.codebook;
   const Queries& queries = job.input.queries;
-  const int first_m = blockIdx.x / ceil_div(codebook.count, 32) * 32;
-  const int first_code = blockIdx.x % ceil_div(codebook.count, 32) * 32;
-  const int first = blockIdx.y * kTablesAtOnce;
+  const int first_m = block % job.squares() / ceil_div(codebook.count, 32) * 32;
+  const int first_code = block % ceil_div(codebook.count, 32) * 32;
+  const int first = block / job.squares() * kTablesAtOnce;
   const int m = first_m + warp_id();
   const int code = first_code + lane_id();
   const int start = codebook.shape.start(m);
@@ -172,9 +176,17 @@ __global__ void __launch_bounds__(32 * 32) build_query_tables(const __grid_const
   }
 }
 
+// The two do not depend on each other, and share a launch.
+__global__ void __launch_bounds__(kPlanThreads, 1) plan_scan(const __grid_constant__ Job job) {
+  join_chain();
+  if (blockIdx.x < job.set.count) return list_tiles(job, blockIdx.x);
+  build_query_tables(job, blockIdx.x - job.set.count);
+}
+
 // Block (x, place) takes every gridDim.x-th run of the query's rows.
 template <class Table>
 __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_constant__ Job job) {
+  join_chain();
   const uint32_t place = blockIdx.y;
   const uint32_t groups = job.lengths[place] / kGroup;
   if (blockIdx.x * warp_count() >= groups) return;
@@ -223,6 +235,7 @@ __device__ void build_residual_table(const CodebookView& codebook, const float* 
 // Block (x, place) takes every gridDim.x-th of the query's lists.
 template <int BITS>
 __global__ void __launch_bounds__(kScanThreads, 2) scan_by_list(const __grid_constant__ Job job) {
+  join_chain();
   const uint32_t place = blockIdx.y;
   const uint32_t query = job.set[place];
   const TileScorer scorer = job.scorer(place);
@@ -313,18 +326,15 @@ class TableScan final : public CodeScan {
   void score(const Workspace& workspace, const Job& job) const {
     const CodebookView& codebook = job.decoder.codebook;
     const unsigned count = job.set.count;
-    launch(list_tiles, {count, kPlanThreads}, workspace, job);
-    if (job.tables != nullptr && job.first_tile == 0) {
-      const int squares = ceil_div(job.table_rows(), 32) * ceil_div(codebook.count, 32);
-      launch(build_query_tables, {dim3(squares, ceil_div(count, kTablesAtOnce)), 32 * 32},
-             workspace, job);
-    }
+    const bool builds = job.tables != nullptr && job.first_tile == 0;
+    const unsigned builders = builds ? job.squares() * ceil_div(count, kTablesAtOnce) : 0;
+    launch_chained(plan_scan, {count + builders, kPlanThreads}, workspace, job);
     const int blocks =
         std::min(tuning::table_blocks(count, workspace.gpu().multiprocessors()), useful_blocks_);
     const size_t table_bytes =
         sizeof(float) * std::min(job.slice, job.table_rows()) * codebook.count;
-    launch(scan_kernel(codebook.shape.bits, job.tables == nullptr),
-           {dim3(blocks, count), kScanThreads, table_bytes}, workspace, job);
+    launch_chained(scan_kernel(codebook.shape.bits, job.tables == nullptr),
+                   {dim3(blocks, count), kScanThreads, table_bytes}, workspace, job);
   }
 
   Job job_;

@@ -103,6 +103,14 @@ TEST_CASE("cuda: a large exact batch takes rows sorted by their distance") {
   check_each_metric(vectors, uniform(kQueries, 8, 2));
 }
 
+// The small batches then keep one minimum for each page of rows.
+TEST_CASE("cuda: a large exact batch agrees with small ones on a long index") {
+  for (const float spread : {0.1F, 0.0F}) {
+    NOTE("spread ", spread);
+    check_each_metric(clustered(4 * kRows, 24, 1, 300, spread), clustered(kQueries, 24, 2, 300));
+  }
+}
+
 TEST_CASE("cuda: a large exact batch stays under a small scratch cap") {
   const Context context("cuda", {.scratch_bytes = 16 * kMiB});
   const Index flat = flat_index(context, GPUANN_METRIC_L2, clustered(2 * kRows, 130, 1));

@@ -30,15 +30,15 @@ TEST_CASE("cpu: with no OpenBLAS a large product is still right") {
   CHECK(hidden_library_was_sought());
 }
 
-TEST_CASE("cuda: with no cuBLAS thousands of lists are still searched") {
+TEST_CASE("cuda: thousands of lists are searched without loading cuBLAS") {
   IN_OWN_PROCESS()
   hide_library("cublas");
   const Context context("cuda");
-  CHECK(!hidden_library_was_sought());  // it is opened on first need
+
   Index index = index_from_model(context, normal(5000, 8, 1), scaled(normal(512, 4, 2), 0.3F));
   index.add(normal(20'000, 8, 3));
   CHECK(agrees_with_reference(index, normal(2000, 8, 4), 5, {.probes = 4}));
-  CHECK(hidden_library_was_sought());
+  CHECK(!hidden_library_was_sought());
 }
 
 TEST_CASE("cuda: with no cuBLAS a rotation is still trained and applied") {

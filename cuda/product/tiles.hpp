@@ -1,5 +1,5 @@
-// How the filter's operands lie in scratch: as halves, already in the order of shared memory, so
-// that a stage is two plain copies.
+// How the operands of a tiled product lie in memory: as halves, already in the order of shared
+// memory, so that a stage is two plain copies.
 //
 // A tile is 128 queries or 256 rows, cut along the depth into slabs of 64 components. A slab has
 // one line of 128 bytes for each vector, swizzled so that tensor cores read it without conflicts.
@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace gpuann::cuda::exact {
+namespace gpuann::cuda {
 
 constexpr int kTileQueries = 128;
 constexpr int kTileRows = 256;
@@ -17,7 +17,7 @@ constexpr int kLineBytes = 2 * kSlabDepth;
 constexpr int kUnitBytes = 16;
 constexpr int kLineUnits = kLineBytes / kUnitBytes;
 
-// One thread of the filter tests a query against a group of consecutive rows.
+// One thread has the sums of two queries against a group of rows.
 constexpr int kGroupRows = 64;
 constexpr int kTileGroups = kTileRows / kGroupRows;
 
@@ -29,7 +29,4 @@ constexpr int unit_offset(int line, int unit) {
 // Tensor cores give lane t of each four the lines 8j + 2t and 8j + 2t + 1: those hold group t.
 constexpr int line_of_row(int group, int row) { return row / 2 * 8 + group * 2 + row % 2; }
 
-// Where a tile keeps a row's square: the four groups' threads read 64 bytes together.
-constexpr int square_of_row(int group, int row) { return row / 4 * 16 + group * 4 + row % 4; }
-
-}  // namespace gpuann::cuda::exact
+}  // namespace gpuann::cuda

@@ -9,12 +9,12 @@
 
 #include "cuda/device/ptx.cuh"
 #include "cuda/device/warp.cuh"
-#include "cuda/exact/tiles.hpp"
+#include "cuda/product/tiles.hpp"
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #include "cuda/device/wgmma.cuh"
 #endif
 
-namespace gpuann::cuda::exact {
+namespace gpuann::cuda {
 
 constexpr int kWarpQueries = 16;
 constexpr int kProductWarps = kTileQueries / kWarpQueries;
@@ -27,7 +27,9 @@ using Sums = float[kTileRows / 2];
 // How many products may still be reading their slabs when multiply_slabs() returns.
 constexpr int kRunningProducts = 1;
 
-// Starts to set `sums` to the product, or with `add` to add it. The slabs are shared addresses.
+// Starts to set `sums` to the product of the slabs' first UNITS, or with `add` to add it. The slabs
+// are shared addresses.
+template <int UNITS>
 __device__ __forceinline__ void multiply_slabs(Sums& sums, int warp, uint32_t queries,
                                                uint32_t rows, bool add) {
   const int first_query = (warp & ~3) * kWarpQueries;
@@ -35,7 +37,7 @@ __device__ __forceinline__ void multiply_slabs(Sums& sums, int warp, uint32_t qu
   const uint64_t b = wgmma::describe_swizzled(rows);
   wgmma::fence();
 #pragma unroll
-  for (int unit = 0; unit < kLineUnits; unit += 2) {
+  for (int unit = 0; unit < UNITS; unit += 2) {
     wgmma::multiply_described(sums, a + unit, b + unit, add || unit > 0);
   }
   wgmma::commit();
@@ -52,6 +54,7 @@ __device__ __forceinline__ void finish_products(Sums& sums) {
 
 constexpr int kRunningProducts = 0;
 
+template <int UNITS>
 __device__ __forceinline__ void multiply_slabs(Sums& sums, int warp, uint32_t queries,
                                                uint32_t rows, bool add) {
   if (!add) {
@@ -60,7 +63,7 @@ __device__ __forceinline__ void multiply_slabs(Sums& sums, int warp, uint32_t qu
   }
   const int lane = lane_id();
 #pragma unroll
-  for (int unit = 0; unit < kLineUnits; unit += 2) {
+  for (int unit = 0; unit < UNITS; unit += 2) {
     uint32_t a[4];
     load_matrices(a, queries + unit_offset(warp * kWarpQueries + lane % 16, unit + lane / 16));
     const uint32_t first_lines = rows + unit_offset(lane / 16 * 8 + lane % 8, unit + lane / 8 % 2);
@@ -78,4 +81,4 @@ __device__ __forceinline__ void finish_products(Sums&) {}
 
 #endif
 
-}  // namespace gpuann::cuda::exact
+}  // namespace gpuann::cuda

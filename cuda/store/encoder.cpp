@@ -1,17 +1,8 @@
 #include "cuda/store/encoder.hpp"
 
-#include "cuda/device/warp.cuh"
-#include "cuda/runtime/launch.cuh"
 #include "cuda/store/row_io.hpp"
 
 namespace gpuann::cuda {
-namespace {
-
-__global__ void extract_lists(const Candidates chosen, int64_t count, uint32_t* lists) {
-  if (thread_item() < count) lists[thread_item()] = only_list(chosen, thread_item());
-}
-
-}  // namespace
 
 Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like,
                  Location location, size_t most)
@@ -20,9 +11,7 @@ Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows
     half_vectors_ = arena.take<uint8_t>(most * model.host.vector_bytes());
   }
   if (!model.quantizer) return;
-  chosen_ = Candidates(arena, most, 1);
-  chooser_.emplace(arena, gpu, model.quantizer->centroids.view(), most, 1);
-
+  assigner_.emplace(arena, gpu, model.quantizer->centroids.view(), most);
   sub_codes_ = arena.take<uint8_t>(most * model.host.quantizer->shape.subquantizers);
   codes_ = arena.take<uint8_t>(most * model.host.code_bytes());
 }
@@ -34,10 +23,10 @@ Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_
   if (model_->quantizer) {
     const Decoder& decoder = model_->quantizer->decoder;
     const CodeShape& shape = decoder.codebook.shape;
-    chooser_->choose(workspace, model_->quantizer->centroids.view(),
-                     {coded, shape.dimension, false}, rows.count, nullptr, nullptr, chosen_);
-    launch(extract_lists, thread_each(rows.count), workspace, chosen_, rows.count, lists);
-    find_codewords(workspace, decoder.codebook, {coded, rows.count, decoder.origins, chosen_},
+    const uint32_t* nearest = assigner_->assign(workspace, model_->quantizer->centroids.view(),
+                                                coded, static_cast<int>(rows.count));
+    workspace.copy(lists, nearest, rows.count * sizeof(uint32_t));
+    find_codewords(workspace, decoder.codebook, {coded, rows.count, decoder.origins, nearest},
                    sub_codes_);
     pack_codes(workspace, shape, sub_codes_, rows.count, codes_);
   }

@@ -1,13 +1,13 @@
-// The best lists for each of a batch of vectors: the probes of a search, and with one list each,
-// the assignment of k-means and of encoding. Large batches are scored by an fp16 matrix product and
-// small ones directly; either way, lists too close to call are settled in fp32.
+// The best lists for each of a batch of vectors: the probes of a search. Large batches are scored
+// on tensor cores and small ones directly; either way, lists too close to call are settled in fp32.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "cuda/best/selector.hpp"
-#include "cuda/model/centroids.hpp"
+#include "cuda/coarse/estimator.hpp"
 #include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda {
@@ -29,11 +29,8 @@ class ListChooser {
   int direct_rows_;  // vectors at a time that are scored directly
   DenseKeys direct_;
   Selector selector_;
-  __half* halves_ = nullptr;  // [batch][depth]
-  __half* scores_ = nullptr;  // [batch][padded count]
-  float* windows_ = nullptr;  // [most]
-  uint8_t* retries_ = nullptr;
-  std::byte* blas_ = nullptr;
+  std::optional<Estimator> estimator_;
+  AllEstimates estimates_{};
 };
 
 }  // namespace gpuann::cuda
