@@ -41,6 +41,21 @@ DEVICE_CASE("small scans of narrow codes and of a long vector") {
   CHECK(agrees(device, trial));
 }
 
+// Their tables stream through shared memory. Lists of a few pages leave some warpgroups idle.
+DEVICE_CASE("small scans of long vectors") {
+  for (const int32_t width : {2, 4, 8, 11}) {
+    for (const int64_t queries : {24, 150}) {
+      Trial trial = small_trial(width * (352 / width), 352 / width, width == 4 ? 6 : 8);
+      trial.index.lists = 2;
+      trial.index.metric = queries > 100 ? GPUANN_METRIC_INNER_PRODUCT : GPUANN_METRIC_L2;
+      trial.rows = 1300;
+      trial.queries = queries;
+      trial.k = 5;
+      CHECK(agrees(device, trial));
+    }
+  }
+}
+
 DEVICE_CASE("small scans under each metric and option") {
   Trial product = small_trial(16, 8);
   product.type = GPUANN_TYPE_I8;

@@ -40,12 +40,12 @@ __device__ __forceinline__ void wait() {
 // Describes an operand made of 8 x 8 core matrices of 128 bytes, which lie next to each other along
 // the depth and `stride` bytes apart along the other side.
 __device__ __forceinline__ uint64_t describe(uint32_t address, uint32_t stride) {
-  return uint64_t{stride >> 4} << 32 | (128 >> 4) << 16 | (address & 0x3ffff) >> 4;
+  return uint64_t{stride >> 4} << 32 | ((128 >> 4) << 16) + (address >> 4);
 }
 
-// The operand that starts `bytes` further on. No carry can leave the low word.
+// The operand that starts `bytes` further on.
 __device__ __forceinline__ uint64_t advance(uint64_t operand, uint32_t bytes) {
-  return operand >> 32 << 32 | (static_cast<uint32_t>(operand) + bytes / 16);
+  return operand + bytes / 16;
 }
 
 #define GPUANN_C8(i)                                                                          \

@@ -12,39 +12,42 @@ namespace gpuann::cuda {
 //
 // In a plain table (see DecodeView) column c has byte c % 4 of word c / 4. Any other code is spread
 // out into that form first. If STEPS is not 0, the table is known to be plain and of so many steps.
-template <int WIDTH, bool SHARED_TABLE, int STEPS>
+template <int WIDTH, bool STREAMED, int STEPS>
 class ChunkDecoder {
  public:
-  // A table in global memory is read in smaller chunks, which L1 can hold for all the warpgroups.
-  static constexpr int kChunkSteps = SHARED_TABLE || WIDTH == 2 ? 4 : 2;
+  // Of a chunk that is decoded at a time.
+  static constexpr int kChunkSteps = STEPS != 0 ? 4 : 2;
 
   __device__ ChunkDecoder(const DecodeView& table, int code_words)
       : table_(table), words_(code_words) {
-    if constexpr (WIDTH == 2) {
-      const uint32_t g = lane_id() / 4;
-      order_ = 0x3210 ^ g * 0x1111;
-      place_ = 0x0400 ^ (g / 4 * 64 + threadIdx.x % 4 * 16 + g % 4 * 4) * 0x0101;
-      if constexpr (STEPS != 0) order_ = held(order_), place_ = held(place_);
-    }
+    const uint32_t t = threadIdx.x % 4;
+    const uint32_t column = lane_id() / 4 % kColumns;
+    const uint32_t step = lane_id() / 4 / kColumns % 2;
+    order_ = 0x3210 ^ (t * kColumns % 4 + column + 4 * step) * 0x1111;
+    place_ = kEntryBytes << 8 ^ (step * 64 + t * 16 + column * kEntryBytes) * 0x0101;
+    order_ = held(order_), place_ = held(place_);
   }
 
   // Starts fetching the codes of the chunk at `step`. `rows` is the lane's first row in the page. A
   // column past the code's end has only zeros in the table, so any sub-code will do for it.
   __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
-    if (plain()) {
-      const int first = first_column(step) / 4;
-      rows += first * kPageRows;
+    if constexpr (STEPS != 0) {
+      rows += threadIdx.x % 4 * kPageRows;
 #pragma unroll
-      for (int s = 0; s < kChunkSteps; ++s) {
-        const bool exists =
-            s + 1 < STEPS || ((STEPS == 0 || s < STEPS) && s * kColumns < words_ - first);
-        if (exists) codes_[s] = load_word(rows + s * kColumns * kPageRows);
+      for (int s = 0; s < STEPS; ++s) {
+        if (s + 1 < STEPS || 4 * s + threadIdx.x % 4 < words_)
+          codes_[s] = load_word(rows + 4 * s * kPageRows);
       }
       return;
     }
-    const auto word = [&](int number) {
-      return load_word(rows + min(number, words_ - 1) * kPageRows);
+    const auto word = [&](uint32_t number) {
+      return load_word(rows + min(number, words_ - 1) * uint32_t{kPageRows});
     };
+    if (plain()) {
+#pragma unroll
+      for (int s = 0; s < kChunkSteps; ++s) codes_[s] = word(first_column(step + s) / 4);
+      return;
+    }
 #pragma unroll
     for (int s = 0; s < kChunkSteps; ++s) codes_[s] = word(first_bit(step + s) / 32);
     if (!straddles()) return;
@@ -57,8 +60,10 @@ class ChunkDecoder {
     }
   }
 
-  // Decodes the chunk that was last fetched, which is the one at `step`.
-  __device__ __forceinline__ void decode(int step, uint32_t (&rows)[kChunkSteps][kStepRegisters]) {
+  // Decodes the chunk that was last fetched, which is the one at `step`. A streamed chunk's table
+  // is `at` bytes into shared memory.
+  __device__ __forceinline__ void decode(int step, uint32_t (&rows)[kChunkSteps][kStepRegisters],
+                                         uint32_t at = 0) {
     if (!plain()) {
 #pragma unroll
       for (int s = 0; s < kChunkSteps; ++s) {
@@ -66,19 +71,9 @@ class ChunkDecoder {
         codes_[s] = {spread(codes_[s].x >> shift), spread(codes_[s].y >> shift)};
       }
     }
-    const std::byte* entries =
-        SHARED_TABLE ? dynamic_shared() : reinterpret_cast<const std::byte*>(table_.entries);
-    if constexpr (WIDTH == 2) {
-      look_up_narrow<0>(entries, step, rows);
-      if (step + 2 < steps()) look_up_narrow<2>(entries, step, rows);
-    } else {
-      entries += first_column(step) * kColumnBytes;
-#pragma unroll
-      for (int s = 0; s < kChunkSteps; ++s) {
-        if (s > 0 && step + s >= steps()) break;
-        look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].x, rows[s]);
-        look_up_wide(entries + s * 4 * kColumns * kColumnBytes, codes_[s].y, rows[s] + 1);
-      }
+    look_up<0>(dynamic_shared() + at, step, rows);
+    if constexpr (kChunkSteps > 2) {
+      if (step + 2 < steps()) look_up<2>(dynamic_shared(), step, rows);
     }
   }
 
@@ -87,7 +82,6 @@ class ChunkDecoder {
  private:
   static constexpr int kColumns = 8 / WIDTH;  // of a lane in a step
   static constexpr int kEntryBytes = 2 * WIDTH;
-  static constexpr int kColumnBytes = DecodeView::kColumnEntries * kEntryBytes;
 
   static __device__ uint2 load_word(const uint32_t* rows) {
     return __ldcg(reinterpret_cast<const uint2*>(rows));
@@ -101,8 +95,7 @@ class ChunkDecoder {
 
   __device__ uint32_t first_bit(int step) const {
     if constexpr (WIDTH < 8) return first_column(step) * table_.shape.bits;
-    return (first_column(step) * table_.column_reciprocal >> DecodeView::kReciprocalBits) *
-           table_.shape.bits;
+    return __umulhi(2 * first_column(step), table_.column_reciprocal) * table_.shape.bits;
   }
 
   // The lane's sub-codes, as bytes, repeated to fill the word.
@@ -115,64 +108,55 @@ class ChunkDecoder {
     return bytes * (kColumns == 1 ? 0x01010101U : kColumns == 2 ? 0x00010001U : 1U);
   }
 
-  template <class Entry>
-  static __device__ __forceinline__ Entry load(const std::byte* address) {
-    const auto* entry = reinterpret_cast<const Entry*>(address);
-    if constexpr (SHARED_TABLE) return *entry;
-    return __ldg(entry);
-  }
-
-  // One row's pairs of a step go to every other register.
-  static __device__ __forceinline__ void look_up_wide(const std::byte* columns, uint32_t word,
-                                                      uint32_t* pairs) {
-#pragma unroll
-    for (int c = 0; c < kColumns; ++c) {
-      const uint32_t code = __byte_perm(word, 0, 0x4440 + threadIdx.x * kColumns % 4 + c);
-      const std::byte* address = columns + code * kEntryBytes + c * kColumnBytes;
-      if constexpr (WIDTH == 4) {
-        const uint2 entry = load<uint2>(address);
-        pairs[4 * c] = entry.x, pairs[4 * c + 2] = entry.y;
-      } else {
-        const uint4 entry = load<uint4>(address);
-        pairs[0] = entry.x, pairs[2] = entry.y, pairs[4] = entry.z, pairs[6] = entry.w;
-      }
-    }
-  }
-
   // Random codes would collide in the banks. So over two steps, lane (g, t) reads as its j-th
-  // column the one numbered j ^ g: all 32 lanes then use different banks. Swaps restore the order.
+  // column the one numbered j ^ g, as far as j goes: the lanes that are served together then use
+  // different banks. Swaps restore the order.
   template <int FIRST>
-  __device__ __forceinline__ void look_up_narrow(
-      const std::byte* entries, uint32_t step,
-      uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
-    const bool paired = static_cast<int>(step) + FIRST + 1 < steps();
+  __device__ __forceinline__ void look_up(const std::byte* entries, uint32_t step,
+                                          uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
+    const bool paired = STREAMED || static_cast<int>(step) + FIRST + 1 < steps();
     const uint32_t order = paired ? order_ : order_ & 0x3333;
-    const uint32_t place = place_ + step * (0x10000 / kChunkSteps);
+    const uint32_t place = place_ + (STREAMED ? 0 : step / 4 * 0x10000 + step % 4 * 0x4040);
     read_columns(entries + FIRST * 64, codes_[FIRST], codes_[FIRST + 1], order, place, rows[FIRST]);
     if (!paired) return;
     read_columns(entries + FIRST * 64, codes_[FIRST + 1], codes_[FIRST], order, place ^ 0x4040,
                  rows[FIRST + 1]);
 #pragma unroll
     for (int i = 0; i < kStepRegisters; ++i)
-      swap_if((threadIdx.x & 16) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
+      swap_if((threadIdx.x & 4 * kColumns) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
   }
 
+  // Of the entry for byte j of `codes`. The lines of a held table are 256 bytes long, so that one
+  // instruction puts its bytes together.
+  static __device__ __forceinline__ uint32_t offset(uint32_t codes, int j, uint32_t place) {
+    if constexpr (STREAMED)
+      return __byte_perm(codes, 0, 0x4440 + j) * 2 * DecodeView::kStreamedChunk +
+             ((place & 0xff) ^ j * kEntryBytes);
+    return __byte_perm(codes, place ^ j / 2 * 0x0808, 0x7604 + j * 0x10 + j % 2);
+  }
+
+  // One row's pairs of a step go to every other register.
   static __device__ __forceinline__ void read_columns(const std::byte* entries, uint2 own,
                                                       uint2 other, uint32_t order, uint32_t place,
                                                       uint32_t (&pairs)[kStepRegisters]) {
+    struct alignas(kEntryBytes) Entry {
+      uint32_t pairs[WIDTH / 2];
+    };
     const uint32_t words[2] = {__byte_perm(own.x, other.x, order),
                                __byte_perm(own.y, other.y, order)};
 #pragma unroll
-    for (int i = 0; i < kStepRegisters; ++i) {
-      const int j = i / 2;
-      pairs[i] = load<uint32_t>(
-          entries + __byte_perm(words[i % 2], place ^ j / 2 * 0x0808, 0x7604 + j * 0x10 + j % 2));
+    for (int i = 0; i < 2 * kColumns; ++i) {
+      const Entry entry =
+          *reinterpret_cast<const Entry*>(entries + offset(words[i % 2], i / 2, place));
+#pragma unroll
+      for (int p = 0; p < WIDTH / 2; ++p) pairs[i / 2 * WIDTH + 2 * p + i % 2] = entry.pairs[p];
     }
 #pragma unroll
-    for (int bit = 2; bit <= 4; bit *= 2) {
+    for (int bit = 1; bit < kColumns; bit *= 2) {
 #pragma unroll
       for (int i = 0; i < kStepRegisters; ++i) {
-        if ((i & bit) == 0) swap_if((threadIdx.x & 2 * bit) != 0, pairs[i], pairs[i | bit]);
+        if ((i & bit * WIDTH) == 0)
+          swap_if((threadIdx.x & 4 * bit) != 0, pairs[i], pairs[i | bit * WIDTH]);
       }
     }
   }
@@ -184,8 +168,8 @@ class ChunkDecoder {
   }
 
   const DecodeView& table_;
-  int words_;
-  // For narrow columns. A selector that puts a lane's sub-codes in the order in which it reads
+  uint32_t words_;
+  // A selector that puts a lane's sub-codes in the order in which it reads
   // them; and the bytes of an entry's offset other than its code: two columns to choose from, and
   // the chunk.
   uint32_t order_ = 0;

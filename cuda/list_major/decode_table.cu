@@ -17,17 +17,12 @@ __global__ void write_entries(const DecodeView table, const CodebookView codeboo
                               __half* entries) {
   const int at = thread_item();
   if (at >= table.entry_halves()) return;
-  const int entry = at / table.column_width;
-  int column = entry / DecodeView::kColumnEntries;
-  int code = entry % DecodeView::kColumnEntries;
-  if (table.narrow()) {
-    constexpr int kColumns = DecodeView::kNarrowColumns;
-    column = column / kColumns * kColumns + entry % kColumns;
-    code = entry / kColumns % DecodeView::kColumnEntries;
-    if (2 * column >= table.depth) column -= kStepDepth / 2;
-  }
-  const int component = table.component(column * table.column_width + at % table.column_width);
-  const int m = column / table.columns_each;
+  const int code = at / table.chunk_depth() % table.codes();
+  int padded =
+      at / table.chunk_depth() / table.codes() * table.chunk_depth() + at % table.chunk_depth();
+  if (padded >= table.depth) padded -= kStepDepth;
+  const int component = table.component(padded);
+  const int m = padded / table.column_width / table.columns_each;
   const bool real = component >= 0 && code < codebook.count;
   entries[at] = __float2half(
       real ? -table.scale * codebook.word(m, code)[component - table.shape.start(m)] : 0);
@@ -49,9 +44,11 @@ std::optional<DecodeTable> DecodeTable::make(const Workspace& workspace, const Q
   const int width = shape.width();
   DecodeView view{.shape = shape, .column_width = width <= 2 ? 2 : width <= 4 ? 4 : 8};
   view.columns_each = ceil_div(width, view.column_width);
-  view.column_reciprocal = ceil_div(1 << DecodeView::kReciprocalBits, view.columns_each);
+  view.column_reciprocal = ceil_div(1U << 31, view.columns_each + 0U);
   view.depth = round_up(shape.subquantizers * view.columns_each * view.column_width, kStepDepth);
 
+  view.streamed = !ScanShape::can_hold(view, workspace.gpu().shared_bytes());
+  if (view.streamed) view.depth = round_up(view.depth, DecodeView::kStreamedChunk);
   view.steps = view.depth / kStepDepth;
   view.plain = shape.bits == 8 && view.columns_each == 1;
 
@@ -72,7 +69,6 @@ std::optional<DecodeTable> DecodeTable::make(const Workspace& workspace, const Q
   view.scale = std::exp2(std::floor(std::log2(16 / largest)));
   view.rounding = half_rounding(energies);
 
-  if (!ScanShape::fit(view, workspace.gpu().shared_bytes(), 1, Pass::gather)) return std::nullopt;
   return DecodeTable(workspace, view, quantizer.lists, decoder);
 }
 
@@ -81,7 +77,7 @@ DecodeTable::DecodeTable(const Workspace& workspace, const DecodeView& view, int
     : view_(view),
       entries_(workspace.gpu().heap(), view.entry_bytes()),
       origins_(workspace.gpu().heap(), sizeof(float) * lists * view.depth) {
-  view_.entries = entries_.data<__half>();
+  view_.entries = entries_.data();
   view_.origins = origins_.data<float>();
   launch(write_entries, thread_each(view.entry_halves()), workspace, view_, decoder.codebook,
          entries_.data<__half>());

@@ -18,30 +18,29 @@ namespace gpuann::cuda {
 
 struct Decoder;
 
-// Entries hold minus the scaled codewords. Wide columns lie as [column][code]. Narrow ones, of 2
-// components, lie as [column / 64][code][column % 64], so that the bank of shared memory depends on
-// the column alone; if the steps are odd in number, the last one's columns are there twice.
+// Entries hold minus the scaled codewords, as [chunk][code][component]: the bank of shared memory
+// then depends on the column alone. If the steps are odd in number, the last one is there twice.
 struct DecodeView {
-  static constexpr int kColumnEntries = 256;  // at any number of bits
-  static constexpr int kNarrowColumns = 64;
-  static constexpr int kReciprocalBits = 20;
+  static constexpr int kHeldChunk = 128;  // components
+  static constexpr int kStreamedChunk = 64;
 
   CodeShape shape;
   int column_width;
   int columns_each;            // of a sub-quantizer
-  uint32_t column_reciprocal;  // of that, in fixed point and rounded up, for dividing by it
+  uint32_t column_reciprocal;  // 2^31 over that, rounded up
   int depth;                   // components of the padded space, in whole steps of the tile product
   int steps;
-  bool plain;  // 8 bits, and a column for each sub-quantizer
+  bool plain;     // 8 bits, and a column for each sub-quantizer
+  bool streamed;  // through shared memory, which cannot hold it
   float scale;
   float rounding;  // see half_rounding()
-  const __half* entries;
+  const std::byte* entries;
   const float* origins;  // [list][depth], scaled
 
-  constexpr bool narrow() const { return column_width == 2; }
-  constexpr int entry_halves() const {
-    return kColumnEntries * (narrow() ? round_up(depth, 2 * kNarrowColumns) : depth);
-  }
+  constexpr int chunk_depth() const { return streamed ? kStreamedChunk : kHeldChunk; }
+  constexpr int chunks() const { return ceil_div(depth, chunk_depth()); }
+  constexpr int codes() const { return streamed ? shape.codewords() : 256; }
+  constexpr int entry_halves() const { return chunks() * codes() * chunk_depth(); }
   constexpr size_t entry_bytes() const { return sizeof(__half) * entry_halves(); }
 
   // The real component behind a padded one, or -1.
@@ -55,7 +54,7 @@ struct DecodeView {
 
 class DecodeTable {
  public:
-  // Gives nothing if the vectors are too long for shared memory, or too extreme to scale.
+  // Gives nothing if the vectors are too extreme to scale.
   static std::optional<DecodeTable> make(const Workspace& workspace, const Quantizer& quantizer,
                                          const Decoder& decoder);
 

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "cuda/list_major/decode.cuh"
+#include "cuda/list_major/stream.cuh"
 #include "cuda/list_major/team.cuh"
 
 namespace gpuann::cuda {
@@ -14,8 +15,8 @@ namespace gpuann::cuda {
 constexpr int kMostResidentSteps = 4;
 constexpr int kResidentColumns = 64;
 
-constexpr bool is_resident(const DecodeView& table, const ScanShape& shape) {
-  return shape.table_bytes != 0 && table.narrow() && table.plain &&
+constexpr bool is_resident(const DecodeView& table) {
+  return !table.streamed && table.column_width == 2 && table.plain &&
          table.steps <= kMostResidentSteps;
 }
 
@@ -38,12 +39,12 @@ __device__ __forceinline__ void with_width(int columns, Use use) {
 }
 
 // One warp's way through an item. Its warpgroup takes one page in each turn.
-template <int WIDTH, bool SHARED_TABLE, int STEPS>
+template <int WIDTH, bool STREAMED, int STEPS>
 class ItemScanner {
  public:
   // Starts fetching, so that the first codes arrive while the queries are staged.
   __device__ __forceinline__ ItemScanner(const ScanJob& job, const Team& team, const Item& item)
-      : job_(job), team_(team), decoder_(job.table, job.pages.layout.code_words) {
+      : job_(job), team_(team), reader_{{job.table, job.pages.layout.code_words}} {
     const int first_row = team.warp() % 4 * 16;  // of the warp's, in a page
     const int my_page = page_at(lane_id());
     const int my_rows = static_cast<int>(item.rows) - my_page * kPageRows;
@@ -58,81 +59,134 @@ class ItemScanner {
     my_prefetch_turn_ =
         my_rows > 0 && first_row == 0 ? max(lane_id() - kTurnsAhead, -1) : ScanShape::kMostTurns;
     prefetch(-1);
-    if (turns_ == 0) return;
-    open(0);
-    decoder_.fetch(codes_, 0);
+    if (turns_ > 0) read(reader_, 0);
   }
 
-  template <class Keeper>
+  // The queries are multiplied kResidentColumns at a time, and the last LAST of them together.
+  template <int LAST, class Keeper>
   __device__ __forceinline__ void run_resident(Keeper keeper, int columns) {
     static_assert(STEPS != 0 && STEPS <= kChunkSteps);
-    const uint32_t queries = shared_address(team_.halves());
+    const uint32_t queries = uniform(shared_address(team_.halves()));
 
     for (int turn = 0; turn < turns_; ++turn) {
-      const float2 norms = begin(turn);
+      const float2 norms = begin(reader_, turn);
       uint32_t rows[kChunkSteps][kStepRegisters];
-      decoder_.decode(0, rows);
-      open(turn + 1);
-      decoder_.fetch(codes_, 0);
+      reader_.decoder.decode(0, rows);
+      read(reader_, turn + 1);
+      const auto multiply = [&](auto width, int column) {
+        constexpr int N = decltype(width)::value;
+        float sums[N / 2];
+        keeper.start(sums, norms, column);
+        multiply_tile<N>(sums, rows, STEPS, queries + 2 * depth() * column, depth());
+        keeper.take(sums, page_at(turn), column);
+      };
+      multiply(std::integral_constant<int, LAST>{}, columns - LAST);
 #pragma unroll 1
-      for (int column = 0; column < columns; column += kResidentColumns) {
-        with_width<kResidentColumns>(columns - column, [&](auto width) {
-          constexpr int N = decltype(width)::value;
-          float sums[N / 2];
-          keeper.start(sums, norms, column);
-          multiply_tile<N>(sums, rows, STEPS, queries + 2 * depth() * column, depth());
-          keeper.take(sums, page_at(turn), column);
-        });
-      }
+      for (int column = 0; column < columns - LAST; column += kResidentColumns)
+        multiply(std::integral_constant<int, kResidentColumns>{}, column);
     }
     keeper.finish();
   }
 
   template <int N, class Keeper>
-  __device__ __forceinline__ void run_by_chunks(Keeper keeper) {
+  __device__ __forceinline__ void run_held(Keeper keeper) {
     const uint32_t queries = shared_address(team_.halves());
     for (int turn = 0; turn < turns_; ++turn) {
       float sums[N / 2];
-      keeper.start(sums, begin(turn));
+      keeper.start(sums, begin(reader_, turn));
       int step = 0;
       do {
         uint32_t rows[kChunkSteps][kStepRegisters];
-        decoder_.decode(step, rows);
-        const bool last = step + kChunkSteps >= decoder_.steps();
-        if (last) open(turn + 1);
-        decoder_.fetch(codes_, last ? 0 : step + kChunkSteps);
-        multiply_tile<N>(sums, rows, decoder_.steps() - step, queries + step * kStepBytes, depth());
+        advance(reader_, step, turn + 1, rows);
+        multiply_tile<N>(sums, rows, steps() - step, queries + step * kStepBytes, depth());
         step += kChunkSteps;
-      } while (step < decoder_.steps());
+      } while (step < steps());
       keeper.take(sums, page_at(turn));
     }
     keeper.finish();
   }
 
+  // The team takes `turns` of PAGES for each warpgroup, and this one may run out of pages before
+  // that.
+  template <int N, int PAGES, class Keeper>
+  __device__ __forceinline__ void run_streamed(Keeper keeper, ChunkStream& stream, int turns) {
+    Reader other = reader_;
+    Reader* const readers[2] = {&reader_, &other};
+    if (PAGES == 2 && turns_ > 1) read(other, 1);
+    for (int turn = 0; turn < turns_; turn += PAGES) {
+      float sums[PAGES][N / 2];
+#pragma unroll
+      for (int p = 0; p < PAGES; ++p) keeper.start(sums[p], begin(*readers[p], turn + p));
+      int step = 0;
+      do {
+        const uint32_t table = stream.enter();
+#pragma unroll
+        for (int p = 0; p < PAGES; ++p) {
+          if (p > 0 && turn + p >= turns_) break;
+          uint32_t rows[kChunkSteps][kStepRegisters];
+          advance(*readers[p], step, turn + p + PAGES, rows, table);
+          multiply_tile<N>(sums[p], rows, kChunkSteps,
+                           shared_address(dynamic_shared()) + table + job_.shape.table_bytes,
+                           DecodeView::kStreamedChunk);
+        }
+        stream.leave();
+        step += kChunkSteps;
+      } while (step < steps());
+#pragma unroll
+      for (int p = 0; p < PAGES; ++p) keeper.take(sums[p], page_at(turn + p));
+    }
+    keeper.finish();
+    stream.skip((turns - ceil_div(turns_, PAGES)) * job_.table.chunks());
+  }
+
  private:
-  static constexpr int kChunkSteps = ChunkDecoder<WIDTH, SHARED_TABLE, STEPS>::kChunkSteps;
+  static constexpr int kChunkSteps = ChunkDecoder<WIDTH, STREAMED, STEPS>::kChunkSteps;
   static constexpr int kTurnsAhead = 3;
 
-  __device__ int depth() const { return decoder_.steps() * kStepDepth; }
+  // Of the lane's two rows, in a page that is open.
+  struct Reader {
+    ChunkDecoder<WIDTH, STREAMED, STEPS> decoder;
+    const uint32_t* codes = nullptr;
+    float2 norms{};
+  };
+
+  __device__ int steps() const { return reader_.decoder.steps(); }
+  __device__ int depth() const { return steps() * kStepDepth; }
   __device__ int page_at(int turn) const { return team_.warp() / 4 + turn * job_.shape.warpgroups; }
 
   // Gives the first terms of the sums of the lane's two rows: infinity for a row that is not there,
   // or is masked.
-  __device__ __forceinline__ float2 begin(int turn) const {
+  __device__ __forceinline__ float2 begin(const Reader& reader, int turn) const {
     prefetch(turn);
     const float to_units = job_.table.scale * job_.table.scale / 2;
     const uint32_t rows = __shfl_sync(kAllLanes, my_rows_, turn) >> lane_id() / 4 * 2;
-    return {(rows & 1) != 0 ? norms_.x * to_units : INFINITY,
-            (rows & 2) != 0 ? norms_.y * to_units : INFINITY};
+    return {(rows & 1) != 0 ? reader.norms.x * to_units : INFINITY,
+            (rows & 2) != 0 ? reader.norms.y * to_units : INFINITY};
   }
 
   // After the last page it stays there, so that fetching needs no test.
-  __device__ __forceinline__ void open(int turn) {
-    codes_ = reinterpret_cast<const uint32_t*>(
-                 __shfl_sync(kAllLanes, my_codes_, min(turn, turns_ - 1))) +
-             lane_id() / 4 * 2;
+  __device__ __forceinline__ void open(Reader& reader, int turn) const {
+    reader.codes = reinterpret_cast<const uint32_t*>(
+                       __shfl_sync(kAllLanes, my_codes_, min(turn, turns_ - 1))) +
+                   lane_id() / 4 * 2;
     if (!job_.product)
-      norms_ = __ldcg(reinterpret_cast<const float2*>(codes_ + job_.pages.layout.norms_at()));
+      reader.norms =
+          __ldcg(reinterpret_cast<const float2*>(reader.codes + job_.pages.layout.norms_at()));
+  }
+
+  __device__ __forceinline__ void read(Reader& reader, int turn) const {
+    open(reader, turn);
+    reader.decoder.fetch(reader.codes, 0);
+  }
+
+  // Decodes the chunk at `step`, and starts to fetch the next: after the last, of `next_turn`.
+  __device__ __forceinline__ void advance(Reader& reader, int step, int next_turn,
+                                          uint32_t (&rows)[kChunkSteps][kStepRegisters],
+                                          uint32_t table = 0) const {
+    reader.decoder.decode(step, rows, table);
+    const bool last = step + kChunkSteps >= steps();
+    if (last) open(reader, next_turn);
+    reader.decoder.fetch(reader.codes, last ? 0 : step + kChunkSteps);
   }
 
   __device__ __forceinline__ void prefetch(int turn) const {
@@ -143,7 +197,7 @@ class ItemScanner {
 
   const ScanJob& job_;
   const Team& team_;
-  ChunkDecoder<WIDTH, SHARED_TABLE, STEPS> decoder_;
+  Reader reader_;
   int turns_;
 
   // Lane i describes the warp's 16 rows in turn i: where their codes are, a bit for each that may
@@ -151,10 +205,6 @@ class ItemScanner {
   unsigned long long my_codes_ = 0;
   uint32_t my_rows_ = 0;
   int my_prefetch_turn_;
-
-  // Of the lane's two rows, in the page that is open.
-  const uint32_t* codes_ = nullptr;
-  float2 norms_{};
 };
 
 }  // namespace gpuann::cuda

@@ -63,7 +63,14 @@ struct Cutting {
   __device__ int items() const { return pieces * ceil_div(queries, query_step); }
 };
 
+__global__ void clear_counts(const __grid_constant__ Job job) {
+  join_chain();
+  if (thread_item() == 0) *job.view.counters = {};
+  if (thread_item() < job.lists) job.view.lists[thread_item()] = {};
+}
+
 __global__ void count_pairs(const __grid_constant__ Job job) {
+  join_chain();
   const Job::Probe probe = job.my_probe();
   if (probe.list == nullptr) return;
   const bool sampled = probe.number < static_cast<uint32_t>(job.cuts.sampled_lists);
@@ -74,6 +81,7 @@ __global__ void count_pairs(const __grid_constant__ Job job) {
 // A thread for each list reserves its runs of pairs and items; first in the block, then the block
 // in the whole.
 __global__ void reserve_runs(const __grid_constant__ Job job) {
+  join_chain();
   __shared__ Items::Counters block;
   constexpr int kCounters = sizeof block / sizeof(uint32_t);
   uint32_t* const counters = reinterpret_cast<uint32_t*>(&block);
@@ -85,7 +93,7 @@ __global__ void reserve_runs(const __grid_constant__ Job job) {
   int classes[kPasses] = {};
   if (list < job.lists) {
     pairs = job.view.lists[list];
-    pairs.first = atomicAdd(&block.pairs, pairs.sampled + pairs.others);
+    pairs.first = atomicAdd(&block.pairs, round_up(pairs.sampled + pairs.others, kGroupPairs));
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const Cutting cutting(job, list, pass);
@@ -131,16 +139,25 @@ __device__ void write_items(const Job& job, uint32_t list, int pass) {
 
 // A thread for each pair puts it in its place, and one for each list and pass writes the items.
 __global__ void scatter(const __grid_constant__ Job job) {
+  join_chain();
   if (const Job::Probe probe = job.my_probe(); probe.list != nullptr) {
     const bool sampled = probe.number < static_cast<uint32_t>(job.cuts.sampled_lists);
     const uint32_t first = probe.list->first + (sampled ? 0 : probe.list->sampled);
-    job.view.pairs[first + job.view.ranks[thread_item()]] = {probe.query, probe.number};
+    const uint32_t place = first + job.view.ranks[thread_item()];
+    job.view.pairs[place] = {probe.query, probe.number};
+    if (place % kGroupPairs == 0)
+      job.view.group_lists[place / kGroupPairs] = probe.list - job.view.lists;
   }
   if (thread_item() < kPasses * job.lists)
     write_items(job, thread_item() % job.lists, thread_item() / job.lists);
 }
 
 }  // namespace
+
+size_t Items::most_groups(const CodeSearch& search) {
+  const int64_t pairs = search.queries * search.probes;
+  return (pairs + (kGroupPairs - 1) * std::min(pairs, search.lists.statistics.lists)) / kGroupPairs;
+}
 
 Items::Items(Arena& arena, const CodeSearch& search, const Cuts& cuts)
     : lists_(search.lists), cuts_(cuts) {
@@ -156,11 +173,11 @@ Items::Items(Arena& arena, const CodeSearch& search, const Cuts& cuts)
                ceil_div(search.queries, cuts.most_queries[gather]) *
                    (all.pages / cuts.most_pages[gather] + all.lists));
 
-  // The counters and the lists are zeroed as one.
   view_.counters = arena.take<Counters>(1);
   view_.lists = arena.take<ListPairs>(all.lists);
   view_.ranks = arena.take<uint32_t>(pairs);
-  view_.pairs = arena.take<Pair>(pairs);
+  view_.pairs = arena.take<Pair>(most_groups(search) * kGroupPairs);
+  view_.group_lists = arena.take<uint32_t>(most_groups(search));
   view_.items[static_cast<int>(Pass::sample)] =
       arena.take<Item>(query_runs(search.queries * cuts.sampled_lists, Pass::sample) * cuts.parts);
   view_.items[gather] = arena.take<Item>(gathering);
@@ -176,11 +193,10 @@ void Items::make(const Workspace& workspace, const ProbedQueries& input, int cou
                 static_cast<int>(all.lists),
                 static_cast<int>(1 + 2 * all.typical_rows() / kPageRows)};
   const int64_t pairs = int64_t{count} * input.probes.capacity;
-  workspace.zero(view_.counters, reinterpret_cast<std::byte*>(view_.lists + all.lists) -
-                                     reinterpret_cast<std::byte*>(view_.counters));
-  launch(count_pairs, thread_each(pairs), workspace, job);
-  launch(reserve_runs, thread_each(all.lists), workspace, job);
-  launch(scatter, thread_each(std::max(pairs, kPasses * all.lists)), workspace, job);
+  launch_chained(clear_counts, thread_each(all.lists), workspace, job);
+  launch_chained(count_pairs, thread_each(pairs), workspace, job);
+  launch_chained(reserve_runs, thread_each(all.lists), workspace, job);
+  launch_chained(scatter, thread_each(std::max(pairs, kPasses * all.lists)), workspace, job);
 }
 
 }  // namespace gpuann::cuda

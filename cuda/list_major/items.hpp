@@ -15,6 +15,9 @@ enum class Pass : uint8_t {
 };
 constexpr int kPasses = 2;
 
+// Each list's pairs start at a multiple of this: a group of the tile product.
+constexpr uint32_t kGroupPairs = 8;
+
 struct alignas(16) Item {
   uint32_t entry;  // of its first page
   uint32_t pair;   // its first, in Items::pairs
@@ -67,8 +70,11 @@ class Items {
     ListPairs* lists;
     uint32_t* ranks;  // [query][probe]: of the pair among its like in the list
     Pair* pairs;
+    uint32_t* group_lists;
     Item* items[kPasses];
   };
+
+  static size_t most_groups(const CodeSearch& search);
 
   Items(Arena& arena, const CodeSearch& search, const Cuts& cuts);
 

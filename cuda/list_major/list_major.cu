@@ -17,6 +17,7 @@ namespace {
 __global__ void pad_queries(const DecodeView table, const ProbedQueries input,
                             const Decoder decoder, int count, float* padded, float* units,
                             Tolerance* tolerances, uint32_t* found) {
+  join_chain();
   const int64_t query = warp_item();
   if (query >= count) return;
   const Queries& queries = input.queries;
@@ -47,6 +48,7 @@ __global__ void pad_queries(const DecodeView table, const ProbedQueries input,
 // A block for each query. With fewer than `keep` minima there is no bound.
 __global__ void find_bounds(const __grid_constant__ ScanJob job, const uint32_t* probe_counts,
                             uint32_t keep, float rounding, Tolerance* tolerances, float* bounds) {
+  join_chain();
   const uint32_t query = blockIdx.x;
   const int per_list = job.parts * job.shape.minima();
   const int fours = min(probe_counts[query], job.sampled_lists + 0U) * per_list / 4;
@@ -88,8 +90,7 @@ struct Plan {
     const auto shape_for = [&](int probes, Pass pass) {
       const double crowd =
           search.queries * std::min(tuning::kCrowding * probes / lists_in_use, 1.0);
-      return ScanShape::fit(search.quantizer.table->view(), search.gpu.shared_bytes(), crowd, pass)
-          .value();
+      return ScanShape::fit(search.quantizer.table->view(), search.gpu.shared_bytes(), crowd, pass);
     };
     const auto whole = [](double value, int least, int most) {
       return static_cast<int>(std::clamp<double>(std::ceil(value), least, most));
@@ -137,6 +138,14 @@ size_t candidate_room(const CodeSearch& search) {
   return std::clamp<int64_t>(all_rows, 1, tuning::kSpareCandidates + int64_t{12} * search.keep);
 }
 
+StagedPairs take_staged_pairs(Arena& arena, const CodeSearch& search) {
+  const DecodeView& table = search.quantizer.table->view();
+  if (!table.streamed) return {};
+  const size_t groups = Items::most_groups(search);
+  return {arena.take<std::byte>(groups * table.chunks() * StagedPairs::kGroupBytes),
+          arena.take<PairSums>(groups * kGroupPairs), static_cast<uint32_t>(groups)};
+}
+
 class ListMajorScan final : public CodeScan {
  public:
   ListMajorScan(Arena& arena, const CodeSearch& search)
@@ -145,6 +154,7 @@ class ListMajorScan final : public CodeScan {
         pages_(search.lists.pages),
         plan_(search),
         items_(arena, search, plan_.cuts),
+        staged_(take_staged_pairs(arena, search)),
         queries_(arena.take<float>(search.queries * table_.depth)),
         units_(arena.take<float>(search.queries)),
         tolerances_(arena.take<Tolerance>(search.queries)),
@@ -160,6 +170,7 @@ class ListMajorScan final : public CodeScan {
                 .table = table_,
                 .pages = pages_,
                 .work = items_.view(),
+                .staged = staged_,
                 .product = input.queries.product,
                 .longest = decoder_.longest * table_.scale,
                 .queries = queries_,
@@ -172,13 +183,14 @@ class ListMajorScan final : public CodeScan {
                 .retries = destination.retries};
 
     workspace.begin(Stage::bound);
-    launch(pad_queries, warp_each(set.count), workspace, table_, input, decoder_, set.count,
-           queries_, units_, tolerances_, candidates_.counts);
+    launch_chained(pad_queries, warp_each(set.count), workspace, table_, input, decoder_, set.count,
+                   queries_, units_, tolerances_, candidates_.counts);
     items_.make(workspace, input, set.count);
+    if (table_.streamed) stage_pairs(workspace, job);
     launch_scan(workspace, job);
     const int threads = std::clamp<int>(round_up(plan_.minima() / 16, 32), 32, 512);
-    launch(find_bounds, {static_cast<unsigned>(set.count), threads}, workspace, job,
-           input.probes.counts, selector_.keep(), rounding, tolerances_, bounds_);
+    launch_chained(find_bounds, {static_cast<unsigned>(set.count), threads}, workspace, job,
+                   input.probes.counts, selector_.keep(), rounding, tolerances_, bounds_);
 
     workspace.begin(Stage::scan);
     job.shape = plan_.gather;
@@ -195,6 +207,7 @@ class ListMajorScan final : public CodeScan {
   Pages pages_;
   Plan plan_;
   Items items_;
+  StagedPairs staged_;
   float* queries_;
   float* units_;
   Tolerance* tolerances_;

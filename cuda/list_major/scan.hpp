@@ -9,7 +9,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "cuda/list_major/decode_table.hpp"
 #include "cuda/list_major/items.hpp"
@@ -27,12 +26,14 @@ struct ScanShape {
   int warpgroups;  // of a team: 1, 2 or 4
   int queries;     // the most in an item
   int depth;
-  size_t table_bytes;  // in shared memory; 0 if the table is read through the caches
+  uint32_t table_bytes;  // of the whole table, or if it is streamed of a chunk
+  int stages;            // 0 unless it is streamed
   Pass pass;
 
+  static bool can_hold(const DecodeView& table, size_t shared_bytes);
+
   // The shape nearest to `queries` that fits, with as many teams as possible.
-  static std::optional<ScanShape> fit(const DecodeView& table, size_t shared_bytes, double queries,
-                                      Pass pass);
+  static ScanShape fit(const DecodeView& table, size_t shared_bytes, double queries, Pass pass);
 
   constexpr int team_warps() const { return 4 * warpgroups; }
   constexpr int teams() const { return kWarps / team_warps(); }
@@ -40,13 +41,37 @@ struct ScanShape {
   // Of one query, in one part of a list: one for each row of a page, in each warpgroup.
   constexpr int minima() const { return warpgroups * kPageRows; }
 
-  // A team has its queries as halves, four words more for each, two items, and its warps' queues.
-  constexpr size_t query_bytes() const { return size_t{2} * queries * depth; }
+  // Shared memory starts with the table, or with the stages and their barriers.
+  constexpr uint32_t stage_bytes() const {
+    return table_bytes + 2 * DecodeView::kStreamedChunk * queries;
+  }
+  constexpr uint32_t common_bytes() const {
+    return stages != 0 ? stages * stage_bytes() + 128 : table_bytes;
+  }
+
+  // A team has its queries as halves unless they are streamed, four words more for each, two items,
+  // and its warps' queues.
+  constexpr size_t query_bytes() const { return stages != 0 ? 0 : size_t{2} * queries * depth; }
   constexpr size_t team_bytes() const {
     const size_t queues = pass == Pass::gather ? size_t{8} * kQueueSlots * team_warps() : 0;
     return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(Item) + queues, size_t{128});
   }
-  constexpr size_t shared_bytes() const { return table_bytes + teams() * team_bytes(); }
+  constexpr size_t shared_bytes() const { return common_bytes() + teams() * team_bytes(); }
+};
+
+// What the scan needs to know of a pair's b.
+struct alignas(8) PairSums {
+  float square;  // |b|^2
+  float base;
+};
+
+// For a streamed table, every pair's b is written out beforehand.
+struct StagedPairs {
+  static constexpr uint32_t kGroupBytes = 2 * DecodeView::kStreamedChunk * kGroupPairs;
+
+  std::byte* halves;  // [chunk][group], each as the tile product takes it
+  PairSums* sums;     // [pair]
+  uint32_t groups;    // that there is room for
 };
 
 struct ScanJob {
@@ -54,6 +79,7 @@ struct ScanJob {
   DecodeView table;
   Pages pages;
   Items::View work;
+  StagedPairs staged;
   bool product;
   float longest;         // scaled; no residual is longer
   const float* queries;  // [query][depth], scaled
@@ -69,6 +95,9 @@ struct ScanJob {
   Candidates candidates;
   uint8_t* retries;  // [query]: set if fp16 cannot hold the query
 };
+
+// Fills job.staged, once the items are made.
+void stage_pairs(const Workspace& workspace, const ScanJob& job);
 
 void launch_scan(const Workspace& workspace, const ScanJob& job);
 

@@ -18,8 +18,8 @@ class Team {
   __device__ Team(const ScanShape& shape, int block_warp) : shape_(shape) {
     number_ = block_warp >> (__ffs(shape.team_warps()) - 1);
     warp_ = block_warp & (shape.team_warps() - 1);
-    start_ =
-        dynamic_shared() + static_cast<uint32_t>(shape.table_bytes + number_ * shape.team_bytes());
+    start_ = dynamic_shared() +
+             static_cast<uint32_t>(shape.common_bytes() + number_ * shape.team_bytes());
   }
 
   __device__ int number() const { return number_; }
@@ -54,23 +54,23 @@ class Team {
   std::byte* start_;
 };
 
-// What the scan needs to know of a pair's b.
-struct PairSums {
-  float square;  // |b|^2
-  float base;
-};
-
-// By four lanes for each of eight queries: writes their b as one group of the tile product.
-__device__ __forceinline__ PairSums write_query_group(const ScanJob& job, const float* query,
-                                                      const float* origin, uint32_t* group) {
-  const auto* from = reinterpret_cast<const float4*>(query) + 2 * (lane_id() % 4);
-  const auto* origins = reinterpret_cast<const float4*>(origin) + 2 * (lane_id() % 4);
-  uint32_t* to = group + lane_id();
+// By four lanes for each of eight queries: writes their b as one group of the tile product, with
+// `stride` words from one pair of steps to the next.
+__device__ __forceinline__ PairSums write_query_group(const ScanJob& job, size_t query, size_t list,
+                                                      uint32_t* group,
+                                                      size_t stride = 2 * kStepBytes /
+                                                                      sizeof(uint32_t)) {
+  const auto* from =
+      reinterpret_cast<const float4*>(job.queries + query * job.table.depth) + 2 * (lane_id() % 4);
+  const auto* origins =
+      reinterpret_cast<const float4*>(job.table.origins + list * job.table.depth) +
+      2 * (lane_id() % 4);
   const float moved = job.product ? 0 : -1;
   float square = 0;
   float product = 0;
 #pragma unroll 4
   for (int step = 0; step < job.table.steps; ++step) {
+    uint32_t* const to = group + step / 2 * stride + step % 2 * kStepBytes / 4 + lane_id();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float4 q = __ldg(from + 8 * step + half);
@@ -79,8 +79,8 @@ __device__ __forceinline__ PairSums write_query_group(const ScanJob& job, const 
                      fmaf(moved, o.w, q.w)};
       square += b.x * b.x + b.y * b.y + b.z * b.z + b.w * b.w;
       product += q.x * o.x + q.y * o.y + q.z * o.z + q.w * o.w;
-      to[32 * (4 * step + 2 * half)] = pack_halves(b.x, b.y);
-      to[32 * (4 * step + 2 * half + 1)] = pack_halves(b.z, b.w);
+      to[32 * 2 * half] = pack_halves(b.x, b.y);
+      to[32 * (2 * half + 1)] = pack_halves(b.z, b.w);
     }
   }
 #pragma unroll
@@ -107,8 +107,34 @@ __device__ __forceinline__ float limit_of(const ScanJob& job, const PairSums& su
   return -INFINITY;
 }
 
+// What one thread tells the team of a column. Those past the item's queries can have no hit.
+template <Pass PASS>
+struct Column {
+  Pair pair;
+  float bound;
+  float unit;
+
+  __device__ __forceinline__ Column(const ScanJob& job, Pair of)
+      : pair(of),
+        bound(PASS == Pass::gather ? job.bounds[of.query] : 0),
+        unit(PASS == Pass::gather ? job.units[of.query] : 0) {}
+
+  __device__ __forceinline__ void describe(const ScanJob& job, const Team& team, const Item& item,
+                                           int column, const PairSums& sums) const {
+    float limit = 0;
+    if constexpr (PASS == Pass::gather) {
+      limit = column < static_cast<int>(item.queries) ? limit_of(job, sums, bound, pair.query)
+                                                      : -INFINITY;
+      team.limits()[Team::limit_slot(column)] = limit;
+      team.units()[column] = unit;
+    }
+    team.offsets()[column] = sums.base + limit;
+    team.pairs()[column] = pair;
+  }
+};
+
 // Each warp writes groups of eight columns, up to `columns`; those past the item's queries repeat
-// its last, and can have no hit. A team barrier must follow.
+// its last. A team barrier must follow.
 template <Pass PASS>
 __device__ __forceinline__ void stage_queries(const ScanJob& job, const Team& team,
                                               const Item& item, int columns) {
@@ -117,29 +143,17 @@ __device__ __forceinline__ void stage_queries(const ScanJob& job, const Team& te
   const int my_turn = lane_id() % 4;
   const int column =
       8 * (team.warp() + my_turn * warps) + lane_id() / 4;  // that this lane describes
-  const Pair pair = job.work.pairs[item.pair + min(column, static_cast<int>(item.queries) - 1)];
-  const float bound = PASS == Pass::gather ? job.bounds[pair.query] : 0;
-  const float unit = PASS == Pass::gather ? job.units[pair.query] : 0;
+  const Column<PASS> mine(
+      job, job.work.pairs[item.pair + min(column, static_cast<int>(item.queries) - 1)]);
 
-  PairSums mine{};
+  PairSums my_sums{};
   for (int turn = 0, group = team.warp(); 8 * group < columns; ++turn, group += warps) {
-    const uint32_t query = __shfl_sync(kAllLanes, pair.query + 0U, lane_id() / 4 * 4 + turn);
-    const PairSums sums = write_query_group(job, job.queries + size_t{query} * depth,
-                                            job.table.origins + size_t{item.list} * depth,
-                                            team.halves() + 4 * depth * group);
-    if (turn == my_turn) mine = sums;
+    const uint32_t query = __shfl_sync(kAllLanes, mine.pair.query + 0U, lane_id() / 4 * 4 + turn);
+    const PairSums sums =
+        write_query_group(job, query, item.list, team.halves() + 4 * depth * group);
+    if (turn == my_turn) my_sums = sums;
   }
-  if (column < columns) {
-    float limit = 0;
-    if constexpr (PASS == Pass::gather) {
-      limit = column < static_cast<int>(item.queries) ? limit_of(job, mine, bound, pair.query)
-                                                      : -INFINITY;
-      team.limits()[Team::limit_slot(column)] = limit;
-      team.units()[column] = unit;
-    }
-    team.offsets()[column] = mine.base + limit;
-    team.pairs()[column] = pair;
-  }
+  if (column < columns) mine.describe(job, team, item, column, my_sums);
   publish_queries();
 }
 

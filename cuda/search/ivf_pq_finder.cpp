@@ -3,8 +3,8 @@
 #include <cmath>
 #include <optional>
 
+#include "cuda/coarse/list_chooser.hpp"
 #include "cuda/list_major/list_major.hpp"
-#include "cuda/model/list_chooser.hpp"
 #include "cuda/search/finder.hpp"
 #include "cuda/search/tuning.hpp"
 #include "cuda/tables/table_scan.hpp"
@@ -20,13 +20,14 @@ bool list_major_is_faster(const CodeSearch& search, Tables tables) {
   const double scores = static_cast<double>(search.queries) * search.rows_probed();
   const double tables_built =
       static_cast<double>(search.queries) * (tables == Tables::per_list ? search.probes : 1);
-  const double look_ups = scores * table.shape.subquantizers +
+  const double look_ups = scores * round_up(table.shape.subquantizers, tuning::kLookUpsAtOnce) +
                           tables_built * table.shape.codewords() * table.shape.dimension;
   const double rows_decoded = rows * -std::expm1(-scores / std::max(rows, 1.0));
-  const double slowdown =
-      table.entry_bytes() < search.gpu.shared_bytes() ? 1 : tuning::kGlobalTableSlowdown;
+  const double pairs_staged =
+      table.streamed ? static_cast<double>(search.queries) * search.probes : 0;
   return tuning::kListMajorStartSeconds +
-             rows_decoded * table.depth * slowdown * tuning::kListMajorSecondsPerComponent <
+             table.depth * (rows_decoded * tuning::kListMajorSecondsPerComponent +
+                            pairs_staged * tuning::kStagingSecondsPerComponent) <
          look_ups * tuning::kTableSecondsPerLookUp;
 }
 

@@ -53,7 +53,7 @@ constexpr double kTableSecondsPerLookUp = 0.45e-12;
 constexpr int kLookUpsAtOnce = 32;  // a row costs whole runs of so many
 constexpr double kListMajorStartSeconds = 45e-6;
 constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
-constexpr double kGlobalTableSlowdown = 2.6;  // where its codebook does not fit in shared memory
+constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the table is streamed
 
 // Blocks for each query of a table scan. Each has to load the table, so a few queries share one
 // wave. More queries get several, which evens out their lengths: up to 17% at 256.
