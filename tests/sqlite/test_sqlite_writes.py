@@ -67,6 +67,21 @@ def test_updates_and_deletes(db, rows):
     assert_holds(db, {})
 
 
+def test_update_from_with_a_search(db, rows):
+    update = "UPDATE docs SET embedding = new.vector FROM (SELECT ? AS vector) AS new WHERE"
+    match = "embedding MATCH ? AND k = 1"
+    db.execute(f"{update} docs.rowid IN (SELECT rowid FROM docs WHERE {match})", (B, A))
+    rows = rows | {nearest(rows, A)[0]: B}
+    assert_holds(db, rows)
+    try:
+        db.execute(f"{update} {match}", (A, B))
+        rows = rows | {nearest(rows, B)[0]: A}
+    except sqlite3.Error as error:
+        assert sqlite3.sqlite_version_info < (3, 45)
+        assert "UPDATE ... FROM with MATCH" in str(error)
+    assert_holds(db, rows)
+
+
 @pytest.mark.parametrize(
     ("sql", "cause"),
     [

@@ -86,7 +86,10 @@ Table::NewRow Table::read_row(std::span<sqlite3_value*> values,
     } else if (column == Column::command && !old_rowid && is_given(value)) {
       row.command = value;
     } else if (is_given(value)) {
-      refuse("the hidden columns of a gpuann table belong to searches, and cannot be written");
+      refuse("the hidden columns of a gpuann table belong to searches, and cannot be written",
+             old_rowid ? ". An older SQLite writes them itself in UPDATE ... FROM with MATCH: "
+                         "use WHERE rowid IN (SELECT rowid ... MATCH ...)"
+                       : "");
     }
   }
   return row;
