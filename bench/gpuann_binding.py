@@ -105,6 +105,8 @@ class IndexInfo(_Sized):
         + _fields(c_int32, "page_rows rotated")
         + _fields(c_uint64, "gpu_model_bytes gpu_row_bytes gpu_vector_bytes")
         + _fields(c_uint64, "host_bytes id_map_bytes")
+        + _fields(c_int32, "vector_bytes outgrown")
+        + _fields(c_int64, "merged_searches")
     )
 
 

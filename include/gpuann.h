@@ -269,6 +269,9 @@ typedef struct gpuann_index_info {
   uint64_t id_map_bytes;     /* the map between ids and places */
   int32_t vector_bytes;      /* of one stored vector; 0 if the index stores none */
   int32_t outgrown;          /* 1 if it is time to train it, or to train it again */
+  /* Searches that were answered in one batch with another, since this handle was made or last
+   * trained; see gpuann_index_search. Always 0 on the CPU. */
+  int64_t merged_searches;
 } gpuann_index_info;
 
 /* Creates an empty index of vectors with `dimension` components, which the caller destroys. */

@@ -118,6 +118,7 @@ type IndexInfo struct {
 	GPUVectorBytes  uint64 // stored vectors
 	HostBytes       uint64 // everything in host memory, the id map included
 	IDMapBytes      uint64 // the map between ids and places
+	MergedSearches  int64  // answered in one batch with another since it was made or last trained
 }
 
 func newIndexInfo(c *C.gpuann_index_info) IndexInfo {
@@ -137,6 +138,7 @@ func newIndexInfo(c *C.gpuann_index_info) IndexInfo {
 		GPUVectorBytes:  uint64(c.gpu_vector_bytes),
 		HostBytes:       uint64(c.host_bytes),
 		IDMapBytes:      uint64(c.id_map_bytes),
+		MergedSearches:  int64(c.merged_searches),
 	}
 }
 

@@ -30,7 +30,7 @@ CREATE FUNCTION gpuann_search(index regclass, queries halfvec[], k integer) RETU
 CREATE FUNCTION gpuann_index_status(index regclass)
     RETURNS TABLE (rows bigint, trained boolean, lists integer, probes integer, state text,
                    device text, loaded_rows bigint, gpu_bytes bigint, host_bytes bigint,
-                   searches bigint)
+                   searches bigint, merged_searches bigint)
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
 
 CREATE VIEW gpuann_indexes AS

@@ -125,6 +125,7 @@ typedef struct CacheReport {
   int64_t state; /* a CacheState */
   int64_t rows;
   int64_t searches;
+  int64_t merged_searches;
   uint64_t gpu_bytes;
   uint64_t host_bytes;
 } CacheReport;

@@ -31,6 +31,7 @@ class Batcher::Group {
   int64_t add(const Rows& queries) {
     const auto* bytes = static_cast<const std::byte*>(queries.data);
     queries_.insert(queries_.end(), bytes, bytes + queries.bytes());
+    ++members_;
     return std::exchange(search_.queries.count, search_.queries.count + queries.count);
   }
 
@@ -44,6 +45,8 @@ class Batcher::Group {
     } catch (...) {  // NOLINT(bugprone-empty-catch): each member tries alone, for its own error
     }
   }
+
+  int64_t merged() const { return answered_ && members_ > 1 ? members_ : 0; }
 
   // Gives false if the batch failed.
   bool deliver(int64_t first, const Search& member) const {
@@ -63,6 +66,7 @@ class Batcher::Group {
   Search search_;
   std::vector<std::byte> queries_;
   HostResults hits_;
+  int64_t members_ = 0;
   bool answered_ = false;
 };
 
@@ -123,6 +127,7 @@ void Batcher::lead(Lines::iterator line, Group& group, Call& call, const Run& ru
   if (await_turn(line, group, call)) {
     const Turn turn(*this, line);
     group.answer(call, run);
+    *merged_ += group.merged();
   }
   group.ended.set();
 }

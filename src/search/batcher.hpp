@@ -1,6 +1,7 @@
 // Merging small concurrent searches, since a GPU answers dozens of queries in the time of two.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -25,6 +26,11 @@ class Batcher {
 
   // Searches are alike if they have the same `scope` and differ only in their buffers.
   void search(const Search& search, const void* scope, Call& call, const Run& run);
+
+  // Searches that were answered in one batch with another.
+  int64_t merged() const { return *merged_; }
+  // Makes the two keep one count. It must come before this one's first search.
+  void count_with(const Batcher& other) { merged_ = other.merged_; }
 
  private:
   class Group;
@@ -56,6 +62,7 @@ class Batcher {
 
   std::mutex mutex_;
   Lines lines_;
+  std::shared_ptr<std::atomic<int64_t>> merged_ = std::make_shared<std::atomic<int64_t>>(0);
 };
 
 }  // namespace gpuann

@@ -42,6 +42,7 @@ std::unique_ptr<Table> flat_copy(const Table& table, std::span<const Location> l
   const Model& model = *table.model();
   auto copy = std::make_unique<Table>(table.context(), flat_model(model), Layout{});
   copy->plan_for(std::ssize(locations));
+  copy->count_searches_with(table);
   HostRows rows;
   for_each_piece(std::ssize(locations), piece_rows(model), [&](Piece piece) {
     rows.read(table, rows_of(locations, piece), call);

@@ -111,6 +111,7 @@ void Table::search_stores(const Search& search, Masks masks, Call& call) const {
 
 void Table::describe(gpuann_index_info& info) const {
   info.rows = rows();
+  info.merged_searches = batcher_.merged();
   info.rotated = model_->quantizer && (has_matrix(model_->transforms) ||
                                        has_matrix(model_->quantizer->transforms))
                      ? 1

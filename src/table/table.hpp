@@ -59,13 +59,14 @@ class Table {
   // Tells of the table that this one is about to be filled from.
   void plan_for(int64_t rows) { id_map_.plan_for(rows); }
   void continue_ids_of(const Table& other) { largest_id_ = other.largest_id_; }
+  void count_searches_with(const Table& other) { batcher_.count_with(other.batcher_); }
 
   // Takes any number of rows, and stores none.
   void encode(const Rows& rows, const EncodingBuffers& out, Call& call) const;
 
   void search(const Search& search, Masks masks, Call& call) const;
 
-  // Fills in the rows, the longest list and the memory.
+  // Fills in the rows, the longest list, the memory and the merged searches.
   void describe(gpuann_index_info& info) const;
 
  private:

@@ -1,6 +1,7 @@
 // Many threads on one index.
 #include "tests/support/threads.hpp"
 
+#include <chrono>
 #include <map>
 #include <set>
 
@@ -137,6 +138,36 @@ DEVICE_CASE("concurrent small searches each get their own answers") {
         CHECK(reference.accepts(hits[thread]));
       }
     }
+  }
+}
+
+// A filter that allows few rows is searched in a copy of them, whose searches count too.
+DEVICE_CASE("only concurrent searches on a GPU count as merged") {
+  constexpr int64_t kThreads = 32;
+  constexpr std::chrono::seconds kPatience{30};
+  const Context context(device);
+  const Matrix vectors = clustered(3000, 16, 1);
+  const Matrix queries = clustered(50, 16, 2);
+  const Filter few(context, GPUANN_FILTER_ALLOW_IDS, sequence(20));
+  for (const gpuann_search_options options : {gpuann_search_options{}, {.filter = few.get()}}) {
+    NOTE(options.filter == nullptr ? "with no filter" : "with a filter");
+    const Index index = Index::build(context, vectors, {.bits = 4, .refine = GPUANN_ON});
+    const auto ask = [&](int64_t thread) { search_singly(index, queries, 10, thread, options); };
+    ask(0);
+    CHECK(index.info().merged_searches == 0);
+
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    int64_t searches = 0;
+    do {
+      on_threads(kThreads, ask);
+      searches += kThreads * queries.rows;
+    } while (is_gpu(device) && index.info().merged_searches == 0 &&
+             std::chrono::steady_clock::now() < deadline);
+    const int64_t merged = index.info().merged_searches;
+    CHECK((merged > 0) == is_gpu(device));
+    CHECK(merged <= searches);
+    ask(0);
+    CHECK(index.info().merged_searches == merged);
   }
 }
 

@@ -15,9 +15,10 @@ from processes import (
     has_mapped,
     kill,
     parent,
-    searchers,
     wait_until_waiting,
 )
+
+from bench.databases.postgres.server import wait_until
 
 QUERY = points(1, seed=1)[0]
 
@@ -60,6 +61,29 @@ def test_the_gpu_holds_the_index_and_answers_queries_that_arrive_together(db, ca
     assert TRAINING_ROWS * QUERY.nbytes < state.gpu_bytes <= process.gpu_bytes
     members = family(db.server.process.pid)
     assert [member for member in members if has_mapped(member, "libcuda.so")] == [process.pid]
+
+
+def count_merged(sessions, table):
+    """Each session asks a stream of like queries. Gives how many of them shared a batch."""
+    stream = (
+        f"SELECT count(*) FROM (SELECT embedding AS query FROM {table} LIMIT 100) queries, "
+        f"LATERAL (SELECT id FROM {table} ORDER BY embedding <-> query LIMIT 10) nearest"
+    )
+    before = sessions[0].index_state(f"{table}_index")
+    answers = [session.meanwhile(Session.value, stream) for session in sessions]
+    assert {answer.result() for answer in answers} == {1000}
+    after = sessions[0].index_state(f"{table}_index")
+    assert after.searches >= before.searches + 100 * len(sessions)
+    return after.merged_searches - before.merged_searches
+
+
+def test_the_gpu_merges_the_queries_of_many_connections(db, catalogue, gpu):
+    sessions = [db.another() for _ in range(16)]
+    wait_until(lambda: count_merged(sessions, catalogue) > 0, "queries to share a batch")
+
+
+def test_a_lone_connections_queries_are_not_merged(db, catalogue):
+    assert count_merged([db], catalogue) == 0
 
 
 def test_the_views_show_device_memory_and_counts(db):
@@ -150,6 +174,7 @@ def test_the_cpu_can_be_chosen(db, catalogue, configure):
     process = db.search_process()
     assert (process.device, process.gpu_bytes) == ("cpu", 0)
     assert not process.fallback_reason
+    assert count_merged([db.another() for _ in range(8)], catalogue) == 0
 
 
 def test_without_it_the_pages_answer_exactly_with_a_warning(db, catalogue, configure):
@@ -159,7 +184,12 @@ def test_without_it_the_pages_answer_exactly_with_a_warning(db, catalogue, confi
     assert FALLBACK_WARNING in warnings and "CUDA" in warnings.upper()
 
 
-def test_a_missing_library_is_named_and_can_be_put_back(db, catalogue):
+def answers_with_no_warning(db, table):
+    db.nearest(QUERY, table=table)
+    return not db.take_warnings()
+
+
+def test_a_missing_library_is_named_and_is_used_once_it_is_put_back(db, catalogue):
     library = db.server.installation.libraries / "libgpuann.so.0"
     content = library.read_bytes()
     kill(db.search_process().pid)
@@ -168,7 +198,8 @@ def test_a_missing_library_is_named_and_can_be_put_back(db, catalogue):
         check_index(db, exact=True, queries=1, table=catalogue)
     finally:
         library.write_bytes(content)
-        kill(*searchers(db.server))
     assert "libgpuann" in db.take_warnings()
 
+    wait_until(lambda: answers_with_no_warning(db, catalogue), "the search process to recover")
     check_index(db, table=catalogue)
+    assert db.index_state("catalogue_index").state == "loaded"

@@ -122,6 +122,8 @@ report! {
         vector_bytes: usize,
         /// Whether it is time to train it, or to train it again.
         outgrown: bool,
+        /// Searches answered in one batch with another since it was made or last trained.
+        merged_searches: usize,
     }
 }
 

@@ -182,6 +182,7 @@ pub struct gpuann_index_info {
     pub id_map_bytes: u64,
     pub vector_bytes: i32,
     pub outgrown: i32,
+    pub merged_searches: i64,
 }
 
 #[repr(C)]

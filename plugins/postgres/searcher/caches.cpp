@@ -251,6 +251,7 @@ CacheReport Caches::report(const CacheKey& key) {
   auto info = sized<gpuann_index_info>();
   library_.call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
   report.rows = info.rows;
+  report.merged_searches = info.merged_searches;
   report.gpu_bytes = info.gpu_model_bytes + info.gpu_row_bytes + info.gpu_vector_bytes;
   report.host_bytes = info.host_bytes;
   return report;

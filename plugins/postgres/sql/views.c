@@ -14,7 +14,7 @@
 #define VALUE_IF(condition, datum) \
   { .value = (datum), .isnull = !(condition) }
 
-enum { kMostColumns = 10 };
+enum { kMostColumns = 11 };
 
 static void put_row(FunctionCallInfo fcinfo, const NullableDatum* columns, int count) {
   const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
@@ -68,7 +68,8 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
       VALUE(Int64GetDatum(cache->rows)),
       VALUE(UInt64GetDatum(cache->gpu_bytes)),
       VALUE(UInt64GetDatum(cache->host_bytes)),
-      VALUE(Int64GetDatum(cache->searches))};
+      VALUE(Int64GetDatum(cache->searches)),
+      VALUE(Int64GetDatum(cache->merged_searches))};
   put_row(fcinfo, columns, lengthof(columns));
 }
 
