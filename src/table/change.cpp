@@ -56,7 +56,6 @@ void Change::assign_places(int32_t shard, std::span<const uint32_t> lists,
 }
 
 void Change::enter_ids(int32_t shard, std::span<const int64_t> ids, std::span<const Place> places) {
-  ++table_.version_;  // writing may have moved the lists' pages in the directory that masks follow
   const auto number = static_cast<uint32_t>(shard);
   for (size_t i = 0; i < ids.size(); ++i) {
     i += table_.id_map_.insert(ids.subspan(i), number, places.subspan(i));

@@ -35,7 +35,11 @@ class Change {
   void assign_places(int32_t shard, std::span<const uint32_t> lists, std::span<const int64_t> ids,
                      std::span<Place> places);
 
-  // Rows are entered in the caller's order, since the last with an id is the one that stays.
+  // After writing, before any reader runs: pages may have moved in the directory that masks follow.
+  void note_write() { ++table_.version_; }
+
+  // Rows are entered in the caller's order, since the last with an id is the one that stays. Later
+  // rows may be written meanwhile.
   void enter_ids(int32_t shard, std::span<const int64_t> ids, std::span<const Place> places);
 
   void remove(std::span<const int64_t> ids);

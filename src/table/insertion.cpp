@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "src/base/checks.hpp"
@@ -35,29 +36,38 @@ class Insertion {
     return std::min(most, kRowsPerThreadInPiece * context.threads().threads());
   }
 
+  // The ids of the write before go into the map meanwhile, which is a third of the host's work.
   void write(Piece rows, Call& call) {
     share_out(rows);
-    if (table_.devices() > table_.shards()) {
-      write_to_replicas(call);
-    } else {
-      table_.context().on_devices(table_.shards(), call, [&](int32_t shard, Call& device_call) {
-        for_each_piece(shares_[shard].rows.count, table_.batch_rows(),
-                       [&](Piece part) { write_batch(shard, part, device_call); });
-      });
-    }
+    const int32_t tasks = rows.start > 0 ? 2 : 1;
+    table_.context().on_devices(tasks, call, [&](int32_t task, Call& task_call) {
+      if (task + 1 < tasks) return enter_ids();
+      write_shares(task_call);
+    });
+    change_.note_write();
+    for (Share& share : shares_) std::swap(share.writing, share.written);
+  }
+
+  // Of the last write().
+  void enter_ids() {
     for (int32_t shard = 0; shard < table_.shards(); ++shard) {
-      change_.enter_ids(shard, shares_[shard].ids, shares_[shard].places);
+      change_.enter_ids(shard, shares_[shard].written.ids, shares_[shard].written.places);
     }
   }
 
  private:
+  struct Placing {
+    std::vector<int64_t> id_buffer;
+    std::span<const int64_t> ids;
+    std::vector<Place> places;
+  };
+
   // One shard's part of a write().
   struct Share {
     int64_t shard_rows = 0;  // with these
     Piece rows;
-    std::vector<int64_t> id_buffer;
-    std::span<const int64_t> ids;
-    std::vector<Place> places;
+    Placing writing;
+    Placing written;
     NewRows batch_rows;  // its latest batch may refer to them
   };
 
@@ -70,10 +80,18 @@ class Insertion {
       const int64_t lack = even_share(total, table_.shards(), shard).count - share.shard_rows;
       share.rows = {next, std::clamp<int64_t>(lack, 0, rows.end() - next)};
       share.shard_rows += share.rows.count;
-      share.ids = ids_.of(share.rows, share.id_buffer);
-      share.places.resize(share.rows.count);
+      share.writing.ids = ids_.of(share.rows, share.writing.id_buffer);
+      share.writing.places.resize(share.rows.count);
       next = share.rows.end();
     }
+  }
+
+  void write_shares(Call& call) {
+    if (table_.devices() > table_.shards()) return write_to_replicas(call);
+    table_.context().on_devices(table_.shards(), call, [&](int32_t shard, Call& device_call) {
+      for_each_piece(shares_[shard].rows.count, table_.batch_rows(),
+                     [&](Piece part) { write_batch(shard, part, device_call); });
+    });
   }
 
   // Only the first device encodes, since another might round a row to another code.
@@ -88,7 +106,9 @@ class Insertion {
 
     table_.context().on_devices(table_.devices() - 1, call, [&](int32_t i, Call& device_call) {
       const EncodedRows encoded{lists, codes, vectors};
-      change_.store(i + 1).adopt(encoded, device_call)->write(share.places, share.ids);
+      change_.store(i + 1)
+          .adopt(encoded, device_call)
+          ->write(share.writing.places, share.writing.ids);
     });
   }
 
@@ -96,8 +116,8 @@ class Insertion {
   std::unique_ptr<Batch> write_batch(int32_t shard, Piece part, Call& call) {
     Share& share = shares_[shard];
     auto batch = make_batch(shard, {share.rows.start + part.start, part.count}, call);
-    const auto ids = share.ids.subspan(part.start, part.count);
-    const auto places = std::span(share.places).subspan(part.start, part.count);
+    const auto ids = share.writing.ids.subspan(part.start, part.count);
+    const auto places = std::span(share.writing.places).subspan(part.start, part.count);
     change_.assign_places(shard, batch->lists(), ids, places);
     batch->write(places, ids);
     return batch;
@@ -140,6 +160,7 @@ int64_t insert_rows(Table& table, const NewRows& rows, const NewIds& ids, KnownI
     insertion.write(piece, call);
     if (after_piece) after_piece(piece.end());
   });
+  insertion.enter_ids();
   return change.commit(call);
 }
 
