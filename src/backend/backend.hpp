@@ -170,10 +170,9 @@ class Store {
   // Most rows in one batch, and in one read().
   virtual int64_t batch_rows() const = 0;
 
-  // Checks, transforms and encodes rows. Calls refuse_row() for the first bad one. Until the
-  // batch is written, this counts as a const member.
+  // These two read only the model, so they may run beside const members, and beside the writing of
+  // another batch. The first checks, transforms and encodes, and calls refuse_row() for a bad row.
   virtual std::unique_ptr<Batch> encode(const Rows& rows, Call& call) = 0;
-
   virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
 
   // Takes any number of moves, at least one. No slot is both a source and a target.
@@ -246,6 +245,10 @@ class Device {
   // Whether the host can use this buffer of the caller's directly, with no need to wait for a
   // stream; if not, use copy().
   virtual bool on_host(const void* buffer, const Call& call) const = 0;
+
+  // Waits for the work on the caller's stream. A stream may be named relative to the calling
+  // thread, so this comes before a call is shared out among others.
+  virtual void await_caller(Call& /*call*/) {}
 
   // Copies between any two buffers, after the work on the caller's stream.
   virtual void copy(void* to, const void* from, size_t bytes, Call& call) = 0;

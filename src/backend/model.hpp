@@ -15,8 +15,28 @@ namespace gpuann {
 enum class Metric : uint8_t {
   l2 = GPUANN_METRIC_L2,
   inner_product = GPUANN_METRIC_INNER_PRODUCT,
-  cosine = GPUANN_METRIC_COSINE,  // rows and queries are normalised first; then half of L2
+  cosine = GPUANN_METRIC_COSINE,
 };
+
+// Back ends compute one of two scores, for which lower is better: the squared distance, or minus
+// the inner product. This is how a metric comes down to one of them.
+struct MetricTraits {
+  bool inner_product;
+  bool normalises;        // rows and queries, before anything else
+  float distance_factor;  // from the score to what is reported
+};
+
+constexpr MetricTraits traits_of(Metric metric) {
+  switch (metric) {
+    case Metric::inner_product:
+      return {.inner_product = true, .normalises = false, .distance_factor = -1};
+    case Metric::cosine:
+      return {.inner_product = false, .normalises = true, .distance_factor = 0.5F};
+    case Metric::l2:
+      break;
+  }
+  return {.inner_product = false, .normalises = false, .distance_factor = 1};
+}
 
 // y = matrix x + bias. With no matrix, y = x / |x|, and zero stays zero.
 struct Transform {

@@ -37,6 +37,7 @@ class Context : public std::enable_shared_from_this<Context> {
   template <class Task>
   void on_devices(int32_t count, Call& call, const Task& task) {
     if (count == 1) return task(0, call);
+    if (call.stream != nullptr) device(0).await_caller(call);
     std::vector<Call> calls(count, call.without_progress());
     threads_.parallel_for(count, [&](int64_t i) { task(static_cast<int32_t>(i), calls[i]); });
     for (const Call& part : calls) call.add_times(part);

@@ -73,13 +73,13 @@ uint64_t training_bytes(const Recipe& recipe, int64_t rows) {
 Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& recipe, Call& call) {
   Random random(recipe.seed);
   const int64_t points = sample_size(recipe, rows.count);
-  auto sample = context.device(0).sample(rows, recipe.metric == Metric::cosine,
+  auto sample = context.device(0).sample(rows, traits_of(recipe.metric).normalises,
                                          choose_rows(rows.count, points, random), call);
 
   Quantizer quantizer;
   quantizer.shape = recipe.shape;
   quantizer.lists = recipe.lists;
-  quantizer.probes_by_product = recipe.metric == Metric::inner_product;
+  quantizer.probes_by_product = traits_of(recipe.metric).inner_product;
 
   // Lists are clustered by L2 under every metric: by product, the longest centroid takes every row.
   const CodeShape whole{.dimension = rows.dimension, .subquantizers = 1};
