@@ -7,6 +7,7 @@
 #include "cpu/common/engine.hpp"
 #include "cpu/common/prepare.hpp"
 #include "src/backend/devices.hpp"
+#include "src/backend/stored_vector.hpp"
 
 namespace gpuann::cpu {
 namespace {

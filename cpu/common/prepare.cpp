@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -136,31 +135,6 @@ void RowPreparer::apply(std::span<const Transform> transforms, std::vector<float
     std::ranges::transform(spare_, spare_.begin(), made_finite);
     vectors.swap(spare_);
   }
-}
-
-void pack_vector(std::span<const float> vector, VectorType type, uint8_t* bytes) {
-  if (type == VectorType::f32) std::memcpy(bytes, vector.data(), vector.size_bytes());
-  if (type != VectorType::f16) return;
-  float largest = 0;
-  for (const float x : vector) largest = std::max(largest, std::abs(x));
-  const auto scale = std::bit_cast<float>(half_scale(std::bit_cast<uint32_t>(largest)));
-  const float inverse = 1 / scale;  // exact, for a power of two
-  std::memcpy(bytes, &scale, sizeof scale);
-  for (size_t i = 0; i < round_up(vector.size(), size_t{2}); ++i) {
-    const uint16_t half = i < vector.size() ? float_to_f16(vector[i] * inverse) : 0;
-    std::memcpy(bytes + sizeof scale + i * sizeof half, &half, sizeof half);
-  }
-}
-
-void unpack_vector(const uint8_t* bytes, VectorType type, std::span<float> vector) {
-  if (type == VectorType::f32) {
-    std::memcpy(vector.data(), bytes, vector.size_bytes());
-    return;
-  }
-  float scale = 0;
-  std::memcpy(&scale, bytes, sizeof scale);
-  convert_all<uint16_t>(bytes + sizeof scale, vector,
-                        [scale](uint16_t half) { return f16_to_float(half) * scale; });
 }
 
 void pack_code(const uint32_t* subcodes, const CodeShape& shape, uint8_t* code) {

@@ -59,10 +59,6 @@ class RowPreparer {
   std::vector<float> spare_;
 };
 
-// To and from the bytes that Model::vector_bytes() describes.
-void pack_vector(std::span<const float> vector, VectorType type, uint8_t* bytes);
-void unpack_vector(const uint8_t* bytes, VectorType type, std::span<float> vector);
-
 // To and from the bytes that CodeShape::code_bytes() describes.
 void pack_code(const uint32_t* subcodes, const CodeShape& shape, uint8_t* code);
 

@@ -7,6 +7,7 @@
 #include "cpu/common/blocks.hpp"
 #include "cpu/common/prepare.hpp"
 #include "cpu/common/sample.hpp"
+#include "src/backend/stored_vector.hpp"
 
 namespace gpuann::cpu {
 namespace {

@@ -132,9 +132,7 @@ int64_t Index::add(const EncodedInput& input, const int64_t* ids, KnownIds known
                          required_bytes("stored", input.vectors, count * model.vector_bytes())};
   std::vector<int64_t> buffer;
   const NewIds given = new_ids(ids, input.count, buffer, call);
-  const std::span<const int64_t> all_ids = given.of({0, input.count}, buffer);
-  check_encoded_rows(model, rows, all_ids, call);
-  check_unit_lengths(model, rows, all_ids, call);
+  check_encoded_rows(model, rows, given.of({0, input.count}, buffer), call);
   return insert(rows, given, known, call);
 }
 

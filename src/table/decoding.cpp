@@ -1,11 +1,10 @@
 #include "src/table/decoding.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <vector>
 
-#include "src/base/half.hpp"
+#include "src/backend/stored_vector.hpp"
 
 namespace gpuann {
 namespace {
@@ -64,20 +63,6 @@ void undo(const std::vector<Transform>& transforms, std::vector<float>& vector) 
 
 }  // namespace
 
-void widen_stored(VectorType type, std::span<const uint8_t> stored, std::span<float> components) {
-  if (type == VectorType::f32) {
-    std::memcpy(components.data(), stored.data(), components.size_bytes());
-    return;
-  }
-  float scale = 0;
-  std::memcpy(&scale, stored.data(), sizeof scale);
-  for (size_t i = 0; i < components.size(); ++i) {
-    uint16_t half = 0;
-    std::memcpy(&half, &stored[sizeof scale + i * sizeof half], sizeof half);
-    components[i] = scale * f16_to_float(half);
-  }
-}
-
 int32_t decoded_dimension(const Model& model) {
   return decodes_codes(model) ? model.quantizer->shape.dimension : model.stored_dimension();
 }
@@ -86,8 +71,7 @@ void decode_row(const Model& model, const EncodedRows& rows, int64_t row, std::s
   if (decodes_codes(model)) {
     decode_code(*model.quantizer, rows.lists[row], &rows.codes[row * model.code_bytes()], out);
   } else {
-    const size_t bytes = model.vector_bytes();
-    widen_stored(model.vector_type, rows.vectors.subspan(row * bytes, bytes), out);
+    unpack_vector(&rows.vectors[row * model.vector_bytes()], model.vector_type, out);
   }
 }
 

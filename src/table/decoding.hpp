@@ -8,9 +8,6 @@
 
 namespace gpuann {
 
-// From the Model::vector_bytes() of a stored vector to its components.
-void widen_stored(VectorType type, std::span<const uint8_t> stored, std::span<float> components);
-
 // What a row stands for: its stored vector if there is one, or else its decoded code. Either is in
 // the space that the transforms before it lead to.
 int32_t decoded_dimension(const Model& model);

@@ -16,9 +16,4 @@ bool has_finite_length(std::span<const float> vector);
 void check_encoded_rows(const Model& model, const EncodedRows& rows, std::span<const int64_t> ids,
                         const Call& call);
 
-// Likewise, after that. Under cosine, encoding gives only vectors of unit length; a file from Faiss
-// may hold others.
-void check_unit_lengths(const Model& model, const EncodedRows& rows, std::span<const int64_t> ids,
-                        const Call& call);
-
 }  // namespace gpuann

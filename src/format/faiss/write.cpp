@@ -2,11 +2,11 @@
 #include <optional>
 #include <vector>
 
+#include "src/backend/stored_vector.hpp"
 #include "src/format/faiss/faiss.hpp"
 #include "src/format/faiss/fields.hpp"
 #include "src/format/rows.hpp"
 #include "src/index/settings.hpp"
-#include "src/table/decoding.hpp"
 
 namespace gpuann::faiss {
 namespace {
@@ -113,7 +113,7 @@ class Exporter {
     start_flat(model_->stored_dimension(), snapshot_.rows(), by_product());
     if (out_.measuring()) return out_.count(snapshot_.rows() * vector.size() * sizeof(float));
     for (int64_t row = 0; row < snapshot_.rows(); ++row) {
-      widen_stored(model_->vector_type, rows_->next_vector(), vector);
+      unpack_vector(rows_->next_vector().data(), model_->vector_type, vector);
       out_.array(vector);
     }
   }
