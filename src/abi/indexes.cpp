@@ -1,8 +1,8 @@
 // The functions that create, size, train and copy indexes.
 #include "src/abi/handles.hpp"
 #include "src/abi/structs.hpp"
+#include "src/index/estimate.hpp"
 #include "src/index/growth.hpp"
-#include "src/index/training.hpp"
 #include "src/index/view.hpp"
 
 using namespace gpuann;

@@ -1,10 +1,10 @@
 #include "src/filter/prepared.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/filter/filter.hpp"
-#include "src/index/defaults.hpp"
-#include "src/search/parts.hpp"
+#include "src/search/hits.hpp"
 #include "src/table/decoding.hpp"
 #include "src/table/flat_copy.hpp"
 
@@ -13,6 +13,13 @@ namespace {
 
 constexpr int64_t kAlwaysCopiedRows = 256;
 constexpr int64_t kLargestCopiedShare = 8;  // one row in this many
+
+// Under a filter that allows one row in n, the k nearest lie as far off as the n k nearest of all,
+// and the lists that hold those grow about as the cube root of their number.
+int32_t filtered_probes(int32_t probes, int32_t lists, int64_t allowed, int64_t rows) {
+  const double factor = std::cbrt(static_cast<double>(rows) / static_cast<double>(allowed));
+  return static_cast<int32_t>(std::min<int64_t>(lists, std::llround(probes * factor)));
+}
 
 }  // namespace
 
@@ -31,8 +38,8 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
     search.probes = std::max(search.probes, marks.probes_to_reach(search.results.k));
   }
   if (is_selective(marks.allowed(), std::max(search.probes, 1))) {
-    if (const Table* copy = exact_copy(marks, call))
-      return copy->search({search.queries, search.results}, {}, call);
+    const Table* copy = exact_copy(marks, call);
+    if (copy != nullptr) return copy->search({search.queries, search.results}, {}, call);
     search.probes = model.lists();
   }
   table_.search(search, masks_.get(call, [&] { return make_masks(marks, call); }), call);

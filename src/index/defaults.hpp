@@ -33,13 +33,6 @@ inline int32_t default_probes(int32_t lists) {
   return std::min(lists, static_cast<int32_t>(std::lround(2 * std::sqrt(lists))));
 }
 
-// Under a filter that allows one row in n, the k nearest lie as far off as the n k nearest of all,
-// and the lists that hold those grow about as the cube root of their number.
-inline int32_t filtered_probes(int32_t probes, int32_t lists, int64_t allowed, int64_t rows) {
-  const double factor = std::cbrt(static_cast<double>(rows) / static_cast<double>(allowed));
-  return static_cast<int32_t>(std::min<int64_t>(lists, std::llround(probes * factor)));
-}
-
 // A GPU pads codes to 4 bytes. With much padding on a short code, the terms would take a row past
 // 1.15 x (code bytes + 16).
 inline bool default_precomputed_terms(int32_t code_bytes) {

@@ -16,8 +16,8 @@ constexpr int64_t kMostExactRows = 10'000;
 constexpr int64_t kOutgrowingFactor = 4;
 
 inline bool is_outgrown(const Settings& settings, bool trained, int64_t rows) {
-  if (is_flat(settings) || rows < std::max(kMostExactRows, min_training_rows(settings)))
-    return false;
+  if (is_flat(settings)) return false;
+  if (rows < std::max(kMostExactRows, min_training_rows(settings))) return false;
   if (!trained) return true;
 
   // A Faiss file does not say what its model was sized for.

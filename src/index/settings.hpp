@@ -34,17 +34,10 @@ int64_t min_training_rows(const Settings& settings);
 bool stores_vectors(const Settings& settings);
 Layout layout_of(const Settings& settings);
 
+// Refuses a depth of re-ranking that the index has no vectors for.
+void check_rerank(const Settings& settings, int32_t rerank);
+
 // It lacks the quantizer, which comes from training.
 Model untrained_model(int32_t dimension, const Settings& settings);
-
-void check_search_options(const Settings& settings, const gpuann_search_options& options);
-
-// As Search::rerank, for a search whose options have `asked` as theirs.
-int64_t rerank_depth(const Settings& settings, const Quantizer& quantizer, int32_t asked,
-                     int64_t k);
-
-// Checks the options of a search, and fills in their defaults. `model` may be null before training.
-Search resolve_search(const Settings& settings, const Model* model, const Rows& queries,
-                      const gpuann_search_options& options, const Results& results);
 
 }  // namespace gpuann

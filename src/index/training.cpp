@@ -4,27 +4,21 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
+#include "src/base/quiet_call.hpp"
 #include "src/index/defaults.hpp"
 #include "src/table/decoding.hpp"
 #include "src/table/insertion.hpp"
 #include "src/table/reading.hpp"
-#include "src/training/recipe.hpp"
 
 namespace gpuann {
 namespace {
 
 Rotating rotating_for(const CodeShape& shape, const Settings& chosen) {
-  if (chosen.rotation != 0)
-    return chosen.rotation == GPUANN_ON ? Rotating::always : Rotating::never;
+  if (chosen.rotation == GPUANN_ON) return Rotating::always;
+  if (chosen.rotation == GPUANN_OFF) return Rotating::never;
   const int64_t scanned_rows = chosen.expected_rows / chosen.lists * default_probes(chosen.lists);
   return rotation_may_pay(shape, stores_vectors(chosen), scanned_rows) ? Rotating::where_it_pays
                                                                        : Rotating::never;
-}
-
-Recipe recipe_for(int32_t dimension, const Settings& chosen) {
-  const CodeShape shape{dimension, chosen.subquantizers, chosen.bits};
-  return {metric_of(chosen),           shape,       chosen.lists,
-          rotating_for(shape, chosen), chosen.seed, chosen.expected_rows};
 }
 
 void append_vectors(const Model& model, const HostRows& rows, std::vector<float>& vectors) {
@@ -56,6 +50,12 @@ std::unique_ptr<Table> train_on_sample(const Table& old, const Settings& chosen,
 
 }  // namespace
 
+Recipe recipe_for(int32_t dimension, const Settings& chosen) {
+  const CodeShape shape{dimension, chosen.subquantizers, chosen.bits};
+  return {metric_of(chosen),           shape,       chosen.lists,
+          rotating_for(shape, chosen), chosen.seed, chosen.expected_rows};
+}
+
 void check_trainable(int32_t dimension, const Settings& settings, const char* rows_are,
                      int64_t rows) {
   if (rows < min_training_rows(settings)) {
@@ -86,38 +86,12 @@ std::unique_ptr<Table> retrain_table(const Table& old, const Settings& chosen, C
     vectors.clear();
     append_vectors(model, rows, vectors);
     rows.codes.resize(piece.count * table->model()->code_bytes());
-    Call quiet = call.without_progress();
+    QuietCall quiet(call);
     table->encode(as_rows(vectors, model.dimension), {rows.lists, rows.codes}, quiet);
-    call.add_times(quiet);
     insert_rows(*table, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), KnownIds::refuse, call);
     call.report("encoding", piece.end(), old.rows());
   });
   return table;
-}
-
-gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
-                                       const gpuann_index_options& options, int64_t rows) {
-  const Settings settings = resolve_settings(dimension, options);
-  const Layout layout = layout_of(settings);
-  check_range("rows", rows, 0, kMaxRows * (layout.sharded ? context.device_count() : 1));
-
-  Model shapes = untrained_model(dimension, settings);
-  uint64_t training = 0;
-  uint64_t rotation = 0;
-  if (!is_flat(settings)) {
-    const Recipe recipe = recipe_for(dimension, settings_for_training(settings, rows));
-    Quantizer& quantizer = shapes.quantizer.emplace();
-    quantizer.shape = recipe.shape;
-    quantizer.lists = recipe.lists;
-    training = training_bytes(recipe, rows);
-    if (recipe.rotating != Rotating::never) rotation = sizeof(float) * dimension * dimension;
-  }
-  gpuann_memory_estimate estimate = Table::estimate(context, shapes, layout, rows);
-  estimate.host_bytes += rotation;
-  if (context.has_gpus()) estimate.gpu_bytes += rotation;
-  estimate.training_bytes = training;
-  estimate.scratch_bytes = context.device(0).memory().scratch_cap;
-  return estimate;
 }
 
 }  // namespace gpuann

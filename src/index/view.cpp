@@ -6,7 +6,8 @@
 #include "src/base/checks.hpp"
 #include "src/filter/prepared.hpp"
 #include "src/index/growth.hpp"
-#include "src/search/parts.hpp"
+#include "src/index/search_settings.hpp"
+#include "src/search/hits.hpp"
 #include "src/table/reading.hpp"
 
 namespace gpuann {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/search/parts.hpp"
+#include "src/index/search_settings.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 namespace {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/search/parts.hpp"
+#include "src/base/quiet_call.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 namespace {
@@ -40,9 +41,8 @@ bool Deepening::deepen(const View& view, SearchOptions options, int64_t wanted, 
     k = wanted;
   }
   HostResults hits(1, k);
-  Call quiet = call.without_progress();
+  QuietCall quiet(call);
   view.search(query_, options, hits.results(), quiet);
-  call.add_times(quiet);
 
   const int64_t count = hits.counts[0];
   const auto fresh = static_cast<size_t>(std::ranges::count_if(

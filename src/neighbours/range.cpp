@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
+#include "src/base/quiet_call.hpp"
+#include "src/index/search_settings.hpp"
 #include "src/neighbours/deepening.hpp"
-#include "src/search/parts.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 namespace {
@@ -40,7 +42,7 @@ class RangeFinder {
     std::iota(open.begin(), open.end(), 0);
     for (int64_t k = kFirstK; k <= kMaxK && !open.empty(); k *= kGrowthOfK) {
       std::vector<int64_t> still_open;
-      for_each_piece(std::ssize(open), Parts::most_queries(1, k), [&](Piece piece) {
+      for_each_piece(std::ssize(open), most_queries_on_host(k), [&](Piece piece) {
         search(std::span(open).subspan(piece.start, piece.count), k, still_open);
       });
       open = std::move(still_open);
@@ -125,11 +127,10 @@ void search_range(const View& view, const RangeSearch& range, Call& call) {
   for_each_piece(total, kQueriesInPiece, [&](Piece piece) {
     call.report(kSearchTask, piece.start, total);
     const int64_t room = range.ids != nullptr ? range.capacity - range.offsets[piece.start] : -1;
-    Call quiet = call.without_progress();
+    QuietCall quiet(call);
     RangeFinder finder(view, range, piece, room, quiet);
     finder.find();
     finder.deliver(range.offsets + piece.start);
-    call.add_times(quiet);
   });
   call.report(kSearchTask, total, total);
   if (range.ids != nullptr && range.offsets[total] > range.capacity) {

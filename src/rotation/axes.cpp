@@ -6,9 +6,9 @@
 #include <numeric>
 #include <vector>
 
+#include "src/rotation/device_transform.hpp"
 #include "src/rotation/eigen.hpp"
 #include "src/rotation/floats.hpp"
-#include "src/rotation/product.hpp"
 
 namespace gpuann {
 namespace {

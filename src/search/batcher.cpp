@@ -6,7 +6,7 @@
 #include "src/base/event.hpp"
 #include "src/base/watch.hpp"
 #include "src/context/context.hpp"
-#include "src/search/parts.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 namespace {

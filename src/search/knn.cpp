@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "src/context/context.hpp"
-#include "src/search/parts.hpp"
+#include "src/search/hits.hpp"
 #include "src/search/spread.hpp"
 
 namespace gpuann {

@@ -11,6 +11,7 @@
 #include "src/base/id_table.hpp"
 #include "src/base/pieces.hpp"
 #include "src/context/context.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 namespace {
@@ -129,7 +130,7 @@ void merge_parts(Context& context, Metric metric, const Parts& parts, const Resu
 void merge_caller_parts(Context& context, Metric metric, const CallerParts& given,
                         const Results& results, Call& call) {
   if (given.count == 0) return write_no_hits(context, metric, given.queries, results, call);
-  for_each_piece(given.queries, Parts::most_queries(given.count, results.k), [&](Piece piece) {
+  for_each_piece(given.queries, most_queries_on_host(given.count * results.k), [&](Piece piece) {
     const Parts parts = download_checked(context, metric, given, piece, results.k, call);
     merge_parts(context, metric, parts, results.from(piece.start), call);
     call.report("merging", piece.end(), given.queries);

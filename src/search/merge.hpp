@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "src/backend/model.hpp"
 #include "src/search/parts.hpp"
 
 namespace gpuann {

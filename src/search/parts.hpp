@@ -1,10 +1,9 @@
-// Results in host memory: the parts that a merge reads, and the hits that it writes.
+// The results of several searches for the same queries, in host memory, as a merge reads them.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "src/backend/model.hpp"
 #include "src/backend/rows.hpp"
 #include "src/base/call.hpp"
 
@@ -12,33 +11,8 @@ namespace gpuann {
 
 class Context;
 
-constexpr int64_t kNoHit = -1;  // the id in a spare slot
-
-// Orders hits under a metric: the lower rank is the better hit, ties to the lower id.
-constexpr float rank_of(float distance, Metric metric) {
-  return metric == Metric::inner_product ? -distance : distance;
-}
-
-// Room for the results of one search.
-struct HostResults {
-  HostResults() = default;
-  HostResults(int64_t queries, int64_t slots)
-      : k(slots), ids(queries * k), distances(queries * k), counts(queries) {}
-
-  Results results() { return {k, ids.data(), distances.data(), counts.data()}; }
-
-  int64_t k = 0;
-  std::vector<int64_t> ids;      // [query][k]
-  std::vector<float> distances;  // [query][k]
-  std::vector<int64_t> counts;   // [query]
-};
-
-// The results of several searches for the same queries.
 struct Parts {
   Parts(int64_t part_count, int64_t query_count, int64_t slots);
-
-  // Most queries to take at a time, so that their parts fit in a bounded amount of memory.
-  static int64_t most_queries(int64_t part_count, int64_t slots);
 
   int64_t offset(int64_t part, int64_t query) const { return (part * queries + query) * k; }
   Results part(int64_t number) {
@@ -56,27 +30,5 @@ struct Parts {
   std::vector<float> distances;        // likewise
   std::vector<float> exact_distances;  // likewise, if the hits are to be re-ranked; else empty
 };
-
-// Results on their way to the caller. Every slot starts spare.
-class Hits {
- public:
-  Hits(int64_t queries, int64_t k, Metric metric);
-
-  bool full(int64_t query) const { return slots_.counts[query] == slots_.k; }
-
-  void append(int64_t query, int64_t id, float distance) {
-    const int64_t slot = query * slots_.k + slots_.counts[query]++;
-    slots_.ids[slot] = id;
-    slots_.distances[slot] = distance;
-  }
-
-  void upload(Context& context, const Results& results, Call& call) const;
-
- private:
-  HostResults slots_;
-};
-
-void write_no_hits(Context& context, Metric metric, int64_t queries, const Results& results,
-                   Call& call);
 
 }  // namespace gpuann

@@ -1,9 +1,9 @@
 #include "src/search/spread.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "src/context/context.hpp"
+#include "src/search/hits.hpp"
 #include "src/search/merge.hpp"
 
 namespace gpuann {
@@ -22,8 +22,9 @@ void search_into_parts(Context& context, Stores stores, const Search& search, Pa
     Search partial = search;
     partial.results = parts.part(device);
     partial.rerank = 0;
-    if (search.rerank > 0)
+    if (search.rerank > 0) {
       partial.exact_distances = &parts.exact_distances[parts.offset(device, 0)];
+    }
     stores.search(device, partial, device_call);
   });
 }
@@ -38,8 +39,7 @@ Search narrow(const Search& search, Piece queries) {
 }
 
 int64_t queries_between_reports(Context& context, const Call& call) {
-  if (call.progress == nullptr && call.cancel == nullptr)
-    return std::numeric_limits<int64_t>::max();
+  if (call.progress == nullptr && call.cancel == nullptr) return INT64_MAX;
   return context.has_gpus() ? kQueriesPerGpu * context.device_count()
                             : kQueriesPerThread * context.threads().threads();
 }
@@ -58,7 +58,7 @@ void search_shards(Context& context, Stores stores, Metric metric, const Search&
   if (part_count == 1) return stores.search(0, search, call);
 
   const int64_t depth = std::max(search.results.k, search.rerank);
-  for_each_piece(search.queries.count, Parts::most_queries(part_count, depth), [&](Piece piece) {
+  for_each_piece(search.queries.count, most_queries_on_host(part_count * depth), [&](Piece piece) {
     const Search narrowed = narrow(search, piece);
     const Results& results = narrowed.results;
     Parts parts(part_count, piece.count, depth);

@@ -10,6 +10,11 @@ bool has_matrix(const std::vector<Transform>& transforms) {
   return !std::ranges::all_of(transforms, &Transform::normalises);
 }
 
+bool is_rotated(const Model& model) {
+  if (!model.quantizer) return false;
+  return has_matrix(model.transforms) || has_matrix(model.quantizer->transforms);
+}
+
 uint64_t bytes_of(const std::vector<Transform>& transforms) {
   uint64_t floats = 0;
   for (const Transform& each : transforms) floats += each.matrix.size() + each.bias.size();
@@ -112,10 +117,7 @@ void Table::search_stores(const Search& search, Masks masks, Call& call) const {
 void Table::describe(gpuann_index_info& info) const {
   info.rows = rows();
   info.merged_searches = batcher_.merged();
-  info.rotated = model_->quantizer && (has_matrix(model_->transforms) ||
-                                       has_matrix(model_->quantizer->transforms))
-                     ? 1
-                     : 0;
+  info.rotated = is_rotated(*model_) ? 1 : 0;
   info.vector_bytes = static_cast<int32_t>(model_->vector_bytes());
   for (int32_t list = 0; list < model_->lists(); ++list) {
     info.longest_list = std::max(info.longest_list, list_rows(list));

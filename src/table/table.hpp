@@ -56,7 +56,8 @@ class Table {
   const Store& store(int32_t device) const { return *stores_[device]; }
   int64_t batch_rows() const;  // that every store takes
 
-  // Tells of the table that this one is about to be filled from.
+  // For a table that is made from another, or from a file: how many rows it is about to get, and
+  // the counts that it carries on.
   void plan_for(int64_t rows) { id_map_.plan_for(rows); }
   void continue_ids_of(const Table& other) { largest_id_ = other.largest_id_; }
   void count_searches_with(const Table& other) { batcher_.count_with(other.batcher_); }
@@ -66,7 +67,7 @@ class Table {
 
   void search(const Search& search, Masks masks, Call& call) const;
 
-  // Fills in the rows, the longest list, the memory and the merged searches.
+  // Fills in all that does not follow from the settings of its index.
   void describe(gpuann_index_info& info) const;
 
  private:

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "src/rotation/axes.hpp"
-#include "src/rotation/product.hpp"
+#include "src/rotation/device_transform.hpp"
 #include "src/rotation/prospect.hpp"
 #include "src/rotation/residuals.hpp"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "src/index/view.hpp"
-#include "src/search/parts.hpp"
+#include "src/search/hits.hpp"
 
 namespace gpuann {
 

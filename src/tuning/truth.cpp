@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "src/base/quiet_call.hpp"
 #include "src/filter/marks.hpp"
+#include "src/search/hits.hpp"
 #include "src/search/merge.hpp"
 #include "src/table/flat_copy.hpp"
 
@@ -41,11 +43,10 @@ std::vector<int64_t> find_true_ids(const Table& table, const Filter* filter, con
   std::ranges::fill(parts.ids, kNoHit);
   for_each_piece(std::ssize(locations), most_rows_in_round(table), [&](Piece round) {
     call.report("finding true neighbours", round.start, std::ssize(locations));
-    Call quiet = call.without_progress();
+    QuietCall quiet(call);
     flat_copy(table, rows_of(std::span(locations), round), quiet)
         ->search({queries, parts.part(1)}, {}, quiet);
     merge_parts(table.context(), table.model()->metric, parts, parts.part(0), quiet);
-    call.add_times(quiet);
   });
   return {parts.ids.begin(), parts.ids.begin() + parts.offset(1, 0)};
 }

@@ -6,7 +6,7 @@
 #include "src/format/faiss/faiss.hpp"
 #include "src/format/faiss/fields.hpp"
 #include "src/format/rows.hpp"
-#include "src/index/settings.hpp"
+#include "src/index/search_settings.hpp"
 
 namespace gpuann::faiss {
 namespace {

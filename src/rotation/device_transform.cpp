@@ -1,4 +1,4 @@
-#include "src/rotation/product.hpp"
+#include "src/rotation/device_transform.hpp"
 
 #include "src/base/pieces.hpp"
 
