@@ -16,7 +16,8 @@ enum class Saved : uint8_t { everything, no_rows };
 // The index cannot change while this lives. Rows are numbered as in RowOrder.
 class Snapshot {
  public:
-  Snapshot(const Index& index, Saved saved, const Call& call) : view_(index, call) {
+  Snapshot(const Index& index, Saved saved, const Call& call)
+      : view_(index, call, Reading::lengthy) {
     if (saved == Saved::everything && view_.rows() > 0) order_.emplace(*view_.table());
   }
 

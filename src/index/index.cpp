@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kIdsBetweenReports = 1 << 16;
 
-// Lets the readers that wait go first, and has the lock back however it ends.
+// Lets the brief readers that wait go first, and has the lock back however it ends.
 class Pause {
  public:
   explicit Pause(FairMutex& held) : mutex_(held) { mutex_.unlock(); }
@@ -100,7 +100,7 @@ void Index::retrain(const gpuann_index_options& overrides, Call& call) {
 void Index::set_search_defaults(int32_t probes, int32_t rerank, const Call& call) {
   const auto turn = writers_.write(call);
   const Settings changed = with_search_defaults(settings_, probes, rerank);
-  const auto lock = mutex_.write(call);
+  const Exclusion alone = exclude_readers(call);
   settings_ = changed;
 }
 
@@ -108,7 +108,7 @@ void Index::set_search_defaults(int32_t probes, int32_t rerank, const Call& call
 void Index::replace_table(std::unique_ptr<Table> table, const Settings& settings,
                           const Call& call) {
   if (table_) table->continue_ids_of(*table_);
-  const auto lock = mutex_.write(call);
+  const Exclusion alone = exclude_readers(call);
   std::swap(table_, table);
   settings_ = settings;
 }
@@ -145,7 +145,7 @@ NewIds Index::new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& b
 int64_t Index::insert(const NewRows& rows, const NewIds& ids, KnownIds known, Call& call) {
   constexpr const char* kTask = "adding";
   call.report(kTask, 0, ids.count());
-  const auto lock = mutex_.write(call);
+  const Exclusion alone = exclude_readers(call);
   return insert_rows(*table_, rows, ids, known, call, [&](int64_t done) {
     std::optional<Pause> pause;
     if (done < ids.count()) pause.emplace(mutex_);
@@ -159,7 +159,7 @@ int64_t Index::remove(const int64_t* ids, int64_t count, Call& call) {
   std::vector<int64_t> buffer;
   const std::span<const int64_t> given = context_->ids_on_host(ids, count, buffer, call);
 
-  const auto lock = mutex_.write(call);
+  const Exclusion alone = exclude_readers(call);
   Change change(*table_);
   for_each_piece(count, kIdsBetweenReports, [&](Piece piece) {
     change.remove(given.subspan(piece.start, piece.count));
@@ -180,13 +180,13 @@ void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids, Cal
   if (ids.empty()) return;
   const NewIds saved_ids(ids, GPUANN_CORRUPT_DATA);
   check_encoded_rows(*table_->model(), rows, ids, call);
-  const auto lock = mutex_.write(call);
+  const Exclusion alone = exclude_readers(call);
   insert_rows(*table_, rows, saved_ids, KnownIds::refuse, call);
 }
 
 std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
                                    const gpuann_index_options& overrides, Call& call) const {
-  const View from(*this, call);
+  const View from(*this, call, Reading::lengthy);
   auto to = std::make_unique<Index>(std::move(context), dimension_, settings_, overrides,
                                     table_ ? table_->model() : nullptr);
   if (!table_) return to;

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 #include <span>
 
 #include "gpuann.h"
@@ -42,11 +41,6 @@ class Index {
   void retrain(const gpuann_index_options& overrides, Call& call);
   void set_search_defaults(int32_t probes, int32_t rerank, const Call& call);
 
-  // For a long read, taken before its View. Changes then wait where they hold up no search.
-  std::shared_lock<FairMutex> hold_off_changes(const Call& call) const {
-    return writers_.read(call);
-  }
-
   // These give the number of rows that were replaced or removed. The `ids` of new rows may be null.
   int64_t add(const Rows& rows, const int64_t* ids, KnownIds known, Call& call);
   int64_t add(const EncodedInput& input, const int64_t* ids, KnownIds known, Call& call);
@@ -65,6 +59,15 @@ class Index {
  private:
   friend class View;
 
+  struct Exclusion {
+    std::unique_lock<FairMutex> of_long_reads;
+    std::unique_lock<FairMutex> of_all_reads;
+  };
+
+  Exclusion exclude_readers(const Call& call) {
+    return {long_reads_.write(call), mutex_.write(call)};
+  }
+
   void set_up_table(std::shared_ptr<const Model> model);
   bool trained() const;
   Table& table_for_rows() const;
@@ -75,9 +78,11 @@ class Index {
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the table
   int32_t dimension_;
 
-  // A writer holds `writers_` throughout, and may then read what follows. It holds `mutex_` too
-  // only while it changes that.
-  mutable FairMutex writers_;
+  // These are taken in this order. A writer holds `writers_` throughout, and may then read what
+  // follows. It holds the other two only while it changes that. It waits for long reads apart from
+  // the rest, because a writer that waits for `mutex_` holds up every search that comes after it.
+  FairMutex writers_;
+  mutable FairMutex long_reads_;
   mutable FairMutex mutex_;
   Settings settings_;
 

@@ -17,10 +17,18 @@ struct SearchOptions {
   int32_t widening = 1;  // a factor on the probes; kMaxLists reaches every list
 };
 
+enum class Reading : uint8_t {
+  brief,    // may run between the pieces of a large add
+  lengthy,  // such as a save: changes wait for it where they hold up no search
+};
+
 // The index cannot change while a view of it lives. A thread may have only one of each index.
 class View {
  public:
-  View(const Index& index, const Call& call) : index_(index), lock_(index.mutex_.read(call)) {}
+  View(const Index& index, const Call& call, Reading reading = Reading::brief) : index_(index) {
+    if (reading == Reading::lengthy) long_read_ = index.long_reads_.read(call);
+    lock_ = index.mutex_.read(call);
+  }
 
   const std::shared_ptr<Context>& context() const { return index_.context_; }
   int32_t dimension() const { return index_.dimension_; }
@@ -40,6 +48,7 @@ class View {
 
  private:
   const Index& index_;
+  std::shared_lock<FairMutex> long_read_;
   std::shared_lock<FairMutex> lock_;
 };
 

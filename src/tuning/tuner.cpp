@@ -199,8 +199,7 @@ void check_tunable(const View& view, const Workload& workload) {
 }  // namespace
 
 gpuann_tuning tune(const Index& index, const Workload& workload, double recall, Call& call) {
-  const auto no_changes = index.hold_off_changes(call);
-  const View view(index, call);
+  const View view(index, call, Reading::lengthy);
   check_tunable(view, workload);
   Exam exam(view, workload, call);
   if (view.table()->model()->quantizer) return Tuner(view, workload.k, exam, call).run(recall);
