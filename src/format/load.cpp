@@ -52,7 +52,7 @@ std::unique_ptr<Index> load(std::shared_ptr<Context> context, Source& source, ui
   }
   if (faiss::is_index_tag(tag)) {
     Reader in(source, size - tag.size(), call);
-    return faiss::read_index(tag, in, std::move(context), overrides, call);
+    return faiss::read_index(tag, in, context, overrides, call);
   }
   fail(GPUANN_CORRUPT_DATA, "this is not an index of gpuann or of Faiss: it starts with ",
        quoted_tag(tag));

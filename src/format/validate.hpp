@@ -9,8 +9,6 @@
 
 namespace gpuann {
 
-constexpr int32_t kMinBits = 4;
-constexpr int32_t kMaxBits = 8;
 constexpr int32_t kMaxTransforms = 32;  // in one chain; each is a pass over every query
 
 // Gives `value`, if it is from `low` to `high`.

@@ -36,21 +36,11 @@ std::span<const uint8_t> required_bytes(const char* name, const uint8_t* data, s
 
 Index::Index(std::shared_ptr<Context> context, int32_t dimension,
              const gpuann_index_options& options)
-    : context_(std::move(context)),
-      dimension_(dimension),
-      settings_(resolve_settings(dimension, options)) {
-  set_up_table(nullptr);
-}
+    : Index(std::move(context), dimension, resolve_settings(dimension, options), nullptr) {}
 
-Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& saved,
-             const gpuann_index_options& overrides, std::shared_ptr<const Model> model)
-    : context_(std::move(context)),
-      dimension_(dimension),
-      settings_(restore_settings(dimension, saved, overrides, model.get())) {
-  set_up_table(std::move(model));
-}
-
-void Index::set_up_table(std::shared_ptr<const Model> model) {
+Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& settings,
+             std::shared_ptr<const Model> model)
+    : context_(std::move(context)), dimension_(dimension), settings_(settings) {
   if (!model && stores_vectors(settings_)) {
     model = std::make_shared<const Model>(untrained_model(dimension_, settings_));
   }
@@ -187,8 +177,9 @@ void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids, Cal
 std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
                                    const gpuann_index_options& overrides, Call& call) const {
   const View from(*this, call, Reading::lengthy);
-  auto to = std::make_unique<Index>(std::move(context), dimension_, settings_, overrides,
-                                    table_ ? table_->model() : nullptr);
+  auto to =
+      std::make_unique<Index>(std::move(context), dimension_, with_overrides(settings_, overrides),
+                              table_ ? table_->model() : nullptr);
   if (!table_) return to;
   to->plan_for(from.rows());
   read_all_rows(*table_, call, [&](Piece piece, const HostRows& rows) {

@@ -28,11 +28,10 @@ class Index {
  public:
   Index(std::shared_ptr<Context> context, int32_t dimension, const gpuann_index_options& options);
 
-  // Restores an index, with no rows yet. `model` is null if it was untrained; otherwise it must be
-  // consistent in itself, and it decides the settings that are fixed for life. Zeros in `saved`
-  // mean defaults, and a bad value there is GPUANN_CORRUPT_DATA. `overrides` are the caller's.
-  Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& saved,
-        const gpuann_index_options& overrides, std::shared_ptr<const Model> model);
+  // Restores an index, with no rows yet. `model` agrees with `settings`, and may be null before
+  // training.
+  Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& settings,
+        std::shared_ptr<const Model> model);
 
   const std::shared_ptr<Context>& context() const { return context_; }
   int32_t dimension() const { return dimension_; }
@@ -68,7 +67,6 @@ class Index {
     return {long_reads_.write(call), mutex_.write(call)};
   }
 
-  void set_up_table(std::shared_ptr<const Model> model);
   bool trained() const;
   Table& table_for_rows() const;
   NewIds new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer, Call& call) const;

@@ -26,7 +26,7 @@ constexpr auto kFields = std::to_array<Field>({
     {"metric", &Settings::metric, Life::fixed, 1, GPUANN_METRIC_COSINE, GPUANN_METRIC_L2},
     {"lists", &Settings::lists, Life::fixed, 1, kMaxLists, 0},
     {"subquantizers", &Settings::subquantizers, Life::fixed, 1, kMaxDimension, 0},
-    {"bits", &Settings::bits, Life::fixed, 4, 8, kDefaultBits},
+    {"bits", &Settings::bits, Life::fixed, kMinBits, kMaxBits, kDefaultBits},
     {"refine", &Settings::refine, Life::fixed, GPUANN_OFF, GPUANN_ON, GPUANN_OFF},
     {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_F16, GPUANN_TYPE_F32},
     {"probes", &Settings::probes, Life::changeable, 1, INT32_MAX, 0},
@@ -43,6 +43,15 @@ constexpr auto kFields = std::to_array<Field>({
     {"rotation", &Settings::rotation, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
 });
 
+// A flat index takes any value of these that is in range, and ignores it.
+constexpr std::array kIvfPqFields = {
+    &Settings::lists,  &Settings::subquantizers, &Settings::bits,    &Settings::refine,
+    &Settings::probes, &Settings::rerank,        &Settings::rotation};
+
+bool is_ignored(const Settings& settings, const Field& field) {
+  return is_flat(settings) && std::ranges::count(kIvfPqFields, field.member) != 0;
+}
+
 void check_options(int32_t encoded_dimension, const gpuann_index_options& options) {
   check_option("subquantizers", options.subquantizers, 1, encoded_dimension);
   for (const Field& field : kFields) {
@@ -57,8 +66,7 @@ void fill_defaults(int32_t dimension, Settings& settings) {
     if (settings.*field.member == 0) settings.*field.member = field.standard;
   }
   if (is_flat(settings)) {
-    settings.lists = settings.subquantizers = settings.bits = settings.probes = 0;
-    settings.rerank = settings.rotation = 0;
+    for (const auto member : kIvfPqFields) settings.*member = 0;
     settings.refine = GPUANN_OFF;
   } else if (settings.subquantizers == 0) {
     settings.subquantizers = default_subquantizers(dimension, settings.bits);
@@ -71,28 +79,12 @@ void fill_defaults(int32_t dimension, Settings& settings) {
   }
 }
 
-void take_from_model(const Model& model, Settings& settings) {
-  // An IVF-PQ index that took rows before training has a flat model.
-  const bool growing = settings.kind == GPUANN_KIND_IVF_PQ && settings.refine == GPUANN_ON &&
-                       model.transforms.empty();
-  settings.kind = model.quantizer || growing ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_FLAT;
-  settings.metric = static_cast<int32_t>(model.metric);
-  settings.refine = model.vector_type == VectorType::none ? GPUANN_OFF : GPUANN_ON;
-  if (model.vector_type != VectorType::none) {
-    settings.vector_type = model.vector_type == VectorType::f16 ? GPUANN_TYPE_F16 : GPUANN_TYPE_F32;
-  }
-  if (!model.quantizer) return;
-  settings.lists = model.quantizer->lists;
-  settings.subquantizers = model.quantizer->shape.subquantizers;
-  settings.bits = model.quantizer->shape.bits;
-}
-
 void apply_overrides(const gpuann_index_options& overrides, Settings& settings) {
   for (const Field& field : kFields) {
     const int32_t wanted = overrides.*field.member;
     int32_t& value = settings.*field.member;
     if (wanted == 0 || wanted == value) continue;
-    if (field.life == Life::fixed) {
+    if (field.life == Life::fixed && !is_ignored(settings, field)) {
       refuse(field.name, " is ", wanted, ", but is fixed for the life of the index at ", value);
     }
     value = wanted;
@@ -100,6 +92,10 @@ void apply_overrides(const gpuann_index_options& overrides, Settings& settings) 
   if (overrides.expected_rows != 0) settings.expected_rows = overrides.expected_rows;
   if (overrides.seed != 0) settings.seed = overrides.seed;
 }
+
+// For settings that were resolved, and then changed. Their sub-quantizers are settled, and only
+// those depend on the dimension.
+Settings revised(const Settings& changed) { return resolve_settings(kMaxDimension, changed); }
 
 }  // namespace
 
@@ -110,20 +106,10 @@ Settings resolve_settings(int32_t dimension, const gpuann_index_options& options
   return settings;
 }
 
-Settings restore_settings(int32_t dimension, const Settings& saved,
-                          const gpuann_index_options& overrides, const Model* model) {
-  Settings settings = saved;
-  if (model != nullptr) take_from_model(*model, settings);
-  const bool quantized = model != nullptr && model->quantizer;
-  const int32_t encoded_dimension = quantized ? model->quantizer->shape.dimension : dimension;
-  try {
-    check_range("dimension", dimension, 1, kMaxDimension);
-    settings = resolve_settings(encoded_dimension, settings);
-  } catch (const Error& error) {
-    fail(GPUANN_CORRUPT_DATA, "the saved index is damaged: ", error.what());
-  }
-  apply_overrides(overrides, settings);
-  return resolve_settings(encoded_dimension, settings);
+Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides) {
+  Settings changed = settings;
+  apply_overrides(overrides, changed);
+  return revised(changed);
 }
 
 Settings settings_for_training(const Settings& settings, int64_t training_rows) {
@@ -148,7 +134,7 @@ Settings with_search_defaults(const Settings& settings, int32_t probes, int32_t 
   Settings changed = settings;
   changed.probes = probes;
   changed.rerank = rerank;
-  return resolve_settings(kMaxDimension, changed);
+  return revised(changed);
 }
 
 int64_t min_training_rows(const Settings& settings) {

@@ -12,11 +12,14 @@ namespace gpuann {
 // The caller's options, with their defaults resolved. Those that training chooses are 0 until then.
 using Settings = gpuann_index_options;
 
+constexpr int32_t kMinBits = 4;
+constexpr int32_t kMaxBits = 8;
+
+// `dimension` is that of the vectors that are encoded.
 Settings resolve_settings(int32_t dimension, const gpuann_index_options& options);
 
-// As Index's restoring constructor describes. `model` may be null.
-Settings restore_settings(int32_t dimension, const Settings& saved,
-                          const gpuann_index_options& overrides, const Model* model);
+// As gpuann_index_copy() describes.
+Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides);
 
 // Resolves what was left to training.
 Settings settings_for_training(const Settings& settings, int64_t training_rows);

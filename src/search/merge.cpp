@@ -129,6 +129,7 @@ void merge_parts(Context& context, Metric metric, const Parts& parts, const Resu
 
 void merge_caller_parts(Context& context, Metric metric, const CallerParts& given,
                         const Results& results, Call& call) {
+  if (given.queries == 0) return;
   if (given.count == 0) return write_no_hits(context, metric, given.queries, results, call);
   for_each_piece(given.queries, most_queries_on_host(given.count * results.k), [&](Piece piece) {
     const Parts parts = download_checked(context, metric, given, piece, results.k, call);

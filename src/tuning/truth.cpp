@@ -29,7 +29,8 @@ std::vector<Location> allowed_locations(const Table& table, const Filter* filter
 
 int64_t most_rows_in_round(const Table& table) {
   const uint64_t bytes = table.context().device(0).memory().scratch_cap / kRoundsInScratchCap;
-  return static_cast<int64_t>(bytes / (table.model()->vector_bytes() + kBytesBesideVector));
+  const uint64_t rows = bytes / (table.model()->vector_bytes() + kBytesBesideVector);
+  return std::max<int64_t>(static_cast<int64_t>(rows), 1);
 }
 
 }  // namespace

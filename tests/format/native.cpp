@@ -16,11 +16,30 @@ Fields section(std::string_view tag, const Fields& contents) {
   return Fields().tag(tag).counted(contents.bytes);
 }
 
+Bytes sealed(const Bytes& body, int64_t version = 1) {
+  Fields file;
+  uint64_t checksum = 0;
+  const auto seal = [&](const Bytes& block) {
+    checksum = XXH3_64bits_withSeed(block.data(), block.size(), checksum);
+    file.array(block).array(std::vector{checksum});
+  };
+  seal(Fields().tag("\x89GPUANN\n").i64(version).i64(std::ssize(body)).bytes);
+  for (size_t start = 0; start < body.size(); start += kBlockBytes) {
+    const auto first = body.begin() + static_cast<ptrdiff_t>(start);
+    seal(Bytes(first, first + std::min<ptrdiff_t>(kBlockBytes, body.end() - first)));
+  }
+  return file.bytes;
+}
+
+// Of a file with one block.
+Bytes body_of(const Bytes& file) { return {file.begin() + kHeaderBytes, file.end() - 8}; }
+
 // Three components in sub-vectors of one and two, with fp16 vectors and a transform on each side
 // of them. List 1 holds ids 7 and 9, whose codes stand for their vectors exactly.
 struct Handmade {
   int64_t version = 1;
   int32_t dimension = 3;
+  int32_t kind = GPUANN_KIND_IVF_PQ;
   int32_t id_storage = GPUANN_IDS_DEVICE_64;
   int32_t metric = GPUANN_METRIC_L2;
   int32_t vector_type = GPUANN_TYPE_F16;
@@ -40,27 +59,27 @@ struct Handmade {
   float scale = 0x1p-7F;
   uint16_t last_half = 0x7900;  // 40,960
   uint16_t half_padding = 0;
+  Fields after_options;  // inside its section
   Fields before_model;
   Fields after_model;  // inside its section
   Fields after_rows;
 
   Fields options() const {
     Fields fields;
-    fields.i32(dimension).i32(GPUANN_KIND_IVF_PQ).i32(GPUANN_METRIC_L2).i32(2).i32(2).i32(5);
-    fields.i32(GPUANN_ON).i32(GPUANN_TYPE_F16).i32(2).i32(50);
+    fields.i32(dimension).i32(kind).i32(metric).i32(lists).i32(subquantizers).i32(bits);
+    fields.i32(GPUANN_ON).i32(vector_type).i32(2).i32(50);
     fields.i32(GPUANN_TYPE_F32).i32(GPUANN_OFF);
     fields.i32(id_storage).i32(GPUANN_VECTORS_HOST).i32(GPUANN_DISTRIBUTION_REPLICAS);
-    return fields.i32(GPUANN_ON).i64(1000).i64(42);
+    return fields.i32(GPUANN_ON).i64(1000).i64(42).then(after_options);
   }
 
   Fields model() const {
     Fields fields;
-    fields.i32(metric).i32(vector_type);
     fields.i32(transforms).i32(transform_inputs).i32(3).u8(1).u8(1).array(matrix).array(bias);
     fields.u8(1);  // a quantizer follows, behind a transform that negates the last component
     fields.i32(1).i32(3).i32(3).u8(1).u8(1).array(Floats{1, 0, 0, 0, 1, 0, 0, 0, -1});
     fields.array(Floats{0, 0, 620});
-    fields.i32(3).i32(subquantizers).i32(bits).i32(lists).u8(0).u8(by_residual).array(centroids);
+    fields.u8(0).u8(by_residual).array(centroids);
     for (int32_t j = 0; j < 32; ++j) fields.f32(static_cast<float>(j)).f32(codeword_padding);
     for (int32_t j = 0; j < 32; ++j) fields.f32(static_cast<float>(j)).f32(0);
     return fields.then(after_model);
@@ -80,18 +99,7 @@ struct Handmade {
     body.then(before_model).then(section("MODL", model()));
     body.then(section("ROWS", rows())).then(after_rows);
 
-    Fields file;
-    uint64_t checksum = 0;
-    const auto seal = [&](const Bytes& block) {
-      checksum = XXH3_64bits_withSeed(block.data(), block.size(), checksum);
-      file.array(block).array(std::vector{checksum});
-    };
-    seal(Fields().tag("\x89GPUANN\n").i64(version).i64(std::ssize(body.bytes)).bytes);
-    for (size_t start = 0; start < body.bytes.size(); start += kBlockBytes) {
-      const auto first = body.bytes.begin() + static_cast<ptrdiff_t>(start);
-      seal(Bytes(first, first + std::min<ptrdiff_t>(kBlockBytes, body.bytes.end() - first)));
-    }
-    return file.bytes;
+    return sealed(body.bytes, version);
   }
 };
 
@@ -120,9 +128,24 @@ TEST_CASE("optional sections of a later release are passed over") {
   }
 }
 
+TEST_CASE("options of a later release are passed over if they are zero") {
+  Handmade file;
+  file.after_options.i32(0).i64(0);
+  CHECK(Index::load(Context("cpu"), file.bytes()).save() == Handmade().bytes());
+}
+
 TEST_CASE("a native file that needs a newer library says so") {
   check_refusals<Handmade>({
       {[](auto& f) { f.version = 2; }, "version 2, and needs a newer", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.after_options.i32(0).i32(1); }, "newer gpuann: it sets an option",
+       GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.kind = 9; }, "newer gpuann: kind is 9", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.metric = 257; }, "newer gpuann: metric is 257", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.vector_type = GPUANN_TYPE_I8; }, "newer gpuann: vector_type is 5",
+       GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.id_storage = 9; }, "newer gpuann: id_storage is 9", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.bits = 31; }, "newer gpuann: bits is 31", GPUANN_UNAVAILABLE},
+      {[](auto& f) { f.dimension = 1 << 20; }, "newer gpuann: dimension is", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.before_model = section("GRPH", {}); }, "'GRPH'", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.after_rows = section("GRPH", {}); }, "'GRPH'", GPUANN_UNAVAILABLE},
   });
@@ -138,18 +161,17 @@ TEST_CASE("valid checksums do not make a native file trusted") {
       {[](auto& f) { f.after_rows.u8(0); }, "cut short"},
       {[](auto& f) { f.dimension = 0; }, "the dimension is 0"},
       {[](auto& f) { f.dimension = 4; }, "takes 3 components, and is given 4"},
-      {[](auto& f) { f.id_storage = 9; }, "id_storage is 9"},
       {[](auto& f) { f.id_storage = GPUANN_IDS_DEVICE_32, f.last_id = 1L << 32; }, "id 4294967296"},
-      {[](auto& f) { f.metric = 257; }, "the metric is 257"},
-      {[](auto& f) { f.vector_type = 3; }, "the vector type is 3"},
       {[](auto& f) { f.transforms = INT32_MAX; }, "the number of transforms"},
       {[](auto& f) { f.transform_inputs = 16384; }, "a matrix would take"},
       {[](auto& f) { f.matrix[4] = kNaN; }, "NaN or an infinity in a transform"},
       {[](auto& f) { f.bias[0] = kInfinity; }, "NaN or an infinity in a transform"},
-      {[](auto& f) { f.subquantizers = 0; }, "sub-quantizers is 0"},
+      {[](auto& f) { f.subquantizers = 0; }, "do not suit its kind"},
+      {[](auto& f) { f.bits = 0; }, "do not suit its kind"},
+      {[](auto& f) { f.kind = GPUANN_KIND_FLAT; }, "do not suit its kind"},
+      {[](auto& f) { f.kind = GPUANN_KIND_FLAT, f.subquantizers = f.bits = 0; }, "is flat"},
       {[](auto& f) { f.subquantizers = 4; }, "sub-quantizers is 4"},
-      {[](auto& f) { f.bits = 31; }, "bits is 31"},
-      {[](auto& f) { f.lists = -1; }, "lists is -1"},
+      {[](auto& f) { f.lists = 0; }, "lists is 0"},
       {[](auto& f) { f.lists = 1 << 22; }, "the centroids would take"},
       {[](auto& f) { f.by_residual = 2; }, "is 2, not 0 or 1"},
       {[](auto& f) { f.centroids[5] = kNaN; }, "in the centroids"},
@@ -171,6 +193,16 @@ TEST_CASE("valid checksums do not make a native file trusted") {
       {[](auto& f) { f.last_half = 0x7C00; }, "id 9 holds a NaN or an infinity"},
       {[](auto& f) { f.half_padding = 1; }, "bad padding"},
   });
+}
+
+TEST_CASE("under cosine a native file must hold vectors of unit length") {
+  const Context context("cpu");
+  Bytes body = body_of(Index::build(context, {1, 2, {3, 4}}, {.kind = GPUANN_KIND_FLAT}).save());
+  constexpr size_t kMetricOffset = 20;
+  body[kMetricOffset] = GPUANN_METRIC_INNER_PRODUCT;
+  CHECK(Index::load(context, sealed(body)).options().metric == GPUANN_METRIC_INNER_PRODUCT);
+  body[kMetricOffset] = GPUANN_METRIC_COSINE;
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(context, sealed(body)), "not normalised"));
 }
 
 TEST_CASE("a native file is corrupt if it is cut or lengthened or has any byte changed") {

@@ -165,6 +165,24 @@ DEVICE_CASE("loading may change how an index is held and nothing else") {
   }
 }
 
+TEST_CASE("a flat index loads under the options that it was made with") {
+  const Context context("cpu");
+  const gpuann_index_options options{
+      .kind = GPUANN_KIND_FLAT, .lists = 7, .subquantizers = 2, .bits = 5, .refine = GPUANN_ON};
+  const Bytes saved = Index::build(context, normal(9, 4, 1), options).save();
+  CHECK(Index::load(context, saved, options).save() == saved);
+  CHECK(REFUSED(Index::load(context, saved, {.kind = GPUANN_KIND_IVF_PQ}), "kind"));
+}
+
+TEST_CASE("a Faiss file counts against the host budget while it loads") {
+  const Index index =
+      Index::build(Context("cpu"), normal(4096, 128, 1), {.kind = GPUANN_KIND_FLAT});
+  const Context small("cpu", {.host_budget_bytes = 4 * kMiB});  // the vectors take half of it
+  CHECK(FAILS(GPUANN_OUT_OF_MEMORY, Index::load(small, index.save(GPUANN_FORMAT_FAISS)), "budget"));
+  CHECK(small.info().host_bytes == 0);
+  CHECK(Index::load(small, index.save()).info().rows == 4096);
+}
+
 DEVICE_CASE("a large index streams in small pieces") {
   const Context context(device);
   const Matrix vectors = normal(20000, 128, 1);  // more than one piece of rows

@@ -7,6 +7,7 @@
 #include "src/backend/backend.hpp"
 #include "src/format/faiss/fields.hpp"
 #include "src/format/validate.hpp"
+#include "src/index/settings.hpp"
 
 namespace gpuann::faiss {
 namespace {

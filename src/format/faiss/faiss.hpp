@@ -18,7 +18,7 @@ bool is_index_tag(std::string_view tag);
 
 // `in` is just past the file's first `tag`.
 std::unique_ptr<Index> read_index(const std::string& tag, Reader& in,
-                                  std::shared_ptr<Context> context,
+                                  const std::shared_ptr<Context>& context,
                                   const gpuann_index_options& overrides, Call& call);
 
 void write_index(Writer& out, const Snapshot& snapshot, Call& call);

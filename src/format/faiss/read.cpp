@@ -107,22 +107,25 @@ class Parser {
   int32_t depth_ = 0;
 };
 
-// An untrained index has no model, so its settings must say everything.
 Settings settings_for(const Contents& contents) {
   const Model& model = contents.model;
-  Settings settings{};
-  settings.struct_size = sizeof settings;
-  settings.probes = contents.probes;
-  if (contents.trained) return settings;
-  if (!model.transforms.empty() || !model.quantizer->transforms.empty()) {
+  gpuann_index_options options{};
+  options.metric = static_cast<int32_t>(model.metric);
+  if (!model.quantizer) {
+    options.kind = GPUANN_KIND_FLAT;
+    return resolve_settings(model.dimension, options);
+  }
+  const Quantizer& quantizer = *model.quantizer;
+  // An untrained index has no model to keep them in.
+  if (!contents.trained && !(model.transforms.empty() && quantizer.transforms.empty())) {
     unsupported("transforms in front of an untrained IVF-PQ index");
   }
-  settings.metric = static_cast<int32_t>(model.metric);
-  settings.lists = model.quantizer->lists;
-  settings.subquantizers = model.quantizer->shape.subquantizers;
-  settings.bits = model.quantizer->shape.bits;
-  settings.refine = model.vector_type == VectorType::none ? GPUANN_OFF : GPUANN_ON;
-  return settings;
+  options.lists = quantizer.lists;
+  options.subquantizers = quantizer.shape.subquantizers;
+  options.bits = quantizer.shape.bits;
+  options.refine = model.vector_type == VectorType::none ? GPUANN_OFF : GPUANN_ON;
+  options.probes = contents.probes;
+  return resolve_settings(quantizer.shape.dimension, options);
 }
 
 void add_rows(const Contents& contents, const Model& model, Index& index, Call& call) {
@@ -146,18 +149,19 @@ void add_rows(const Contents& contents, const Model& model, Index& index, Call& 
 }  // namespace
 
 std::unique_ptr<Index> read_index(const std::string& tag, Reader& in,
-                                  std::shared_ptr<Context> context,
+                                  const std::shared_ptr<Context>& context,
                                   const gpuann_index_options& overrides, Call& call) {
+  const Charge held(context->host_meter(), in.size());
   Contents contents = Parser(in).read_record(tag);
   if (in.remaining() != 0) corrupt(in.remaining(), " bytes follow its end");
   require_at_most(kMaxDimension, contents.model.dimension, "dimensions");
   check_model(contents.model);
 
   const int32_t dimension = contents.model.dimension;
-  const Settings settings = settings_for(contents);
+  const Settings settings = with_overrides(settings_for(contents), overrides);
   std::shared_ptr<const Model> model;
   if (contents.trained) model = std::make_shared<const Model>(std::move(contents.model));
-  auto index = std::make_unique<Index>(std::move(context), dimension, settings, overrides, model);
+  auto index = std::make_unique<Index>(context, dimension, settings, model);
   if (model) add_rows(contents, *model, *index, call);
   return index;
 }

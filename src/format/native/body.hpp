@@ -16,7 +16,7 @@ constexpr std::string_view kOptionsTag = "OPTS";
 constexpr std::string_view kModelTag = "MODL";
 constexpr std::string_view kRowsTag = "ROWS";
 
-// The 32-bit options, in the file's order.
+// The 32-bit options of format version 1, in the file's order. Later ones go after the seed.
 inline constexpr std::array kSavedOptions = {
     &Settings::kind,
     &Settings::metric,
@@ -34,10 +34,6 @@ inline constexpr std::array kSavedOptions = {
     &Settings::distribution,
     &Settings::rotation,
 };
-
-// These values are saved as they are.
-static_assert(VectorType::none == VectorType{0} && VectorType::f32 == VectorType{1} &&
-              VectorType::f16 == VectorType{2});
 
 inline uint64_t row_bytes(const Model& model) {
   return sizeof(int64_t) + model.code_bytes() + model.vector_bytes();

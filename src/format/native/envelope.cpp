@@ -10,6 +10,8 @@
 namespace gpuann::native {
 namespace {
 
+static_assert(XXH_VERSION_NUMBER >= 800, "XXH3 gave other values before xxHash 0.8");
+
 constexpr uint64_t kVersion = 1;
 
 struct Header {

@@ -2,12 +2,18 @@
 #include <utility>
 #include <vector>
 
+#include "src/base/checks.hpp"
 #include "src/format/native/body.hpp"
 #include "src/format/rows.hpp"
 #include "src/format/validate.hpp"
 
 namespace gpuann::native {
 namespace {
+
+template <class... Parts>
+[[noreturn]] void too_new(const Parts&... parts) {
+  fail(GPUANN_UNAVAILABLE, "the index needs a newer gpuann: ", parts...);
+}
 
 // Steps through the sections that this library knows, and over the optional ones of later ones.
 class Sections {
@@ -29,10 +35,7 @@ class Sections {
       in_.expect(length, 1, "a section");
       end_ = in_.position() + length;
       if (tag_ == kOptionsTag || tag_ == kModelTag || tag_ == kRowsTag) return;
-      if (tag_[0] < 'a' || tag_[0] > 'z') {
-        fail(GPUANN_UNAVAILABLE, "the index has a section ", quoted_tag(tag_),
-             ", which needs a newer gpuann");
-      }
+      if (tag_[0] < 'a' || tag_[0] > 'z') too_new("it has a section ", quoted_tag(tag_));
       in_.skip(length, 1, "a section");
     }
     tag_.clear();
@@ -48,13 +51,36 @@ int32_t read_checked(Reader& in, const char* what, int32_t low, int32_t high) {
   return checked(what, in.get<int32_t>(), low, high);
 }
 
-Settings read_settings(Reader& in) {
+gpuann_index_options read_options(Reader& in, const Sections& sections) {
+  gpuann_index_options options{};
+  for (const auto option : kSavedOptions) options.*option = in.get<int32_t>();
+  options.expected_rows = in.get<int64_t>();
+  options.seed = in.get<uint64_t>();
+  while (sections.unread() > 0) {
+    if (in.get<uint8_t>() != 0) too_new("it sets an option that this one does not know");
+  }
+  return options;
+}
+
+// The checksums have held, so an option out of range is taken for one that a later release allows.
+Settings settings_from(int32_t dimension, const gpuann_index_options& saved) {
   Settings settings{};
-  settings.struct_size = sizeof settings;
-  for (const auto option : kSavedOptions) settings.*option = in.get<int32_t>();
-  settings.expected_rows = in.get<int64_t>();
-  settings.seed = in.get<uint64_t>();
+  try {
+    check_range("dimension", dimension, 1, kMaxDimension);
+    settings = resolve_settings(kMaxDimension, saved);
+  } catch (const Error& error) {
+    too_new(error.what());
+  }
+  // Defaults may change from one release to the next, and the layout must not.
+  if (settings.subquantizers != saved.subquantizers || settings.bits != saved.bits) {
+    corrupt("its sub-quantizers and bits do not suit its kind");
+  }
   return settings;
+}
+
+CodeShape checked_shape(int32_t dimension, const Settings& settings) {
+  return {dimension, checked("the number of sub-quantizers", settings.subquantizers, 1, dimension),
+          settings.bits};
 }
 
 std::vector<Transform> read_transforms(Reader& in) {
@@ -72,14 +98,14 @@ std::vector<Transform> read_transforms(Reader& in) {
   return transforms;
 }
 
-Quantizer read_quantizer(Reader& in) {
+Quantizer read_quantizer(Reader& in, const Settings& settings, int32_t stored_dimension) {
   Quantizer quantizer;
-  CodeShape& shape = quantizer.shape;
   quantizer.transforms = read_transforms(in);
-  shape.dimension = read_checked(in, "the quantizer's dimension", 1, kMaxDimension);
-  shape.subquantizers = read_checked(in, "the number of sub-quantizers", 1, shape.dimension);
-  shape.bits = read_checked(in, "the number of bits", kMinBits, kMaxBits);
-  quantizer.lists = read_checked(in, "the number of lists", 1, kMaxLists);
+  const int32_t dimension =
+      quantizer.transforms.empty() ? stored_dimension : quantizer.transforms.back().outputs;
+  const CodeShape shape = checked_shape(dimension, settings);
+  quantizer.shape = shape;
+  quantizer.lists = checked("the number of lists", settings.lists, 1, kMaxLists);
   quantizer.probes_by_product = in.flag("the flag for probing by product");
   quantizer.by_residual = in.flag("the flag for residuals");
   quantizer.centroids =
@@ -89,15 +115,16 @@ Quantizer read_quantizer(Reader& in) {
   return quantizer;
 }
 
-std::shared_ptr<const Model> read_model(Reader& in, int32_t dimension) {
-  auto model = std::make_shared<Model>();
-  model->dimension = dimension;
-  model->metric =
-      static_cast<Metric>(read_checked(in, "the metric", GPUANN_METRIC_L2, GPUANN_METRIC_COSINE));
-  model->vector_type =
-      static_cast<VectorType>(read_checked(in, "the vector type", 0, GPUANN_TYPE_F16));
+std::shared_ptr<const Model> read_model(Reader& in, int32_t dimension, const Settings& settings) {
+  auto model = std::make_shared<Model>(untrained_model(dimension, settings));
   model->transforms = read_transforms(in);
-  if (in.flag("the flag for a quantizer")) model->quantizer = read_quantizer(in);
+  if (in.flag("the flag for a quantizer")) {
+    if (is_flat(settings)) corrupt("it is flat, and has a quantizer");
+    model->quantizer = read_quantizer(in, settings, model->stored_dimension());
+  } else if (!is_flat(settings)) {
+    if (!model->transforms.empty()) corrupt("it is untrained, and has transforms");
+    checked_shape(dimension, settings);
+  }
   check_model(*model);
   return model;
 }
@@ -137,22 +164,24 @@ std::unique_ptr<Index> read_body(Reader& in, std::shared_ptr<Context> context,
                                  const gpuann_index_options& overrides, Call& call) {
   Sections sections(in);
   sections.require(kOptionsTag);
-  const int32_t dimension = read_checked(in, "the dimension", 1, kMaxDimension);
-  const Settings settings = read_settings(in);
+  const int32_t dimension = read_checked(in, "the dimension", 1, INT32_MAX);
+  const Settings saved = settings_from(dimension, read_options(in, sections));
+  const Settings settings = with_overrides(saved, overrides);
   sections.advance();
-  if (sections.at_end()) {
-    return std::make_unique<Index>(std::move(context), dimension, settings, overrides, nullptr);
+  if (sections.at_end() && !is_flat(saved)) {
+    checked_shape(dimension, saved);
+    return std::make_unique<Index>(std::move(context), dimension, settings, nullptr);
   }
 
   sections.require(kModelTag);
-  const std::shared_ptr<const Model> model = read_model(in, dimension);
+  const std::shared_ptr<const Model> model = read_model(in, dimension, saved);
   sections.advance();
 
   sections.require(kRowsTag);
   const std::vector<uint64_t> list_sizes = read_list_sizes(in, sections, *model);
-  auto index = std::make_unique<Index>(std::move(context), dimension, settings, overrides, model);
+  auto index = std::make_unique<Index>(std::move(context), dimension, settings, model);
   RowLoader loader(*index, *model, sections.unread() / row_bytes(*model), call);
-  read_rows(in, settings, list_sizes, loader);
+  read_rows(in, saved, list_sizes, loader);
   sections.advance();
   if (!sections.at_end()) corrupt("a section is repeated after the rows");
   return index;

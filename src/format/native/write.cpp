@@ -37,10 +37,6 @@ void write_transforms(Writer& out, const std::vector<Transform>& transforms) {
 
 void write_quantizer(Writer& out, const Quantizer& quantizer) {
   write_transforms(out, quantizer.transforms);
-  out.put<int32_t>(quantizer.shape.dimension);
-  out.put<int32_t>(quantizer.shape.subquantizers);
-  out.put<int32_t>(quantizer.shape.bits);
-  out.put<int32_t>(quantizer.lists);
   out.put<bool>(quantizer.probes_by_product);
   out.put<bool>(quantizer.by_residual);
   out.array(quantizer.centroids);
@@ -48,8 +44,6 @@ void write_quantizer(Writer& out, const Quantizer& quantizer) {
 }
 
 void write_model(Writer& out, const Model& model) {
-  out.put<int32_t>(static_cast<int32_t>(model.metric));
-  out.put<int32_t>(static_cast<int32_t>(model.vector_type));
   write_transforms(out, model.transforms);
   out.put<bool>(model.quantizer.has_value());
   if (model.quantizer) write_quantizer(out, *model.quantizer);
