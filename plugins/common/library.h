@@ -1,4 +1,4 @@
-/* How a database plugin reaches libgpuann. Nothing in this folder allocates, jumps or throws. */
+/* How a database plugin reaches libgpuann. */
 #ifndef GPUANN_PLUGINS_COMMON_LIBRARY_H
 #define GPUANN_PLUGINS_COMMON_LIBRARY_H
 
