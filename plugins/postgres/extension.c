@@ -2,11 +2,8 @@
 
 #include "fmgr.h"
 
+#include "plugins/postgres/options.h"
 #include "plugins/postgres/settings.h"
-
-#if PG_VERSION_NUM < 170000
-#error "gpuann needs PostgreSQL 17 or later"
-#endif
 
 PG_MODULE_MAGIC;
 

@@ -63,13 +63,18 @@ typedef struct CacheKey {
   uint32_t model; /* its number, which only rises */
 } CacheKey;
 
+/* How widely to search. Probes or a re-ranking depth of 0 leave it to the library. */
+typedef struct Breadth {
+  int32_t k;
+  int32_t probes;
+  int32_t rerank;
+} Breadth;
+
 typedef struct SearchRequest {
   CacheKey key;
   uint64_t clock; /* the cache must have every change up to this */
   int32_t count;
-  int32_t k;
-  int32_t probes;
-  int32_t rerank;
+  Breadth breadth;
 } SearchRequest;
 
 typedef struct SyncRequest {

@@ -2,28 +2,13 @@
 
 #include <limits.h>
 
-#include "access/reloptions.h"
 #include "utils/guc.h"
-#include "utils/rel.h"
 
-#include "plugins/postgres/vector.h"
+#include "plugins/postgres/options.h"
 
-enum { kMostLists = 1 << 20, kMostRerankFactor = 4096, kMostThreads = 1024, kDefaultBits = 8 };
-
-/* What an option holds if it was not given. It is outside the range that can be given. */
-enum { kUnset = 0 };
-
-typedef struct IndexOptions {
-  int32 varlena_header;
-  int lists;
-  int subquantizers;
-  int bits;
-  int vector_storage;
-} IndexOptions;
+enum { kMostRerankFactor = 4096, kMostThreads = 1024 };
 
 Settings settings;
-
-static relopt_kind options_kind;
 
 static void define_number(const char* name, const char* meaning, int* value, int most,
                           GucContext context, int flags) {
@@ -52,59 +37,4 @@ void define_settings(void) {
   define_number("gpuann.threads", "Most threads of the search process that work on one request.",
                 &settings.threads, kMostThreads, PGC_SIGHUP, 0);
   MarkGUCPrefixReserved("gpuann");
-}
-
-void define_index_options(void) {
-  static relopt_enum_elt_def storages[] = {
-      {"device", GPUANN_VECTORS_DEVICE}, {"host", GPUANN_VECTORS_HOST}, {0}};
-  const LOCKMODE lock = ShareUpdateExclusiveLock; /* which VACUUM holds while it trains */
-
-  options_kind = add_reloption_kind();
-  add_int_reloption(options_kind, "lists", "Number of lists", kUnset, 1, kMostLists, lock);
-  add_int_reloption(options_kind, "subquantizers", "Sub-quantizers of a code", kUnset, 1,
-                    kMostDimensions, lock);
-  add_int_reloption(options_kind, "bits", "Bits of each sub-quantizer", kDefaultBits, 4, 8, lock);
-  add_enum_reloption(options_kind, "vector_storage", "Where a GPU finds the vectors", storages,
-                     GPUANN_VECTORS_DEVICE, "Valid values are \"device\" and \"host\".", lock);
-}
-
-bytea* parse_index_options(Datum options, bool validate) {
-#define OPTION(name, type) \
-  { .optname = #name, .opttype = (type), .offset = offsetof(IndexOptions, name) }
-  static const relopt_parse_elt kOptions[] = {
-      OPTION(lists, RELOPT_TYPE_INT), OPTION(subquantizers, RELOPT_TYPE_INT),
-      OPTION(bits, RELOPT_TYPE_INT), OPTION(vector_storage, RELOPT_TYPE_ENUM)};
-#undef OPTION
-  return build_reloptions(options, validate, options_kind, sizeof(IndexOptions), kOptions,
-                          lengthof(kOptions));
-}
-
-static IndexOptions options_of(Relation index) {
-  if (index->rd_options) return *(const IndexOptions*)index->rd_options;
-  return (IndexOptions){.bits = kDefaultBits, .vector_storage = GPUANN_VECTORS_DEVICE};
-}
-
-void check_index_options(Relation index, const Shape* shape) {
-  const int subquantizers = options_of(index).subquantizers;
-  if (subquantizers > shape->dimension) {
-    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-            errmsg("subquantizers is %d, but must be at most the %d dimensions of the column",
-                   subquantizers, shape->dimension));
-  }
-}
-
-gpuann_index_options library_options(Relation index, const Shape* shape) {
-  const IndexOptions given = options_of(index);
-  /* Under cosine the library stores vectors normalised, and halves would round them again. */
-  const int32 stored_type = shape->metric == GPUANN_METRIC_COSINE ? GPUANN_TYPE_F32 : shape->type;
-  return (gpuann_index_options){
-      .struct_size = sizeof(gpuann_index_options),
-      .kind = GPUANN_KIND_IVF_PQ,
-      .metric = shape->metric,
-      .lists = given.lists,
-      .subquantizers = Min(given.subquantizers, shape->dimension), /* ALTER INDEX cannot check it */
-      .bits = given.bits,
-      .refine = GPUANN_ON,
-      .vector_type = stored_type,
-      .vector_storage = given.vector_storage};
 }

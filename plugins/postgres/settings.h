@@ -1,12 +1,8 @@
-/* The gpuann.* settings, and the options of an index. */
+/* The gpuann.* settings. */
 #ifndef GPUANN_PLUGINS_POSTGRES_SETTINGS_H
 #define GPUANN_PLUGINS_POSTGRES_SETTINGS_H
 
 #include "postgres.h"
-
-#include "utils/relcache.h"
-
-#include "plugins/postgres/shape.h"
 
 typedef enum ScanOrder { ORDER_RELAXED, ORDER_STRICT } ScanOrder;
 
@@ -24,14 +20,5 @@ typedef struct Settings {
 extern Settings settings;
 
 void define_settings(void);
-void define_index_options(void);
-
-bytea* parse_index_options(Datum options, bool validate);
-
-/* Refuses options that do not suit vectors of this shape. */
-void check_index_options(Relation index, const Shape* shape);
-
-/* The options of the index, as the library takes them. */
-gpuann_index_options library_options(Relation index, const Shape* shape);
 
 #endif

@@ -133,8 +133,9 @@ Reply converse_persistently(Conversation conversation, void* argument) {
     if (failure) return (Reply){.outcome = OUTCOME_FAILED, .body = failure};
     reply = converse(conversation, argument);
   }
-  if (reply.outcome == OUTCOME_LOST)
+  if (reply.outcome == OUTCOME_LOST) {
     rest_after("the search process keeps ending; the server's log says why");
+  }
   return reply;
 }
 
@@ -164,8 +165,7 @@ void send_request(Request kind, const struct iovec* parts, int count) {
   }
 }
 
-/* Reads from `least` to `most` bytes, and gives their number. It is less if the connection broke.
- */
+/* Reads from `least` to `most` bytes, or fewer if the connection breaks. Gives their number. */
 static size_t receive_bytes(char* into, size_t least, size_t most) {
   size_t done = 0;
   while (done < least && connection >= 0) {

@@ -2,11 +2,12 @@
 
 #include "common/int.h"
 #include "lib/qunique.h"
-#include "utils/memutils.h"
 
+#include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
-#include "plugins/postgres/settings.h"
+#include "plugins/postgres/scratch.h"
+#include "plugins/postgres/server_versions.h"
 
 enum { kMostRemovedBytes = 1 << 20 };
 
@@ -33,13 +34,7 @@ static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
                          .retires_older = use == MODEL_CURRENT};
   request.options.lists = meta->model.lists;
   if (!is_trained(&meta->model)) request.options.kind = GPUANN_KIND_FLAT;
-#if PG_VERSION_NUM >= 180000
-  const RelPathStr holder = relpathbackend(index->rd_locator, index->rd_backend, MAIN_FORKNUM);
-  const char* path = holder.str;
-#else
-  const char* path = relpathbackend(index->rd_locator, index->rd_backend, MAIN_FORKNUM);
-#endif
-  strlcpy(request.path, path, sizeof request.path);
+  strlcpy(request.path, MAIN_FILE_PATH(index), sizeof request.path);
   return expect_size(ask(REQUEST_BEGIN_SYNC, PARTS(PART(&request, sizeof request))),
                      sizeof(SyncProgress));
 }
@@ -156,14 +151,11 @@ static Reply catch_up(Relation index, const Meta* meta, ModelUse use) {
 }
 
 Reply sync_cache(Relation index, const Meta* meta, ModelUse use) {
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann sync", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann sync");
   const Reply reply = catch_up(index, meta, use);
-  MemoryContextSwitchTo(outer);
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
 
-  const char* reason = reply.outcome == OUTCOME_OK ? NULL : pstrdup(reply.body);
-  MemoryContextDelete(memory);
+  const char* reason = reply.outcome == OUTCOME_OK ? NULL : MemoryContextStrdup(outer, reply.body);
+  end_scratch(outer);
   return (Reply){.outcome = reply.outcome, .body = reason};
 }

@@ -17,8 +17,8 @@
 #include "plugins/postgres/client/connection.h"
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/index/training.h"
+#include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/bulk.h"
-#include "plugins/postgres/settings.h"
 #include "plugins/postgres/vector.h"
 
 enum { kBuildKey = 1, kScanKey = 2 }; /* in the parallel context's table of contents */

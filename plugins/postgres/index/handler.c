@@ -5,25 +5,23 @@
 #include "optimizer/optimizer.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/writing.h"
-#include "plugins/postgres/settings.h"
+#include "plugins/postgres/scratch.h"
+#include "plugins/postgres/server_versions.h"
 #include "plugins/postgres/vector.h"
 
 static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer tid,
                          Relation table, IndexUniqueCheck unique, bool unchanged,
                          struct IndexInfo* info) {
   if (nulls[0]) return false;
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann insert", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann insert");
   const Shape shape = read_meta(index).shape;
   const char* vector = components_of(&shape, values[0]);
   if (vector) insert_row(index, tid, vector);
-  MemoryContextSwitchTo(outer);
-  MemoryContextDelete(memory);
+  end_scratch(outer);
   return false;
 }
 
@@ -42,9 +40,7 @@ static void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost
 
   if (list_length(path->indexorderbys) != 1) {
     *startup = *total = get_float8_infinity();
-#if PG_VERSION_NUM >= 180000
-    path->path.disabled_nodes = 2; /* worse than a sequential scan that was switched off */
-#endif
+    SET_DISABLED_NODES(&path->path, 2); /* worse than a sequential scan that was switched off */
   }
 }
 

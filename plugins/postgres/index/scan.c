@@ -10,7 +10,9 @@
 #include "utils/snapmgr.h"
 
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/pages/reading.h"
 #include "plugins/postgres/search/search.h"
+#include "plugins/postgres/server_versions.h"
 #include "plugins/postgres/settings.h"
 #include "plugins/postgres/vector.h"
 
@@ -57,9 +59,7 @@ static void begin_first_round(IndexScanDesc scan, Scan* self) {
   /* Only such a snapshot cannot see a row that took a TID which VACUUM freed during the scan. */
   if (!IsMVCCSnapshot(scan->xs_snapshot)) elog(ERROR, "a gpuann index needs an MVCC snapshot");
   pgstat_count_index_scan(scan->indexRelation);
-#if PG_VERSION_NUM >= 180000
-  if (scan->instrument) ++scan->instrument->nsearches;
-#endif
+  COUNT_INDEX_SEARCH(scan);
 
   const ScanKeyData* order = &scan->orderByData[0];
   self->search = begin_search(scan->indexRelation, 1);

@@ -1,14 +1,14 @@
 #include "plugins/postgres/index/training.h"
 
 #include "utils/backend_progress.h"
-#include "utils/memutils.h"
 
 #include "plugins/postgres/client/sync.h"
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/scratch.h"
 #include "plugins/postgres/search/search.h"
-#include "plugins/postgres/settings.h"
 
 enum { kFewestRowsToTrain = 10000, kLeastOutgrowth = 2 };
 
@@ -51,8 +51,7 @@ static Reply calibrate(Relation index, Meta* meta) {
   Model* model = &meta->model;
   const SearchRequest request = {.key = cache_key(index, meta),
                                  .clock = meta->clock,
-                                 .k = kFewestHits,
-                                 .probes = model->probes};
+                                 .breadth = {.k = kFewestHits, .probes = model->probes}};
   const Reply reply = expect_size(ask(REQUEST_CALIBRATE, PARTS(PART(&request, sizeof request))),
                                   sizeof(SearchDefaults));
   if (reply.outcome == OUTCOME_OK) {
@@ -119,9 +118,7 @@ void train_if_outgrown(Relation index, Reporting reporting) {
   const Meta before = read_meta(index);
   if (!may_be_outgrown(&before)) return;
 
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann training", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann training");
   Training training = {index, reporting};
   report_phase(&training, PHASE_TRAINING);
   const Reply reply = converse_persistently(train, &training);
@@ -131,6 +128,5 @@ void train_if_outgrown(Relation index, Reporting reporting) {
             errmsg("gpuann index \"%s\" could not be %s: %s", RelationGetRelationName(index),
                    was_trained ? "loaded" : "trained", reply.body));
   }
-  MemoryContextSwitchTo(outer);
-  MemoryContextDelete(memory);
+  end_scratch(outer);
 }

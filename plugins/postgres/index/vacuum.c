@@ -5,14 +5,7 @@
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/index/training.h"
 #include "plugins/postgres/pages/writing.h"
-
-static void pause_for_cost_limit(void) {
-#if PG_VERSION_NUM >= 180000
-  vacuum_delay_point(false);
-#else
-  vacuum_delay_point();
-#endif
-}
+#include "plugins/postgres/server_versions.h"
 
 IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result,
                                    IndexBulkDeleteCallback is_dead, void* state) {
@@ -20,7 +13,7 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
   if (!result) result = palloc0_object(IndexBulkDeleteResult);
   Ledger ledger;
   for (BlockNumber block = read_meta(index).first_ledger; block != kNoPage; block = ledger.next) {
-    pause_for_cost_limit();
+    VACUUM_DELAY_POINT();
     read_ledger(index, block, &ledger);
     int dead[kLedgerSlots];
     int count = 0;

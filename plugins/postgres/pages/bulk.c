@@ -7,6 +7,8 @@
 #include "storage/lmgr.h"
 #include "utils/backend_progress.h"
 
+#include "plugins/postgres/pages/change.h"
+
 enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages, kPagesOfRecord = XLR_MAX_BLOCK_ID };
 
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {

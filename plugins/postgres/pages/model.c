@@ -2,6 +2,8 @@
 
 #include "miscadmin.h"
 
+#include "plugins/postgres/pages/change.h"
+
 static uint32 take_model_number(Relation index) {
   Change change = begin_change(index);
   const uint32 number = ++change_meta(&change)->models_begun;

@@ -7,8 +7,7 @@
 
 #include "plugins/postgres/pages/page.h"
 
-/* Gives its number, first page and size. The caller's lock on the table keeps other trainers out.
- */
+/* Gives its number, first page and size. The caller's lock on the table bars other trainers. */
 Model write_spare_model(Relation index, const char* bytes, uint64 size);
 
 void switch_to_model(Relation index, const Model* spare);

@@ -37,7 +37,7 @@ static void check_meta(Relation index, const Meta* meta) {
   if (!has_shape || !has_counts) report_damage(index, "The metapage has an impossible value.");
 }
 
-static void check_page(Relation index, Buffer buffer, PageKind kind) {
+void check_page(Relation index, Buffer buffer, PageKind kind) {
   const BlockNumber block = BufferGetBlockNumber(buffer);
   const void* contents = PageGetContents(BufferGetPage(buffer));
   if (*(const uint32*)contents != kind) {
@@ -49,7 +49,7 @@ static void check_page(Relation index, Buffer buffer, PageKind kind) {
   }
 }
 
-static Buffer pin_page(Relation index, BlockNumber block) {
+Buffer pin_page(Relation index, BlockNumber block) {
   /* ReadBuffer would take this number as a request for a new page. */
   if (block == P_NEW) report_damage(index, "A page links to an impossible one.");
   return ReadBuffer(index, block);
@@ -85,59 +85,4 @@ void read_meta_page(Relation index, MetaPage* copy) {
 void read_ledger(Relation index, BlockNumber block, Ledger* copy) {
   CHECK_FOR_INTERRUPTS();
   copy_page(index, block, PAGE_LEDGER, copy, sizeof *copy);
-}
-
-void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids) {
-  for (int i = 0; i < count;) {
-    CHECK_FOR_INTERRUPTS();
-    const int64 block = ids[i] / kLedgerSlots;
-    Buffer buffer;
-    const Ledger* ledger = read_page(index, (BlockNumber)block, PAGE_LEDGER, &buffer);
-    for (; i < count && ids[i] / kLedgerSlots == block; ++i) {
-      const Slot* slot = &ledger->slots[ids[i] % kLedgerSlots];
-      tids[i] = slot->tid;
-      if (slot->clock > clock) ItemPointerSetInvalid(&tids[i]);
-    }
-    UnlockReleaseBuffer(buffer);
-  }
-}
-
-Change begin_change(Relation index) {
-  return (Change){.index = index, .record = GenericXLogStart(index)};
-}
-
-static Page include_buffer(Change* change, Buffer buffer, int flags) {
-  Page page = GenericXLogRegisterBuffer(change->record, buffer, flags);
-  change->buffers[change->count++] = buffer;
-  return page;
-}
-
-void* change_page(Change* change, BlockNumber block, PageKind kind) {
-  /* Only a damaged link leads to a page twice, and locking it again would wait for ever. */
-  for (int i = 0; i < change->count; ++i) {
-    if (BufferGetBlockNumber(change->buffers[i]) == block) {
-      report_damage(change->index, psprintf("Page %u is linked to in a circle.", block));
-    }
-  }
-  const Buffer buffer = pin_page(change->index, block);
-  LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-  check_page(change->index, buffer, kind);
-  return PageGetContents(include_buffer(change, buffer, 0));
-}
-
-Meta* change_meta(Change* change) {
-  change->meta_page = change_page(change, kMetaBlock, PAGE_META);
-  return &change->meta_page->meta;
-}
-
-void* add_page(Change* change, PageKind kind, BlockNumber* link) {
-  *link = change->meta_page->meta.pages++;
-  const Buffer buffer = ExtendBufferedRelTo(BMR_REL(change->index), MAIN_FORKNUM, NULL, 0,
-                                            *link + 1, RBM_ZERO_AND_LOCK);
-  return init_page(include_buffer(change, buffer, GENERIC_XLOG_FULL_IMAGE), kind);
-}
-
-void finish_change(Change* change) {
-  GenericXLogFinish(change->record);
-  for (int i = 0; i < change->count; ++i) UnlockReleaseBuffer(change->buffers[i]);
 }

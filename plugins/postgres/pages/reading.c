@@ -1,5 +1,6 @@
 #include "plugins/postgres/pages/reading.h"
 
+#include "miscadmin.h"
 #include "storage/read_stream.h"
 
 enum { kBatchBytes = 8 << 20 };
@@ -108,4 +109,19 @@ void clear_rows(RowReader* reader) {
   reader->count = 0;
   resetStringInfo(&reader->ids);
   resetStringInfo(&reader->vectors);
+}
+
+void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids) {
+  for (int i = 0; i < count;) {
+    CHECK_FOR_INTERRUPTS();
+    const int64 block = ids[i] / kLedgerSlots;
+    Buffer buffer;
+    const Ledger* ledger = read_page(index, (BlockNumber)block, PAGE_LEDGER, &buffer);
+    for (; i < count && ids[i] / kLedgerSlots == block; ++i) {
+      const Slot* slot = &ledger->slots[ids[i] % kLedgerSlots];
+      tids[i] = slot->tid;
+      if (slot->clock > clock) ItemPointerSetInvalid(&tids[i]);
+    }
+    UnlockReleaseBuffer(buffer);
+  }
 }

@@ -1,4 +1,4 @@
-/* Reading rows' vectors, a ledger at a time, while writers go on. */
+/* Reading rows' vectors and TIDs, a ledger at a time, while writers go on. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
 #define GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
 
@@ -28,5 +28,9 @@ void read_rows(RowReader* reader, BlockNumber block, const Ledger* ledger, int m
 bool has_full_batch(const RowReader* reader);
 
 void clear_rows(RowReader* reader);
+
+/* Gives the TID of each row that is there and has been since `clock`, and an invalid one for each
+ * other. Sorted ids are quicker. */
+void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "storage/lmgr.h"
 
+#include "plugins/postgres/pages/change.h"
+
 static void begin_turn(Relation index) { LockPage(index, kMetaBlock, ExclusiveLock); }
 static void end_turn(Relation index) { UnlockPage(index, kMetaBlock, ExclusiveLock); }
 
@@ -45,8 +47,9 @@ static void publish_row(Relation index, BlockNumber block, int slot, const ItemP
   Ledger* ledger = change_page(&change, block, PAGE_LEDGER);
   ledger->slots[slot] = (Slot){.clock = advance_clock(&change, block, ledger), .tid = *tid};
   ++meta->rows;
-  if ((int)++ledger->rows == ledger_capacity(&meta->shape))
+  if ((int)++ledger->rows == ledger_capacity(&meta->shape)) {
     meta->first_vacant = ledger->next_vacant;
+  }
   finish_change(&change);
 }
 

@@ -3,9 +3,9 @@
 #include "common/int.h"
 #include "miscadmin.h"
 #include "utils/float.h"
-#include "utils/memutils.h"
 
 #include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/scratch.h"
 #include "plugins/postgres/vector.h"
 
 static int compare_hits(const void* left, const void* right, void* unused) {
@@ -61,12 +61,9 @@ Answer search_pages(Relation index, const Meta* meta, const char* query, int64 m
   Shortlist list = {.most = most, .room = Max(Min(2 * most, meta->rows), most + 1), .floor = floor};
   list.answer = (Answer){palloc_extended(list.room * sizeof(Hit), MCXT_ALLOC_HUGE), 0, true};
 
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann pages", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann pages");
   offer_rows(index, meta, query, &list);
-  MemoryContextSwitchTo(outer);
-  MemoryContextDelete(memory);
+  end_scratch(outer);
   thin(&list);
   return list.answer;
 }

@@ -65,9 +65,7 @@ static Reply ask_for_hits(const Batch* batch) {
   const SearchRequest request = {.key = cache_key(search->index, &search->meta),
                                  .clock = search->clock,
                                  .count = batch->count,
-                                 .k = search->k,
-                                 .probes = probes_of(search),
-                                 .rerank = rerank_of(search)};
+                                 .breadth = {search->k, probes_of(search), rerank_of(search)}};
   const size_t query_bytes = batch->count * vector_bytes(&search->meta.shape);
   const Reply reply =
       ask(REQUEST_SEARCH, PARTS(PART(&request, sizeof request), PART(batch->queries, query_bytes)));

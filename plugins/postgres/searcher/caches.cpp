@@ -248,8 +248,7 @@ CacheReport Caches::report(const CacheKey& key) {
   lock.unlock();
   if (!index) return report;
 
-  auto info = sized<gpuann_index_info>();
-  library_.call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
+  const gpuann_index_info info = library_.index_info(index);
   report.rows = info.rows;
   report.merged_searches = info.merged_searches;
   report.gpu_bytes = info.gpu_model_bytes + info.gpu_row_bytes + info.gpu_vector_bytes;

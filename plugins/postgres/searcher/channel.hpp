@@ -8,16 +8,10 @@
 #include <span>
 
 #include "plugins/postgres/protocol.h"
+#include "plugins/postgres/searcher/bytes.hpp"
 #include "plugins/postgres/searcher/failure.hpp"
 
 namespace searcher {
-
-using Bytes = std::span<const std::byte>;
-
-template <class T>
-Bytes bytes_of(const T& value) {
-  return std::as_bytes(std::span(&value, 1));
-}
 
 // Its body is taken apart from the front, and lasts until the next message is received.
 class Message {

@@ -82,6 +82,12 @@ gpuann_context_info Library::context_info() const {
   return info;
 }
 
+gpuann_index_info Library::index_info(const Index& index) const {
+  auto info = sized<gpuann_index_info>();
+  call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
+  return info;
+}
+
 Index Library::create_index(int32_t dimension, const gpuann_index_options& options) const {
   gpuann_index* index = nullptr;
   call(&gpuann_api::index_create, context_, dimension, &options, &index);
@@ -97,6 +103,18 @@ Index Library::load_model(Bytes model, int32_t vector_storage) const {
   return {index, api_->index_destroy};
 }
 
+Hits Library::search(const Index& index, const Shape& shape, Bytes queries, const Breadth& breadth,
+                     const gpuann_call_options& call_options) const {
+  const size_t count = queries.size() / vector_bytes(&shape);
+  auto options = sized<gpuann_search_options>();
+  options.probes = breadth.probes;
+  options.rerank = breadth.rerank;
+  Hits hits{std::vector<int64_t>(count * breadth.k), std::vector<float>(count * breadth.k)};
+  call(&gpuann_api::index_search, index.get(), queries.data(), shape.type, count, breadth.k,
+       &options, hits.ids.data(), hits.distances.data(), nullptr, &call_options);
+  return hits;
+}
+
 void Library::check_fit(int32_t dimension, const gpuann_index_options& options,
                         int64_t rows) const {
   auto limits = sized<gpuann_limits>();
@@ -108,8 +126,9 @@ void Library::check_fit(int32_t dimension, const gpuann_index_options& options,
   auto need = sized<gpuann_memory_estimate>();
   call(&gpuann_api::estimate_memory, context_, dimension, &options, rows, &need);
   const bool on_gpu = gpu_budget_bytes_ != 0;
-  if (on_gpu)
+  if (on_gpu) {
     check_budget(need.gpu_bytes + need.scratch_bytes, gpu_budget_bytes_, "gpuann.gpu_memory");
+  }
   check_budget(need.host_bytes + (on_gpu ? 0 : need.scratch_bytes), host_budget_bytes_,
                "gpuann.host_memory");
 }

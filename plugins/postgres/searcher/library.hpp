@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "gpuann.h"
-#include "plugins/postgres/searcher/channel.hpp"
+#include "plugins/postgres/searcher/bytes.hpp"
+#include "plugins/postgres/searcher/failure.hpp"
 
 namespace searcher {
 
@@ -18,6 +20,12 @@ struct Configuration {
 };
 
 using Index = std::shared_ptr<gpuann_index>;
+
+// k for each query.
+struct Hits {
+  std::vector<int64_t> ids;
+  std::vector<float> distances;
+};
 
 template <class Struct>
 Struct sized() {
@@ -43,9 +51,13 @@ class Library {
   }
 
   gpuann_context_info context_info() const;
+  gpuann_index_info index_info(const Index& index) const;
 
   Index create_index(int32_t dimension, const gpuann_index_options& options) const;
   Index load_model(Bytes model, int32_t vector_storage) const;
+
+  Hits search(const Index& index, const Shape& shape, Bytes queries, const Breadth& breadth,
+              const gpuann_call_options& call_options) const;
 
   // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone.
   void check_fit(int32_t dimension, const gpuann_index_options& options, int64_t rows) const;

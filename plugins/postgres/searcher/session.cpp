@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <utility>
-#include <vector>
 
 namespace searcher {
 namespace {
@@ -72,23 +71,16 @@ void Session::abandon(const Failure& failure) {
 
 void Session::search(Message& message) {
   const auto& request = message.take<SearchRequest>();
-  const int64_t hits = int64_t{request.count} * request.k;
-  if (hits < 0 || hits > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
+  const int64_t slots = int64_t{request.count} * request.breadth.k;
+  if (slots < 0 || slots > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
   const Caches::Searchable found = caches_.find(request);
   const Bytes queries = message.take_rows(request.count, vector_bytes(&found.shape));
 
-  auto options = sized<gpuann_search_options>();
-  options.probes = request.probes;
-  options.rerank = request.rerank;
-  std::vector<int64_t> ids(hits);
-  std::vector<float> distances(hits);
   const auto run = [&] {
-    library_.call(&gpuann_api::index_search, found.index.get(), queries.data(), found.shape.type,
-                  request.count, request.k, &options, ids.data(), distances.data(), nullptr,
-                  &call_);
+    return library_.search(found.index, found.shape, queries, request.breadth, call_);
   };
-  caches_.making_room(run, found.index);
-  channel_.reply({std::as_bytes(std::span(ids)), std::as_bytes(std::span(distances))});
+  const Hits hits = caches_.making_room(run, found.index);
+  channel_.reply({std::as_bytes(std::span(hits.ids)), std::as_bytes(std::span(hits.distances))});
   channel_.release_large_buffer();
 }
 
@@ -113,9 +105,7 @@ void Session::set_model(Message& message) {
     return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
                          : library_.load_model(model, cache.options.vector_storage);
   });
-  auto info = sized<gpuann_index_info>();
-  library_.call(&gpuann_api::index_get_info, index.get(), &info, nullptr);
-  if (info.dimension != cache.shape.dimension) {
+  if (library_.index_info(index).dimension != cache.shape.dimension) {
     throw Failure(OUTCOME_DAMAGED, "the model is for vectors of another dimension");
   }
   lease().set_index(std::move(index));
@@ -155,9 +145,7 @@ void Session::train(Message& message) {
 void Session::calibrate(Message& message) {
   const auto& request = message.take<SearchRequest>();
   const Caches::Searchable found = caches_.find(request);
-  const auto run = [&] {
-    return trainer_.calibrate(found.index, found.shape, request.k, {request.probes, 0});
-  };
+  const auto run = [&] { return trainer_.calibrate(found.index, found.shape, request.breadth); };
   const SearchDefaults defaults = caches_.making_room(run, found.index);
   trainer_.forget();
   channel_.reply({bytes_of(defaults)});

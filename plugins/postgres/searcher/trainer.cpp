@@ -93,30 +93,20 @@ Trainer::Result Trainer::train(const TrainingRequest& request) {
   return result;
 }
 
-std::vector<int64_t> Trainer::search(const Index& index, const Shape& shape, int32_t k,
-                                     int32_t probes, int32_t rerank) const {
-  const size_t count = test_queries_.size() / vector_bytes(&shape);
-  auto options = sized<gpuann_search_options>();
-  options.probes = probes;
-  options.rerank = rerank;
-  std::vector<int64_t> ids(count * k);
-  std::vector<float> distances(ids.size());
-  library_.call(&gpuann_api::index_search, index.get(), test_queries_.data(), shape.type, count, k,
-                &options, ids.data(), distances.data(), nullptr, &call_);
-  return ids;
-}
-
 // The library's own defaults suit most data, and checking them is much quicker than tuning.
-SearchDefaults Trainer::calibrate(const Index& index, const Shape& shape, int32_t k,
-                                  SearchDefaults defaults) {
-  const std::vector<int64_t> truth = search(index, shape, k, INT32_MAX, kThoroughRerank);
-  const std::vector<int64_t> found = search(index, shape, k, defaults.probes, 0);
-  if (recall_of(found, truth, k) >= kLeastRecall) return defaults;
+SearchDefaults Trainer::calibrate(const Index& index, const Shape& shape,
+                                  const Breadth& usual) const {
+  const int32_t k = usual.k;
+  const auto find = [&](const Breadth& breadth) {
+    return library_.search(index, shape, test_queries_, breadth, call_).ids;
+  };
+  const std::vector<int64_t> truth = find({k, INT32_MAX, kThoroughRerank});
+  if (recall_of(find(usual), truth, k) >= kLeastRecall) return {usual.probes, 0};
 
   auto tuning = sized<gpuann_tuning>();
   library_.call(&gpuann_api::index_tune, index.get(), test_queries_.data(), shape.type,
                 truth.size() / k, truth.data(), k, kLeastRecall, nullptr, &tuning, &call_);
-  return {std::max(tuning.probes, defaults.probes), std::max(1, (tuning.rerank + k - 1) / k)};
+  return {std::max(tuning.probes, usual.probes), std::max(1, (tuning.rerank + k - 1) / k)};
 }
 
 void Trainer::forget() {

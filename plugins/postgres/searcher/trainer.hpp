@@ -22,17 +22,14 @@ class Trainer {
   };
   Result train(const TrainingRequest& request);
 
-  // Tries `defaults` on rows of the sample, in an `index` that has the new model and all the rows.
-  // Gives them back if they find enough of the k nearest, and otherwise gives some that do.
-  SearchDefaults calibrate(const Index& index, const Shape& shape, int32_t k,
-                           SearchDefaults defaults);
+  // Searches for rows of the sample, in an `index` that has the new model and all the rows. Gives
+  // the `usual` probes if they find enough of the k nearest, and otherwise defaults that do.
+  SearchDefaults calibrate(const Index& index, const Shape& shape, const Breadth& usual) const;
 
   void forget();
 
  private:
   void keep_test_queries(size_t bytes_each);
-  std::vector<int64_t> search(const Index& index, const Shape& shape, int32_t k, int32_t probes,
-                              int32_t rerank) const;
 
   const Library& library_;
   const gpuann_call_options& call_;

@@ -1,11 +1,11 @@
 /* Turning many hits into rows of gpuann_search's result. */
-#ifndef GPUANN_PLUGINS_POSTGRES_SQL_FETCH_H
-#define GPUANN_PLUGINS_POSTGRES_SQL_FETCH_H
+#ifndef GPUANN_PLUGINS_POSTGRES_BATCH_FETCH_H
+#define GPUANN_PLUGINS_POSTGRES_BATCH_FETCH_H
 
 #include "postgres.h"
 
+#include "plugins/postgres/batch/columns.h"
 #include "plugins/postgres/search/search.h"
-#include "plugins/postgres/sql/columns.h"
 
 typedef struct Candidate {
   Hit hit;

@@ -1,12 +1,14 @@
 /* Waiting for memory is most of what a row costs, and more than its search does. So pages are
  * visited in order, first the index's and then the table's, and are asked for ahead of time. */
-#include "plugins/postgres/sql/fetch.h"
+#include "plugins/postgres/batch/fetch.h"
 
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
 #include "utils/snapmgr.h"
+
+#include "plugins/postgres/pages/reading.h"
 
 enum { kLookAhead = 4 };
 

@@ -1,6 +1,6 @@
 /* The nearest rows that the caller may see, for many queries, in one table that has pages. */
-#ifndef GPUANN_PLUGINS_POSTGRES_SQL_NEAREST_H
-#define GPUANN_PLUGINS_POSTGRES_SQL_NEAREST_H
+#ifndef GPUANN_PLUGINS_POSTGRES_BATCH_NEAREST_H
+#define GPUANN_PLUGINS_POSTGRES_BATCH_NEAREST_H
 
 #include "postgres.h"
 

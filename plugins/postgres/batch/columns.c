@@ -1,4 +1,4 @@
-#include "plugins/postgres/sql/columns.h"
+#include "plugins/postgres/batch/columns.h"
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
@@ -7,6 +7,8 @@
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
+
+#include "plugins/postgres/server_versions.h"
 
 enum { kQueryColumn, kDistanceColumn, kOwnColumns };
 
@@ -77,9 +79,5 @@ MinimalTuple form_result(const Columns* columns, int query, double distance, Tup
     values[kOwnColumns + i] =
         source > 0 ? slot_getattr(row, source, is_null) : slot_getsysattr(row, source, is_null);
   }
-#if PG_VERSION_NUM >= 180000
-  return heap_form_minimal_tuple(columns->result, values, nulls, 0);
-#else
-  return heap_form_minimal_tuple(columns->result, values, nulls);
-#endif
+  return FORM_MINIMAL_TUPLE(columns->result, values, nulls);
 }

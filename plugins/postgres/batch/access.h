@@ -1,6 +1,6 @@
 /* Which columns and rows of a table gpuann_search may show to its caller. */
-#ifndef GPUANN_PLUGINS_POSTGRES_SQL_ACCESS_H
-#define GPUANN_PLUGINS_POSTGRES_SQL_ACCESS_H
+#ifndef GPUANN_PLUGINS_POSTGRES_BATCH_ACCESS_H
+#define GPUANN_PLUGINS_POSTGRES_BATCH_ACCESS_H
 
 #include "postgres.h"
 

@@ -13,15 +13,15 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "plugins/postgres/batch/access.h"
+#include "plugins/postgres/batch/columns.h"
+#include "plugins/postgres/batch/nearest.h"
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/scratch.h"
 #include "plugins/postgres/search/search.h"
-#include "plugins/postgres/sql/access.h"
-#include "plugins/postgres/sql/columns.h"
-#include "plugins/postgres/sql/nearest.h"
 #include "plugins/postgres/vector.h"
 
 /* Queries are answered in groups with up to this many rows, which are held outside work_mem. */
@@ -73,9 +73,8 @@ static List* open_parts(Relation table, Relation index) {
   }
   List* parts = NIL;
   foreach_oid(id, find_all_inheritors(RelationGetRelid(index), NoLock, NULL)) {
-    if (get_rel_relkind(id) != RELKIND_INDEX ||
-        !list_member_oid(tables, IndexGetRelation(id, true)))
-      continue;
+    const bool has_pages = get_rel_relkind(id) == RELKIND_INDEX;
+    if (!has_pages || !list_member_oid(tables, IndexGetRelation(id, true))) continue;
     parts = lappend(parts, index_open(id, AccessShareLock));
     check_usable(llast(parts));
   }
@@ -134,16 +133,13 @@ static void answer_queries(const BatchSearch* batch, ArrayType* queries) {
   deconstruct_array(queries, ARR_ELEMTYPE(queries), -1, false, TYPALIGN_INT, &values, &nulls,
                     &count);
 
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann group", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann group");
   const int group = kMostRowsOfGroup / batch->options.k;
   for (int first = 0; first < count; first += group) {
     answer_group(batch, values, nulls, first, Min(first + group, count));
-    MemoryContextReset(memory);
+    empty_scratch();
   }
-  MemoryContextSwitchTo(outer);
-  MemoryContextDelete(memory);
+  end_scratch(outer);
 }
 
 PG_FUNCTION_INFO_V1(gpuann_search);
@@ -156,8 +152,9 @@ Datum gpuann_search(PG_FUNCTION_ARGS) {
   const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
 
   const Oid table_id = IndexGetRelation(index_id, true);
-  if (!OidIsValid(table_id))
+  if (!OidIsValid(table_id)) {
     refuse_index(index_id, ERRCODE_WRONG_OBJECT_TYPE, "it is not an index");
+  }
   Relation table = table_open(table_id, AccessShareLock);
   Relation index = index_open(index_id, AccessShareLock);
   if (!is_gpuann_index(index)) {

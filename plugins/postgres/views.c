@@ -32,8 +32,7 @@ static Reply ask_for_report(void* key) {
   return expect_size(ask(REQUEST_REPORT, PARTS(PART(key, sizeof(CacheKey)))), sizeof(Report));
 }
 
-/* Gives zeros if no search process is at work. The first try may find a connection to an old one.
- */
+/* Gives zeros if no search process is at work. The first try may meet one that has ended. */
 static Report get_report(CacheKey key) {
   for (int tries = 0; tries < 2 && find_searcher(); ++tries) {
     const Reply reply = converse(ask_for_report, &key);

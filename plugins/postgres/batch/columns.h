@@ -1,7 +1,7 @@
 /* The columns of gpuann_search, which its caller lists: the query's number, the distance, and any
  * of the table's. */
-#ifndef GPUANN_PLUGINS_POSTGRES_SQL_COLUMNS_H
-#define GPUANN_PLUGINS_POSTGRES_SQL_COLUMNS_H
+#ifndef GPUANN_PLUGINS_POSTGRES_BATCH_COLUMNS_H
+#define GPUANN_PLUGINS_POSTGRES_BATCH_COLUMNS_H
 
 #include "postgres.h"
 

@@ -1,14 +1,14 @@
-#include "plugins/postgres/sql/nearest.h"
+#include "plugins/postgres/batch/nearest.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "plugins/postgres/sql/access.h"
-#include "plugins/postgres/sql/fetch.h"
+#include "plugins/postgres/batch/access.h"
+#include "plugins/postgres/batch/fetch.h"
+#include "plugins/postgres/scratch.h"
 
 /* Each pass over a round's hits takes this many times as many as the last for each missing row. */
 enum { kPassGrowth = 4, kMostCandidatesOfQuery = 1 << 20 };
@@ -138,16 +138,13 @@ static int run_round(Finder* finder, NeighbourQuery** queries, int count) {
   Answer* answers = palloc_array(Answer, count);
   NeighbourQuery** unfinished = queries;
 
-  MemoryContext memory =
-      AllocSetContextCreate(CurrentMemoryContext, "gpuann round", ALLOCSET_DEFAULT_SIZES);
-  MemoryContext outer = MemoryContextSwitchTo(memory);
+  MemoryContext outer = begin_scratch("gpuann round");
   for (int done = 0, answered = 0; done < count; done += answered) {
     answered = search_round(&finder->search, vectors + done * bytes, count - done, answers);
     unfinished = take_answers(finder, answers, queries + done, answered, unfinished);
-    MemoryContextReset(memory);
+    empty_scratch();
   }
-  MemoryContextSwitchTo(outer);
-  MemoryContextDelete(memory);
+  end_scratch(outer);
   pfree(answers);
   pfree(vectors);
   return (int)(unfinished - queries);

@@ -1,4 +1,4 @@
-#include "plugins/postgres/sql/access.h"
+#include "plugins/postgres/batch/access.h"
 
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
@@ -13,6 +13,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+
+#include "plugins/postgres/server_versions.h"
 
 static Bitmapset* add_column(Bitmapset* set, AttrNumber column) {
   return bms_add_member(set, column - FirstLowInvalidHeapAttributeNumber);
@@ -93,11 +95,7 @@ TidSet permitted_rows(Relation table, Relation part, TidSet rows) {
 
   QueryDesc* query = plan_look_up(table, make_parameters(part, rows), &receiver.base);
   ExecutorStart(query, 0);
-#if PG_VERSION_NUM >= 180000
-  ExecutorRun(query, ForwardScanDirection, 0);
-#else
-  ExecutorRun(query, ForwardScanDirection, 0, true);
-#endif
+  RUN_WHOLE_QUERY(query);
   ExecutorFinish(query);
   ExecutorEnd(query);
   FreeQueryDesc(query);

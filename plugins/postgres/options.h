@@ -1,0 +1,23 @@
+/* The options of an index, which WITH (...) gives. */
+#ifndef GPUANN_PLUGINS_POSTGRES_OPTIONS_H
+#define GPUANN_PLUGINS_POSTGRES_OPTIONS_H
+
+#include "postgres.h"
+
+#include "utils/relcache.h"
+
+#include "plugins/postgres/shape.h"
+
+enum { kMostLists = 1 << 20 };
+
+void define_index_options(void);
+
+bytea* parse_index_options(Datum options, bool validate);
+
+/* Refuses options that do not suit vectors of this shape. */
+void check_index_options(Relation index, const Shape* shape);
+
+/* The options of the index, as the library takes them. */
+gpuann_index_options library_options(Relation index, const Shape* shape);
+
+#endif
