@@ -30,7 +30,7 @@ void extend(sqlite3* db) {
   const auto check = [db](int code) {
     if (code != SQLITE_OK) throw Error(code, sqlite3_errmsg(db));
   };
-  const auto connection = std::make_shared<Connection>();
+  const SharedConnection connection = Connection::of(db);
   for (const Function& function : scalar_functions()) {
     check(sqlite3_create_function_v2(db, function.name, function.arguments,
                                      SQLITE_UTF8 | function.flags, new SharedConnection(connection),

@@ -77,10 +77,26 @@ def info(db, table="docs"):
     return json.loads(value(db, "SELECT gpuann_info(?)", table))
 
 
+def watch_loads(db):
+    """Gives a list that grows whenever the connection reads a whole table."""
+    loads = []
+    db.set_trace_callback(lambda sql: sql.endswith("USING (id)") and loads.append(sql))
+    return loads
+
+
 def search(db, query, terms="AND k = 5", *arguments, table="docs"):
     return column(
         db, f"SELECT rowid FROM {table} WHERE embedding MATCH ? {terms}", query, *arguments
     )
+
+
+def true_distances(metric, vectors, query):
+    products = vectors @ query
+    return {
+        "l2": np.linalg.norm(vectors - query, axis=1),
+        "cosine": 1 - products / np.linalg.norm(vectors, axis=1) / np.linalg.norm(query),
+        "inner_product": -products,
+    }[metric]
 
 
 def nearest(rows, query, k=5):

@@ -22,7 +22,7 @@ def db():
 def test_any_name_serves_for_the_table_and_the_column(db, name):
     table, renamed = in_quotes(name), in_quotes(name + "'2")
     db.execute(f"CREATE VIRTUAL TABLE {table} USING gpuann({table} float[8], bits=4)")
-    db.executemany(f"INSERT INTO {table} VALUES (?)", zip(points(40)))
+    db.executemany(f"INSERT INTO {table}({table}) VALUES (?)", zip(points(40)))
     train(db, table)
     db.execute(f"ALTER TABLE {table} RENAME TO {renamed}")
     query = points(40)[6]
@@ -38,12 +38,12 @@ def test_any_name_serves_for_the_table_and_the_column(db, name):
         "v FLOAT[2] DISTANCE_METRIC = Cosine",
         "[v] float [2], distance_metric='cosine'",
         "`v` f32[2] /* a, b */ distance_metric=cosine -- c\n kind=flat",
-        "v float32[2] distance_metric=cosine lists=1 subquantizers=2 bits=4, rotation=off",
+        "v float32[2] distance_metric=cosine lists=1 subquantizers=2 bits=4, refine=off",
     ],
 )
 def test_definitions_as_people_write_them(db, arguments):
     db.execute(f"CREATE VIRTUAL TABLE t USING gpuann({arguments})")
-    db.execute("INSERT INTO t VALUES ('[0, 3]')")
+    db.execute("INSERT INTO t(v) VALUES ('[0, 3]')")
     assert value(db, "SELECT distance FROM t WHERE v MATCH '[5, 0]' AND k = 1") == 1
 
 
@@ -71,6 +71,8 @@ def test_definitions_as_people_write_them(db, arguments):
         ("v float[2] not null", 'expected an option, as name=value, at "not"'),
         ("v float[2], lists=-1", 'lists is "-1"'),
         ("v float[2], lists=2, lists=2", "given twice"),
+        ("v float[2], lists=2, kind=flat", "the option lists belongs to tables of kind=ivf_pq"),
+        ("v float[2], rerank=9, refine=off", "rerank is 9"),
         ("v float[2], bits=9", "bits is 9"),
         ("v float[2], subquantizers=3", "subquantizers is 3"),
     ],
@@ -78,6 +80,16 @@ def test_definitions_as_people_write_them(db, arguments):
 def test_a_bad_definition_names_its_cause_and_leaves_nothing(db, arguments, cause):
     assert cause in refusal(db, f"CREATE VIRTUAL TABLE t USING gpuann({arguments})")
     assert column(db, "SELECT name FROM sqlite_schema") == []
+
+
+def test_a_table_whose_shadow_name_is_taken_is_neither_made_nor_renamed(db):
+    db.executescript("CREATE TABLE t_changes(x); BEGIN")
+    assert "t_changes" in refusal(db, "CREATE VIRTUAL TABLE t USING gpuann(v float[1])")
+    db.execute("CREATE VIRTUAL TABLE u USING gpuann(v float[1])")
+    assert "t_changes" in refusal(db, "ALTER TABLE u RENAME TO t")
+    db.execute("INSERT INTO u(v) VALUES ('[1]')")
+    db.execute("COMMIT")
+    assert column(db, "SELECT name FROM sqlite_schema WHERE name LIKE 't%'") == ["t_changes"]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +114,7 @@ def test_an_integer_primary_key_is_the_rowid(db, columns):
 )
 def test_json_as_people_write_it(db, text):
     db.execute("CREATE VIRTUAL TABLE t USING gpuann(v float[3])")
-    db.execute("INSERT INTO t VALUES (?)", (text,))
+    db.execute("INSERT INTO t(v) VALUES (?)", (text,))
     assert value(db, "SELECT v FROM t") == np.float32([1, -0.5, 0]).tobytes()
 
 
@@ -142,8 +154,8 @@ def test_json_gives_back_every_bit(db):
 )
 def test_a_bad_vector_is_refused_wherever_it_is_given(db, vector, cause):
     db.execute("CREATE VIRTUAL TABLE t USING gpuann(v float[3] distance_metric=cosine)")
-    db.execute("INSERT INTO t VALUES ('[1, 2, 3]')")
-    assert cause in refusal(db, "INSERT OR IGNORE INTO t VALUES (?)", vector)
+    db.execute("INSERT INTO t(v) VALUES ('[1, 2, 3]')")
+    assert cause in refusal(db, "INSERT OR IGNORE INTO t(v) VALUES (?)", vector)
     assert cause in refusal(db, "UPDATE t SET v = ?, rowid = 5", vector)
     assert cause in refusal(db, "SELECT * FROM t WHERE v MATCH ? AND k = 1", vector)
     assert db.execute("SELECT rowid, gpuann_to_json(v) FROM t").fetchall() == [(1, "[1,2,3]")]

@@ -1,9 +1,7 @@
-"""Other processes and threads, copies, and damage."""
+"""Other processes and threads, copies, and interrupts."""
 
-import ctypes
 import shutil
 import sqlite3
-import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,7 +10,6 @@ import pytest
 from sqlite_support import (
     TRAINS_AT,
     assert_holds,
-    column,
     connect,
     create,
     fill,
@@ -24,8 +21,8 @@ from sqlite_support import (
     refusal,
     search,
     start_python,
-    train,
     value,
+    watch_loads,
 )
 
 A, B = points(2, seed=2)
@@ -33,13 +30,14 @@ A, B = points(2, seed=2)
 
 def test_another_process_writes_and_the_cache_follows_without_loading_again(db, path, rows):
     assert_holds(db, rows)
+    loads = watch_loads(db)
     code = """
 db = connect(sys.argv[1])
 insert(db, numbered(points(300, seed=7), 200))
 db.executescript("DELETE FROM docs WHERE rowid < 50; CREATE TABLE changes_the_schema(x)")"""
     assert start_python(code, path).wait() == 0
     assert_holds(db, {i: rows[i] for i in range(50, 200)} | numbered(points(300, seed=7), 200))
-    assert info(db)["loads"] == 1
+    assert not loads
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
@@ -146,7 +144,7 @@ def test_tables_of_one_name_in_several_schemas(db, path, rows):
     insert(db, {7: A}, "'a b'.docs")
     create(db, table="temp.docs")
     insert(db, {8: A}, "temp.docs")
-    batch = "SELECT rowid FROM gpuann_search('docs', ?, 1, NULL, NULL, ?)"
+    batch = "SELECT rowid FROM gpuann_search('docs', ?, 1, ?)"
     for schema, expected in ("a b", 7), ("temp", 8), (None, 8), ("main", nearest(rows, A)[0]):
         assert value(db, batch, A, schema) == expected
     assert value(db, "SELECT gpuann_info('docs', 'main') ->> 'rows'") == 300
@@ -171,10 +169,14 @@ def test_a_full_database_loses_only_the_transaction(db, rows):
     assert_holds(db, rows)
 
 
-def test_a_text_encoding_of_utf16(db):
-    db.execute("PRAGMA encoding='UTF-16'")
+@pytest.mark.parametrize("encoding", ["UTF-16le", "UTF-16be"])
+def test_a_text_encoding_of_utf16(db, encoding):
+    db.execute(f"PRAGMA encoding='{encoding}'")
     rows = fill(db, trained=True)
-    assert search(db, str(A.tolist())) == nearest(rows, A)
+    db.execute("ALTER TABLE docs RENAME TO 文書")
+    assert search(db, str(A.tolist()), table="文書") == nearest(rows, A)
+    assert value(db, "SELECT rowid FROM gpuann_search('文書', ?, '1')", A) == nearest(rows, A)[0]
+    assert info(db, "文書")["rows"] == 300
 
 
 def interrupt_at_progress(db):
@@ -214,66 +216,4 @@ def test_a_search_that_is_interrupted_at_any_step_leaves_the_cache_right(db):
         db.set_progress_handler(lambda left=countdown: next(left, None) is None, 1)
         assert refusal(db, "SELECT * FROM docs WHERE embedding MATCH ?", A) == "interrupted"
         db.set_progress_handler(None, 1)
-    assert_holds(db, rows)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        ("UPDATE docs_info SET format = 2", "has format 2, but this plugin reads only format 1"),
-        ("DELETE FROM docs_info", "is damaged: its info is missing"),
-        ("UPDATE docs_info SET trained_rows = -1", "is damaged: its info is wrong"),
-        ("UPDATE docs_info SET trained_rows = 0", "is damaged: the code of row 1"),
-        ("DELETE FROM docs_changes", "is damaged: its log of changes is empty"),
-        ("UPDATE docs_changes SET row_count = -5", "is damaged: its log of changes is wrong"),
-        ("DROP TABLE docs_codes", "no such table: main.docs_codes"),
-        ("DELETE FROM docs_model", "is damaged: its model is missing"),
-        ("UPDATE docs_model SET model = substr(model, 1, 99)", "is damaged"),
-        ("UPDATE docs_model SET model = (SELECT model FROM wide_model)", "is another table's"),
-        ("UPDATE docs_codes SET list = 4 WHERE id = 9", "is damaged"),
-        ("UPDATE docs_codes SET code = x'00' WHERE id = 9", "the code of row 9 has 1 bytes"),
-        ("UPDATE docs_vectors SET vector = NULL WHERE id = 9", "the vector of row 9 has 0 bytes"),
-        (f"UPDATE docs_vectors SET vector = x'{'ff' * 32}' WHERE id = 9", "of row 9 holds NaN"),
-        (
-            """ALTER TABLE docs_model RENAME TO kept; CREATE VIEW docs_model AS
-               SELECT embedding AS model FROM wide WHERE embedding MATCH zeroblob(36)""",
-            "is used from within itself",
-        ),
-    ],
-)
-def test_damage_gives_a_clear_error(db, path, damage, cause):
-    fill(db, trained=True)
-    db.execute("CREATE VIRTUAL TABLE wide USING gpuann(embedding float[9], bits=4)")
-    insert(db, numbered(points(20, dimension=9)), "wide")
-    train(db, "wide")
-    db.executescript(damage)
-    assert cause in refusal(db, "SELECT * FROM docs WHERE embedding MATCH ? AND k = 1", A)
-    if "VIEW" not in damage:
-        db.execute("DROP TABLE docs")
-        assert column(db, "SELECT name FROM sqlite_schema WHERE name LIKE 'docs%'") == []
-
-
-def test_a_newer_format_is_not_written_or_scanned(db, rows):
-    db.execute("UPDATE docs_info SET format = 2")
-    assert "has format 2" in refusal(db, "INSERT INTO docs VALUES (?)", A)
-    assert "has format 2" in refusal(db, "SELECT * FROM docs")
-    assert "has format 2" in refusal(db, "ALTER TABLE docs RENAME TO other")
-
-
-def test_a_commit_survives_a_model_that_the_library_cannot_load(db):
-    fill(db, trained=True)
-    model = value(db, "SELECT model FROM docs_model")
-    header = model[:8] + struct.pack("<Q", 2) + model[16:24]  # a later format of the library's
-    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    checksum.restype = ctypes.c_uint64
-    header += struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header))))
-    db.execute("UPDATE docs_model SET model = ?", (header + model[32:],))
-    rows = numbered(points(400, seed=3))
-    insert(db, rows)
-    assert value(db, "SELECT count(*) FROM docs_codes") == 0
-    assert "version 2" in refusal(db, "SELECT * FROM docs WHERE embedding MATCH ? AND k = 1", A)
-
-    db.execute("UPDATE docs_model SET model = ?", (model,))
-    insert(db, {1: rows[1]})
-    assert value(db, "SELECT count(*) FROM docs_codes") == 400
     assert_holds(db, rows)

@@ -1,5 +1,7 @@
 """Training, encoding, and the settings of an approximate search."""
 
+import sqlite3
+
 import numpy as np
 import pytest
 from sqlite_support import (
@@ -18,6 +20,7 @@ from sqlite_support import (
     search,
     train,
     value,
+    watch_loads,
 )
 
 from bench.databases.data_sets import nearest_rows, recall
@@ -26,9 +29,9 @@ QUERIES = points(100, seed=1)
 BASE = points(4 * TRAINS_AT)
 
 
-def recall_of(db, base, arguments=""):
-    found = column(db, f"SELECT rowid FROM gpuann_search('docs', ?, 10{arguments})", QUERIES)
-    return recall(np.reshape(found, (-1, 10)), nearest_rows(base, QUERIES))
+def recall_of(db, base, terms="true", queries=QUERIES):
+    found = column(db, f"SELECT rowid FROM gpuann_search('docs', ?, 10) WHERE {terms}", queries)
+    return recall(np.reshape(found, (-1, 10)), nearest_rows(base, queries))
 
 
 def codes(db):
@@ -74,7 +77,7 @@ def test_a_large_table_trains_on_a_sample_of_all_its_rows(db):
     """The rows ascend, so a sample of only the first would put the rest in one list."""
     db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[1], lists=4, bits=4)")
     db.execute("""WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 90000)
-                  INSERT INTO docs SELECT json_array(i) FROM n""")
+                  INSERT INTO docs(embedding) SELECT json_array(i) FROM n""")
     sizes = column(db, "SELECT count(*) FROM docs_codes GROUP BY list")
     assert sizes == pytest.approx([22_500] * 4, rel=0.3)
 
@@ -93,9 +96,29 @@ def test_the_defaults_reach_a_high_recall_and_the_settings_trade_it(grown):
     base = BASE[:TRAINS_AT]
     assert info(grown)["trained_rows"] == TRAINS_AT
     assert recall_of(grown, base) >= 0.97
-    assert recall_of(grown, base, ", 1") < 0.9
-    assert 0.5 < recall_of(grown, base, ", NULL, 0") < 0.97
-    assert recall_of(grown, base, ", 100000, 500") == 1
+    assert recall_of(grown, base, "probes = 1") < 0.9
+    assert 0.5 < recall_of(grown, base, "rerank = 0") < 0.97
+    assert recall_of(grown, base, "probes = 100000 AND rerank = 500") == 1
+
+
+def test_training_widens_the_defaults_for_rows_that_form_no_clusters(db):
+    vectors = np.random.default_rng(0).normal(size=(3100, 32)).astype(np.float32)
+    base, queries = vectors[:3000], vectors[3000:]
+    db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[32], lists=64, bits=4)")
+    insert(db, numbered(base, 0))
+    train(db)
+    assert recall_of(db, base, "probes = 16", queries) < 0.85
+    assert recall_of(db, base, queries=queries) >= 0.92
+
+
+def test_a_model_may_be_longer_than_the_longest_value(db):
+    db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 70_000)
+    rows = numbered(points(100, dimension=512))
+    db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[512], lists=32, bits=4)")
+    insert(db, rows)
+    train(db)
+    assert value(db, "SELECT sum(length(piece)) FROM docs_model") > 70_000
+    assert search(db, rows[5])[0] == 5
 
 
 def test_a_large_k_gets_k_rows_and_keeps_the_recall(grown):
@@ -144,7 +167,7 @@ def test_without_refine_only_codes_are_in_memory(db):
     sizes = {}
     for refine in "on", "off":
         columns = f"embedding float[64] distance_metric=cosine, refine={refine}, bits=4, lists=2"
-        db.execute(f'CREATE VIRTUAL TABLE "{refine}" USING gpuann({columns}, rotation=off)')
+        db.execute(f'CREATE VIRTUAL TABLE "{refine}" USING gpuann({columns})')
         insert(db, rows, f'"{refine}"')
         train(db, f'"{refine}"')
         assert search(db, rows[9], table=f'"{refine}"')[0] == 9
@@ -173,18 +196,18 @@ def test_the_log_stays_short_and_a_cache_that_it_left_behind_loads_again(db, pat
         rows = numbered(points(300, seed))
         insert(db, rows)
     assert value(db, "SELECT count(*) FROM docs_changes") < 4500
+    for connection, expected in (db, 1), (connect(path), 0):  # they share it
+        loads = watch_loads(connection)
+        assert_holds(connection, rows)
+        assert len(loads) == expected
+
+
+def test_loading_a_table_frees_the_index_of_one_that_another_connection_took_away(db, path, rows):
     assert_holds(db, rows)
-    assert info(db)["loads"] == 2
-    assert info(connect(path))["loads"] == 2  # the connections share it
-
-
-def test_loading_a_table_frees_the_index_of_one_that_another_connection_took_away(db, path):
-    create(db)
-    assert_holds(db, {})
-    insert(db, numbered(BASE[:6000]))
-    assert info(db)["loads"] == 2
     other = connect(path)
     other.execute("ALTER TABLE docs RENAME TO old")
     create(other, table="new")
     assert_holds(db, {}, "new")
-    assert info(db, "old")["loads"] == 1
+    loads = watch_loads(db)
+    assert_holds(db, rows, "old")
+    assert len(loads) == 1

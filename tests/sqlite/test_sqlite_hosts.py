@@ -1,6 +1,9 @@
 """The plugin as a file, the stock shell, and the choice of device."""
 
+import _sqlite3
+import ctypes
 import os
+import re
 import shutil
 import subprocess
 
@@ -20,7 +23,7 @@ from sqlite_support import (
 
 SMALL_TABLE = """
     CREATE VIRTUAL TABLE docs USING gpuann(embedding float[2], bits=4);
-    INSERT INTO docs SELECT json_array(value, 0) FROM generate_series(1, 99);
+    INSERT INTO docs(embedding) SELECT json_array(value, 0) FROM generate_series(1, 99);
     INSERT INTO docs(command) VALUES ('train');
 """
 NEAR_40 = "SELECT rowid FROM docs WHERE embedding MATCH '[40.1, 0]' AND k = 2;"
@@ -78,6 +81,34 @@ def test_it_exports_its_entry_point_and_needs_only_glibc():
     )
 
 
+def test_a_host_in_c_can_list_every_statement_and_close():
+    host = ctypes.CDLL(_sqlite3.__file__)
+    host.sqlite3_next_stmt.restype = ctypes.c_void_p
+    host.sqlite3_expanded_sql.restype = ctypes.c_char_p
+    db = ctypes.c_void_p()
+    host.sqlite3_open(b":memory:", ctypes.byref(db))
+    host.sqlite3_enable_load_extension(db, 1)
+    assert host.sqlite3_load_extension(db, bytes(PLUGIN), None, None) == 0
+    script = f"""CREATE VIRTUAL TABLE docs USING gpuann(embedding float[2]);
+                 BEGIN; INSERT INTO docs VALUES (1, '[1, 2]'); {NEAR_40}"""
+    assert host.sqlite3_exec(db, script.encode(), None, None, None) == 0
+
+    statement, texts = None, []
+    while address := host.sqlite3_next_stmt(db, statement):
+        statement = ctypes.c_void_p(address)
+        texts.append(host.sqlite3_expanded_sql(statement))
+    assert any(text.endswith(b'"docs_vectors" VALUES (NULL, NULL)') for text in texts)
+    assert host.sqlite3_close(db) == 0  # which refuses while any statement is left
+
+
+@needs_shell
+def test_loading_it_again_keeps_the_connections_device():
+    script = f"""{SMALL_TABLE}
+.load '{PLUGIN}'
+        SELECT gpuann_set_device('cpu:reference'); SELECT gpuann_info('docs') ->> 'device';"""
+    assert shell(script).stdout.split() == ["cpu:reference"] * 2
+
+
 @needs_shell
 def test_the_example():
     result = shell((ROOT / "examples/sqlite.sql").read_text(), plugin=PLUGIN.with_suffix(""))
@@ -88,9 +119,18 @@ def test_the_example():
 
 
 @needs_shell
+def test_the_manual():
+    snippets = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sqlite.md").read_text(), re.DOTALL)
+    result = shell("".join(snippets))
+    assert result.stderr == ""
+    firsts = [line.split("|")[0] for line in result.stdout.splitlines()]
+    assert firsts == ["1", "2", "2", "0", "1", "cpu", "[0.9,0.2,0]"]
+
+
+@needs_shell
 def test_defensive_mode_guards_the_shadow_tables():
     script = f"""{SMALL_TABLE}
-        BEGIN; INSERT INTO docs SELECT '[0, 1]' FROM generate_series(1, 300); COMMIT;
+        BEGIN; INSERT INTO docs(embedding) SELECT '[0, 1]' FROM generate_series(1, 300); COMMIT;
         DELETE FROM docs_vectors;
         SELECT count(*) FROM docs_codes; VACUUM; {NEAR_40}
         ALTER TABLE docs RENAME TO other; DROP TABLE other; SELECT count(*) FROM sqlite_schema;"""

@@ -15,6 +15,7 @@ from sqlite_support import (
     refusal,
     search,
     train,
+    true_distances,
     value,
 )
 
@@ -42,11 +43,7 @@ def test_distances_are_those_of_sql(db, metric, trained):
     insert(db, numbered(vectors, 0))
     if trained:
         train(db)
-    expected = {
-        "l2": np.linalg.norm(vectors - QUERY, axis=1),
-        "cosine": 1 - vectors @ QUERY / np.linalg.norm(vectors, axis=1) / np.linalg.norm(QUERY),
-        "inner_product": -(vectors @ QUERY),
-    }[metric]
+    expected = true_distances(metric, vectors, QUERY)
     sql = "SELECT rowid, distance, embedding FROM docs WHERE embedding MATCH ? AND k = 7"
     rowids, distances, stored = zip(*db.execute(sql, (QUERY,)), strict=True)
     assert list(rowids) == list(np.argsort(expected)[:7])
@@ -88,7 +85,17 @@ def test_bad_terms(db, terms, cause):
 def test_common_slips_are_named(db):
     create(db)
     assert "k needs MATCH" in refusal(db, "SELECT * FROM docs WHERE embedding = ? AND k = 5", QUERY)
-    assert "float64" in refusal(db, "INSERT INTO docs VALUES (?)", QUERY.astype(np.float64))
+    assert "float64" in refusal(
+        db, "INSERT INTO docs(embedding) VALUES (?)", QUERY.astype(np.float64)
+    )
+
+
+def test_more_terms_than_sqlite_leaves_to_a_table_are_refused_and_not_lost(db, rows):
+    match = "docs WHERE embedding MATCH ? AND k = 5"
+    for source, most in (match, 14), ("gpuann_search('docs', ?, 5) WHERE true", 13):
+        sql = f"SELECT rowid FROM {source}" + "".join(f" AND rowid > -{i}" for i in range(most))
+        assert column(db, sql, QUERY) == nearest(rows, QUERY)
+        assert "at most 16 terms" in refusal(db, sql + " AND rowid < 999", QUERY)
 
 
 def test_an_empty_table_has_no_neighbours(db):
@@ -208,7 +215,7 @@ def test_scans_and_look_ups(db, rows):
     db.execute("CREATE TABLE plain(x)")
     db.execute("INSERT INTO plain(rowid) SELECT rowid FROM docs")
     for bound in 5, 5.0, 5.5, "5", "x", None, b"5", -1e30, 1e30:
-        for terms in "= ?1", "< ?1", "<= ?1", "> ?1", ">= ?1", "IN (9, ?1)", "= 2 OR rowid > ?1":
+        for terms in "= ?", "< ?", "<= ?", "> ?", ">= ?", "IN (9, ?)", "= 2 OR rowid > ?":
             sql = f"SELECT rowid FROM {{}} WHERE rowid {terms} ORDER BY rowid"
             assert column(db, sql.format("docs"), bound) == column(db, sql.format("plain"), bound)
 
@@ -244,6 +251,7 @@ def test_a_batch_takes_filters_joins_and_many_pieces(db, rows, shops):
         ("'absent', '[]', 1", "no such table: absent"),
         ("'sqlite_schema', '[]', 1", "is not a gpuann table"),
         ("'jobs', '[]', 1", "is not a gpuann table"),
+        ("'circle', '[]', 1", "is used from within itself"),
         ("NULL, '[]', 1", "the name of the table must be text"),
         ("'docs', '[[1, 2]]', 1", "query 0 has 2 dimensions"),
         ("'docs', zeroblob(68), 1", "query 2 has 1 dimensions"),
@@ -254,4 +262,5 @@ def test_a_batch_takes_filters_joins_and_many_pieces(db, rows, shops):
 def test_a_bad_batch(db, arguments, cause):
     create(db)
     db.execute("CREATE TABLE jobs AS SELECT 1 AS command")
+    db.execute("CREATE VIEW circle(command) AS SELECT query FROM gpuann_search('circle', '[]', 1)")
     assert cause in refusal(db, f"SELECT * FROM gpuann_search({arguments})")

@@ -10,7 +10,6 @@ from sqlite_support import (
     column,
     connect,
     create,
-    info,
     insert,
     nearest,
     numbered,
@@ -19,6 +18,7 @@ from sqlite_support import (
     search,
     train,
     value,
+    watch_loads,
 )
 
 A, B = points(2, seed=2)
@@ -33,17 +33,17 @@ def test_every_rowid_can_be_used(db, rows):
     assert search(db, A, f"AND rowid IN {tuple(extremes)} AND k = 8") == nearest(extra, A, 8)
     db.execute("DELETE FROM docs WHERE rowid IN (-1, ?)", (2**62,))
     del extra[-1], extra[2**62]
-    extra[db.execute("INSERT INTO docs VALUES (?)", (A,)).lastrowid] = A
+    extra[db.execute("INSERT INTO docs(embedding) VALUES (?)", (A,)).lastrowid] = A
     assert search(db, A, "") == nearest(rows | extra, A, 400)
 
 
 def test_conflicts(db, rows):
     with pytest.raises(sqlite3.IntegrityError, match="UNIQUE constraint failed: docs.rowid"):
-        db.execute(f"INSERT {INSERT} (400, ?1), (1, ?1)", (A,))
+        db.execute(f"INSERT {INSERT} (400, ?), (1, ?)", (A, A))
     assert "UNIQUE" in refusal(db, "UPDATE docs SET rowid = 2 WHERE rowid = 1")
-    assert db.execute(f"INSERT OR IGNORE {INSERT} (1, ?1), (401, ?1)", (A,)).rowcount == 1
+    assert db.execute(f"INSERT OR IGNORE {INSERT} (1, ?), (401, ?)", (A, A)).rowcount == 1
     assert db.execute("UPDATE OR IGNORE docs SET rowid = 2 WHERE rowid = 1").rowcount == 0
-    assert "UNIQUE" in refusal(db, f"INSERT OR FAIL {INSERT} (402, ?1), (1, ?1), (403, ?1)", A)
+    assert "UNIQUE" in refusal(db, f"INSERT OR FAIL {INSERT} (402, ?), (1, ?), (403, ?)", A, A, A)
     db.execute(f"REPLACE {INSERT} (3, ?), (3, ?)", (A, B))
     db.execute("UPDATE OR REPLACE docs SET rowid = 5 WHERE rowid = 4")
     db.execute("BEGIN")
@@ -123,14 +123,27 @@ def test_a_failed_statement_leaves_the_rest_of_its_transaction(db, rows):
     assert_holds(db, rows | {400: A})
 
 
+def test_a_reader_in_a_shared_cache_stops_an_insert_before_it_writes(db, path, rows):
+    reader, writer = (connect(f"file:{path}?cache=shared", uri=True) for _ in range(2))
+    assert_holds(reader, rows)
+    reader.execute("BEGIN")
+    search(reader, A)
+    writer.execute("BEGIN")
+    assert "locked" in refusal(writer, f"INSERT {INSERT} (400, ?)", A)
+    reader.execute("COMMIT")
+    writer.execute("COMMIT")
+    assert_holds(reader, rows)
+
+
 def test_a_rolled_back_change_is_not_mistaken_for_the_one_that_follows(db, rows):
     db.execute("BEGIN")
     insert(db, {400: A})
     assert_holds(db, rows | {400: A})
+    loads = watch_loads(db)
     db.execute("ROLLBACK")
     insert(db, {400: B})
     assert_holds(db, rows | {400: B})
-    assert info(db)["loads"] == 1
+    assert not loads
 
 
 def test_rows_may_be_deleted_while_a_search_is_read(db, rows):
@@ -170,7 +183,7 @@ def test_a_rename_and_a_drop_can_be_rolled_back(db, rows):
 def test_a_commit_leaves_alone_another_table_that_took_the_name(db):
     db.executescript("BEGIN; SAVEPOINT before")
     db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[1])")
-    db.execute("INSERT INTO docs VALUES ('[1]')")
+    db.execute("INSERT INTO docs(embedding) VALUES ('[1]')")
     db.execute("ROLLBACK TO before")
     rows = numbered(points(300))
     create(db, EXACT_WHEN_TRAINED)
@@ -200,7 +213,7 @@ def test_random_transactions_beside_a_reader(db, path, rows, seed):
             rows = rows | written
         elif step == "delete":
             low = choose.randrange(-50, 400)
-            db.execute("DELETE FROM docs WHERE rowid BETWEEN ?1 AND ?1 + 4", (low,))
+            db.execute("DELETE FROM docs WHERE rowid BETWEEN ? AND ?", (low, low + 4))
             rows = {rowid: rows[rowid] for rowid in rows if not low <= rowid <= low + 4}
         elif step == "save" and len(savepoints) < 3:
             db.execute("SAVEPOINT point")

@@ -4,9 +4,12 @@
 #include <memory>
 
 #include "gpuann.h"
+#include "plugins/common/sized.hpp"
 #include "plugins/sqlite/base/statement.hpp"
 
 namespace gpuann::sqlite {
+
+using plugin::sized;
 
 // Opens the library on first use.
 const gpuann_api& api();
@@ -30,12 +33,13 @@ void call(Function gpuann_api::*function, Arguments... arguments) {
   if (status != GPUANN_OK) throw LibraryError(status, error);
 }
 
-template <class Struct>
-Struct sized() {
-  Struct zeroed{};
-  zeroed.struct_size = sizeof zeroed;
-  return zeroed;
-}
+// For the templates of plugins/common.
+struct Library {
+  template <class... Arguments>
+  void call(Arguments... arguments) const {
+    sqlite::call(arguments...);
+  }
+};
 
 struct Destroy {
   void operator()(gpuann_context* context) const { api().context_destroy(context); }

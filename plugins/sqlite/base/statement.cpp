@@ -1,5 +1,7 @@
 #include "plugins/sqlite/base/statement.hpp"
 
+#include "plugins/sqlite/base/reentry.hpp"
+
 namespace gpuann::sqlite {
 namespace {
 
@@ -62,17 +64,17 @@ void Query::check(int code) const {
   if (code != SQLITE_OK) throw_last_error(sqlite3_db_handle(statement_.get()));
 }
 
-Statement::Statement(sqlite3* db, const std::string& sql) {
+Statement::Statement(sqlite3* db, const std::string& sql, unsigned flags) {
   sqlite3_stmt* prepared = nullptr;
-  if (sqlite3_prepare_v2(db, sql.c_str(), -1, &prepared, nullptr) != SQLITE_OK) {
+  if (sqlite3_prepare_v3(db, sql.c_str(), -1, flags, &prepared, nullptr) != SQLITE_OK) {
     throw_last_error(db);
   }
   statement_.reset(prepared);
 }
 
-// A trigger on a shadow table could lead back here.
+// A trigger on a shadow table could call a function that leads back here.
 sqlite3_stmt* Statement::idle() const {
-  if (sqlite3_stmt_busy(statement_.get()) != 0) refuse("a gpuann table is used from within itself");
+  if (sqlite3_stmt_busy(statement_.get()) != 0) ReentryGuard::fail();
   return statement_.get();
 }
 

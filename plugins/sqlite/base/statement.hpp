@@ -42,8 +42,12 @@ class Query {
   Bytes blob(int column) const;
 
  private:
+  // A host may look at any statement's arguments, so none may point to bytes that are gone.
   struct Reset {
-    void operator()(sqlite3_stmt* statement) const { sqlite3_reset(statement); }
+    void operator()(sqlite3_stmt* statement) const {
+      sqlite3_reset(statement);
+      sqlite3_clear_bindings(statement);
+    }
   };
 
   int bind(int position, int64_t value);
@@ -57,7 +61,8 @@ class Query {
 
 class Statement {
  public:
-  Statement(sqlite3* db, const std::string& sql);
+  // `flags` are those of sqlite3_prepare_v3.
+  Statement(sqlite3* db, const std::string& sql, unsigned flags = 0);
 
   // The statement must outlive the query.
   template <class... Arguments>

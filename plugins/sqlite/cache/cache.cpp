@@ -55,7 +55,6 @@ void Cache::catch_up(Storage& storage) {
     history_.clear();
     index.reset();
     index = std::make_unique<RowIndex>(storage, context_);
-    ++loads_;
   }
   history_.insert(history_.end(), news.begin(), news.end());
   while (std::ssize(history_) > changes_to_keep(index->facts().info.rows)) history_.pop_front();

@@ -14,18 +14,23 @@
 
 namespace gpuann::sqlite {
 
+// The dimension sizes buffers, so tables must agree on it even if their files were tampered with.
+struct CacheKey {
+  int64_t generation;
+  int32_t dimension;
+
+  auto operator<=>(const CacheKey&) const = default;
+};
+
 class Cache {
  public:
   // The context must outlive it.
-  Cache(const Context& context, int64_t generation) : context_(context), generation_(generation) {}
+  Cache(const Context& context, CacheKey key) : context_(context), key_(key) {}
 
-  int64_t generation() const { return generation_; }
+  CacheKey key() const { return key_; }
 
   // Calls `read` with the index as `storage` sees the table. Readers of one state run side by side.
   void use(Storage& storage, const std::function<void(const RowIndex&)>& read);
-
-  // How often it has loaded every row. Call it within `use`.
-  int64_t loads() const { return loads_; }
 
  private:
   bool is_at(const Change& change) const;
@@ -33,12 +38,11 @@ class Cache {
   void catch_up(Storage& storage);
 
   const Context& context_;
-  const int64_t generation_;
+  const CacheKey key_;
   std::mutex turnstile_;  // held while waiting for the lock, or readers would starve a writer
   std::shared_mutex lock_;
   std::unique_ptr<RowIndex> index_;
   std::deque<Change> history_;  // ascending; it counts only while there is an index
-  int64_t loads_ = 0;
 };
 
 }  // namespace gpuann::sqlite

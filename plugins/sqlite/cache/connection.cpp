@@ -10,12 +10,16 @@ struct Connection::Device {
 
   const pid_t process = getpid();
   const Context context;
-  Pool<std::pair<std::string, int64_t>, Cache> caches;  // by file and generation
+  Pool<std::pair<std::string, CacheKey>, Cache> caches;  // by file and key
 };
 
 std::shared_ptr<Connection::Device> Connection::open_device(const DeviceChoice& choice) {
   using Devices = Pool<std::pair<std::string, int32_t>, Device>;
   return of_this_process<Devices>().find_or_make({choice.name, choice.threads}, choice);
+}
+
+SharedConnection Connection::of(sqlite3* db) {
+  return of_this_process<Pool<sqlite3*, Connection>>().find_or_make(db);
 }
 
 Connection::Device& Connection::device() {
@@ -48,17 +52,16 @@ void Connection::forget_absent_tables(sqlite3* db) {
 }
 
 Cache& Connection::cache_of(Storage& storage) {
-  const int64_t generation = storage.info().generation;
+  const CacheKey key{storage.info().generation, storage.definition().dimension};
   Device& home = device();
   const auto held = caches_.find(storage.name());
-  if (held != caches_.end() && held->second->generation() == generation) return *held->second;
+  if (held != caches_.end() && held->second->key() == key) return *held->second;
 
   // Copies of a database have the same generation but part ways, so each file has its own cache.
   const char* file = sqlite3_db_filename(storage.db(), storage.name().schema.c_str());
   const bool has_file = file != nullptr && *file != '\0';
-  const auto cache = has_file
-                         ? home.caches.find_or_make({file, generation}, home.context, generation)
-                         : std::make_shared<Cache>(home.context, generation);
+  const auto cache = has_file ? home.caches.find_or_make({file, key}, home.context, key)
+                              : std::make_shared<Cache>(home.context, key);
   forget_absent_tables(storage.db());
   caches_[storage.name()] = cache;
   return *cache;

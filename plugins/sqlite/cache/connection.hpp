@@ -14,8 +14,16 @@ struct DeviceChoice {
   int32_t threads = 0;
 };
 
+class Connection;
+
+// SQLite keeps one of these for each module and function, and may drop them in any order.
+using SharedConnection = std::shared_ptr<Connection>;
+
 class Connection {
  public:
+  // The same one each time, since a host may load the plugin twice.
+  static SharedConnection of(sqlite3* db);
+
   // The device is opened on first need, and shared with the connections that choose the same.
   const Context& context();
   gpuann_context_info device_info();
@@ -36,8 +44,5 @@ class Connection {
   std::shared_ptr<Device> device_;
   std::map<TableName, std::shared_ptr<Cache>> caches_;  // on the device, and so destroyed before it
 };
-
-// SQLite keeps one of these for each module and function, and may drop them in any order.
-using SharedConnection = std::shared_ptr<Connection>;
 
 }  // namespace gpuann::sqlite

@@ -79,7 +79,10 @@ class RowIndex::Loader {
 };
 
 RowIndex::RowIndex(Storage& storage, const Context& context)
-    : context_(context), index_(storage.load_model(context)), facts_(index_) {
+    : context_(context),
+      index_(storage.load_model(context)),
+      facts_(index_),
+      rerank_factor_(storage.info().calibration.rerank_factor) {
   Loader loader(*this, storage);
   storage.visit_rows([&](const StoredRow& row) { loader.take(row); });
   loader.flush();
@@ -131,6 +134,13 @@ int32_t RowIndex::probes_for(const SearchOptions& options) const {
   return static_cast<int32_t>(std::min<double>(probes, INT32_MAX));
 }
 
+// A smaller k needs about as many candidates as the k that calibration tried.
+int32_t RowIndex::rerank_for(const SearchOptions& options) const {
+  if (options.rerank != 0) return options.rerank;
+  const int64_t candidates = rerank_factor_ * std::max<int64_t>(options.k, kCalibratedK);
+  return static_cast<int32_t>(std::min(candidates, limits().max_k));
+}
+
 std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOptions& options,
                                   const gpuann_call_options* call_options) const {
   const int64_t count = std::ssize(queries) / facts_.info.dimension;
@@ -142,7 +152,7 @@ std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOp
   const auto search_with = [&](const Filter& filter) {
     auto search_options = sized<gpuann_search_options>();
     search_options.probes = probes_for(options);
-    search_options.rerank = options.rerank;
+    search_options.rerank = rerank_for(options);
     search_options.filter = filter.get();
     call(&gpuann_api::index_search, index_.get(), queries.data(), GPUANN_TYPE_F32, count, k,
          &search_options, ids.data(), distances.data(), nullptr, call_options);

@@ -47,10 +47,12 @@ class RowIndex {
 
   Filter make_filter(const RowFilter& filter) const;
   int32_t probes_for(const SearchOptions& options) const;
+  int32_t rerank_for(const SearchOptions& options) const;
 
   const Context& context_;
   Index index_;
   IndexFacts facts_;
+  int64_t rerank_factor_;
   RowidMap ids_;
 };
 

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "plugins/sqlite/query/modules.hpp"
-#include "plugins/sqlite/table/table.hpp"
+#include "plugins/sqlite/table/open_table.hpp"
 #include "plugins/sqlite/table/values.hpp"
 
 namespace gpuann::sqlite {

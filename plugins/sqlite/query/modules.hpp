@@ -6,6 +6,16 @@
 
 namespace gpuann::sqlite {
 
+// The plugin may run in a newer SQLite than it was built with. An older one ignores the addition.
+#if SQLITE_VERSION_NUMBER >= 3044000
+using ModuleVersion4 = sqlite3_module;
+#else
+struct ModuleVersion4 : sqlite3_module {
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  int (*xIntegrity)(sqlite3_vtab*, const char*, const char*, int, char**);
+};
+#endif
+
 // The module gpuann. Its client data is a SharedConnection.
 const sqlite3_module& table_module();
 

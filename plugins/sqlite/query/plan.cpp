@@ -1,6 +1,7 @@
 #include "plugins/sqlite/query/plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "plugins/sqlite/table/values.hpp"
 
@@ -10,6 +11,9 @@ namespace {
 // Below the cost of any other plan, since none of them could evaluate MATCH.
 constexpr double kSearchCost = 2;
 constexpr int64_t kSearchRows = 10;
+
+// SQLite checks any later constraint itself, which for MATCH or an argument it cannot do.
+constexpr int64_t kMostOmitted = 16;
 
 // Ascending. What is no integer equals no rowid.
 std::vector<int64_t> read_rowids(sqlite3_value* value, Term term) {
@@ -44,6 +48,10 @@ int Planner::count(Term term) const {
 }
 
 void Planner::take(size_t constraint, Term term, bool is_omitted) {
+  if (is_omitted && std::cmp_greater_equal(constraint, kMostOmitted)) {
+    refuse("a search takes at most ", kMostOmitted,
+           " terms on its own columns; gather them, as in rowid NOT IN (...)");
+  }
   plan_ += static_cast<char>(term);
   info_.aConstraintUsage[constraint].argvIndex = static_cast<int>(plan_.size());
   info_.aConstraintUsage[constraint].omit = is_omitted ? 1 : 0;

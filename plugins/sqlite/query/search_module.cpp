@@ -1,23 +1,24 @@
-// gpuann_search(table, queries, k, probes, rerank, schema): many queries in one batch.
+// gpuann_search(table, queries, k, schema, probes, rerank): many queries in one batch.
 #include <algorithm>
 #include <array>
 
 #include "plugins/sqlite/query/modules.hpp"
 #include "plugins/sqlite/query/plan.hpp"
-#include "plugins/sqlite/table/table.hpp"
+#include "plugins/sqlite/table/open_table.hpp"
 #include "plugins/sqlite/table/values.hpp"
 
 namespace gpuann::sqlite {
 namespace {
 
+// Settings of one kind of index come last, where those of another can follow them.
 constexpr const char* kDeclaration =
     "CREATE TABLE x(query INTEGER, rowid INTEGER, distance REAL, table_name HIDDEN, "
-    "queries HIDDEN, k HIDDEN, probes HIDDEN, rerank HIDDEN, schema_name HIDDEN)";
+    "queries HIDDEN, k HIDDEN, schema_name HIDDEN, probes HIDDEN, rerank HIDDEN)";
 
 enum : int { kQueryColumn, kRowidColumn, kDistanceColumn, kFirstArgumentColumn };
 
 constexpr std::array kArguments = {Term::table,  Term::queries, Term::k,
-                                   Term::probes, Term::rerank,  Term::schema};
+                                   Term::schema, Term::probes,  Term::rerank};
 
 // Queries go to the library in pieces with about this many hits, which bounds their memory.
 constexpr int64_t kPieceHits = 1 << 20;

@@ -1,98 +1,27 @@
-// CREATE VIRTUAL TABLE ... USING gpuann: SQLite's methods, the planning, and the cursor.
+// CREATE VIRTUAL TABLE ... USING gpuann: SQLite's methods, and the cursor.
 #include "plugins/sqlite/query/modules.hpp"
 #include "plugins/sqlite/query/rows.hpp"
+#include "plugins/sqlite/query/table_plan.hpp"
+#include "plugins/sqlite/table/integrity.hpp"
+#include "plugins/sqlite/table/open_table.hpp"
 
 namespace gpuann::sqlite {
 namespace {
 
 Table& table_of(sqlite3_vtab* table) { return *static_cast<Table*>(table); }
 
-// ---- Planning ----
-
-std::optional<Term> classify(Column column, int operation) {
-  const auto bound = [column](Term of_rowid, Term of_distance) -> std::optional<Term> {
-    if (column == Column::rowid) return of_rowid;
-    if (column == Column::distance) return of_distance;
-    if (column == Column::k) refuse("k takes only =, as in k = 10");
-    return std::nullopt;
-  };
-  switch (operation) {
-    case SQLITE_INDEX_CONSTRAINT_LIMIT:
-      return Term::limit;
-    case SQLITE_INDEX_CONSTRAINT_OFFSET:
-      return Term::offset;
-    case SQLITE_INDEX_CONSTRAINT_GT:
-      return bound(Term::rowid_from, Term::distance_above);
-    case SQLITE_INDEX_CONSTRAINT_GE:
-      return bound(Term::rowid_from, Term::distance_from);
-    case SQLITE_INDEX_CONSTRAINT_LT:
-    case SQLITE_INDEX_CONSTRAINT_LE:
-      return bound(Term::rowid_to, Term::distance_to);
-    case SQLITE_INDEX_CONSTRAINT_MATCH:
-      if (column != Column::vector) refuse("MATCH needs the vector column on its left");
-      return Term::queries;
-    case SQLITE_INDEX_CONSTRAINT_EQ:
-      if (column == Column::rowid) return Term::rowid_equal;
-      if (column == Column::k) return Term::k;
-      if (column == Column::probes) return Term::probes;
-      if (column == Column::rerank) return Term::rerank;
-      if (column == Column::command) return Term::command;
-      return std::nullopt;
-    default:
-      return std::nullopt;
-  }
-}
-
-void plan_search(Planner& planner) {
-  if (planner.count(Term::queries) > 1) refuse("a search takes one MATCH; see gpuann_search");
-  planner.take_search();
-  for (const Term term : {Term::distance_above, Term::distance_from, Term::distance_to}) {
-    planner.take_hint(term);
-  }
-  if (planner.take_hint(Term::limit)) planner.take_hint(Term::offset);
-}
-
-// The planner needs only the order of the costs.
-void plan_scan(Planner& planner, sqlite3_index_info& info) {
-  constexpr int64_t kManyRows = 1 << 20;
-  constexpr double kCostOfRow = 10;
-  int64_t rows = 1;
-  if (planner.count(Term::command) != 0) {
-    planner.take_argument(Term::command);
-  } else if (!planner.take_hint(Term::rowid_equal) && !planner.take_hint(Term::rowid_in)) {
-    rows = kManyRows;
-    if (planner.take_hint(Term::rowid_from)) rows /= 4;
-    if (planner.take_hint(Term::rowid_to)) rows /= 4;
-  }
-  planner.take_hint(Term::k);  // to refuse it, if SQLite does choose this plan
-  info.estimatedRows = rows;
-  info.estimatedCost = kCostOfRow * static_cast<double>(rows);
-}
-
-int plan_query(sqlite3_vtab* table, sqlite3_index_info* info) {
-  const Definition& definition = table_of(table).definition();
-  const auto classify_at = [&definition](int position, int operation) {
-    return classify(definition.column_at(position), operation);
-  };
-  return Planner::plan(*table, *info, classify_at, [&definition, info](Planner& planner) {
-    const bool is_search = planner.count(Term::queries) != 0;
-    if (is_search) {
-      plan_search(planner);
-    } else {
-      plan_scan(planner, *info);
-    }
-    const Column order = is_search ? Column::distance : Column::rowid;
-    info->orderByConsumed = info->nOrderBy == 1 && info->aOrderBy[0].desc == 0 &&
-                            definition.column_at(info->aOrderBy[0].iColumn) == order;
-  });
-}
-
 // ---- Reading ----
+
+int choose_plan(sqlite3_vtab* vtab, sqlite3_index_info* info) {
+  Table& table = table_of(vtab);
+  if (table.definition().fault.empty()) return plan_query(table, table.definition(), *info);
+  return guarded(&table.zErrMsg, [&] { table.storage().info(); });  // which says why not
+}
 
 class TableCursor : public sqlite3_vtab_cursor {
  public:
   explicit TableCursor(sqlite3_vtab& table) : sqlite3_vtab_cursor{}, table_(table_of(&table)) {
-    table_.storage().info();
+    table_.storage().info();  // refuses a newer format
   }
 
   void start(const Arguments& arguments) {
@@ -163,6 +92,7 @@ int connect(sqlite3* db, void* connection, int count, const char* const* argumen
   return guarded(message, [&] {
     auto table = std::make_unique<Table>(db, *static_cast<SharedConnection*>(connection),
                                          std::span(arguments, count));
+    if (kIsNew && !table->definition().fault.empty()) refuse(table->definition().fault);
     declare_columns(db, table->definition().declaration());
     sqlite3_vtab_config(db, SQLITE_VTAB_CONSTRAINT_SUPPORT, 1);
     sqlite3_vtab_config(db, SQLITE_VTAB_INNOCUOUS);
@@ -186,9 +116,17 @@ int end_transaction(sqlite3_vtab* table) {
   return SQLITE_OK;
 }
 
-constexpr sqlite3_module make_table_module() {
-  sqlite3_module module{};
-  module.iVersion = 3;
+int check_integrity(sqlite3_vtab* table, const char*, const char*, int, char** message) {
+  return guarded(message, [&] {
+    const std::optional<std::string> damage = find_damage(table_of(table).storage());
+    if (damage) *message = sqlite3_mprintf("%s", damage->c_str());
+  });
+}
+
+constexpr ModuleVersion4 make_table_module() {
+  ModuleVersion4 module{};
+  module.iVersion = 4;
+  module.xIntegrity = check_integrity;
   module.xCreate = connect<true>;
   module.xConnect = connect<false>;
   module.xDisconnect = disconnect;
@@ -196,8 +134,8 @@ constexpr sqlite3_module make_table_module() {
   module.xRename = [](sqlite3_vtab* table, const char* name) {
     return guarded(&table->zErrMsg, [&] { table_of(table).rename(name); });
   };
-  module.xShadowName = [](const char* suffix) { return Storage::is_suffix(suffix) ? 1 : 0; };
-  module.xBestIndex = plan_query;
+  module.xShadowName = [](const char* suffix) { return ShadowTables::is_suffix(suffix) ? 1 : 0; };
+  module.xBestIndex = choose_plan;
   set_cursor_methods<TableCursor>(module);
   module.xUpdate = [](sqlite3_vtab* table, int count, sqlite3_value** values,
                       sqlite3_int64* rowid) {
@@ -213,7 +151,7 @@ constexpr sqlite3_module make_table_module() {
   return module;
 }
 
-constexpr sqlite3_module kTableModule = make_table_module();
+constexpr ModuleVersion4 kTableModule = make_table_module();
 
 }  // namespace
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <vector>
 
 #include "plugins/sqlite/storage/tokens.hpp"
 
@@ -28,22 +27,24 @@ constexpr auto kKinds =
     std::to_array<Choice>({{"ivf_pq", GPUANN_KIND_IVF_PQ}, {"flat", GPUANN_KIND_FLAT}});
 constexpr auto kSwitch = std::to_array<Choice>({{"on", GPUANN_ON}, {"off", GPUANN_OFF}});
 
+constexpr int32_t kEveryKind = 0;
+
 struct Option {
   const char* word;
+  int32_t kind;  // of the tables that take it
   Field field;
   std::span<const Choice> choices;  // empty for a number
 };
 
 constexpr auto kOptions = std::to_array<Option>({
-    {"distance_metric", &gpuann_index_options::metric, kMetrics},
-    {"kind", &gpuann_index_options::kind, kKinds},
-    {"lists", &gpuann_index_options::lists, {}},
-    {"subquantizers", &gpuann_index_options::subquantizers, {}},
-    {"bits", &gpuann_index_options::bits, {}},
-    {"refine", &gpuann_index_options::refine, kSwitch},
-    {"rotation", &gpuann_index_options::rotation, kSwitch},
-    {"probes", &gpuann_index_options::probes, {}},
-    {"rerank", &gpuann_index_options::rerank, {}},
+    {"distance_metric", kEveryKind, &gpuann_index_options::metric, kMetrics},
+    {"kind", kEveryKind, &gpuann_index_options::kind, kKinds},
+    {"lists", GPUANN_KIND_IVF_PQ, &gpuann_index_options::lists, {}},
+    {"subquantizers", GPUANN_KIND_IVF_PQ, &gpuann_index_options::subquantizers, {}},
+    {"bits", GPUANN_KIND_IVF_PQ, &gpuann_index_options::bits, {}},
+    {"refine", GPUANN_KIND_IVF_PQ, &gpuann_index_options::refine, kSwitch},
+    {"probes", GPUANN_KIND_IVF_PQ, &gpuann_index_options::probes, {}},
+    {"rerank", GPUANN_KIND_IVF_PQ, &gpuann_index_options::rerank, {}},
 });
 
 bool is_among(const std::string& token, std::initializer_list<const char*> words) {
@@ -84,9 +85,25 @@ void read_options(Tokens tokens, gpuann_index_options& options) {
   }
 }
 
+void settle_options(gpuann_index_options& options) {
+  if (options.kind == 0) options.kind = GPUANN_KIND_IVF_PQ;
+  for (const Option& option : kOptions) {
+    if (options.*option.field != 0 && option.kind != kEveryKind && option.kind != options.kind) {
+      refuse("the option ", option.word, " belongs to tables of kind=",
+             std::ranges::find(kKinds, option.kind, &Choice::value)->word);
+    }
+  }
+  if (options.metric == 0) options.metric = GPUANN_METRIC_L2;
+  if (options.refine == 0) options.refine = GPUANN_ON;
+}
+
+bool is_hidden_column(const std::string& name) {
+  return std::ranges::any_of(kHiddenColumns,
+                             [&](const char* hidden) { return same_name(name, hidden); });
+}
+
 const std::string& column_name(const std::string& name) {
-  const auto is_it = [&](const char* reserved) { return same_name(name, reserved); };
-  if (std::ranges::any_of(kHiddenColumns, is_it)) {
+  if (is_hidden_column(name)) {
     refuse("a column cannot be named ", in_quotes(name), ": every gpuann table has one so named");
   }
   return name;
@@ -104,16 +121,21 @@ void read_vector_column(Tokens tokens, Definition& definition) {
 // name integer primary key
 void read_primary_key(Tokens tokens, Definition& definition) {
   if (!is_among(tokens[1], {"integer", "int"})) refuse("gpuann has only integer primary keys");
-  if (definition.rowid_alias) refuse("the table has more than one primary key");
-  definition.rowid_alias = column_name(tokens[0]);
-  definition.alias_is_first = definition.dimension == 0;
+  definition.rowid_column = column_name(tokens[0]);
+  definition.rowid_is_first = definition.dimension == 0;
+}
+
+bool is_options(Tokens tokens) { return tokens.size() >= 2 && tokens[1] == "="; }
+
+bool is_primary_key(Tokens tokens) {
+  return tokens.size() == 4 && same_name(tokens[2], "primary") && same_name(tokens[3], "key");
 }
 
 void read_argument(const char* argument, Definition& definition) {
   const std::vector<std::string> tokens = split_tokens(argument);
-  if (tokens.size() >= 2 && tokens[1] == "=") {
+  if (is_options(tokens)) {
     read_options(tokens, definition.options);
-  } else if (tokens.size() == 4 && same_name(tokens[2], "primary") && same_name(tokens[3], "key")) {
+  } else if (is_primary_key(tokens)) {
     read_primary_key(tokens, definition);
   } else if (tokens.size() >= 3 && is_among(tokens[1], {"float", "float32", "f32"})) {
     read_vector_column(tokens, definition);
@@ -127,31 +149,62 @@ void read_argument(const char* argument, Definition& definition) {
   }
 }
 
+void read_arguments(std::span<const char* const> arguments, Definition& definition) {
+  const auto is_key = [](const char* argument) { return is_primary_key(split_tokens(argument)); };
+  if (std::ranges::count_if(arguments, is_key) > 1)
+    refuse("the table has more than one primary key");
+  for (const char* argument : arguments) read_argument(argument, definition);
+  if (definition.dimension == 0) {
+    refuse("a gpuann table needs a vector column, such as embedding float[768]");
+  }
+  settle_options(definition.options);
+}
+
+std::vector<std::string> guess_columns(std::span<const char* const> arguments) {
+  std::vector<std::string> names;
+  for (const char* argument : arguments) {
+    std::vector<std::string> tokens = split_tokens(argument);
+    std::erase(tokens, "+");
+    if (tokens.empty() || is_options(tokens) || is_hidden_column(tokens[0])) continue;
+    names.push_back(tokens[0]);
+  }
+  return names;
+}
+
+std::vector<std::string> visible_columns(const Definition& definition) {
+  std::vector<std::string> columns;
+  if (!definition.fault.empty()) {
+    for (const std::string& name : definition.seeming_columns) columns.push_back(in_quotes(name));
+    return columns;
+  }
+  columns = {text(in_quotes(definition.rowid_column), " INTEGER"),
+             text(in_quotes(definition.vector_column), " BLOB")};
+  if (!definition.rowid_is_first) std::swap(columns[0], columns[1]);
+  return columns;
+}
+
 }  // namespace
 
 Definition::Definition(std::span<const char* const> arguments) {
-  for (const char* argument : arguments) read_argument(argument, *this);
-  if (dimension == 0) refuse("a gpuann table needs a vector column, such as embedding float[768]");
-  if (options.metric == 0) options.metric = GPUANN_METRIC_L2;
-  if (options.refine == 0) options.refine = GPUANN_ON;
+  try {
+    read_arguments(arguments, *this);
+  } catch (const Error& error) {
+    fault = error.what();
+    seeming_columns = guess_columns(arguments);
+  }
 }
 
 std::string Definition::declaration() const {
-  std::string columns = text(in_quotes(vector_column), " BLOB");
-  if (rowid_alias) {
-    const std::string alias = text(in_quotes(*rowid_alias), " INTEGER");
-    columns = alias_is_first ? text(alias, ", ", columns) : text(columns, ", ", alias);
-  }
-  for (const char* hidden : kHiddenColumns) columns += text(", ", hidden, " HIDDEN");
+  std::string columns;
+  for (const std::string& visible : visible_columns(*this)) columns += text(visible, ",");
+  for (const char* hidden : kHiddenColumns) columns += text(hidden, " HIDDEN,");
+  columns.pop_back();
   return text("CREATE TABLE x(", columns, ")");
 }
 
 Column Definition::column_at(int position) const {
-  const int first_hidden = rowid_alias ? 2 : 1;
-  if (position >= first_hidden) {
-    return static_cast<Column>(static_cast<int>(Column::distance) + position - first_hidden);
-  }
-  return position == (alias_is_first ? 1 : 0) ? Column::vector : Column::rowid;
+  if (position >= static_cast<int>(Column::distance)) return static_cast<Column>(position);
+  return position == (rowid_is_first ? 1 : 0) ? Column::vector : Column::rowid;
 }
 
 }  // namespace gpuann::sqlite

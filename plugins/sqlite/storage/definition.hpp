@@ -1,9 +1,9 @@
 // What CREATE VIRTUAL TABLE says of a table.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plugins/sqlite/base/library.hpp"
 
@@ -18,14 +18,20 @@ struct Definition {
   // The CREATE TABLE statement that tells SQLite the columns.
   std::string declaration() const;
 
-  // The column at a position of the declaration. The rowid is at -1, and under its alias as well.
+  // The column at a position of the declaration. The rowid is at -1 as well.
   Column column_at(int position) const;
 
+  std::string rowid_column = "rowid";
   std::string vector_column;
-  std::optional<std::string> rowid_alias;
-  bool alias_is_first = false;
+  bool rowid_is_first = true;
   int32_t dimension = 0;
-  gpuann_index_options options = sized<gpuann_index_options>();  // with `metric` and `refine` set
+  gpuann_index_options options = sized<gpuann_index_options>();  // `kind`, `metric`, `refine` set
+
+  // Why the arguments cannot be read; empty if they can. A later release may have written them, and
+  // SQLite can neither drop such a table nor check its database unless it has columns. So it gets
+  // the names that the arguments seem to give, and nothing else here counts.
+  std::string fault;
+  std::vector<std::string> seeming_columns;
 };
 
 }  // namespace gpuann::sqlite

@@ -1,38 +1,10 @@
 #include "plugins/sqlite/table/table.hpp"
 
+#include "plugins/sqlite/base/reentry.hpp"
 #include "plugins/sqlite/table/upkeep.hpp"
 #include "plugins/sqlite/table/values.hpp"
 
 namespace gpuann::sqlite {
-namespace {
-
-// A shadow table that was made a view could lead back to a cache that this thread has locked.
-class ReentryGuard {
- public:
-  ReentryGuard() {
-    if (is_inside) refuse("a gpuann table is used from within itself");
-    is_inside = true;
-  }
-  ReentryGuard(const ReentryGuard&) = delete;
-  ~ReentryGuard() { is_inside = false; }
-
- private:
-  static inline thread_local bool is_inside = false;
-};
-
-Statement prepare_opening(sqlite3* db, sqlite3_value* name, sqlite3_value* schema) {
-  if (sqlite3_value_type(name) != SQLITE_TEXT) refuse("the name of the table must be text");
-  const std::string table =
-      text(is_given(schema) ? in_quotes(text_of(schema)) + "." : "", in_quotes(text_of(name)));
-  try {
-    return {db, text("SELECT 1 FROM ", table, " WHERE command = ?")};
-  } catch (const Error& error) {
-    if (!std::string_view(error.what()).starts_with("no such column")) throw;
-    refuse(table, " is not a gpuann table");
-  }
-}
-
-}  // namespace
 
 struct Table::NewRow {
   std::optional<int64_t> rowid;
@@ -60,18 +32,18 @@ void Table::create() {
 }
 
 void Table::drop() {
-  storage_.drop();
+  storage_.tables().drop();
   connection_->forget(storage_.name());
 }
 
 void Table::rename(const std::string& name) {
   storage_.info();
   prepare_commit();  // by the commit, this object will not find its shadow tables
-  storage_.rename(name);
+  storage_.tables().rename(name);
   connection_->forget(storage_.name());
 }
 
-// `values` are the new rowid and then the columns. Of the rowid and its alias, the one that the
+// `values` are the new rowid and then the columns. Of the rowid and its column, the one that the
 // statement sets counts. A hidden column that it does not set is NULL.
 Table::NewRow Table::read_row(std::span<sqlite3_value*> values,
                               std::optional<int64_t> old_rowid) const {
@@ -100,14 +72,18 @@ void Table::check_unused(int64_t rowid) {
   if (sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE || !storage_.contains(rowid)) {
     return;
   }
-  throw Error(SQLITE_CONSTRAINT_PRIMARYKEY,
-              text("UNIQUE constraint failed: ", storage_.name().table, ".",
-                   definition_.rowid_alias.value_or("rowid")));
+  throw Error(
+      SQLITE_CONSTRAINT_PRIMARYKEY,
+      text("UNIQUE constraint failed: ", storage_.name().table, ".", definition_.rowid_column));
 }
 
 int64_t Table::write(std::span<sqlite3_value*> values) {
   const LastRowidKeeper keeper(storage_.db());
-  if (!written_identity_) written_identity_ = storage_.info().identity;
+  if (!written_identity_) {
+    const int64_t identity = storage_.info().identity;
+    storage_.lock();
+    written_identity_ = identity;
+  }
 
   std::optional<int64_t> old_rowid;
   if (is_given(values[0])) old_rowid = sqlite3_value_int64(values[0]);
@@ -165,10 +141,9 @@ void Table::prepare_commit() {
   }
 }
 
-void Table::use_cache(const std::function<void(const Cache&, const RowIndex&)>& read) {
-  const ReentryGuard guard;
-  Cache& cache = connection_->cache_of(storage_);
-  cache.use(storage_, [&](const RowIndex& index) { read(cache, index); });
+void Table::use_index(const std::function<void(const RowIndex&)>& read) {
+  const ReentryGuard guard;  // the cache is locked while it reads the shadow tables
+  connection_->cache_of(storage_).use(storage_, read);
 }
 
 // One query is soon over, and without a callback a GPU can merge it with those of other threads.
@@ -180,7 +155,7 @@ std::vector<Hit> Table::search(std::span<const float> queries, const SearchOptio
   std::optional<Interruptible> batch;
   if (std::ssize(queries) > definition_.dimension) batch.emplace(storage_.db());
   std::vector<Hit> hits;
-  use_cache([&](const Cache&, const RowIndex& index) {
+  use_index([&](const RowIndex& index) {
     hits = index.search(queries, options, batch ? batch->options() : nullptr);
   });
   return hits;
@@ -191,27 +166,21 @@ std::string Table::describe() {
   const auto add = [&json](const char* key, int64_t value) {
     json += text(",\"", key, "\":", value);
   };
-  add("trained_rows", storage_.info().trained_rows);
-  use_cache([&](const Cache& cache, const RowIndex& index) {
+  const int64_t trained_rows = storage_.info().trained_rows;
+  use_index([&](const RowIndex& index) {
     const auto& [info, options] = index.facts();
     add("rows", info.rows);
     add("dimension", info.dimension);
-    add("lists", options.lists);
-    add("probes", options.probes);
-    add("code_bytes", info.code_bytes);
     add("gpu_bytes", info.gpu_model_bytes + info.gpu_row_bytes + info.gpu_vector_bytes);
     add("host_bytes", info.host_bytes);
-    add("loads", cache.loads());
+    add("trained_rows", trained_rows);
+    if (trained_rows == 0) return;
+    add("lists", options.lists);
+    add("subquantizers", options.subquantizers);
+    add("bits", options.bits);
+    add("probes", options.probes);
   });
   return json + "}";
-}
-
-OpenTable::OpenTable(sqlite3* db, sqlite3_value* name, sqlite3_value* schema)
-    : statement_(prepare_opening(db, name, schema)),
-      query_(statement_.run(Pointer{&table_, kPointerType})) {
-  if (!query_.step() || table_ == nullptr) {
-    refuse(in_quotes(text_of(name)), " is not a gpuann table");
-  }
 }
 
 }  // namespace gpuann::sqlite

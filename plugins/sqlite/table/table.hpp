@@ -36,30 +36,12 @@ class Table : public sqlite3_vtab {
   void check_unused(int64_t rowid);
   void run_command(std::string_view command);
   bool still_exists();
-  void use_cache(const std::function<void(const Cache&, const RowIndex&)>& read);
+  void use_index(const std::function<void(const RowIndex&)>& read);
 
   SharedConnection connection_;
   Definition definition_;
   Storage storage_;
   std::optional<int64_t> written_identity_;  // of the table, once this transaction has written it
-};
-
-// Finds a table by its name, as SQL would, and keeps it and its snapshot open.
-class OpenTable {
- public:
-  // The table tells where it is when its column `command` is compared with a Table** of this type.
-  static constexpr const char* kPointerType = "gpuann_table";
-
-  // `schema` may be null.
-  OpenTable(sqlite3* db, sqlite3_value* name, sqlite3_value* schema);
-  OpenTable(const OpenTable&) = delete;
-
-  Table* operator->() const { return table_; }
-
- private:
-  Table* table_ = nullptr;
-  Statement statement_;
-  Query query_;
 };
 
 }  // namespace gpuann::sqlite

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "plugins/common/sample.h"
-
 namespace gpuann::sqlite {
 namespace {
 
@@ -32,8 +30,8 @@ bool is_turned_over(const Definition& table, const Info& info, const Change& las
 std::vector<float> read_sample(Storage& storage, int64_t rows) {
   constexpr double kGoldenRatio = 1.618033988749895;
   const Definition& table = storage.definition();
-  const int64_t affordable = PLUGIN_MOST_SAMPLE_BYTES / (table.dimension * sizeof(float));
-  const int64_t size = plugin_sample_rows(rows, table.options.lists, affordable);
+  const int64_t affordable = plugin::kMostSampleBytes / (table.dimension * sizeof(float));
+  const int64_t size = plugin::sample_rows(rows, table.options.lists, affordable);
   const double stretch = static_cast<double>(rows) / static_cast<double>(size);
   std::vector<float> sample;
   sample.reserve(size * table.dimension);
@@ -48,20 +46,36 @@ std::vector<float> read_sample(Storage& storage, int64_t rows) {
   return sample;
 }
 
-Index train_model(Storage& storage, const Context& context) {
+// Among the sample's rows, neighbours lie further apart than among all, so this errs on the safe
+// side. Settings that the user chose are left alone.
+plugin::Calibration calibrate(const Storage& storage, const Index& index,
+                              std::span<const float> sample, const gpuann_call_options* options) {
+  const Definition& table = storage.definition();
+  if (table.options.probes != 0 || table.options.rerank != 0) return {};
+  call(&gpuann_api::index_add, index.get(), sample.data(), GPUANN_TYPE_F32,
+       std::ssize(sample) / table.dimension, nullptr, options);
+  const plugin::TestQueries queries(std::as_bytes(sample), GPUANN_TYPE_F32,
+                                    table.dimension * sizeof(float));
+  return plugin::calibrate(Library(), index.get(), queries, kCalibratedK, options);
+}
+
+// Gives an index with the new model.
+Index renew_model(Storage& storage, const Context& context) {
   const Definition& table = storage.definition();
   gpuann_index_options options = table.options;
   options.expected_rows = storage.last_change().rows;
-  Index model = create_index(context, table.dimension, options);
+  Index index = create_index(context, table.dimension, options);
 
-  const int64_t least = IndexFacts(model).info.min_training_rows;
+  const int64_t least = IndexFacts(index).info.min_training_rows;
   if (options.expected_rows < least) {
     refuse("the table has ", options.expected_rows, " rows, but training needs ", least);
   }
   const std::vector<float> sample = read_sample(storage, options.expected_rows);
-  call(&gpuann_api::index_train, model.get(), sample.data(), GPUANN_TYPE_F32,
-       std::ssize(sample) / table.dimension, Interruptible(storage.db()).options());
-  return model;
+  Interruptible interruptible(storage.db());
+  call(&gpuann_api::index_train, index.get(), sample.data(), GPUANN_TYPE_F32,
+       std::ssize(sample) / table.dimension, interruptible.options());
+  storage.replace_model(index, calibrate(storage, index, sample, interruptible.options()));
+  return index;
 }
 
 class Encoder {
@@ -129,8 +143,7 @@ void keep_up(Storage& storage, Connection& connection) {
 
 void train(Storage& storage, Connection& connection) {
   if (storage.definition().options.kind == GPUANN_KIND_FLAT) refuse("a flat table has no model");
-  Index model = train_model(storage, connection.context());
-  storage.replace_model(model);
+  Index model = renew_model(storage, connection.context());
   connection.forget(storage.name());
   encode_rows(storage, std::move(model));
   storage.mark_encoded();
