@@ -100,12 +100,12 @@ class IndexOptions(_Sized):
 
 class IndexInfo(_Sized):
     _fields_ = (
-        _fields(c_int32, "dimension trained code_bytes")
-        + _fields(c_int64, "rows min_training_rows longest_list")
-        + _fields(c_int32, "page_rows rotated")
+        _fields(c_int32, "dimension code_bytes vector_bytes")
+        + _fields(c_int64, "rows longest_list")
+        + _fields(c_int32, "trained rotated training_due reserved")
+        + _fields(c_int64, "min_training_rows")
         + _fields(c_uint64, "gpu_model_bytes gpu_row_bytes gpu_vector_bytes")
         + _fields(c_uint64, "host_bytes id_map_bytes")
-        + _fields(c_int32, "vector_bytes outgrown")
         + _fields(c_int64, "merged_searches")
     )
 
@@ -299,7 +299,8 @@ class Index(_Handle):
         return tuning
 
     def set_search_defaults(self, probes: int, rerank: int) -> None:
-        _prepare("index_set_search_defaults", self.handle, c_int32(probes), c_int32(rerank), None)()
+        options = _SearchOptions(probes=probes, rerank=rerank)
+        _prepare("index_set_search_defaults", self.handle, ctypes.byref(options), None)()
 
     def save(self, path: str | Path, file_format: int = FORMAT_NATIVE) -> None:
         _prepare("index_save_file", self.handle, c_int32(file_format), os.fsencode(path), None)()

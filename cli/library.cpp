@@ -45,8 +45,10 @@ gpuann_gpu_info Context::first_gpu_info() const {
 
 void Context::knn(int32_t metric, const Vectors& base, const Vectors& queries, Hits& hits,
                   const gpuann_call_options* call) const {
-  check(gpuann_knn, handle(), metric, base.dimension, base.data(), base.type, base.count,
-        queries.data(), queries.type, queries.count, hits.k, hits.ids.data(), hits.distances.data(),
+  auto options = sized<gpuann_knn_options>();
+  options.metric = metric;
+  check(gpuann_knn, handle(), base.dimension, base.data(), base.type, base.count, queries.data(),
+        queries.type, queries.count, hits.k, &options, hits.ids.data(), hits.distances.data(),
         hits.counts.data(), call);
 }
 

@@ -50,7 +50,10 @@ std::string tune(const Index& index, const TuningSample& sample, const Target& t
   check(gpuann_index_tune, index.handle(), sample.queries.data(), sample.queries.type,
         sample.queries.count, sample.true_ids.empty() ? nullptr : sample.true_ids.data(), target.k,
         target.recall, &options, &tuning, bar.call());
-  check(gpuann_index_set_search_defaults, index.handle(), tuning.probes, tuning.rerank, nullptr);
+  auto settings = sized<gpuann_search_options>();
+  settings.probes = tuning.probes;
+  settings.rerank = tuning.rerank;
+  check(gpuann_index_set_search_defaults, index.handle(), &settings, nullptr);
   return describe(tuning, target);
 }
 

@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(gpuann_quickstart C)
 
-find_package(gpuann 0.1 REQUIRED)
+find_package(gpuann 1.0 REQUIRED)
 
 add_executable(quickstart quickstart.c)
 target_link_libraries(quickstart PRIVATE gpuann::gpuann)

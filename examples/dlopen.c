@@ -27,7 +27,7 @@ static const gpuann_api* open_gpuann(const char* path) {
 }
 
 int main(int argc, char** argv) {
-  const gpuann_api* api = open_gpuann(argc > 1 ? argv[1] : "libgpuann.so.0");
+  const gpuann_api* api = open_gpuann(argc > 1 ? argv[1] : "libgpuann.so.1");
   if (!api) return EXIT_FAILURE;
 
   for (int row = 0; row < ROWS; ++row) {

@@ -7,8 +7,8 @@ int main(void) {
 
   int64_t ids[QUERIES][K];
   float distances[QUERIES][K];
-  check(gpuann_knn(context, GPUANN_METRIC_L2, DIMENSION, vectors, GPUANN_TYPE_F32, ROWS, vectors,
-                   GPUANN_TYPE_F32, QUERIES, K, ids[0], distances[0], NULL, NULL, &error));
+  check(gpuann_knn(context, DIMENSION, vectors, GPUANN_TYPE_F32, ROWS, vectors, GPUANN_TYPE_F32,
+                   QUERIES, K, NULL, ids[0], distances[0], NULL, NULL, &error));
   expect(each_found_itself(ids) && distances[0][0] == 0, "each row is nearest to itself");
 
   /* For vectors that are searched again and again. A flat index needs no training. */

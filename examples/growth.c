@@ -11,14 +11,14 @@ int main(void) {
   for (int batch = 0; batch < 9; ++batch) {
     check(gpuann_index_add(index, sample_vectors(), GPUANN_TYPE_F32, ROWS, NULL, NULL, &error));
     check(gpuann_index_get_info(index, &info, NULL, &error));
-    if (!info.outgrown) continue;
+    if (!info.training_due) continue;
 
     /* A server would do this in the background: other threads can search meanwhile. */
     check(gpuann_index_retrain(index, NULL, NULL, &error));
     check(gpuann_index_get_info(index, &info, &options, &error));
     printf("trained at %lld rows, with %d lists\n", (long long)info.rows, options.lists);
   }
-  expect(info.trained && !info.outgrown, "the model suits the rows");
+  expect(info.trained && !info.training_due, "the model suits the rows");
   expect(finds_sample(index, NULL), "the first rows are still found");
 
   gpuann_index_destroy(index);

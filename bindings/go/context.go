@@ -70,17 +70,17 @@ func (c *Context) EstimateMemory(
 // KNN finds exactly the k nearest of vectors for each of queries. An id is a row number of vectors,
 // which need not fit on the device. The results are as for [Index.Search].
 func (c *Context) KNN(
-	ctx context.Context, metric Metric, dimension int, vectors, queries Vectors, k int,
+	ctx context.Context, dimension int, vectors, queries Vectors, k int, options *KNNOptions,
 ) ([][]Hit, error) {
 	var a arguments
 	defer a.release()
 	home, width := a.context(c), a.int32("dimension", dimension)
 	v, q := a.rows("vectors", vectors, dimension), a.rows("queries", queries, dimension)
-	out := a.slots(int(q.count), k)
+	how, out := a.knnOptions(options), a.slots(int(q.count), k)
 	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
-		return C.gpuann_knn(home, C.int32_t(metric), width,
+		return C.gpuann_knn(home, width,
 			unsafe.Pointer(&v.data[0]), v.kind, v.count,
-			unsafe.Pointer(&q.data[0]), q.kind, q.count, C.int64_t(k),
+			unsafe.Pointer(&q.data[0]), q.kind, q.count, C.int64_t(k), how,
 			out.idsAt(), out.distancesAt(), out.countsAt(), &call.options, cause)
 	})
 	if err != nil {

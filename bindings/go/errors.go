@@ -29,6 +29,9 @@ var (
 	ErrClosed = errors.New("gpuann: closed")
 )
 
+// errBufferTooSmall never reaches a caller: the package tries again with more room.
+var errBufferTooSmall = errors.New("gpuann: buffer too small")
+
 var errorOfStatus = map[C.gpuann_status]error{
 	C.GPUANN_INVALID_ARGUMENT: ErrInvalidArgument,
 	C.GPUANN_OUT_OF_MEMORY:    ErrOutOfMemory,
@@ -36,6 +39,7 @@ var errorOfStatus = map[C.gpuann_status]error{
 	C.GPUANN_IO_ERROR:         ErrIO,
 	C.GPUANN_UNAVAILABLE:      ErrUnavailable,
 	C.GPUANN_DEVICE_LOST:      ErrDeviceLost,
+	C.GPUANN_BUFFER_TOO_SMALL: errBufferTooSmall,
 	C.GPUANN_INTERNAL:         ErrInternal,
 }
 

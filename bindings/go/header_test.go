@@ -17,7 +17,7 @@ import (
 // What the package leaves out on purpose.
 var (
 	omittedNames = regexp.MustCompile(`^(GPUANN_(H|VERSION|API_VERSION|(STAGE|SCAN|SELECT)_.*)|` +
-		`gpuann_(api|get_api|.*_fn|status_name|timings|select.*|merge|is_outgrown|` +
+		`gpuann_(api|get_api|.*_fn|status_name|timings|select.*|merge|is_training_due|` +
 		`index_(encode|add_encoded|save_memory)))$`)
 	omittedFields = regexp.MustCompile(`^(_|struct_size|reserved|scan|stream|timings)$`)
 )
@@ -71,8 +71,9 @@ func TestEveryFieldReachesItsNamesake(t *testing.T) {
 	var a arguments
 	defer a.release()
 	for _, conversion := range []any{
-		a.contextOptions, a.indexOptions, a.searchOptions, a.tuningOptions, newIndexOptions,
-		newLimits, newGPUInfo, newContextInfo, newIndexInfo, newMemoryEstimate, newTuning,
+		a.contextOptions, a.indexOptions, a.searchOptions, a.tuningOptions, a.knnOptions,
+		newIndexOptions, newLimits, newGPUInfo, newContextInfo, newIndexInfo, newMemoryEstimate,
+		newTuning,
 	} {
 		convert := reflect.ValueOf(conversion)
 		from, to := convert.Type().In(0).Elem(), convert.Type().Out(0)

@@ -91,7 +91,7 @@ func TestArraysInStructsWithPointersAreAccepted(t *testing.T) {
 	must(index.SearchRange(background, vector, 1, nil))
 	must(index.NewCursor(background, vector, nil))
 	must(index.Tune(background, 1, 1, &TuningOptions{Queries: vector, TrueIDs: ids}))
-	must(c.KNN(background, L2, dimension, vector, vector, 1))
+	must(c.KNN(background, dimension, vector, vector, 1, nil))
 	must(c.AllowIDs(background, ids))
 	must(index.Read(background, ids))
 	equal(t, must(index.Remove(background, ids)), 1)

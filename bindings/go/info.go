@@ -3,7 +3,7 @@ package gpuann
 // #include <gpuann.h>
 import "C"
 
-// Version returns that of the loaded library, such as "0.1.0".
+// Version returns that of the loaded library, such as "1.0.0".
 func Version() string { return C.GoString(C.gpuann_version()) }
 
 // Limits holds the largest sizes that the library takes.
@@ -107,10 +107,9 @@ type IndexInfo struct {
 	Rows            int
 	Trained         bool // a flat index always is
 	Rotated         bool // vectors are rotated before they are encoded
-	Outgrown        bool // it is time to train it, or to train it again
+	TrainingDue     bool // it has outgrown exact search or its model: time to (re)train
 	MinTrainingRows int
 	LongestList     int    // in rows
-	PageRows        int    // lists grow by pages of this many rows
 	CodeBytes       int    // of one row; 0 in a flat index
 	VectorBytes     int    // of one stored vector; 0 if it stores none
 	GPUModelBytes   uint64 // centroids, codebooks and per-list tables
@@ -127,10 +126,9 @@ func newIndexInfo(c *C.gpuann_index_info) IndexInfo {
 		Rows:            int(c.rows),
 		Trained:         c.trained != 0,
 		Rotated:         c.rotated != 0,
-		Outgrown:        c.outgrown != 0,
+		TrainingDue:     c.training_due != 0,
 		MinTrainingRows: int(c.min_training_rows),
 		LongestList:     int(c.longest_list),
-		PageRows:        int(c.page_rows),
 		CodeBytes:       int(c.code_bytes),
 		VectorBytes:     int(c.vector_bytes),
 		GPUModelBytes:   uint64(c.gpu_model_bytes),

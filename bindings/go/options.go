@@ -100,7 +100,7 @@ type IndexOptions struct {
 	Probes           int           // for searches that give none; default: by the number of lists
 	Rerank           int           // likewise; default: a multiple of k, with Refine on
 	ScoringType      Precision     // Float16, the default, allows tensor cores
-	PrecomputedTerms Switch        // 4 bytes a row that speed up small batches; default On
+	PrecomputedTerms Switch        // 4 bytes a row that speed up small batches; usually On
 	IDStorage        IDStorage     // default IDsOnDevice64
 	VectorStorage    VectorStorage // default VectorsOnDevice
 	Distribution     Distribution  // default Replicas
@@ -185,4 +185,17 @@ func (a *arguments) searchOptions(o *SearchOptions) *C.gpuann_search_options {
 		rerank:      a.int32("Rerank", o.Rerank),
 		filter:      a.filter(o.Filter),
 	}
+}
+
+// KNNOptions are those of [Context.KNN].
+type KNNOptions struct {
+	_      struct{}
+	Metric Metric // default L2
+}
+
+func (a *arguments) knnOptions(o *KNNOptions) *C.gpuann_knn_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_knn_options{struct_size: C.sizeof_gpuann_knn_options, metric: C.int32_t(o.Metric)}
 }

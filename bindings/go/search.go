@@ -59,10 +59,10 @@ func (x *Index) SearchRange(
 		if err == nil {
 			return out.byOffset(), nil
 		}
-		found := out.counts[q.count]
-		if !errors.Is(err, ErrInvalidArgument) || found <= capacity {
+		if !errors.Is(err, errBufferTooSmall) {
 			return nil, err
 		}
+		found := out.counts[q.count]
 		capacity = found + found/8 // The spare room is for rows that are added meanwhile.
 	}
 }

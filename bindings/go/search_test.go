@@ -21,8 +21,8 @@ func TestBadShapesAreRefused(t *testing.T) {
 	refused(t, failure(index.SearchRange(background, origin, float32(math.NaN()), nil)), "radius")
 	refused(t, failure(index.NewCursor(background, line(2), nil)), "2 vectors")
 	refused(t, failure(index.NewCursor(background, nil, nil)), "0 vectors")
-	refused(t, failure(c.KNN(background, L2, 0, origin, origin, 1)), "dimension, 0")
-	refused(t, failure(c.KNN(background, L2, 4, origin, make(F32, 2), 1)), "queries has 2")
+	refused(t, failure(c.KNN(background, 0, origin, origin, 1, nil)), "dimension, 0")
+	refused(t, failure(c.KNN(background, 4, origin, make(F32, 2), 1, nil)), "queries has 2")
 	for _, k := range []int{-1, 0, limits.MaxK + 1, math.MaxInt} {
 		refused(t, failure(index.Search(background, origin, k, nil)), "k is")
 		refused(t, failure(must(index.NewCursor(background, origin, nil)).Next(background, k)), "k is")
@@ -85,7 +85,8 @@ func TestARangeSearchMakesRoomForAllItsHits(t *testing.T) {
 }
 
 func TestKNNMixesElementTypes(t *testing.T) {
-	hits := must(cpu(t).KNN(background, InnerProduct, 2, U8{1, 0, 0, 2, 3, 3}, F32{1, -0.5}, 2))
+	options := &KNNOptions{Metric: InnerProduct}
+	hits := must(cpu(t).KNN(background, 2, U8{1, 0, 0, 2, 3, 3}, F32{1, -0.5}, 2, options))
 	equal(t, hits, [][]Hit{{{2, 1.5}, {0, 1}}})
 }
 
@@ -93,7 +94,7 @@ func TestTunedSettingsBecomeTheDefaults(t *testing.T) {
 	index := trained(cpu(t), 200)
 	tuning := must(index.Tune(background, 5, 0.9, nil))
 	equal(t, tuning.Reached && tuning.RecallBound >= 0.9 && tuning.Probes > 0, true)
-	check(index.SetSearchDefaults(background, tuning.Probes, tuning.Rerank))
+	check(index.SetSearchDefaults(background, tuning.SearchOptions()))
 	options := must(index.Options())
 	equal(t, []int{options.Probes, options.Rerank}, []int{tuning.Probes, tuning.Rerank})
 }

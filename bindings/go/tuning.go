@@ -42,6 +42,11 @@ type Tuning struct {
 	QueriesPerSecond float64 // of one caller
 }
 
+// SearchOptions returns the settings that were found, for a search or [Index.SetSearchDefaults].
+func (t Tuning) SearchOptions() *SearchOptions {
+	return &SearchOptions{Probes: t.Probes, Rerank: t.Rerank}
+}
+
 func newTuning(c *C.gpuann_tuning) Tuning {
 	return Tuning{
 		Reached:          c.reached != 0,
@@ -84,14 +89,14 @@ func (x *Index) Tune(
 	return newTuning(&tuning), nil
 }
 
-// SetSearchDefaults sets the Probes and Rerank of searches that give none. They are saved with the
-// index. Zero restores the default of either.
-func (x *Index) SetSearchDefaults(ctx context.Context, probes, rerank int) error {
+// SetSearchDefaults makes options, which may have no Filter, those of searches that give none. They
+// are saved with the index. A zero field restores its default.
+func (x *Index) SetSearchDefaults(ctx context.Context, options *SearchOptions) error {
 	var a arguments
 	defer a.release()
 	index, _ := a.index(x)
-	lists, candidates := a.int32("probes", probes), a.int32("rerank", rerank)
+	how := a.searchOptions(options)
 	return a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
-		return C.gpuann_index_set_search_defaults(index, lists, candidates, &call.options, cause)
+		return C.gpuann_index_set_search_defaults(index, how, &call.options, cause)
 	})
 }

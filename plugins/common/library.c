@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char kLibraryName[] = "libgpuann.so.0";
+static const char kLibraryName[] = "libgpuann.so.1";
 
 /* Writes to `path`, of PATH_MAX bytes, where the library would be if it lay beside this module. */
 static int path_beside_module(char* path) {

@@ -1,6 +1,8 @@
 // The edge of the library, past which no exception may go.
 #pragma once
 
+#include <pthread.h>
+
 #include <chrono>
 
 #include "gpuann.h"
@@ -8,11 +10,24 @@
 
 namespace gpuann {
 
+// Puts off pthread_cancel(), which would unwind the thread through code that cannot be left.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &old_state_); }
+  ~Uncancellable() { pthread_setcancelstate(old_state_, nullptr); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+
+ private:
+  int old_state_ = PTHREAD_CANCEL_ENABLE;
+};
+
 // Call it only while an exception is being handled.
 gpuann_status translate_exception(gpuann_error* error) noexcept;
 
 template <class Body>
 gpuann_status guarded(gpuann_error* error, const Body& body) noexcept {
+  const Uncancellable whole_call;
   try {
     body();
   } catch (...) {

@@ -73,6 +73,7 @@ gpuann_status create_handle(const char* name, Handle** out, const gpuann_call_op
 // An inherited handle is left as it is, since nothing in it is safe to touch.
 template <class Handle>
 void destroy_handle(Handle* handle) noexcept {
+  const Uncancellable whole_call;
   if (handle != nullptr && handle->origin.is_this_process()) delete handle;
 }
 

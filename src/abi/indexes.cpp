@@ -47,14 +47,17 @@ gpuann_status gpuann_index_retrain(gpuann_index* index, const gpuann_index_optio
   });
 }
 
-gpuann_status gpuann_is_outgrown(const gpuann_index_options* options, int32_t trained, int64_t rows,
-                                 int32_t* outgrown, gpuann_error* error) {
+gpuann_status gpuann_is_training_due(int32_t dimension, const gpuann_index_options* options,
+                                     int32_t trained, int64_t rows, int32_t* due,
+                                     gpuann_error* error) {
   return guarded(error, [&] {
+    check_range("dimension", dimension, 1, kMaxDimension);
+    // A transform from a Faiss file may leave more sub-quantizers than the rows have components.
     const Settings settings = resolve_settings(kMaxDimension, read_struct("options", options));
     check_range("trained", trained, 0, 1);
     check_not_negative("rows", rows);
-    check_not_null("outgrown", outgrown);
-    *outgrown = is_outgrown(settings, trained == 1, rows) ? 1 : 0;
+    check_not_null("due", due);
+    *due = is_outgrown(settings, trained == 1, rows) ? 1 : 0;
   });
 }
 

@@ -1,6 +1,5 @@
 // The functions that describe the library, and the table of them all.
 #include <array>
-#include <cstddef>
 
 #include "gpuann.h"
 #include "src/abi/arguments.hpp"
@@ -18,16 +17,33 @@ constexpr gpuann_api kApi{
     .status_name = gpuann_status_name,
     .get_limits = gpuann_get_limits,
     .get_gpu_info = gpuann_get_gpu_info,
+    .cancel = gpuann_cancel,
     .context_create = gpuann_context_create,
     .context_destroy = gpuann_context_destroy,
     .context_get_info = gpuann_context_get_info,
     .index_create = gpuann_index_create,
     .index_destroy = gpuann_index_destroy,
     .index_get_info = gpuann_index_get_info,
-    .index_train = gpuann_index_train,
-    .index_add = gpuann_index_add,
-    .index_search = gpuann_index_search,
     .index_copy = gpuann_index_copy,
+    .estimate_memory = gpuann_estimate_memory,
+    .index_train = gpuann_index_train,
+    .index_retrain = gpuann_index_retrain,
+    .is_training_due = gpuann_is_training_due,
+    .index_add = gpuann_index_add,
+    .index_upsert = gpuann_index_upsert,
+    .index_remove = gpuann_index_remove,
+    .index_read = gpuann_index_read,
+    .index_encode = gpuann_index_encode,
+    .index_add_encoded = gpuann_index_add_encoded,
+    .filter_create = gpuann_filter_create,
+    .filter_destroy = gpuann_filter_destroy,
+    .index_search = gpuann_index_search,
+    .index_search_range = gpuann_index_search_range,
+    .cursor_create = gpuann_cursor_create,
+    .cursor_next = gpuann_cursor_next,
+    .cursor_destroy = gpuann_cursor_destroy,
+    .index_tune = gpuann_index_tune,
+    .index_set_search_defaults = gpuann_index_set_search_defaults,
     .index_save = gpuann_index_save,
     .index_save_file = gpuann_index_save_file,
     .index_save_memory = gpuann_index_save_memory,
@@ -37,33 +53,7 @@ constexpr gpuann_api kApi{
     .knn = gpuann_knn,
     .select = gpuann_select,
     .merge = gpuann_merge,
-    .cancel = gpuann_cancel,
-    .index_upsert = gpuann_index_upsert,
-    .index_remove = gpuann_index_remove,
-    .index_read = gpuann_index_read,
-    .filter_create = gpuann_filter_create,
-    .filter_destroy = gpuann_filter_destroy,
-    .cursor_create = gpuann_cursor_create,
-    .cursor_next = gpuann_cursor_next,
-    .cursor_destroy = gpuann_cursor_destroy,
-    .index_search_range = gpuann_index_search_range,
-    .index_encode = gpuann_index_encode,
-    .index_add_encoded = gpuann_index_add_encoded,
-    .index_retrain = gpuann_index_retrain,
-    .is_outgrown = gpuann_is_outgrown,
-    .estimate_memory = gpuann_estimate_memory,
-    .index_tune = gpuann_index_tune,
-    .index_set_search_defaults = gpuann_index_set_search_defaults,
 };
-
-// The first entry of each section, and the last of version 1, may never move.
-static_assert(offsetof(gpuann_api, version) == 0);
-static_assert(offsetof(gpuann_api, context_create) == 4 * sizeof(void*));
-static_assert(offsetof(gpuann_api, index_create) == 7 * sizeof(void*));
-static_assert(offsetof(gpuann_api, index_save) == 14 * sizeof(void*));
-static_assert(offsetof(gpuann_api, knn) == 20 * sizeof(void*));
-static_assert(offsetof(gpuann_api, cancel) == 23 * sizeof(void*));
-static_assert(offsetof(gpuann_api, index_set_search_defaults) == 39 * sizeof(void*));
 
 }  // namespace
 
@@ -74,9 +64,9 @@ const gpuann_api* gpuann_get_api(uint32_t version) {
 const char* gpuann_version() { return GPUANN_VERSION; }
 
 const char* gpuann_status_name(gpuann_status status) {
-  static constexpr std::array kNames{"ok",          "invalid argument", "out of memory",
-                                     "cancelled",   "corrupt data",     "I/O error",
-                                     "unavailable", "device lost",      "internal error"};
+  static constexpr std::array kNames{
+      "ok",        "invalid argument", "out of memory", "cancelled",        "corrupt data",
+      "I/O error", "unavailable",      "device lost",   "buffer too small", "internal error"};
   static_assert(kNames.size() == GPUANN_INTERNAL + 1);
   return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "unknown status";
 }

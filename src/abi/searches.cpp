@@ -99,11 +99,16 @@ gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, 
   });
 }
 
-gpuann_status gpuann_index_set_search_defaults(gpuann_index* index, int32_t probes, int32_t rerank,
+gpuann_status gpuann_index_set_search_defaults(gpuann_index* index,
+                                               const gpuann_search_options* options,
                                                const gpuann_call_options* call,
                                                gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    index_of(index).set_search_defaults(probes, rerank, this_call);
+    Index& target = index_of(index);
+    const gpuann_search_options given = read_struct("options", options);
+    if (given.scan != 0) refuse("scan is ", given.scan, ", but only a search can choose its scan");
+    if (given.filter != nullptr) refuse("filter is set, but only a search can have a filter");
+    target.set_search_defaults(given.probes, given.rerank, this_call);
   });
 }
 

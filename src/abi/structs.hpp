@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <type_traits>
 
 #include "gpuann.h"
 #include "src/base/checks.hpp"
@@ -20,13 +19,9 @@ void read_struct_bytes(const char* name, const void* given, void* known, size_t 
 // The fields that `given` lacks are zero, as are all if it is null.
 template <class Struct>
 Struct read_struct(const char* name, const Struct* given) {
-  // A size that cut a pointer in two would leave a wild one.
-  constexpr size_t kStep = std::is_same_v<Struct, gpuann_call_options> ? sizeof(void*) : 4;
   Struct known{};
-  if (given != nullptr) read_struct_bytes(name, given, &known, sizeof known, kStep);
-  if constexpr (requires { known.filter; }) {
-    if (known.struct_size < sizeof known) known.filter = nullptr;
-  }
+  // A size that cut a pointer in two would leave a wild one.
+  if (given != nullptr) read_struct_bytes(name, given, &known, sizeof known, alignof(Struct));
   if constexpr (requires { known.reserved; }) {
     if (known.reserved != 0) refuse(name, "->reserved is ", known.reserved, ", but must be 0");
   }

@@ -20,11 +20,12 @@ void check_selection(const Selection& selection) {
 
 }  // namespace
 
-gpuann_status gpuann_knn(const gpuann_context* context, int32_t metric, int32_t dimension,
-                         const void* vectors, int32_t vector_type, int64_t vector_count,
-                         const void* queries, int32_t query_type, int64_t query_count, int64_t k,
-                         int64_t* ids, float* distances, int64_t* hit_counts,
-                         const gpuann_call_options* call, gpuann_error* error) {
+gpuann_status gpuann_knn(const gpuann_context* context, int32_t dimension, const void* vectors,
+                         int32_t vector_type, int64_t vector_count, const void* queries,
+                         int32_t query_type, int64_t query_count, int64_t k,
+                         const gpuann_knn_options* options, int64_t* ids, float* distances,
+                         int64_t* hit_counts, const gpuann_call_options* call,
+                         gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
     Context& home = *context_of(context);
     check_range("dimension", dimension, 1, kMaxDimension);
@@ -33,7 +34,8 @@ gpuann_status gpuann_knn(const gpuann_context* context, int32_t metric, int32_t 
     const Rows query_rows = checked_rows({"queries", "query_type", "query_count"}, queries,
                                          query_type, query_count, dimension);
     const Results results = checked_results(query_count, k, ids, distances, hit_counts);
-    search_exactly(home, checked_metric(metric), vector_rows, query_rows, results, this_call);
+    const Metric metric = checked_metric(read_struct("options", options).metric);
+    search_exactly(home, metric, vector_rows, query_rows, results, this_call);
   });
 }
 

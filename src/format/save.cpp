@@ -98,7 +98,7 @@ void save_to_memory(const Index& index, Format format, std::span<std::byte> buff
   size = saver.size();
   if (buffer.data() == nullptr) return;
   if (buffer.size() < saver.size()) {
-    fail(GPUANN_INVALID_ARGUMENT, "capacity is ", buffer.size(), ", and the index needs ",
+    fail(GPUANN_BUFFER_TOO_SMALL, "capacity is ", buffer.size(), ", and the index needs ",
          saver.size(), " bytes");
   }
   MemorySink sink(buffer.data());

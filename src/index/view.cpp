@@ -28,8 +28,7 @@ gpuann_index_info View::describe() const {
   info.trained = trained() ? 1 : 0;
   info.code_bytes = CodeShape{dimension(), settings().subquantizers, settings().bits}.code_bytes();
   info.min_training_rows = min_training_rows(settings());
-  info.page_rows = kPageRows;
-  info.outgrown = is_outgrown(settings(), trained(), rows()) ? 1 : 0;
+  info.training_due = is_outgrown(settings(), trained(), rows()) ? 1 : 0;
   if (table() != nullptr) table()->describe(info);
   return info;
 }

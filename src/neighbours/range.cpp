@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "src/base/checks.hpp"
+#include "src/base/error.hpp"
 #include "src/base/quiet_call.hpp"
 #include "src/index/search_settings.hpp"
 #include "src/neighbours/deepening.hpp"
@@ -134,7 +134,8 @@ void search_range(const View& view, const RangeSearch& range, Call& call) {
   });
   call.report(kSearchTask, total, total);
   if (range.ids != nullptr && range.offsets[total] > range.capacity) {
-    refuse("capacity is ", range.capacity, ", but there are ", range.offsets[total], " hits");
+    fail(GPUANN_BUFFER_TOO_SMALL, "capacity is ", range.capacity, ", but there are ",
+         range.offsets[total], " hits");
   }
 }
 

@@ -1,4 +1,6 @@
 // The options of one call: timers, progress and cancelling.
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -140,6 +142,23 @@ DEVICE_CASE("a cancelled call leaves everything as it was") {
 
 DEVICE_CASE("a cancelled call on two devices leaves everything as it was") {
   check_every_call_cancels(Context(text(device, ",", device)));
+}
+
+TEST_CASE("pthread_cancel waits until the call has returned") {
+  Index index(Context("cpu"), 1, {.kind = GPUANN_KIND_FLAT});
+  Progress cancel_this_thread = [](int64_t, int64_t) {
+    pthread_cancel(pthread_self());
+    pthread_testcancel();
+    return false;
+  };
+  const Call call = reporting_to(cancel_this_thread);
+  int state_afterwards = PTHREAD_CANCEL_DISABLE;
+  std::thread([&] {
+    index.add(filled(1, 1, 1), {}, call);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_afterwards);
+  }).join();
+  CHECK(index.info().rows == 1);
+  CHECK(state_afterwards == PTHREAD_CANCEL_ENABLE);
 }
 
 TEST_SUITE_END();

@@ -60,9 +60,10 @@ void search(const gpuann_index* index, const Rows& in = {}, const Output& out = 
 
 void knn(const gpuann_context* context, const Rows& vectors = {}, const Rows& queries = {},
          const Output& out = {}, int32_t metric = 0, int32_t dimension = kDimension) {
-  checked(gpuann_knn, context, metric, dimension, vectors.vectors, vectors.type, vectors.count,
-          queries.vectors, queries.type, queries.count, out.k, out.ids, out.distances, nullptr,
-          nullptr);
+  const auto options = sized(gpuann_knn_options{.metric = metric});
+  checked(gpuann_knn, context, dimension, vectors.vectors, vectors.type, vectors.count,
+          queries.vectors, queries.type, queries.count, out.k, &options, out.ids, out.distances,
+          nullptr, nullptr);
 }
 
 void select(const gpuann_context* context, const Selection& in = {}, const Output& out = {}) {

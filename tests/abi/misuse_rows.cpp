@@ -98,7 +98,19 @@ TEST_CASE_FIXTURE(Fixture, "estimates refuse bad arguments") {
   CHECK(REFUSED(ask(0, 1), "dimension"));
   CHECK(REFUSED(ask(8, -3), "rows", "-3"));
   CHECK(REFUSED(ask(8, INT64_MAX), "rows"));
-  CHECK(REFUSED(checked(gpuann_is_outgrown, nullptr, 0, 1, nullptr), "outgrown"));
+  int32_t due = 0;
+  CHECK(REFUSED(checked(gpuann_is_training_due, 0, nullptr, 0, 1, &due), "dimension"));
+  CHECK(REFUSED(checked(gpuann_is_training_due, 8, nullptr, 0, 1, nullptr), "due"));
+}
+
+TEST_CASE_FIXTURE(Fixture, "a scan or a filter cannot be an index's default") {
+  const auto set = [&](const gpuann_search_options& options) {
+    const auto given = sized(options);
+    checked(gpuann_index_set_search_defaults, index.get(), &given, nullptr);
+  };
+  const Filter filter(context, GPUANN_FILTER_ALLOW_IDS, Ids{1});
+  CHECK(REFUSED(set({.scan = GPUANN_SCAN_LIST_MAJOR}), "scan is 1"));
+  CHECK(REFUSED(set({.filter = filter.get()}), "filter"));
 }
 
 TEST_SUITE_END();

@@ -91,6 +91,10 @@ TEST_CASE("options from an older or a newer header are accepted") {
     checked(gpuann_index_search, flat.get(), &value, GPUANN_TYPE_F32, 1, 1, options, &id, &distance,
             nullptr, nullptr);
   });
+  check_options_struct<gpuann_knn_options>([&](auto* options) {
+    checked(gpuann_knn, context.get(), 1, &value, GPUANN_TYPE_F32, 1, &value, GPUANN_TYPE_F32, 1, 1,
+            options, &id, &distance, nullptr, nullptr);
+  });
   check_options_struct<gpuann_select_options>([&](auto* options) {
     checked(gpuann_select, context.get(), &value, 1, 1, 1, options, &id, &distance, nullptr);
   });
@@ -98,6 +102,13 @@ TEST_CASE("options from an older or a newer header are accepted") {
     checked(gpuann_index_add, flat.get(), &value, GPUANN_TYPE_F32, 1, nullptr, call);
   });
   CHECK(flat.info().rows == 3);
+}
+
+TEST_CASE("a size that would cut a field in two is refused") {
+  Index flat(Context("cpu"), 1, {.kind = GPUANN_KIND_FLAT});
+  const auto cut = older_struct<gpuann_search_options>(offsetof(gpuann_search_options, filter) + 4);
+  CHECK(
+      REFUSED(checked(gpuann_index_set_search_defaults, flat.get(), &cut, nullptr), "struct_size"));
 }
 
 TEST_CASE("a struct is filled only as far as its size") {
@@ -124,16 +135,33 @@ TEST_CASE("the table holds every function") {
                                gpuann_status_name,
                                gpuann_get_limits,
                                gpuann_get_gpu_info,
+                               gpuann_cancel,
                                gpuann_context_create,
                                gpuann_context_destroy,
                                gpuann_context_get_info,
                                gpuann_index_create,
                                gpuann_index_destroy,
                                gpuann_index_get_info,
-                               gpuann_index_train,
-                               gpuann_index_add,
-                               gpuann_index_search,
                                gpuann_index_copy,
+                               gpuann_estimate_memory,
+                               gpuann_index_train,
+                               gpuann_index_retrain,
+                               gpuann_is_training_due,
+                               gpuann_index_add,
+                               gpuann_index_upsert,
+                               gpuann_index_remove,
+                               gpuann_index_read,
+                               gpuann_index_encode,
+                               gpuann_index_add_encoded,
+                               gpuann_filter_create,
+                               gpuann_filter_destroy,
+                               gpuann_index_search,
+                               gpuann_index_search_range,
+                               gpuann_cursor_create,
+                               gpuann_cursor_next,
+                               gpuann_cursor_destroy,
+                               gpuann_index_tune,
+                               gpuann_index_set_search_defaults,
                                gpuann_index_save,
                                gpuann_index_save_file,
                                gpuann_index_save_memory,
@@ -142,24 +170,7 @@ TEST_CASE("the table holds every function") {
                                gpuann_index_load_memory,
                                gpuann_knn,
                                gpuann_select,
-                               gpuann_merge,
-                               gpuann_cancel,
-                               gpuann_index_upsert,
-                               gpuann_index_remove,
-                               gpuann_index_read,
-                               gpuann_filter_create,
-                               gpuann_filter_destroy,
-                               gpuann_cursor_create,
-                               gpuann_cursor_next,
-                               gpuann_cursor_destroy,
-                               gpuann_index_search_range,
-                               gpuann_index_encode,
-                               gpuann_index_add_encoded,
-                               gpuann_index_retrain,
-                               gpuann_is_outgrown,
-                               gpuann_estimate_memory,
-                               gpuann_index_tune,
-                               gpuann_index_set_search_defaults};
+                               gpuann_merge};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 

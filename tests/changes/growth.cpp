@@ -11,7 +11,8 @@ namespace {
 int32_t outgrown_at(const Index& index, int64_t rows) {
   const gpuann_index_options options = index.options();
   int32_t outgrown = -1;
-  checked(gpuann_is_outgrown, &options, index.info().trained, rows, &outgrown);
+  checked(gpuann_is_training_due, index.info().dimension, &options, index.info().trained, rows,
+          &outgrown);
   return outgrown;
 }
 
@@ -48,10 +49,10 @@ DEVICE_CASE("an index that retrains whenever it says so does it seldom and keeps
   Ids lists;
   for (int64_t first = 0; first < kRows; first += kBatch) {
     index.add(vectors.slice(first, kBatch));
-    REQUIRE(index.info().outgrown == outgrown_at(index, first + kBatch));
-    if (index.info().outgrown == 0) continue;
+    REQUIRE(index.info().training_due == outgrown_at(index, first + kBatch));
+    if (index.info().training_due == 0) continue;
     index.retrain();
-    REQUIRE(index.info().outgrown == 0);
+    REQUIRE(index.info().training_due == 0);
     lists.push_back(index.options().lists);
   }
   NOTE("lists after each training: ", listed(lists));

@@ -211,7 +211,8 @@ DEVICE_CASE("saving to memory gives the size that is needed") {
     CHECK(size == expected.size());
 
     const Buffer buffer(Memory::host, expected.size(), 1);
-    CHECK(REFUSED(save(buffer.data(), expected.size() - 1), "capacity", text(expected.size())));
+    CHECK(FAILS(GPUANN_BUFFER_TOO_SMALL, save(buffer.data(), expected.size() - 1), "capacity",
+                text(expected.size())));
     CHECK(size == expected.size());
     save(buffer.data(), expected.size());
     CHECK(buffer.read<uint8_t>() == expected);

@@ -52,8 +52,8 @@ void check_calls_wait(const Context& context, void* stream, Memory memory) {
     CHECK(ids == sequence(rows));
   }
   behind([&](auto* input, auto* call) {
-    checked(gpuann_knn, context.get(), 0, 16, input, kF32, rows, input, kF32, rows, 1, ids.data(),
-            distances.data(), nullptr, call);
+    checked(gpuann_knn, context.get(), 16, input, kF32, rows, input, kF32, rows, 1, nullptr,
+            ids.data(), distances.data(), nullptr, call);
   });
   CHECK(ids == sequence(rows));
   behind([&](auto* input, auto* call) {

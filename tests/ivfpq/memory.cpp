@@ -6,8 +6,9 @@ namespace {
 
 // 1.15 x (code bytes + 16) a row, beside one part-filled page a list.
 Verdict rows_are_within_bound(const Index& index) {
+  constexpr int64_t kPageRows = 64;
   const gpuann_index_info info = index.info();
-  const int64_t slots = info.rows + int64_t{index.options().lists} * info.page_rows;
+  const int64_t slots = info.rows + index.options().lists * kPageRows;
   const auto bound = static_cast<uint64_t>(slots * (info.code_bytes + 16) * 115 / 100);
   const auto codes = static_cast<uint64_t>(info.rows * info.code_bytes);
   return {codes <= info.gpu_row_bytes && info.gpu_row_bytes <= bound,

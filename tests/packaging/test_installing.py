@@ -12,7 +12,7 @@ INSTALLED = {
     "lib/cmake/gpuann/gpuann-config.cmake",
     "lib/gpuann_sqlite.so",
     "lib/libgpuann.so",
-    "lib/libgpuann.so.0",
+    "lib/libgpuann.so.1",
     "lib/pkgconfig/gpuann.pc",
 }
 
@@ -21,7 +21,7 @@ def test_staged_install_runs_in_place(tmp_path):
     make_from_build("install", "PREFIX=/opt/gpuann", f"DESTDIR={tmp_path}")
     assert files_in(tmp_path) == {f"opt/gpuann/{name}" for name in INSTALLED}
     staged = tmp_path / "opt/gpuann"
-    assert f"libgpuann.so.0 => {staged}/" in output("ldd", staged / "bin/gpuann")
+    assert f"libgpuann.so.1 => {staged}/" in output("ldd", staged / "bin/gpuann")
     assert output(staged / "bin/gpuann", "--version") == f"gpuann {VERSION}\n"
 
 
@@ -66,11 +66,11 @@ def test_program_builds_with_pkg_config(tmp_path):
 @pytest.mark.parametrize(
     ("version", "met", "unmet"),
     [
-        ("0.2.3", ["", "0.2", "0.2.3 EXACT", "0.1...0.2.3"], ["0.1", "0.2.4", "0.1...<0.2.3", "1"]),
+        ("1.2.3", ["", "1.1", "1.2.3 EXACT", "1.1...1.2.3"], ["0.1", "1.2.4", "1.1...<1.2.3", "2"]),
         ("2.1.0", ["2", "2.0.5", "1...<3"], ["1.9", "2.2", "2.0 EXACT", "1...2"]),
     ],
 )
-def test_cmake_accepts_versions_of_the_same_series(tmp_path, version, met, unmet):
+def test_cmake_accepts_versions_of_the_same_major_version(tmp_path, version, met, unmet):
     make_from_build("install", f"PREFIX={tmp_path}")
     path = tmp_path / "lib/cmake/gpuann/gpuann-config-version.cmake"
     path.write_text(path.read_text().replace(f'"{VERSION}"', f'"{version}"'))

@@ -17,7 +17,7 @@ def test_library_is_at_most_20_mib():
 
 
 def test_library_needs_only_glibc():
-    assert dynamic_entries(LIBRARY, "SONAME") == ["libgpuann.so.0"]
+    assert dynamic_entries(LIBRARY, "SONAME") == ["libgpuann.so.1"]
     for needed in dynamic_entries(LIBRARY, "NEEDED"):
         assert re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", needed)
 
@@ -29,7 +29,7 @@ def test_library_exports_exactly_the_header():
 
 
 def test_dlopen_example_is_not_linked_to_the_library():
-    assert "libgpuann.so.0" not in dynamic_entries(BUILD / "examples/dlopen", "NEEDED")
+    assert "libgpuann.so.1" not in dynamic_entries(BUILD / "examples/dlopen", "NEEDED")
 
 
 @pytest.mark.skipif(

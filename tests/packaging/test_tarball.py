@@ -64,7 +64,7 @@ def test_links_of_the_note_lead_somewhere(home):
 
 def test_command_line(home):
     assert output(home / "bin/gpuann", "--version") == f"gpuann {VERSION}\n"
-    assert f"libgpuann.so.0 => {home}/" in output("ldd", home / "bin/gpuann")
+    assert f"libgpuann.so.1 => {home}/" in output("ldd", home / "bin/gpuann")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_command_line(home):
 )
 def test_c_example(home, tool, program):
     assert "query 4:  id     4 at 0.000" in follow_note(home, f"C with {tool}")
-    assert f"libgpuann.so.0 => {home}/" in output("ldd", home / program)
+    assert f"libgpuann.so.1 => {home}/" in output("ldd", home / program)
 
 
 @needs("cargo", "pkg-config")

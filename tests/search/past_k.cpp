@@ -166,7 +166,8 @@ DEVICE_CASE("a range that does not fit says how much room it needs") {
   const Buffer ids(Memory::host, 7, sizeof(int64_t));
   const Buffer distances(Memory::host, 7, sizeof(float));
   Ids offsets(3, -1);
-  CHECK(REFUSED(
+  CHECK(FAILS(
+      GPUANN_BUFFER_TOO_SMALL,
       checked(gpuann_index_search_range, index.get(), queries.data(), GPUANN_TYPE_F32, 2, 4.0F,
               nullptr, 7, ids.data<int64_t>(), distances.data<float>(), offsets.data(), nullptr),
       "capacity", "7", "8"));

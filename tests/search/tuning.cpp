@@ -49,7 +49,8 @@ gpuann_search_options options_of(const gpuann_tuning& tuning) {
 }
 
 void set_defaults(Index& index, int32_t probes, int32_t rerank) {
-  checked(gpuann_index_set_search_defaults, index.get(), probes, rerank, nullptr);
+  const auto options = sized(gpuann_search_options{.probes = probes, .rerank = rerank});
+  checked(gpuann_index_set_search_defaults, index.get(), &options, nullptr);
 }
 
 }  // namespace

@@ -153,7 +153,7 @@ def test_it_finds_the_library_through_a_link_and_says_if_that_is_broken(tmp_path
     assert shell(SMALL_TABLE + NEAR_40, plugin=linked).stdout.split() == ["40", "41"]
     linked.unlink()
     shutil.copy(PLUGIN, linked)
-    (tmp_path / "libgpuann.so.0").write_text("not a library")
-    assert "cannot load libgpuann.so.0" in shell("", plugin=linked).stderr
-    shutil.copy(PLUGIN, tmp_path / "libgpuann.so.0")
+    (tmp_path / "libgpuann.so.1").write_text("not a library")
+    assert "cannot load libgpuann.so.1" in shell("", plugin=linked).stderr
+    shutil.copy(PLUGIN, tmp_path / "libgpuann.so.1")
     assert "is not the gpuann library" in shell("", plugin=linked).stderr

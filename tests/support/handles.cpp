@@ -167,9 +167,10 @@ Hits Context::knn(int32_t metric, const Matrix& vectors, const Matrix& queries, 
   const Input input(queries, call.queries);
   const Outputs out(queries.rows, k, call);
   const auto how = sized(call.options);
-  checked(gpuann_knn, handle_, metric, vectors.dimension, base.data(), vectors.type, vectors.rows,
-          input.data(), queries.type, queries.rows, k, out.ids(), out.distances(), out.counts(),
-          &how);
+  const auto options = sized(gpuann_knn_options{.metric = metric});
+  checked(gpuann_knn, handle_, vectors.dimension, base.data(), vectors.type, vectors.rows,
+          input.data(), queries.type, queries.rows, k, &options, out.ids(), out.distances(),
+          out.counts(), &how);
   return out.read();
 }
 

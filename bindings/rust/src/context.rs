@@ -73,13 +73,16 @@ impl Context {
     ) -> Result<Hits> {
         let vectors = Rows::new("vectors", vectors, dimension)?;
         let queries = Rows::new("queries", queries, dimension)?;
-        let (metric, dimension) = (metric.to_raw("metric")?, dimension.to_raw("dimension")?);
+        let dimension = dimension.to_raw("dimension")?;
+        let options = sys::gpuann_knn_options {
+            struct_size: std::mem::size_of::<sys::gpuann_knn_options>() as u32,
+            metric: metric.to_raw("metric")?,
+        };
         nearest(queries.len(), k, |slots| {
             // SAFETY: the inputs hold whole rows, and there are slots for each query.
             call(|c| unsafe {
                 (c.api.knn)(
                     self.0.raw(),
-                    metric,
                     dimension,
                     vectors.data,
                     vectors.element,
@@ -88,6 +91,7 @@ impl Context {
                     queries.element,
                     queries.count,
                     slots.k,
+                    &options,
                     slots.ids,
                     slots.distances,
                     slots.counts,

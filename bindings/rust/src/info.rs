@@ -72,14 +72,14 @@ report! {
         gpu_count: usize,
         /// Most threads that work on one call.
         threads: usize,
-        /// GPU memory that the context and its indexes hold now.
-        gpu_bytes: u64,
-        /// The part of it that is scratch.
-        gpu_scratch_bytes: u64,
         /// As [`Context::new`](crate::Context::new) takes them, with "auto" resolved.
         devices: String,
         /// Why "auto" chose the CPU; otherwise empty.
         fallback_reason: String,
+        /// GPU memory that the context and its indexes hold now.
+        gpu_bytes: u64,
+        /// The part of it that is scratch.
+        gpu_scratch_bytes: u64,
         /// The most that each GPU has held, summed.
         gpu_peak_bytes: u64,
         /// What counts against the host's budget now.
@@ -91,23 +91,25 @@ report! {
 
 report! {
     /// The state of an [`Index`](crate::Index). Memory is summed over the devices.
-    IndexInfo: gpuann_index_info {
+    IndexInfo: gpuann_index_info without reserved {
         /// Components of a vector.
         dimension: usize,
-        /// Whether it has a model. A flat index always does.
-        trained: bool,
         /// The size of one row's code; 0 in a flat index.
         code_bytes: usize,
+        /// The size of one stored vector; 0 if it stores none.
+        vector_bytes: usize,
         /// Rows that it holds.
         rows: usize,
-        /// The fewest rows that training takes.
-        min_training_rows: usize,
         /// Rows in the longest list.
         longest_list: usize,
-        /// Lists grow by pages of this many rows.
-        page_rows: usize,
+        /// Whether it has a model. A flat index always does.
+        trained: bool,
         /// Whether vectors are rotated before they are encoded.
         rotated: bool,
+        /// Whether it has outgrown exact search or its model, and should be trained (again).
+        training_due: bool,
+        /// The fewest rows that training takes.
+        min_training_rows: usize,
         /// Centroids, codebooks and per-list tables.
         gpu_model_bytes: u64,
         /// Codes, terms, ids and page tables, spare room included.
@@ -118,10 +120,6 @@ report! {
         host_bytes: u64,
         /// The map between ids and places.
         id_map_bytes: u64,
-        /// The size of one stored vector; 0 if it stores none.
-        vector_bytes: usize,
-        /// Whether it is time to train it, or to train it again.
-        outgrown: bool,
         /// Searches answered in one batch with another since it was made or last trained.
         merged_searches: usize,
     }
@@ -141,7 +139,7 @@ report! {
     }
 }
 
-/// The version of the loaded library, such as "0.1.0".
+/// The version of the loaded library, such as "1.0.0".
 pub fn version() -> Result<String> {
     let mut version = String::new();
     call(|c| {

@@ -39,7 +39,7 @@ macro_rules! options {
         $(#[$doc])*
         ///
         /// `None`, like a zero, means the default. Each field has a setter of the same name.
-        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Debug, Default, PartialEq)]
         #[non_exhaustive]
         #[must_use]
         pub struct $name {
@@ -201,7 +201,7 @@ options! {
         rerank: Rerank,
         /// The precision of a GPU's scan. Default: half, which allows tensor cores.
         scoring_type: Precision,
-        /// Whether to spend 4 bytes a row on speeding up small batches. Default: yes.
+        /// Whether to spend 4 bytes a row on speeding up small batches. Default: usually.
         precomputed_terms: bool,
         /// Default: on the device, in 64 bits.
         id_storage: IdStorage,

@@ -5,7 +5,7 @@ use std::ptr::null;
 use crate::call::call;
 use crate::convert::{buffer, FromRaw, ToRaw};
 use crate::hits::nearest;
-use crate::{sys, Element, ErrorKind, Filter, Hits, Index, Rerank, Result};
+use crate::{sys, Element, Filter, Hits, Index, Rerank, Result};
 
 /// Room for the hits of a range search, at its first try.
 const FIRST_CAPACITY: usize = 4096;
@@ -15,9 +15,9 @@ const FIRST_CAPACITY_PER_QUERY: usize = 64;
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct SearchOptions<'a> {
-    probes: Option<usize>,
-    rerank: Option<Rerank>,
-    filter: Option<&'a Filter>,
+    pub(crate) probes: Option<usize>,
+    pub(crate) rerank: Option<Rerank>,
+    pub(crate) filter: Option<&'a Filter>,
 }
 
 impl<'a> SearchOptions<'a> {
@@ -101,9 +101,10 @@ impl Index {
         loop {
             let (mut ids, mut distances) = (buffer(capacity, 1)?, buffer(capacity, 1)?);
             let (mut offsets, room) = (buffer(queries.len() + 1, 1)?, capacity.to_raw("hits")?);
+            let mut fits = true;
             // SAFETY: the slice holds whole rows, and each output has the length that is asked for.
             let outcome = call(|c| unsafe {
-                (c.api.index_search_range)(
+                let status = (c.api.index_search_range)(
                     self.raw(),
                     queries.data,
                     queries.element,
@@ -116,20 +117,18 @@ impl Index {
                     offsets.as_mut_ptr(),
                     c.options,
                     c.error,
-                )
+                );
+                fits = status != sys::GPUANN_BUFFER_TOO_SMALL;
+                status
             });
-            let found = usize::from_raw(offsets[queries.len()]);
-            match outcome {
-                Ok(()) => {
-                    let spans = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-                    return Hits::gather(&ids, &distances, spans);
-                }
-                // The spare room is for rows that other threads add meanwhile.
-                Err(error) if error.kind() == ErrorKind::InvalidArgument && found > capacity => {
-                    capacity = found.saturating_add(found / 8);
-                }
-                Err(error) => return Err(error),
+            if fits {
+                outcome?;
+                let spans = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+                return Hits::gather(&ids, &distances, spans);
             }
+            // The spare room is for rows that other threads add meanwhile.
+            let found = usize::from_raw(offsets[queries.len()]);
+            capacity = found.saturating_add(found / 8);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::os::raw::{c_char, c_void};
 
-pub const GPUANN_VERSION: &str = "0.1.0";
+pub const GPUANN_VERSION: &str = "1.0.0";
 pub const GPUANN_API_VERSION: i32 = 1;
 pub const GPUANN_OK: i32 = 0;
 pub const GPUANN_INVALID_ARGUMENT: i32 = 1;
@@ -13,7 +13,8 @@ pub const GPUANN_CORRUPT_DATA: i32 = 4;
 pub const GPUANN_IO_ERROR: i32 = 5;
 pub const GPUANN_UNAVAILABLE: i32 = 6;
 pub const GPUANN_DEVICE_LOST: i32 = 7;
-pub const GPUANN_INTERNAL: i32 = 8;
+pub const GPUANN_BUFFER_TOO_SMALL: i32 = 8;
+pub const GPUANN_INTERNAL: i32 = 9;
 pub const GPUANN_TYPE_F32: i32 = 1;
 pub const GPUANN_TYPE_F16: i32 = 2;
 pub const GPUANN_TYPE_BF16: i32 = 3;
@@ -41,13 +42,13 @@ pub const GPUANN_VECTORS_DEVICE: i32 = 1;
 pub const GPUANN_VECTORS_HOST: i32 = 2;
 pub const GPUANN_DISTRIBUTION_REPLICAS: i32 = 1;
 pub const GPUANN_DISTRIBUTION_SHARDS: i32 = 2;
-pub const GPUANN_SCAN_LIST_MAJOR: i32 = 1;
-pub const GPUANN_SCAN_QUERY_MAJOR: i32 = 2;
-pub const GPUANN_SCAN_RESIDUAL_TABLES: i32 = 3;
 pub const GPUANN_FILTER_ALLOW_IDS: i32 = 1;
 pub const GPUANN_FILTER_DENY_IDS: i32 = 2;
 pub const GPUANN_FILTER_ALLOW_BITS: i32 = 3;
 pub const GPUANN_FILTER_DENY_BITS: i32 = 4;
+pub const GPUANN_SCAN_LIST_MAJOR: i32 = 1;
+pub const GPUANN_SCAN_QUERY_MAJOR: i32 = 2;
+pub const GPUANN_SCAN_RESIDUAL_TABLES: i32 = 3;
 pub const GPUANN_FORMAT_NATIVE: i32 = 1;
 pub const GPUANN_FORMAT_FAISS: i32 = 2;
 pub const GPUANN_FORMAT_MODEL: i32 = 3;
@@ -130,10 +131,10 @@ pub struct gpuann_context_info {
     pub device_count: i32,
     pub gpu_count: i32,
     pub threads: i32,
-    pub gpu_bytes: u64,
-    pub gpu_scratch_bytes: u64,
     pub devices: [c_char; 256],
     pub fallback_reason: [c_char; 512],
+    pub gpu_bytes: u64,
+    pub gpu_scratch_bytes: u64,
     pub gpu_peak_bytes: u64,
     pub host_bytes: u64,
     pub host_peak_bytes: u64,
@@ -168,21 +169,31 @@ pub struct gpuann_index_options {
 pub struct gpuann_index_info {
     pub struct_size: u32,
     pub dimension: i32,
-    pub trained: i32,
     pub code_bytes: i32,
+    pub vector_bytes: i32,
     pub rows: i64,
-    pub min_training_rows: i64,
     pub longest_list: i64,
-    pub page_rows: i32,
+    pub trained: i32,
     pub rotated: i32,
+    pub training_due: i32,
+    pub reserved: u32,
+    pub min_training_rows: i64,
     pub gpu_model_bytes: u64,
     pub gpu_row_bytes: u64,
     pub gpu_vector_bytes: u64,
     pub host_bytes: u64,
     pub id_map_bytes: u64,
-    pub vector_bytes: i32,
-    pub outgrown: i32,
     pub merged_searches: i64,
+}
+
+#[repr(C)]
+pub struct gpuann_memory_estimate {
+    pub struct_size: u32,
+    pub reserved: u32,
+    pub gpu_bytes: u64,
+    pub host_bytes: u64,
+    pub training_bytes: u64,
+    pub scratch_bytes: u64,
 }
 
 #[repr(C)]
@@ -218,26 +229,22 @@ pub struct gpuann_tuning {
     pub queries_per_second: f64,
 }
 
-#[repr(C)]
-pub struct gpuann_memory_estimate {
-    pub struct_size: u32,
-    pub reserved: u32,
-    pub gpu_bytes: u64,
-    pub host_bytes: u64,
-    pub training_bytes: u64,
-    pub scratch_bytes: u64,
-}
-
 pub type gpuann_write_fn = Option<unsafe extern "C" fn(*mut c_void, *const c_void, u64) -> i32>;
 
 pub type gpuann_read_fn = Option<unsafe extern "C" fn(*mut c_void, *mut c_void, u64) -> i32>;
+
+#[repr(C)]
+pub struct gpuann_knn_options {
+    pub struct_size: u32,
+    pub metric: i32,
+}
 
 #[repr(C)]
 pub struct gpuann_select_options {
     pub struct_size: u32,
     pub direction: i32,
     pub method: i32,
-    pub reserved: i32,
+    pub reserved: u32,
 }
 
 #[repr(C)]
@@ -247,6 +254,7 @@ pub struct gpuann_api {
     pub get_limits: unsafe extern "C" fn(*mut gpuann_limits, *mut gpuann_error) -> gpuann_status,
     pub get_gpu_info:
         unsafe extern "C" fn(i32, *mut gpuann_gpu_info, *mut gpuann_error) -> gpuann_status,
+    pub cancel: unsafe extern "C" fn(*mut gpuann_cancel_token),
     pub context_create: unsafe extern "C" fn(
         *const c_char,
         *const gpuann_context_options,
@@ -273,12 +281,42 @@ pub struct gpuann_api {
         *mut gpuann_index_options,
         *mut gpuann_error,
     ) -> gpuann_status,
+    pub index_copy: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const gpuann_context,
+        *const gpuann_index_options,
+        *mut *mut gpuann_index,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub estimate_memory: unsafe extern "C" fn(
+        *const gpuann_context,
+        i32,
+        *const gpuann_index_options,
+        i64,
+        *mut gpuann_memory_estimate,
+        *mut gpuann_error,
+    ) -> gpuann_status,
     pub index_train: unsafe extern "C" fn(
         *mut gpuann_index,
         *const c_void,
         i32,
         i64,
         *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_retrain: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const gpuann_index_options,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub is_training_due: unsafe extern "C" fn(
+        i32,
+        *const gpuann_index_options,
+        i32,
+        i64,
+        *mut i32,
         *mut gpuann_error,
     ) -> gpuann_status,
     pub index_add: unsafe extern "C" fn(
@@ -290,6 +328,65 @@ pub struct gpuann_api {
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,
+    pub index_upsert: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        *const i64,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_remove: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const i64,
+        i64,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_read: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const i64,
+        i64,
+        *mut f32,
+        *mut u8,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_encode: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        *mut u32,
+        *mut u8,
+        *mut u8,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_add_encoded: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const u32,
+        *const u8,
+        *const u8,
+        i64,
+        *const i64,
+        i32,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub filter_create: unsafe extern "C" fn(
+        *const gpuann_context,
+        i32,
+        *const c_void,
+        i64,
+        *mut *mut gpuann_filter,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub filter_destroy: unsafe extern "C" fn(*mut gpuann_filter),
     pub index_search: unsafe extern "C" fn(
         *const gpuann_index,
         *const c_void,
@@ -303,11 +400,55 @@ pub struct gpuann_api {
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,
-    pub index_copy: unsafe extern "C" fn(
+    pub index_search_range: unsafe extern "C" fn(
         *const gpuann_index,
-        *const gpuann_context,
-        *const gpuann_index_options,
-        *mut *mut gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        f32,
+        *const gpuann_search_options,
+        i64,
+        *mut i64,
+        *mut f32,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub cursor_create: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const c_void,
+        i32,
+        *const gpuann_search_options,
+        *mut *mut gpuann_cursor,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub cursor_next: unsafe extern "C" fn(
+        *mut gpuann_cursor,
+        i64,
+        *mut i64,
+        *mut f32,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub cursor_destroy: unsafe extern "C" fn(*mut gpuann_cursor),
+    pub index_tune: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        *const i64,
+        i64,
+        f64,
+        *const gpuann_tuning_options,
+        *mut gpuann_tuning,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_set_search_defaults: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const gpuann_search_options,
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,
@@ -365,7 +506,6 @@ pub struct gpuann_api {
     pub knn: unsafe extern "C" fn(
         *const gpuann_context,
         i32,
-        i32,
         *const c_void,
         i32,
         i64,
@@ -373,6 +513,7 @@ pub struct gpuann_api {
         i32,
         i64,
         i64,
+        *const gpuann_knn_options,
         *mut i64,
         *mut f32,
         *mut i64,
@@ -402,140 +543,6 @@ pub struct gpuann_api {
         *mut i64,
         *mut f32,
         *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub cancel: unsafe extern "C" fn(*mut gpuann_cancel_token),
-    pub index_upsert: unsafe extern "C" fn(
-        *mut gpuann_index,
-        *const c_void,
-        i32,
-        i64,
-        *const i64,
-        *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_remove: unsafe extern "C" fn(
-        *mut gpuann_index,
-        *const i64,
-        i64,
-        *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_read: unsafe extern "C" fn(
-        *const gpuann_index,
-        *const i64,
-        i64,
-        *mut f32,
-        *mut u8,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub filter_create: unsafe extern "C" fn(
-        *const gpuann_context,
-        i32,
-        *const c_void,
-        i64,
-        *mut *mut gpuann_filter,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub filter_destroy: unsafe extern "C" fn(*mut gpuann_filter),
-    pub cursor_create: unsafe extern "C" fn(
-        *const gpuann_index,
-        *const c_void,
-        i32,
-        *const gpuann_search_options,
-        *mut *mut gpuann_cursor,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub cursor_next: unsafe extern "C" fn(
-        *mut gpuann_cursor,
-        i64,
-        *mut i64,
-        *mut f32,
-        *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub cursor_destroy: unsafe extern "C" fn(*mut gpuann_cursor),
-    pub index_search_range: unsafe extern "C" fn(
-        *const gpuann_index,
-        *const c_void,
-        i32,
-        i64,
-        f32,
-        *const gpuann_search_options,
-        i64,
-        *mut i64,
-        *mut f32,
-        *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_encode: unsafe extern "C" fn(
-        *const gpuann_index,
-        *const c_void,
-        i32,
-        i64,
-        *mut u32,
-        *mut u8,
-        *mut u8,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_add_encoded: unsafe extern "C" fn(
-        *mut gpuann_index,
-        *const u32,
-        *const u8,
-        *const u8,
-        i64,
-        *const i64,
-        i32,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_retrain: unsafe extern "C" fn(
-        *mut gpuann_index,
-        *const gpuann_index_options,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub is_outgrown: unsafe extern "C" fn(
-        *const gpuann_index_options,
-        i32,
-        i64,
-        *mut i32,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub estimate_memory: unsafe extern "C" fn(
-        *const gpuann_context,
-        i32,
-        *const gpuann_index_options,
-        i64,
-        *mut gpuann_memory_estimate,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_tune: unsafe extern "C" fn(
-        *const gpuann_index,
-        *const c_void,
-        i32,
-        i64,
-        *const i64,
-        i64,
-        f64,
-        *const gpuann_tuning_options,
-        *mut gpuann_tuning,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_set_search_defaults: unsafe extern "C" fn(
-        *mut gpuann_index,
-        i32,
-        i32,
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,

@@ -6,7 +6,7 @@ use crate::call::call;
 use crate::convert::{blank, FromRaw, ToRaw};
 use crate::info::report;
 use crate::vectors::Rows;
-use crate::{sys, Element, Error, Filter, Index, Rerank, Result};
+use crate::{sys, Element, Error, Filter, Index, Rerank, Result, SearchOptions};
 
 /// The searches that tuning should make fast.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,6 +59,13 @@ report! {
     }
 }
 
+impl Tuning {
+    /// The settings that were found, for a search or for [`Index::set_search_defaults`].
+    pub fn search_options<'a>(&self) -> SearchOptions<'a> {
+        SearchOptions { probes: self.probes, rerank: self.rerank, filter: None }
+    }
+}
+
 impl Index {
     /// Finds the fastest settings with which searches find the share `recall` of their `k` nearest
     /// rows, by trying them on 1,000 of the index's stored vectors. The index is not changed.
@@ -80,13 +87,13 @@ impl Index {
         self.tune_rows(self.rows("queries", queries)?, true_ids, k, recall, options)
     }
 
-    /// Sets what searches use unless their options say otherwise. It is saved with the index.
-    /// `None` restores the default.
-    pub fn set_search_defaults(&self, probes: Option<usize>, rerank: Option<Rerank>) -> Result<()> {
-        let (probes, rerank) = (probes.to_raw("probes")?, rerank.to_raw("rerank")?);
-        // SAFETY: the index outlives the call.
+    /// Makes `options`, which may have no filter, those of searches that give none. They are saved
+    /// with the index. What they leave unset goes back to its default.
+    pub fn set_search_defaults(&self, options: &SearchOptions<'_>) -> Result<()> {
+        let options = options.raw()?;
+        // SAFETY: the options outlive the call.
         call(|c| unsafe {
-            (c.api.index_set_search_defaults)(self.raw(), probes, rerank, c.options, c.error)
+            (c.api.index_set_search_defaults)(self.raw(), &options, c.options, c.error)
         })
     }
 

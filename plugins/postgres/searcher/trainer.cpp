@@ -38,7 +38,8 @@ TrainingPlan Trainer::plan(const TrainingRequest& request) {
   options.expected_rows = std::max<int64_t>(request.model_rows_left, 1);
   const auto is_outgrown = [&](int32_t trained, int64_t rows) {
     int32_t outgrown = 0;
-    library_.call(&gpuann_api::is_outgrown, &options, trained, rows, &outgrown);
+    library_.call(&gpuann_api::is_training_due, request.shape.dimension, &options, trained, rows,
+                  &outgrown);
     return outgrown != 0;
   };
 

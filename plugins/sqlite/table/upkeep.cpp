@@ -12,7 +12,7 @@ bool is_outgrown(const Definition& table, int64_t trained_rows, int64_t rows) {
   gpuann_index_options options = table.options;
   options.expected_rows = trained_rows;
   int32_t outgrown = 0;
-  call(&gpuann_api::is_outgrown, &options, trained_rows != 0, rows, &outgrown);
+  call(&gpuann_api::is_training_due, table.dimension, &options, trained_rows != 0, rows, &outgrown);
   return outgrown != 0;
 }
 

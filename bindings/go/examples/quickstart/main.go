@@ -55,7 +55,7 @@ func main() {
 	// The first row serves as the query, so it should find itself.
 	query := vectors[:dimension]
 	show("nearest:", must(index.Search(ctx, query, 3, nil))[0], 0)
-	show("exact:", must(devices.KNN(ctx, gpuann.L2, dimension, vectors, query, 3))[0], 0)
+	show("exact:", must(devices.KNN(ctx, dimension, vectors, query, 3, nil))[0], 0)
 
 	filter := must(devices.AllowIDs(ctx, []int64{20, 10, 0}))
 	defer filter.Close()

@@ -5,11 +5,11 @@ fn tuned_settings_become_the_defaults() {
     let index = trained(200);
     let tuning = index.tune(5, 0.9, &TuningOptions::new()).unwrap();
     assert!(tuning.reached && tuning.recall_bound >= 0.9 && tuning.probes.is_some());
-    index.set_search_defaults(tuning.probes, tuning.rerank).unwrap();
+    index.set_search_defaults(&tuning.search_options()).unwrap();
     let options = index.options().unwrap();
     assert_eq!((options.probes, options.rerank), (tuning.probes, tuning.rerank));
 
-    index.set_search_defaults(None, Some(Rerank::Off)).unwrap();
+    index.set_search_defaults(&SearchOptions::new().rerank(Rerank::Off)).unwrap();
     assert_eq!(index.options().unwrap().rerank, Some(Rerank::Off));
 }
 
