@@ -61,7 +61,7 @@ Table& Index::table_for_rows() const {
 void Index::train(const Rows& rows, Call& call) {
   const auto turn = writers_.write(call);
   if (is_flat(settings_)) {
-    const bool normalise = metric_of(settings_) == Metric::cosine;
+    const bool normalise = traits_of(metric_of(settings_)).normalises;
     if (rows.count > 0) context_->device(0).sample(rows, normalise, {}, call);
     return;
   }

@@ -17,7 +17,7 @@ constexpr int64_t kNoHit = -1;  // the id in a spare slot
 
 // Orders hits under a metric: the lower rank is the better hit, ties to the lower id.
 constexpr float rank_of(float distance, Metric metric) {
-  return metric == Metric::inner_product ? -distance : distance;
+  return traits_of(metric).distance_factor < 0 ? -distance : distance;
 }
 
 // Most queries to take at a time, so that their results fit in a bounded amount of host memory.

@@ -49,7 +49,7 @@ float quarter_square(std::span<const float> vector) {
 void check_vectors(const Model& model, std::span<const int64_t> ids,
                    std::span<const uint8_t> vectors, const Call& call) {
   constexpr float kUnitTolerance = 0.01F;  // of the squared length; fp16 errs by a tenth of this
-  const bool unit = model.metric == Metric::cosine && model.transforms.empty();
+  const bool unit = traits_of(model.metric).normalises && model.transforms.empty();
   std::vector<float> vector(model.stored_dimension());
   for (size_t row = 0; row < ids.size(); ++row) {
     call.checkpoint();

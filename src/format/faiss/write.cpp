@@ -43,7 +43,7 @@ std::shared_ptr<const Model> blank_model(int32_t dimension, const Settings& sett
   const CodeShape shape{dimension, settings.subquantizers, settings.bits};
   quantizer.shape = shape;
   quantizer.lists = settings.lists;
-  quantizer.probes_by_product = model->metric == Metric::inner_product;
+  quantizer.probes_by_product = traits_of(model->metric).inner_product;
   quantizer.codebook.resize(int64_t{shape.subquantizers} * shape.width() * shape.codewords());
   return model;
 }
@@ -74,7 +74,7 @@ class Exporter {
 
  private:
   bool stores_vectors() const { return model_->vector_type != VectorType::none; }
-  bool by_product() const { return model_->metric == Metric::inner_product; }
+  bool by_product() const { return traits_of(model_->metric).inner_product; }
 
   void start_record(std::string_view tag, int32_t dimension) {
     write_header(out_, tag, {dimension, snapshot_.rows(), trained_, by_product()});
@@ -94,9 +94,9 @@ class Exporter {
   // Faiss has no cosine. L2 between unit vectors gives the same hits, at twice the distance.
   void write_transformed() {
     const int32_t dimension = model_->dimension;
-    const bool cosine = model_->metric == Metric::cosine;
-    start_pre_transform(dimension, model_->transforms.size() + (cosine ? 1 : 0));
-    if (cosine) write_transform(out_, {dimension, dimension, {}, {}});
+    const bool normalises = traits_of(model_->metric).normalises;
+    start_pre_transform(dimension, model_->transforms.size() + (normalises ? 1 : 0));
+    if (normalises) write_transform(out_, {dimension, dimension, {}, {}});
     for (const Transform& transform : model_->transforms) write_transform(out_, transform);
 
     if (!model_->quantizer) return write_flat();
