@@ -10,7 +10,7 @@
 #include "cpu/common/lists.hpp"
 #include "cpu/common/questions.hpp"
 #include "src/backend/devices.hpp"
-#include "src/base/fair_mutex.hpp"
+#include "src/base/sync/fair_mutex.hpp"
 #include "src/base/thread_pool.hpp"
 
 namespace gpuann::cpu {

@@ -12,7 +12,7 @@
 #include <tuple>
 #include <vector>
 
-#include "src/base/watch.hpp"
+#include "src/base/sync/watch.hpp"
 
 namespace gpuann {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/encoded/decoding.hpp"
 #include "src/filter/filter.hpp"
 #include "src/search/hits.hpp"
-#include "src/table/decoding.hpp"
 #include "src/table/flat_copy.hpp"
 
 namespace gpuann {

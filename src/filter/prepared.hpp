@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "src/base/lazy.hpp"
+#include "src/base/sync/lazy.hpp"
 #include "src/filter/marks.hpp"
 
 namespace gpuann {

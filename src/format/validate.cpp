@@ -4,8 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "src/encoded/untrusted.hpp"
 #include "src/format/stream.hpp"
-#include "src/table/untrusted.hpp"
 
 namespace gpuann {
 namespace {

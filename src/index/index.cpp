@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
+#include "src/encoded/untrusted.hpp"
 #include "src/index/training.hpp"
 #include "src/index/view.hpp"
 #include "src/table/reading.hpp"
-#include "src/table/untrusted.hpp"
 
 namespace gpuann {
 namespace {

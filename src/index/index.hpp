@@ -8,7 +8,7 @@
 
 #include "gpuann.h"
 #include "src/backend/backend.hpp"
-#include "src/base/fair_mutex.hpp"
+#include "src/base/sync/fair_mutex.hpp"
 #include "src/index/settings.hpp"
 #include "src/table/insertion.hpp"
 

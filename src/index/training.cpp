@@ -5,8 +5,8 @@
 
 #include "src/base/checks.hpp"
 #include "src/base/quiet_call.hpp"
+#include "src/encoded/decoding.hpp"
 #include "src/index/defaults.hpp"
-#include "src/table/decoding.hpp"
 #include "src/table/insertion.hpp"
 #include "src/table/reading.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "src/base/event.hpp"
-#include "src/base/watch.hpp"
+#include "src/base/sync/event.hpp"
+#include "src/base/sync/watch.hpp"
 #include "src/context/context.hpp"
 #include "src/search/hits.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "src/table/decoding.hpp"
+#include "src/encoded/decoding.hpp"
 #include "src/table/insertion.hpp"
 #include "src/table/reading.hpp"
 

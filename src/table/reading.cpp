@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/base/random.hpp"
-#include "src/table/decoding.hpp"
+#include "src/encoded/decoding.hpp"
 
 namespace gpuann {
 namespace {

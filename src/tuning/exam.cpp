@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "src/base/checks.hpp"
-#include "src/table/decoding.hpp"
+#include "src/encoded/decoding.hpp"
 #include "src/table/reading.hpp"
 #include "src/tuning/truth.hpp"
 

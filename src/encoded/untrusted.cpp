@@ -1,4 +1,4 @@
-#include "src/table/untrusted.hpp"
+#include "src/encoded/untrusted.hpp"
 
 #include <array>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "src/table/decoding.hpp"
+#include "src/encoded/decoding.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
-#include "src/base/fair_mutex.hpp"
+#include "src/base/sync/fair_mutex.hpp"
 
-#include "src/base/event.hpp"
+#include "src/base/sync/event.hpp"
 
 namespace gpuann {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "src/base/fair_mutex.hpp"
+#include "src/base/sync/fair_mutex.hpp"
 
 namespace gpuann {
 

@@ -1,4 +1,4 @@
-#include "src/base/event.hpp"
+#include "src/base/sync/event.hpp"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
