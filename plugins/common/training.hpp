@@ -1,5 +1,4 @@
-// What both plugins do around gpuann_index_train: size the sample, check the recall, save the
-// model.
+// What both plugins do around training: size the sample, check the recall, and save the model.
 //
 // A `Library` has call(&gpuann_api::function, arguments...), which adds the error and throws.
 #pragma once

@@ -104,10 +104,14 @@ def test_the_defaults_reach_a_high_recall_and_the_settings_trade_it(grown):
 def test_training_widens_the_defaults_for_rows_that_form_no_clusters(db):
     vectors = np.random.default_rng(0).normal(size=(3100, 32)).astype(np.float32)
     base, queries = vectors[:3000], vectors[3000:]
-    db.execute("CREATE VIRTUAL TABLE docs USING gpuann(embedding float[32], lists=64, bits=4)")
-    insert(db, numbered(base, 0))
-    train(db)
-    assert recall_of(db, base, "probes = 16", queries) < 0.85
+    for table, options in ("docs", ""), ("codes", "refine=off"), ("given", "rerank=99"):
+        columns = f"embedding float[32], lists=64, bits=4, {options}"
+        db.execute(f"CREATE VIRTUAL TABLE {table} USING gpuann({columns})")
+        insert(db, numbered(base, 0), table)
+        train(db, table)
+    usual = info(db, "given")["probes"]
+    assert info(db, "codes")["probes"] > usual
+    assert recall_of(db, base, f"probes = {usual}", queries) < 0.85
     assert recall_of(db, base, queries=queries) >= 0.92
 
 

@@ -1,5 +1,4 @@
-// What a table keeps in its shadow tables, which is all that it is. SQLite's journal keeps it
-// whole.
+// What a table keeps in its shadow tables, which is all that it is.
 #pragma once
 
 #include "plugins/common/training.hpp"
@@ -60,7 +59,7 @@ class Storage {
 
   // Gives a row whose one column is the vector, unless the rowid is absent.
   Query find_vector(int64_t rowid);
-  // A statement of the caller's own, for the rowids from ?1 to ?2, ascending.
+  // A statement of the caller's own, for the rowids between its two arguments, ascending.
   Statement prepare_scan() const;
 
   void visit_rows(const RowVisitor& visit);
