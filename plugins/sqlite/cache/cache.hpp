@@ -14,13 +14,9 @@
 
 namespace gpuann::sqlite {
 
-// The dimension sizes buffers, so tables must agree on it even if their files were tampered with.
-struct CacheKey {
-  int64_t generation;
-  int32_t dimension;
-
-  auto operator<=>(const CacheKey&) const = default;
-};
+// The generation and the dimension. The latter sizes buffers, so tables that share a cache must
+// agree on it even if their file was tampered with.
+using CacheKey = std::pair<int64_t, int32_t>;
 
 class Cache {
  public:
