@@ -2,6 +2,7 @@
 #include "tests/support/threads.hpp"
 
 #include <chrono>
+#include <future>
 #include <map>
 #include <set>
 
@@ -104,6 +105,29 @@ DEVICE_CASE("writers on many threads lose nothing") {
   });
   const Ids even = sequence(vectors.rows / 2, 0, 2);
   CHECK(holds(device, index, Contents(vectors.gather(even), even)));
+}
+
+DEVICE_CASE("a change that waits for a save or a copy holds up no search") {
+  const Context context(device);
+  const Matrix vectors = clustered(100, 16, 1);
+  for (const bool copies : {false, true}) {
+    Index index = Index::build(context, vectors, {.kind = GPUANN_KIND_FLAT});
+    std::future<int64_t> change;
+    std::future<Hits> search;
+    Progress stops_if_search_waits = [&](int64_t, int64_t) {
+      if (change.valid()) return false;
+      change = std::async(std::launch::async, [&] { return index.remove({0}); });
+      change.wait_for(std::chrono::milliseconds(50));  // time for it to start waiting
+      search = std::async(std::launch::async, [&] { return index.search(vectors.slice(0, 1), 1); });
+      return search.wait_for(std::chrono::seconds(10)) == std::future_status::timeout;
+    };
+    const Call call = reporting_to(stops_if_search_waits);
+    const Index taken = copies ? index.copy_to(context, {}, call)
+                               : Index::load(context, index.save(GPUANN_FORMAT_NATIVE, call));
+    CHECK(taken.info().rows == 100);
+    CHECK(search.get().ids == Ids{0});
+    CHECK(change.get() == 1);
+  }
 }
 
 DEVICE_CASE("concurrent small searches each get their own answers") {
