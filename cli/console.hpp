@@ -1,10 +1,10 @@
 // Standard output is for results; standard error is for people.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string_view>
 
+#include "cli/stopwatch.hpp"
 #include "gpuann.h"
 
 namespace gpuann::cli {
@@ -15,15 +15,6 @@ void print(std::string_view output);
 // Writes one line to standard error. Commands do so only once their work has succeeded, so that a
 // failure is a single line.
 void note(std::string_view line);
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // A bar on standard error, if that is a terminal. It is wiped when destroyed.
 class ProgressBar {

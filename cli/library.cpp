@@ -11,9 +11,14 @@ gpuann_limits limits() {
   return limits;
 }
 
+// Its arguments all come from flags, so an invalid one is a usage error.
 Context::Context(const ContextSettings& settings) {
   gpuann_context* context = nullptr;
-  check(gpuann_context_create, settings.devices.c_str(), &settings.options, &context);
+  gpuann_error error;
+  const gpuann_status status =
+      gpuann_context_create(settings.devices.c_str(), &settings.options, &context, &error);
+  if (status == GPUANN_INVALID_ARGUMENT) throw UsageError(error.message);
+  if (status != GPUANN_OK) fail(error.message);
   handle_.reset(context, gpuann_context_destroy);
 }
 

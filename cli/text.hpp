@@ -32,6 +32,11 @@ template <class... Parts>
   throw std::runtime_error(text(parts...));
 }
 
+// For arguments that are wrong whatever the files hold and the machine has.
+struct UsageError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
 // Runs `work`, and puts `subject` before the message of a failure.
 template <class Work>
 auto concerning(std::string_view subject, const Work& work) {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "cli/bench/table.hpp"
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 #include "cli/statistics.hpp"

@@ -5,7 +5,7 @@
 
 #include "cli/bench/gpu_buffer.hpp"
 #include "cli/bench/table.hpp"
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/statistics.hpp"
 
@@ -49,7 +49,8 @@ std::vector<float> random_matrix(const BenchSelectCommand& command) {
 std::vector<int32_t> values_of_k(const BenchSelectCommand& command) {
   if (!command.sweep) {
     if (command.k > command.columns) {
-      fail("k is ", command.k, ", but a row has only ", command.columns, " columns");
+      throw UsageError(
+          text("k is ", command.k, ", but a row has only ", command.columns, " columns"));
     }
     return {command.k};
   }

@@ -1,5 +1,5 @@
 // gpuann build
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 
@@ -17,7 +17,6 @@ std::vector<int64_t> read_row_ids(const std::string& path, int64_t rows) {
 
 gpuann_index_options as_flat(gpuann_index_options options) {
   options.kind = GPUANN_KIND_FLAT;
-  options.lists = options.subquantizers = options.bits = options.refine = options.probes = 0;
   return options;
 }
 
@@ -36,16 +35,18 @@ double add(const Index& index, const Vectors& base, const std::vector<int64_t>& 
   return watch.seconds();
 }
 
-TuningSample read_sample(const BuildCommand& command, int32_t dimension) {
-  if (!command.queries.empty()) {
-    return sample_of(read_queries(command.queries, dimension), nullptr, command.target.k);
-  }
+void check_tunable(const BuildCommand& command) {
   const gpuann_index_options& options = command.options;
-  if (command.target.recall > 0 && options.refine != GPUANN_ON &&
-      options.kind != GPUANN_KIND_FLAT) {
-    fail("--target-recall needs --queries, or --refine so that stored rows can stand in for them");
+  const bool stores_vectors = options.refine == GPUANN_ON || options.kind == GPUANN_KIND_FLAT;
+  if (command.target.recall > 0 && command.queries.empty() && !stores_vectors) {
+    throw UsageError(
+        "--target-recall needs --queries, or --refine so that stored rows can stand in for them");
   }
-  return {};
+}
+
+TuningSample read_sample(const BuildCommand& command, int32_t dimension) {
+  if (command.queries.empty()) return {};
+  return sample_of(read_queries(command.queries, dimension), nullptr, command.target.k);
 }
 
 // For an index that stores no vectors.
@@ -64,6 +65,7 @@ std::vector<int64_t> true_ids(const BuildCommand& command, const Context& contex
 }  // namespace
 
 void run(const BuildCommand& command) {
+  check_tunable(command);
   check_output(command.output, {command.base, command.row_ids, command.queries});
   const Context context(command.context);
   const Vectors base = read_vectors(command.base);

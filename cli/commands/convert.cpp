@@ -1,5 +1,5 @@
 // gpuann convert
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 

@@ -1,7 +1,7 @@
 // gpuann info
 #include <algorithm>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/names.hpp"
 

@@ -4,7 +4,7 @@
 #include <limits>
 #include <optional>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 #include "cli/names.hpp"

@@ -1,4 +1,4 @@
-#include "cli/tuning.hpp"
+#include "cli/commands/tuning.hpp"
 
 #include <algorithm>
 #include <memory>

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/commands/tuning.hpp"
 #include "cli/library.hpp"
-#include "cli/tuning.hpp"
 #include "gpuann.h"
 
 namespace gpuann::cli {

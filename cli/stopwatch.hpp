@@ -1,0 +1,17 @@
+// Time since construction, on a monotonic clock.
+#pragma once
+
+#include <chrono>
+
+namespace gpuann::cli {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace gpuann::cli
