@@ -1,14 +1,15 @@
 # Finds the CUDA toolkit. Sets HAVE_CUDA and the rule for .cu files, or else WHY_NO_CUDA.
 
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-NVCC_MAJOR := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p'))
+NVCC_RELEASE := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\).*/\1/p'))
+OLDEST_CUDA := 12.1
 
 ifeq ($(NVCC),)
 WHY_NO_CUDA := $(if $(filter file,$(origin NVCC)),nvcc was not found,NVCC is empty)
-else ifeq ($(NVCC_MAJOR),)
+else ifeq ($(NVCC_RELEASE),)
 WHY_NO_CUDA := $(NVCC) is not a working nvcc
-else ifeq ($(shell test $(NVCC_MAJOR) -ge 12 && echo recent),)
-WHY_NO_CUDA := $(NVCC) is from CUDA $(NVCC_MAJOR), and gpuann needs CUDA 12 or later
+else ifeq ($(shell printf '%s\n' $(OLDEST_CUDA) $(NVCC_RELEASE) | sort -C -V && echo recent),)
+WHY_NO_CUDA := $(NVCC) is from CUDA $(NVCC_RELEASE), and gpuann needs CUDA $(OLDEST_CUDA) or later
 else
 HAVE_CUDA := 1
 

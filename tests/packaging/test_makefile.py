@@ -27,14 +27,14 @@ def test_changed_flags_rebuild(tmp_path, tools):
 
 @pytest.mark.parametrize(
     ("release", "expected"),
-    [("11.8", []), ("12.0", ["sm_80", "sm_89", "sm_90a"])],
+    [("11.8", []), ("12.0", []), ("12.1", ["sm_80", "sm_89", "sm_90a"])],
 )
 def test_architectures_follow_nvcc(tmp_path, release, expected):
     script = f"[ $1 = --version ] && echo release {release}, V1 || echo sm_75 sm_80 sm_89 sm_90"
     nvcc = fake_program(tmp_path / "nvcc", script)
     plan = make(tmp_path, "--dry-run", f"NVCC={nvcc}", "library", tmp_path / "settings/COMPILE_CU")
     assert sorted(set(re.findall(r"code=(\w+)", plan))) == expected
-    assert ("is from CUDA 11, and gpuann needs CUDA 12" in plan) == (not expected)
+    assert (f"is from CUDA {release}, and gpuann needs CUDA 12.1" in plan) == (not expected)
     assert ("absent.cpp" in plan) == (not expected)
 
 
