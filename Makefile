@@ -7,6 +7,7 @@
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
+# make check-abi      fails unless the header and the library keep all that was released
 # make clean
 #
 # Only these install the packages that they lack, after saying so:
@@ -30,7 +31,7 @@ endif
 .PHONY: all clean
 all: library cli sqlite
 
-include mk/rules.mk mk/units.mk mk/cuda.mk mk/library.mk mk/programs.mk
+include mk/rules.mk mk/units.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/abi.mk
 include mk/sqlite.mk mk/postgres.mk mk/install.mk mk/dist.mk mk/bindings.mk
 include mk/tasks.mk mk/lint.mk mk/sanitizers.mk mk/fuzz.mk
 

@@ -20,7 +20,7 @@ TIDY_UNITS := src cpu cli $(if $(HAVE_CUDA),cuda) plugins/sqlite plugins/postgre
   $(ABI_TEST_FOLDERS) tests/cpu
 TIDY_OTHERS := $(filter-out $(TIDY_UNITS:%=%/%) cuda/% $(if $(HAVE_CUDA),,$(CUDA_INJECTION)), \
   $(call sources,$(CODE_FOLDERS),*.cpp))
-TIDY_C := $(EXAMPLE_SOURCES) $(call sources,bindings plugins/common,*.c)
+TIDY_C := $(EXAMPLE_SOURCES) $(call sources,bindings plugins/common tests/abi,*.c)
 check-tidy: $(addprefix tidy/,$(call units,$(TIDY_UNITS)) $(TIDY_OTHERS) $(TIDY_C))
 
 # $(call tidy,FILE,FLAGS)
