@@ -49,9 +49,8 @@ static Reply send_sample(Relation index, const Meta* meta, int64 wanted) {
 /* Raises the search defaults of `meta`'s model, if its rows need that for a good recall. */
 static Reply calibrate(Relation index, Meta* meta) {
   Model* model = &meta->model;
-  const SearchRequest request = {.key = cache_key(index, meta),
-                                 .clock = meta->clock,
-                                 .breadth = {.k = kFewestHits, .probes = model->probes}};
+  const SearchRequest request = {
+      .key = cache_key(index, meta), .clock = meta->clock, .breadth = {.k = kFewestHits}};
   const Reply reply = expect_size(ask(REQUEST_CALIBRATE, PARTS(PART(&request, sizeof request))),
                                   sizeof(SearchDefaults));
   if (reply.outcome == OUTCOME_OK) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpuann.h"
+#include "plugins/common/sized.hpp"
 #include "plugins/postgres/searcher/bytes.hpp"
 #include "plugins/postgres/searcher/failure.hpp"
 
@@ -19,6 +20,7 @@ struct Configuration {
   int32_t threads = 0;
 };
 
+using gpuann::plugin::sized;
 using Index = std::shared_ptr<gpuann_index>;
 
 // k for each query.
@@ -26,13 +28,6 @@ struct Hits {
   std::vector<int64_t> ids;
   std::vector<float> distances;
 };
-
-template <class Struct>
-Struct sized() {
-  Struct value{};
-  value.struct_size = sizeof value;
-  return value;
-}
 
 class Library {
  public:

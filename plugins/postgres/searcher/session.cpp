@@ -145,7 +145,7 @@ void Session::train(Message& message) {
 void Session::calibrate(Message& message) {
   const auto& request = message.take<SearchRequest>();
   const Caches::Searchable found = caches_.find(request);
-  const auto run = [&] { return trainer_.calibrate(found.index, found.shape, request.breadth); };
+  const auto run = [&] { return trainer_.calibrate(found.index, request.breadth.k); };
   const SearchDefaults defaults = caches_.making_room(run, found.index);
   trainer_.forget();
   channel_.reply({bytes_of(defaults)});

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "plugins/common/training.hpp"
 #include "plugins/postgres/protocol.h"
 #include "plugins/postgres/searcher/library.hpp"
 
@@ -22,19 +23,16 @@ class Trainer {
   };
   Result train(const TrainingRequest& request);
 
-  // Searches for rows of the sample, in an `index` that has the new model and all the rows. Gives
-  // the `usual` probes if they find enough of the k nearest, and otherwise defaults that do.
-  SearchDefaults calibrate(const Index& index, const Shape& shape, const Breadth& usual) const;
+  // Searches for rows of the sample, in an `index` that has the new model and all the rows.
+  SearchDefaults calibrate(const Index& index, int32_t k) const;
 
   void forget();
 
  private:
-  void keep_test_queries(size_t bytes_each);
-
   const Library& library_;
   const gpuann_call_options& call_;
   std::vector<std::byte> sample_;
-  std::vector<std::byte> test_queries_;
+  gpuann::plugin::TestQueries test_queries_;
 };
 
 }  // namespace searcher
