@@ -12,8 +12,10 @@
 #include "gpuann.h"
 #include "plugins/postgres/shape.h"
 
-#define PROTOCOL_VERSION 1
+/* Raise the first number with any change below. The library's structs travel in messages too. */
+#define PROTOCOL_VERSION (1 << 16 | GPUANN_API_VERSION)
 
+/* The same in every version. */
 typedef struct MessageHeader {
   uint32_t version;
   uint32_t kind; /* a Request, or in a reply an Outcome */

@@ -6,7 +6,7 @@
 
 #include "plugins/postgres/options.h"
 
-enum { kMostRerankFactor = 4096, kMostThreads = 1024 };
+enum { kMostRerankFactor = 4096, kMostThreads = 1024, kDefaultHeartbeatSeconds = 120 };
 
 Settings settings;
 
@@ -36,5 +36,9 @@ void define_settings(void) {
                 &settings.host_megabytes, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
   define_number("gpuann.threads", "Most threads of the search process that work on one request.",
                 &settings.threads, kMostThreads, PGC_SIGHUP, 0);
+  DefineCustomIntVariable("gpuann.heartbeat_timeout",
+                          "Silence after which the search process is killed.", "0 waits for ever.",
+                          &settings.heartbeat_seconds, kDefaultHeartbeatSeconds, 0, INT_MAX,
+                          PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
   MarkGUCPrefixReserved("gpuann");
 }

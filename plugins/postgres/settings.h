@@ -15,6 +15,7 @@ typedef struct Settings {
   int gpu_megabytes;
   int host_megabytes;
   int threads;
+  int heartbeat_seconds; /* 0 for no limit */
 } Settings;
 
 extern Settings settings;

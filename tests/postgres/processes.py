@@ -72,16 +72,24 @@ def kill(*pids, how=signal.SIGKILL):
     wait_until_ended(pids)
 
 
+def freeze(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: _thread_states(pid) == {"T"}, f"{pid} to stop")
+
+
+def thaw(pid):
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGCONT)
+
+
 @contextlib.contextmanager
 def frozen(pid):
     """Holds a process still, so that whoever needs it can be caught waiting."""
-    os.kill(pid, signal.SIGSTOP)
     try:
-        wait_until(lambda: _thread_states(pid) == {"T"}, f"{pid} to stop")
+        freeze(pid)
         yield
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
+        thaw(pid)
 
 
 def wait_until_waiting(db, *sessions):

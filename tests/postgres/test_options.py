@@ -48,7 +48,9 @@ def test_a_misspelt_setting_is_refused(db, catalogue):
         db.run("SET gpuann.probe = 3")
 
 
-@pytest.mark.parametrize("name", ["devices", "gpu_memory", "host_memory", "threads"])
+@pytest.mark.parametrize(
+    "name", ["devices", "gpu_memory", "host_memory", "threads", "heartbeat_timeout"]
+)
 def test_a_session_cannot_change_what_all_share(db, catalogue, name):
     with pytest.raises(errors.CantChangeRuntimeParam):
         db.run(f"SET gpuann.{name} = 0")

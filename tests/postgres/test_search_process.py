@@ -160,6 +160,25 @@ def test_killing_it_under_a_query_and_a_build(db, catalogue):
     check_index(db)
 
 
+def test_one_that_hangs_is_killed_and_the_waiting_query_is_answered(db, catalogue, configure):
+    configure(devices="cpu", heartbeat_timeout="2s")
+    db.nearest(QUERY, table=catalogue)
+    first = db.search_process().pid
+    with frozen(first):
+        found = db.nearest(QUERY, table=catalogue)
+        assert has_ended(first)
+    assert Truth(db, catalogue).recall(QUERY, found) >= 0.9
+    assert "stopped responding" in db.server.log.read_text()
+
+
+def test_the_signal_of_an_immediate_shutdown_dumps_no_core(db, catalogue):
+    """The postmaster sends it to the supervisor's whole process group."""
+    first = db.search_process().pid
+    os.kill(first, signal.SIGQUIT)
+    db.nearest(QUERY, table=catalogue)
+    assert db.search_process().pid == first
+
+
 def test_ending_the_supervisor_ends_it_and_the_next_query_starts_both(db, catalogue):
     first = db.search_process().pid
     kill(parent(first), how=signal.SIGTERM)
@@ -190,7 +209,7 @@ def answers_with_no_warning(db, table):
 
 
 def test_a_missing_library_is_named_and_is_used_once_it_is_put_back(db, catalogue):
-    library = db.server.installation.libraries / "libgpuann.so.0"
+    [library] = db.server.installation.libraries.glob("libgpuann.so.*")
     content = library.read_bytes()
     kill(db.search_process().pid)
     library.unlink()

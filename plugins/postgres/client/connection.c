@@ -59,7 +59,7 @@ static void configure_socket(void) {
 
 bool find_searcher(void) {
   if (connection >= 0) return true;
-  ReserveExternalFD();
+  if (!AcquireExternalFD()) return false;
   connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (connection < 0) {
     ReleaseExternalFD();
@@ -183,8 +183,9 @@ Reply receive_reply(void) {
   memcpy(&header, first, sizeof header);
   if (header.version != PROTOCOL_VERSION) {
     hang_up();
-    return (Reply){.outcome = OUTCOME_FAILED,
-                   .body = "the search process is of another version; restart the server"};
+    return (Reply){
+        .outcome = OUTCOME_FAILED,
+        .body = "this session has another version of gpuann; reconnect, or restart the server"};
   }
 
   char* body = palloc_extended(header.size + 1, MCXT_ALLOC_HUGE);

@@ -1,5 +1,6 @@
 #include "plugins/postgres/client/supervisor.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -22,7 +23,7 @@
 const struct sockaddr_un kSearcherAddress = {AF_UNIX, PG_STAT_TMP_DIR "/gpuann.sock"};
 static const char kLockPath[] = PG_STAT_TMP_DIR "/gpuann.lock";
 
-enum { kCheckIntervalMs = 5000, kMostSilentChecks = 24, kLongestEndingMs = 10000 };
+enum { kSecondMs = 1000, kLongestEndingMs = 10000 };
 
 BackgroundWorkerHandle* launch_supervisor(void) {
   BackgroundWorker worker = {.bgw_name = "gpuann supervisor",
@@ -37,7 +38,10 @@ BackgroundWorkerHandle* launch_supervisor(void) {
 }
 
 static int check(int result, const char* action, const char* object) {
-  if (result < 0) ereport(ERROR, errmsg("gpuann could not %s \"%s\": %m", action, object));
+  if (result < 0) {
+    ereport(ERROR, errcode_for_file_access(),
+            errmsg("gpuann could not %s \"%s\": %m", action, object));
+  }
   return result;
 }
 
@@ -61,8 +65,17 @@ static int listen_on_socket(void) {
   return listener;
 }
 
+/* Beside this module, which dynamic_library_path may have found outside the server's folder. */
+static char* searcher_path(void) {
+  Dl_info module;
+  if (!dladdr(kLockPath, &module)) elog(ERROR, "could not find the file of gpuann's module");
+  char* folder = pstrdup(module.dli_fname);
+  get_parent_directory(folder);
+  return psprintf("%s/gpuann_searcher", folder);
+}
+
 static pid_t spawn_searcher(int listener, int lifeline) {
-  char* arguments[] = {psprintf("%s/gpuann_searcher", pkglib_path),
+  char* arguments[] = {searcher_path(),
                        psprintf("%d", listener),
                        psprintf("%d", lifeline),
                        settings.devices,
@@ -89,21 +102,25 @@ static bool reload_changes_settings(void) {
   return !same;
 }
 
+/* Seconds are counted, not read from a clock, so that a pause of the whole machine is not one. */
+static bool is_overdue(int64 silent_seconds) {
+  return settings.heartbeat_seconds != 0 && silent_seconds > settings.heartbeat_seconds;
+}
+
 /* Waits until the search process has to go. Gives true if it has ended or frozen by itself. */
 static bool watch_searcher(int lifeline) {
   const int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_POSTMASTER_DEATH | WL_TIMEOUT;
-  for (int silent_checks = 0; silent_checks < kMostSilentChecks;) {
-    const int seen =
-        WaitLatchOrSocket(MyLatch, events, lifeline, kCheckIntervalMs, PG_WAIT_EXTENSION);
+  for (int64 silent_seconds = 0; !is_overdue(silent_seconds);) {
+    const int seen = WaitLatchOrSocket(MyLatch, events, lifeline, kSecondMs, PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);
     if (ShutdownRequestPending || (seen & WL_POSTMASTER_DEATH)) return false;
     if (ConfigReloadPending && reload_changes_settings()) return false;
     if (access(kSearcherAddress.sun_path, F_OK) != 0) return false; /* nobody could reach it */
-    if (seen & WL_TIMEOUT) ++silent_checks;
+    if (seen & WL_TIMEOUT) ++silent_seconds;
     if (seen & WL_SOCKET_READABLE) {
       char heartbeats[64];
       if (recv(lifeline, heartbeats, sizeof heartbeats, 0) <= 0) return true;
-      silent_checks = 0;
+      silent_seconds = 0;
     }
   }
   ereport(LOG, errmsg("gpuann search process has stopped responding"));

@@ -1,4 +1,5 @@
 // The search process of a PostgreSQL cluster. Only the supervisor runs it, in the data directory.
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -15,6 +16,14 @@ namespace {
 
 constexpr int kArgumentCount = 7;
 constexpr int kTicksOfRefusal = 5;
+
+// The postmaster signals the supervisor's whole process group, and SIGQUIT would dump a core the
+// size of all the indexes. The lifeline alone would not end a process that hangs.
+void end_with_supervisor() {
+  std::signal(SIGHUP, SIG_IGN);
+  std::signal(SIGQUIT, SIG_IGN);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
 
 // It has a socket for each backend.
 void allow_many_files() {
@@ -67,7 +76,7 @@ int main(int argc, char** argv) {
                                               .gpu_budget_bytes = megabytes(argv[4]),
                                               .host_budget_bytes = megabytes(argv[5]),
                                               .threads = std::atoi(argv[6])};
-  std::signal(SIGHUP, SIG_IGN);
+  searcher::end_with_supervisor();
   searcher::allow_many_files();
   searcher::volunteer_for_oom_killer();
   try {

@@ -18,6 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kTick{1000};
 constexpr std::chrono::milliseconds kPauseWhenOutOfFiles{10};
 
+using Clock = std::chrono::steady_clock;
 using Channels = std::vector<std::shared_ptr<Channel>>;
 
 bool is_own_user(int socket) {
@@ -50,13 +51,14 @@ void accept_backend(int listener, const Service& service, Channels& channels) {
 
 // Gives false when the supervisor is gone. That is checked before a connection is accepted: after a
 // crash an index's clock can go back, so a new backend must never meet an old cache.
-bool handle_events(const Sockets& sockets, const Service& service, Channels& channels) {
+bool handle_events(const Sockets& sockets, const Service& service, Channels& channels,
+                   std::chrono::milliseconds longest_wait) {
   std::vector<pollfd> watched;
   watched.reserve(channels.size() + 2);
   for (const auto& channel : channels) watched.push_back({channel->socket(), POLLRDHUP, 0});
   const pollfd& listener = watched.emplace_back(pollfd{sockets.listener, POLLIN, 0});
   const pollfd& lifeline = watched.emplace_back(pollfd{sockets.lifeline, POLLIN, 0});
-  if (poll(watched.data(), watched.size(), kTick.count()) < 0) return errno == EINTR;
+  if (poll(watched.data(), watched.size(), longest_wait.count()) < 0) return errno == EINTR;
   if (lifeline.revents != 0) return false;
 
   for (size_t i = 0; i < channels.size(); ++i) {
@@ -73,13 +75,16 @@ bool handle_events(const Sockets& sockets, const Service& service, Channels& cha
 
 void run_server(const Sockets& sockets, const Service& service) noexcept {
   Channels channels;
-  auto next_tick = std::chrono::steady_clock::now() + kTick;
-  while (handle_events(sockets, service, channels)) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < next_tick) continue;
-    if (!service.on_tick()) break;
-    send(sockets.lifeline, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // a heartbeat
-    next_tick = now + kTick;
+  Clock::time_point next_tick = Clock::now() + kTick;
+  for (;;) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_tick - Clock::now());
+    if (left.count() > 0) {
+      if (!handle_events(sockets, service, channels, left)) break;
+    } else {
+      if (!service.on_tick()) break;
+      send(sockets.lifeline, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // a heartbeat
+      next_tick = Clock::now() + kTick;
+    }
   }
   std::_Exit(EXIT_SUCCESS);
 }

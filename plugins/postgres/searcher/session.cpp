@@ -1,13 +1,32 @@
 #include "plugins/postgres/searcher/session.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 namespace searcher {
 namespace {
 
 constexpr int64_t kMostHitsOfRequest = 1 << 24;
+
+bool is_program_replaced() {
+  struct stat running {};
+  struct stat installed {};
+  return stat("/proc/self/exe", &running) == 0 && stat(program_invocation_name, &installed) == 0 &&
+         (running.st_dev != installed.st_dev || running.st_ino != installed.st_ino);
+}
+
+// After an upgrade, new sessions load the new module while the old search process still runs. It
+// then ends, and they start the new one.
+[[noreturn]] void refuse_other_version() {
+  if (!is_program_replaced()) throw Failure(OUTCOME_FAILED, "the request is of another version");
+  std::fputs("gpuann_searcher: making way for the version that is now installed\n", stderr);
+  std::_Exit(EXIT_SUCCESS);
+}
 
 }  // namespace
 
@@ -33,9 +52,7 @@ void Session::serve() {
 }
 
 void Session::answer(Message& message) {
-  if (message.header().version != PROTOCOL_VERSION) {
-    throw Failure(OUTCOME_FAILED, "the request is of another version");
-  }
+  if (message.header().version != PROTOCOL_VERSION) refuse_other_version();
   switch (message.header().kind) {
     case REQUEST_SEARCH:
       return search(message);
