@@ -16,9 +16,13 @@
 
 enum { kMostColumns = 11 };
 
+/* Columns are only ever added at the end, so this serves a database whose SQL is older too. */
 static void put_row(FunctionCallInfo fcinfo, const NullableDatum* columns, int count) {
   const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
-  if (result->setDesc->natts != count) elog(ERROR, "the gpuann extension needs an update");
+  if (result->setDesc->natts > count) {
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("the installed gpuann is older than this database's extension"));
+  }
   Datum values[kMostColumns];
   bool nulls[kMostColumns];
   for (int i = 0; i < count; ++i) {
@@ -41,10 +45,10 @@ static Report get_report(CacheKey key) {
   return (Report){0};
 }
 
+/* A concurrent build that is under way, or that a crash ended, may not have its metapage yet. */
 static bool has_readable_pages(Relation index) {
-  return RELKIND_HAS_STORAGE(index->rd_rel->relkind) && !RELATION_IS_OTHER_TEMP(index) &&
-         (RelationIsPermanent(index) || !RecoveryInProgress()) &&
-         RelationGetNumberOfBlocks(index) > 0;
+  return RELKIND_HAS_STORAGE(index->rd_rel->relkind) && index->rd_index->indisready &&
+         !RELATION_IS_OTHER_TEMP(index) && (RelationIsPermanent(index) || !RecoveryInProgress());
 }
 
 static void put_index_status(FunctionCallInfo fcinfo, Relation index) {

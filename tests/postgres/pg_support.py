@@ -1,6 +1,8 @@
 """Sessions that keep their warnings, and the tables that the tests fill through them."""
 
+import contextlib
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +14,7 @@ from bench.databases.postgres.server import wait_until
 REQUIRE_GPU = os.environ.get("GPUANN_REQUIRE_GPU") == "1"
 
 DIMENSIONS = 8
+PAGE_WORDS = 2048  # of 32 bits
 TRAINING_ROWS = 10_000  # from which an index has a model
 QUICK_MODEL = "lists = 32, bits = 4, subquantizers = 8"
 OPERATOR_CLASSES = {"<->": "l2_ops", "<#>": "ip_ops", "<=>": "cosine_ops"}
@@ -51,6 +54,16 @@ class Session:
     def start_server(self):
         self.server.start()
         self.reconnect()
+
+    @contextlib.contextmanager
+    def files_at_rest(self, *relations):
+        """Their paths, while the server is stopped."""
+        names = [self.value("SELECT pg_relation_filepath(%s)", name) for name in relations]
+        self.server.stop(signal.SIGINT)
+        try:
+            yield [self.server.data / name for name in names]
+        finally:
+            self.start_server()
 
     def _note(self, notice):
         if notice.severity_nonlocalized == "WARNING":
@@ -141,8 +154,8 @@ class Session:
     def index_state(self, index="items_index"):
         return self.record("SELECT * FROM gpuann_indexes WHERE index_name = %s::regclass", index)
 
-    def index_bytes(self):
-        return self.value("SELECT pg_relation_size('items_index')")
+    def index_bytes(self, index="items_index"):
+        return self.value("SELECT pg_relation_size(%s)", index)
 
     def search_process(self):
         return self.record("SELECT * FROM gpuann_process")

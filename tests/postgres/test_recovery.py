@@ -3,9 +3,10 @@
 import contextlib
 import signal
 
+import numpy as np
 import pytest
 from brute_force import check_index
-from pg_support import DIMENSIONS, TRAINING_ROWS, Session, ordered, points
+from pg_support import DIMENSIONS, PAGE_WORDS, TRAINING_ROWS, Session, ordered, points
 from processes import family, frozen, kill, wait_until_ended, wait_until_waiting
 from writers import Writers
 
@@ -76,7 +77,7 @@ def test_a_crash_during_training_leaves_the_index_whole(db):
     assert db.index_state().trained
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT, signal.SIGKILL])
 def test_the_search_process_ends_with_the_server(db, catalogue, how):
     members = family(db.server.process.pid)
     assert db.search_process().pid in members
@@ -84,6 +85,26 @@ def test_the_search_process_ends_with_the_server(db, catalogue, how):
     wait_until_ended(members)
     db.start_server()
     check_index(db, table=catalogue)
+
+
+def test_a_build_that_skips_the_wal_outlives_a_crash(db, clone):
+    alone = clone("alone", port=5433, wal_level="minimal", max_wal_senders=0, wal_skip_threshold=0)
+    alone.create_table(points(TRAINING_ROWS), clause="WITH (parallel_workers = 2)")
+    alone.create_index()
+    kill_server(alone.server)
+    alone.start_server()
+    assert alone.index_state().trained
+    check_index(alone, queries=5)
+
+
+def test_every_page_of_a_build_is_newer_than_a_backup_that_began_before_it(db):
+    db.create_table(points(2000))
+    start = db.value("SELECT pg_current_wal_insert_lsn() - '0/0'")
+    db.create_index()
+    db.run("CHECKPOINT")
+    path = db.server.data / db.value("SELECT pg_relation_filepath('items_index')")
+    pages = np.fromfile(path, np.uint32).reshape(-1, PAGE_WORDS)
+    assert min(int(high) << 32 | int(low) for high, low in pages[:, :2]) >= start
 
 
 def catch_up(primary, standby):
@@ -101,9 +122,13 @@ def test_a_standby_follows_builds_writes_vacuum_and_training_and_is_promoted(db,
         assert standby.index_state()[:6] == db.index_state()[:6]
 
     db.create_items(1000)
+    db.run("SET wal_consistency_checking = generic")  # replay stops at a page that differs
+    db.add(points(20, seed=5), 18_000)
     check_standby()
     db.run("DELETE FROM items WHERE id % 2 = 0")
     db.run("VACUUM items")
+    db.add(points(20, seed=4), 19_000)
+    db.run("RESET wal_consistency_checking")
     db.add(points(TRAINING_ROWS, seed=1), 1000)
     check_standby()
 

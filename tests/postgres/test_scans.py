@@ -116,3 +116,19 @@ def test_a_partial_index_on_an_expression(db):
     db.run("CREATE VIEW halves AS SELECT id, shop, embedding::halfvec(8) FROM items")
     check_index(db, exact=True, table="halves", where="shop < 30")
     assert "Index" not in db.plan("SELECT count(*) FROM items WHERE shop < 30")
+
+
+@pytest.mark.parametrize(
+    "tie_break", ["id", f"embedding <-> '{literal(-QUERY)}'"], ids=["id", "distance"]
+)
+def test_a_second_sort_key(db, catalogue, tie_break):
+    found = db.column(ordered(QUERY, table=catalogue).replace(" LIMIT", f", {tie_break} LIMIT"))
+    assert Truth(db, catalogue).recall(QUERY, found) >= 0.9
+
+
+def test_a_scan_in_a_parallel_worker(db, catalogue):
+    statement = ordered(QUERY, 100, catalogue)
+    alone = db.column(statement)
+    db.run("SET debug_parallel_query = on")
+    assert "Gather" in db.plan(statement) and "Order By:" in db.plan(statement)
+    assert db.column(statement) == alone

@@ -29,7 +29,6 @@ enum { kMostRowsOfGroup = 1 << 17 };
 
 typedef struct BatchSearch {
   BatchOptions options;
-  Shape shape;
   List* parts; /* the open indexes that have pages */
   Tuplestorestate* output;
 } BatchSearch;
@@ -117,7 +116,7 @@ static void answer_group(const BatchSearch* batch, const Datum* values, const bo
   NeighbourQuery* queries = palloc_array(NeighbourQuery, end - first);
   int count = 0;
   for (int i = first; i < end; ++i) {
-    const char* vector = nulls[i] ? NULL : components_of(&batch->shape, values[i]);
+    const char* vector = nulls[i] ? NULL : components_of(&batch->options.shape, values[i]);
     if (!vector) continue;
     queries[count++] =
         (NeighbourQuery){i + 1, vector, palloc_array(Neighbour, batch->options.k), 0};
@@ -166,8 +165,7 @@ Datum gpuann_search(PG_FUNCTION_ARGS) {
   check_usable(index);
 
   const bool has_row_security = check_enable_rls(table_id, InvalidOid, false) == RLS_ENABLED;
-  const BatchSearch batch = {{table, has_row_security, result->setDesc, k},
-                             shape_of_column(index),
+  const BatchSearch batch = {{table, has_row_security, shape_of_column(index), result->setDesc, k},
                              open_parts(table, index),
                              result->setResult};
   answer_queries(&batch, queries);

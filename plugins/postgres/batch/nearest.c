@@ -159,6 +159,9 @@ void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* q
                    .part = part,
                    .columns = match_columns(options->result, part),
                    .row_memory = CurrentMemoryContext};
+  if (memcmp(&finder.search.meta.shape, &options->shape, sizeof(Shape)) != 0) {
+    report_damage(index, "The metapage describes other vectors than the column's.");
+  }
 
   NeighbourQuery** unfinished = palloc_array(NeighbourQuery*, count);
   for (int i = 0; i < count; ++i) unfinished[i] = &queries[i];

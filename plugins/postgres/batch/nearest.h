@@ -8,6 +8,8 @@
 #include "access/tupdesc.h"
 #include "utils/relcache.h"
 
+#include "plugins/postgres/shape.h"
+
 typedef struct Neighbour {
   double distance;
   MinimalTuple row; /* of the result */
@@ -23,6 +25,7 @@ typedef struct NeighbourQuery {
 typedef struct BatchOptions {
   Relation table; /* that the caller's index is on, and whose row security counts */
   bool has_row_security;
+  Shape shape; /* of the queries */
   TupleDesc result;
   int k;
 } BatchOptions;

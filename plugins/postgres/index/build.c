@@ -140,7 +140,7 @@ static int64 pages_with_toast(Relation table) {
 static int choose_workers(Relation table, const IndexInfo* info) {
   const bool is_plain = !info->ii_Expressions && !info->ii_Predicate;
   const bool is_worthwhile = is_plain && !RelationUsesLocalBuffers(table) && IsUnderPostmaster &&
-                             pages_with_toast(table) >= min_parallel_table_scan_size;
+                             pages_with_toast(table) > min_parallel_table_scan_size;
   if (info->ii_ParallelWorkers == 0 && !is_worthwhile) return 0;
   const int most = max_parallel_maintenance_workers;
   const int asked = RelationGetParallelWorkers(table, -1);

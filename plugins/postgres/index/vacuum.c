@@ -27,7 +27,8 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
   return result;
 }
 
-/* ANALYZE calls this too, and autovacuum does both for a table that only grows. */
+/* ANALYZE calls this too. PostgreSQL's manual advises leaving such work to autovacuum, but ANALYZE
+ * is what people run after a load, and it is the only way to train inside a transaction. */
 IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
   train_if_outgrown(vacuum->index, REPORT_NOTHING);
   if (!result) result = palloc0_object(IndexBulkDeleteResult);

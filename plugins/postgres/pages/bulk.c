@@ -1,5 +1,6 @@
 #include "plugins/postgres/pages/bulk.h"
 
+#include "access/xlog.h"
 #include "access/xloginsert.h"
 #include "commands/progress.h"
 #include "miscadmin.h"
@@ -83,10 +84,18 @@ static int run_length(BlockNumber first, BlockNumber count) {
   return (int)Min(Min(count, RELSEG_SIZE - first % RELSEG_SIZE), PG_IOV_MAX);
 }
 
+/* A backup takes a page with an old LSN to be unchanged, and a torn one to be damaged. This LSN is
+ * no later than the page's record, so a checkpoint after that still makes a change log it whole. */
+static XLogRecPtr lsn_of_new_pages(Relation index) {
+  return RelationNeedsWAL(index) ? GetXLogInsertRecPtr() : InvalidXLogRecPtr;
+}
+
 static void store_pages(BulkWriter* writer, BlockNumber first) {
   const int count = writer->page_count;
+  const XLogRecPtr lsn = lsn_of_new_pages(writer->index);
   const void* pages[kMostPages];
   for (int i = 0; i < count; ++i) {
+    PageSetLSN(writer->pages[i].data, lsn);
     PageSetChecksumInplace(writer->pages[i].data, first + i);
     pages[i] = writer->pages[i].data;
   }
