@@ -1,39 +1,53 @@
 """Pages that are damaged, or of another format, give errors and never take the server down."""
 
 import contextlib
-import signal
 
 import numpy as np
 import pytest
 from brute_force import check_index
-from pg_support import TRAINING_ROWS, ordered, points
+from pg_support import PAGE_WORDS, TRAINING_ROWS, literal, ordered, points
 from psycopg import DatabaseError, InternalError, NotSupportedError
 
 QUERY = points(1, seed=1)[0]
-PAGE_WORDS, HEADER_WORDS = 2048, 6
-KIND, VERSION = HEADER_WORDS, HEADER_WORDS + 1  # places in the first page
+HEADER_WORDS = 6
+KIND, VERSION, DIMENSION = (HEADER_WORDS + word for word in (0, 1, 8))  # in the first page
+BATCH = (
+    f"SELECT * FROM gpuann_search('items_index', ARRAY['{literal(QUERY)}'::vector], 1) "
+    "AS (query integer, distance float8)"
+)
 
 
 @contextlib.contextmanager
 def pages_of(db, *indexes):
     """Each index's file, as pages of 32-bit words, while the server is stopped."""
-    names = [db.value("SELECT pg_relation_filepath(%s)", index) for index in indexes]
-    db.server.stop(signal.SIGINT)
-    yield [np.memmap(db.server.data / name, np.uint32).reshape(-1, PAGE_WORDS) for name in names]
-    db.start_server()
+    with db.files_at_rest(*indexes) as files:
+        yield [np.memmap(file, np.uint32).reshape(-1, PAGE_WORDS) for file in files]
 
 
-@pytest.mark.parametrize(("word", "message"), [(KIND, "corrupted"), (VERSION, "version 999")])
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [(KIND, "corrupted"), (VERSION, "version 2, which is newer than version 1")],
+)
 def test_a_foreign_or_newer_format_is_refused_until_reindex(db, word, message):
     db.create_items(100)
     with pages_of(db, "items_index") as [pages]:
-        pages[0, word] = 999
-    for statement in ordered(QUERY), "INSERT INTO items SELECT id, embedding FROM items":
+        pages[0, word] = 2
+    insert = "INSERT INTO items SELECT id, embedding FROM items"
+    for statement in ordered(QUERY), BATCH, insert, "VACUUM items":
         with pytest.raises(DatabaseError, match=f"items_index.*{message}"):
             db.run(statement)
     db.take_warnings()  # of the checksum
     db.run("REINDEX INDEX items_index")
     check_index(db, exact=True)
+
+
+def test_a_batch_refuses_an_index_of_other_vectors_than_its_column(db):
+    db.create_items(100)
+    with pages_of(db, "items_index") as [pages]:
+        pages[0, DIMENSION] = 16_000
+    with pytest.raises(InternalError, match="corrupted"):
+        db.run(BATCH)
+    db.take_warnings()
 
 
 def damage(pages, random):

@@ -3,6 +3,7 @@
 import pytest
 from brute_force import check_index
 from pg_support import DIMENSIONS, QUICK_MODEL, TRAINING_ROWS, points
+from psycopg import errors
 from writers import Writers
 
 from bench.databases.postgres.server import wait_until
@@ -28,6 +29,19 @@ def test_each_session_has_its_own_temporary_index(db):
         assert session.value("SELECT sum(rows) FROM gpuann_indexes WHERE rows = 200") >= 200
 
 
+def test_another_sessions_temporary_index_is_out_of_reach(db):
+    owner = db.another()
+    owner.create_table(points(20), persistence="TEMPORARY")
+    owner.create_index()
+    index = owner.value("SELECT 'items_index'::regclass::oid")
+    assert not db.rows("SELECT FROM gpuann_indexes WHERE index_name = %s::oid", index)
+    with pytest.raises(errors.FeatureNotSupported, match="other sessions"):
+        db.run(
+            f"SELECT * FROM gpuann_search({index}, ARRAY[array_fill(1, '{{8}}')::vector], 1) "
+            "AS (query integer, distance float8)"
+        )
+
+
 def test_on_commit_delete_rows(db):
     db.create_table(points(0), persistence="TEMPORARY", clause="ON COMMIT DELETE ROWS")
     db.create_index()
@@ -47,6 +61,17 @@ def test_concurrent_builds_miss_no_write(db):
             writers.wait_for_transactions(2)
             db.run(statement)
         check_index(db)
+
+
+def test_a_concurrent_build_that_failed_is_in_no_view_and_can_be_made_good(db):
+    db.create_table(points(50))
+    db.run("INSERT INTO items VALUES (-1, array_fill(3e38, '{8}'))")
+    with pytest.raises(errors.DataException):
+        db.run("CREATE INDEX CONCURRENTLY items_index ON items USING gpuann (embedding)")
+    assert db.index_state() is None
+    db.run("DELETE FROM items WHERE id = -1")
+    db.run("REINDEX INDEX CONCURRENTLY items_index")
+    check_index(db, exact=True)
 
 
 @pytest.mark.parametrize(
@@ -126,8 +151,13 @@ def test_a_copied_database_goes_its_own_way(db):
         db.run(f"DROP DATABASE {session.database}")
 
 
-def test_the_extension_can_be_dropped_and_made_again(db):
+def test_the_extension_can_be_made_again_in_a_schema_that_has_pgvectors_names(db):
     with db.connection.transaction(force_rollback=True):
-        db.run("DROP EXTENSION gpuann CASCADE; CREATE EXTENSION gpuann SCHEMA scratch")
+        db.run("""
+            DROP EXTENSION gpuann CASCADE;
+            CREATE TYPE scratch.vector AS (x real, y real);
+            CREATE EXTENSION gpuann SCHEMA scratch;
+            DROP TYPE scratch.vector
+        """)
         db.create_items(100)
         check_index(db, exact=True)

@@ -7,15 +7,19 @@ from pathlib import Path
 MANUAL = Path(__file__).parents[2] / "docs/postgres.md"
 
 
-def test_the_manuals_first_statements_run_in_a_new_database(db):
-    blocks = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    *set_up, query = blocks[0].strip().splitlines()
-    [batch] = [block for block in blocks if "gpuann_search" in block]
+def test_the_manuals_statements_run_in_a_new_database(db):
+    """Making a foreign table connects to no server. test_partitions.py has real shards."""
+    first, batch, shard, sharded = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    *set_up, query = first.strip().splitlines()
     db.run("CREATE DATABASE manual")
     with contextlib.closing(db.another(database="manual")) as reader:
-        reader.run("\n".join(set_up))
-        assert reader.column(query) == [1, 2]
-        assert [(hit[0], hit[2]) for hit in reader.rows(batch)] == [(1, 1), (1, 2), (2, 2), (2, 1)]
+        with reader.connection.transaction(force_rollback=True):
+            reader.run("\n".join(set_up))
+            assert reader.column(query) == [1, 2]
+            hits = [(hit[0], hit[2]) for hit in reader.rows(batch)]
+            assert hits == [(1, 1), (1, 2), (2, 2), (2, 1)]
+        reader.run(shard + sharded)
+        assert reader.index_state("part_embedding_idx").rows == 0
     db.run("DROP DATABASE manual")
 
 

@@ -5,7 +5,13 @@
  * a write needs no model, and a new model disturbs no row.
  *
  * Each change of a slot advances the index's clock, in the WAL record that makes it. A slot that
- * is no newer than the clock of a cache is therefore the very row that the cache has for it. */
+ * is no newer than the clock of a cache is therefore the very row that the cache has for it.
+ *
+ * This is version 1, which every later release reads. Numbers are in the server's byte order.
+ * Unused fields, and all that follows a page's struct, are zero and are not looked at. A later
+ * release may put there whatever stays right when this one writes to the index; for anything else
+ * it raises the metapage's version, and this one then refuses the index. No page depends on the
+ * kind of the library's index, which the model names. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PAGES_LAYOUT_H
 #define GPUANN_PLUGINS_POSTGRES_PAGES_LAYOUT_H
 
@@ -102,7 +108,7 @@ typedef struct ModelPage {
   char bytes[kModelRoom];
 } ModelPage;
 
-StaticAssertDecl(sizeof(Meta) == 120 && sizeof(Slot) == 16, "the format has no hidden padding");
+StaticAssertDecl(sizeof(Meta) == 120 && sizeof(Slot) == 16, "version 1 is frozen");
 StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(Ledger) <= kPageRoom, "pages too small");
 
 /* Long vectors fill a ledger's pages before its slots. */

@@ -20,9 +20,10 @@ void* init_page(Page page, PageKind kind) {
 }
 
 static void check_meta(Relation index, const Meta* meta) {
-  if (meta->version != kFormatVersion) {
+  if (meta->version > kFormatVersion) {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-            errmsg("gpuann index \"%s\" has format version %u, but this gpuann reads version %d",
+            errmsg("gpuann index \"%s\" has format version %u, which is newer than version %d of "
+                   "this gpuann",
                    RelationGetRelationName(index), meta->version, kFormatVersion),
             errhint("Install a newer gpuann, or REINDEX it."));
   }
@@ -30,7 +31,7 @@ static void check_meta(Relation index, const Meta* meta) {
   const bool has_shape = shape->dimension >= 1 && shape->dimension <= kMostDimensions &&
                          (shape->type == GPUANN_TYPE_F32 || shape->type == GPUANN_TYPE_F16) &&
                          shape->metric >= GPUANN_METRIC_L2 && shape->metric <= GPUANN_METRIC_COSINE;
-  const bool has_counts = meta->clock >= 1 && meta->rows >= 0 &&
+  const bool has_counts = meta->version >= 1 && meta->clock >= 1 && meta->rows >= 0 &&
                           meta->rows <= (int64)meta->pages * kLedgerSlots &&
                           meta->first_ledger < meta->pages && meta->first_vacant < meta->pages &&
                           meta->model.bytes <= (uint64)meta->pages * kModelRoom;
