@@ -25,7 +25,7 @@ $(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS) src/exports.map $(call setting,LINK_L
 	@mkdir -p $(@D)
 	$(LINK_LIBRARY) -o $@
 
-$(LIBRARY): | $(BUILD)/lib/$(SONAME) $(foreach name,$(REMEMBERED),$(call setting,$(name)))
+$(LIBRARY): $(BUILD)/lib/$(SONAME) | $(foreach name,$(REMEMBERED),$(call setting,$(name)))
 	ln -sf $(SONAME) $@
 
 .PHONY: library
