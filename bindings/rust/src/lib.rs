@@ -30,6 +30,7 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod call;
+mod choices;
 mod context;
 mod control;
 mod convert;
@@ -48,6 +49,7 @@ mod sys;
 mod tuning;
 mod vectors;
 
+pub use choices::{Distribution, IdStorage, Kind, Metric, Precision, Rerank, VectorStorage};
 pub use context::Context;
 pub use control::{with_progress, CancelToken, Progress};
 pub use cursor::{Cursor, CursorIter};
@@ -57,8 +59,7 @@ pub use hits::{Hit, Hits};
 pub use index::Index;
 pub use info::{gpu_info, limits, version};
 pub use info::{ContextInfo, GpuInfo, IndexInfo, Limits, MemoryEstimate};
-pub use options::{ContextOptions, Distribution, IdStorage, IndexOptions, Kind, Metric};
-pub use options::{Precision, Rerank, VectorStorage};
+pub use options::{ContextOptions, IndexOptions};
 pub use search::SearchOptions;
 pub use storage::Format;
 pub use tuning::{Tuning, TuningOptions};

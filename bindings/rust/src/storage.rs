@@ -8,8 +8,8 @@ use std::path::Path;
 use std::slice;
 
 use crate::call::{call, callback};
+use crate::choices::choice;
 use crate::convert::{FromRaw, ToRaw};
-use crate::options::choice;
 use crate::{sys, Context, Index, IndexOptions, Result};
 
 choice! {
