@@ -1,11 +1,11 @@
 # The ABI only grows. Each release that added to it has a folder in tests/abi/, with its header and
 # a client of that header, which today's header and library are held to.
 
-ABI_RELEASES := $(patsubst tests/abi/%/gpuann.h,%,$(wildcard tests/abi/*/gpuann.h))
+ABI_RELEASES := $(patsubst tests/abi/release-%,%,$(wildcard tests/abi/release-*))
 ABI_CLIENTS := $(ABI_RELEASES:%=$(BUILD)/bin/abi_client_%)
 
-$(ABI_CLIENTS): $(BUILD)/bin/abi_client_%: tests/abi/%/client.c tests/abi/%/gpuann.h \
-  $(call setting,BUILD_C) | $(LIBRARY)
+$(ABI_CLIENTS): $(BUILD)/bin/abi_client_%: tests/abi/release-%/client.c \
+  tests/abi/release-%/gpuann.h $(call setting,BUILD_C) | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(BUILD_C) $< $(USE_LIBRARY) -o $@
 
@@ -13,5 +13,6 @@ $(ABI_CLIENTS): $(BUILD)/bin/abi_client_%: tests/abi/%/client.c tests/abi/%/gpua
 check-abi: $(ABI_RELEASES:%=check-abi-%)
 
 $(ABI_RELEASES:%=check-abi-%): check-abi-%: $(BUILD)/bin/abi_client_%
-	@CC='$(CC)' python3 scripts/check_abi.py tests/abi/$*/gpuann.h include/gpuann.h $(LIBRARY)
+	@CC='$(CC)' python3 scripts/check_abi.py tests/abi/release-$*/gpuann.h include/gpuann.h \
+	  $(LIBRARY)
 	@$< $(BUILD)/abi_client_$*.index

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASE = Path(__file__).parent / "1.0"
+RELEASE = Path(__file__).parent / "release-1.0"
 SCRIPT = Path(__file__).parents[2] / "scripts/check_abi.py"
 HEADER = (RELEASE / "gpuann.h").read_text()
 FUNCTIONS = sorted(set(re.findall(r" (gpuann_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER))))

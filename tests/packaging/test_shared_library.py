@@ -28,6 +28,16 @@ def test_library_exports_exactly_the_header():
     assert {line.split()[-1] for line in symbols} == set(re.findall(r"(gpuann_\w+)\(", header))
 
 
+def test_every_function_states_its_memory_threads_and_errors():
+    header = (ROOT / "include/gpuann.h").read_text()
+    declarations = list(re.finditer(r"^\w[\w* ]* (gpuann_\w+)\(", header, flags=re.MULTILINE))
+    assert declarations
+    for declaration in declarations:
+        comment = header[: declaration.start()].rpartition("\n\n")[2]
+        topics = re.findall(r"^ \* (Memory|Threads|Errors)  ", comment, flags=re.MULTILINE)
+        assert topics == ["Memory", "Threads", "Errors"], declaration[1]
+
+
 def test_dlopen_example_is_not_linked_to_the_library():
     assert "libgpuann.so.1" not in dynamic_entries(BUILD / "examples/dlopen", "NEEDED")
 
