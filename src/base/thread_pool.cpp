@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "src/base/sync/spin.hpp"
 #include "src/base/sync/watch.hpp"
 
 namespace gpuann {
@@ -40,7 +41,8 @@ class Job {
     if (failure_) std::rethrow_exception(failure_);
   }
 
-  std::atomic<int> helpers = 0;  // workers inside drain(); changed under the pool's mutex
+  int64_t seats = 0;             // workers that may still join; under the pool's mutex
+  std::atomic<int> helpers = 0;  // workers that have joined and not left
 
  private:
   void keep_failure(int64_t i) {
@@ -60,6 +62,12 @@ class Job {
   std::exception_ptr failure_;
 };
 
+// Gives false if it is time to sleep.
+template <class Condition>
+bool stay_awake_for(const Condition& condition) {
+  return spin_for(condition) || watch_for(condition);
+}
+
 }  // namespace
 
 SignalBlock::SignalBlock() {
@@ -70,6 +78,8 @@ SignalBlock::SignalBlock() {
 
 SignalBlock::~SignalBlock() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
+// A job may be over in microseconds, so while workers are awake it starts and ends with no system
+// call. Sleepers are woken only for seats that those awake cannot fill, and mostly by each other.
 class ThreadPool::Workers {
  public:
   explicit Workers(int limit) : limit_(limit) {}
@@ -80,9 +90,8 @@ class ThreadPool::Workers {
     {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
-      ++postings_;
     }
-    posted_.notify_all();
+    roused_.notify_all();
     for (std::thread& thread : threads_) thread.join();
   }
 
@@ -91,76 +100,104 @@ class ThreadPool::Workers {
   // Offers a job to the workers. With no memory for that, its caller does it alone.
   void post(Job& job) noexcept {
     const int64_t wanted = std::min<int64_t>(limit_, job.count() - 1);
+    Lock lock = lock_briefly(mutex_);
+    start_threads(wanted);
     try {
-      const std::lock_guard lock(mutex_);
-      start_threads(wanted);
       jobs_.push_back(&job);
-      ++postings_;
     } catch (const std::bad_alloc&) {
       return;
     }
-    for (int64_t i = 0; i < wanted; ++i) posted_.notify_one();
+    job.seats = wanted;
+    seats_ += wanted;
+    unlock_and_rouse(lock, 1);
   }
 
   // Takes back a drained job, and waits until no worker is in it.
   void retire(Job& job) noexcept {
-    std::unique_lock lock(mutex_);
+    Lock lock = lock_briefly(mutex_);
     std::erase(jobs_, &job);
+    seats_ -= job.seats;
     lock.unlock();
     const auto deserted = [&job] { return job.helpers == 0; };
-    if (watch_for(deserted)) return;
+    if (stay_awake_for(deserted)) return;
     lock.lock();
+    ++sleeping_callers_;
     left_.wait(lock, deserted);
+    --sleeping_callers_;
   }
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
   void start_threads(int64_t wanted) noexcept {
     if (std::ssize(threads_) >= wanted) return;
     const SignalBlock block;
     try {
-      while (std::ssize(threads_) < wanted) threads_.emplace_back([this] { serve(); });
+      for (; std::ssize(threads_) < wanted; ++idle_) threads_.emplace_back([this] { serve(); });
     } catch (const std::exception&) {
       return;  // the caller does the work, and the next job tries again
     }
   }
 
+  void unlock_and_rouse(Lock& lock, int64_t most) {
+    const int64_t count = std::clamp<int64_t>(seats_ - idle_, 0, std::min(most, asleep_));
+    asleep_ -= count;
+    calls_to_wake_ += count;
+    idle_ += count;
+    lock.unlock();
+    for (int64_t i = 0; i < count; ++i) roused_.notify_one();
+  }
+
   void serve() {
-    std::unique_lock lock(mutex_);
-    while (!stopping_) {
-      if (jobs_.empty()) {
-        await_posting(lock);
-      } else {
-        help(*jobs_.front(), lock);
+    while (true) {
+      Lock lock(mutex_, std::defer_lock);
+      if (!stay_awake_for([&] { return (seats_ > 0 || stopping_) && lock.try_lock(); })) {
+        lock.lock();
+        if (seats_ == 0) sleep(lock);
       }
+      if (stopping_) return;
+      if (seats_ > 0) help(lock);
     }
   }
 
-  void await_posting(std::unique_lock<std::mutex>& lock) {
-    const auto news = [this, seen = postings_.load()] { return postings_ != seen; };
-    lock.unlock();
-    watch_for(news);
-    lock.lock();
-    posted_.wait(lock, news);
+  void sleep(Lock& lock) {
+    --idle_;
+    ++asleep_;
+    roused_.wait(lock, [this] { return calls_to_wake_ > 0 || stopping_; });
+    --calls_to_wake_;
   }
 
-  void help(Job& job, std::unique_lock<std::mutex>& lock) {
+  void help(Lock& lock) {
+    Job& job = *jobs_.front();
+    if (--job.seats == 0) jobs_.erase(jobs_.begin());
+    --seats_;
+    --idle_;
     ++job.helpers;
-    lock.unlock();
+    unlock_and_rouse(lock, 2);
     job.drain();
-    lock.lock();
-    std::erase(jobs_, &job);
-    if (--job.helpers == 0) left_.notify_all();  // from here on the job may be gone
+    ++idle_;                               // before the caller can post its next job
+    const bool last = --job.helpers == 0;  // from here on the job may be gone
+    if (last && sleeping_callers_ > 0) {
+      lock.lock();
+      left_.notify_all();
+    }
   }
 
   int limit_;
   pid_t process_ = getpid();
   std::mutex mutex_;
-  std::condition_variable posted_;
+  std::condition_variable roused_;
   std::condition_variable left_;
   std::vector<std::thread> threads_;
-  std::vector<Job*> jobs_;  // that may have tasks left to start, oldest first
-  std::atomic<uint64_t> postings_ = 0;
-  bool stopping_ = false;
+  std::vector<Job*> jobs_;  // that have seats, oldest first
+  int64_t asleep_ = 0;      // workers that no one has called
+  int64_t calls_to_wake_ = 0;
+  std::atomic<int64_t> idle_ = 0;  // workers that have no job, and are awake or have been called
+  std::atomic<int> sleeping_callers_ = 0;
+
+  // What idle workers watch, on a cache line of its own. Changed under the mutex.
+  alignas(64) std::atomic<int64_t> seats_ = 0;  // of all jobs
+  std::atomic<bool> stopping_ = false;
 };
 
 ThreadPool::ThreadPool(int threads)

@@ -1,6 +1,7 @@
 // For tests that change the process.
 #pragma once
 
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +17,13 @@ bool holds_in_a_child(const Check& check) {
   }
   int status = -1;
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+inline void forbid_new_threads() {
+  pthread_attr_t vast;
+  pthread_attr_init(&vast);
+  pthread_attr_setstacksize(&vast, size_t{1} << 60U);
+  pthread_setattr_default_np(&vast);
 }
 
 }  // namespace gpuann

@@ -59,6 +59,25 @@ TEST_CASE("a pool runs each task once, for many callers and from inside a task")
   CHECK(std::ranges::count(runs, 1) == std::ssize(runs));
 }
 
+TEST_CASE("a pool wakes all its sleeping threads for a job, and the caller waits for the slowest") {
+  constexpr int kThreads = 6;
+  constexpr std::chrono::milliseconds kNap{5};
+  ThreadPool pool(kThreads);
+  const std::thread::id caller = std::this_thread::get_id();
+  for (int round = 0; round < 5; ++round) {
+    std::atomic<int> came = 0;
+    std::atomic<int> left = 0;
+    pool.parallel_for(kThreads, [&](int64_t) {
+      ++came;
+      while (came < kThreads) std::this_thread::sleep_for(kNap);
+      if (std::this_thread::get_id() != caller) std::this_thread::sleep_for(2 * kNap);
+      ++left;
+    });
+    CHECK(left == kThreads);
+    std::this_thread::sleep_for(kNap);
+  }
+}
+
 TEST_CASE("a pool starts threads on need, and none at a limit of one") {
   CHECK(holds_in_a_child([] {
     const auto threads = [] {
@@ -94,10 +113,7 @@ TEST_CASE("the caller gets the exception of the first task to throw, and the poo
 
 TEST_CASE("a pool that can start no thread does the work on the caller's") {
   CHECK(holds_in_a_child([] {
-    pthread_attr_t vast;
-    pthread_attr_init(&vast);
-    pthread_attr_setstacksize(&vast, size_t{1} << 60U);
-    pthread_setattr_default_np(&vast);
+    forbid_new_threads();
     ThreadPool pool(4);
     std::vector<std::thread::id> runners(100);
     pool.parallel_for(100, [&](int64_t i) { runners[i] = std::this_thread::get_id(); });

@@ -1,0 +1,43 @@
+// Waiting without a system call, for what is a few microseconds away. A call into the kernel can
+// take longer than that, and one that sleeps or wakes takes far longer.
+#pragma once
+
+#include <chrono>
+#include <mutex>
+
+namespace gpuann {
+
+constexpr std::chrono::microseconds kSpinTime{30};
+
+// Leaves the core to its other hardware thread for a moment.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Gives false if the time runs out.
+template <class Condition>
+bool spin_for(const Condition& condition) {
+  constexpr int kTriesPerClockReading = 8;
+  if (condition()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    for (int i = 0; i < kTriesPerClockReading; ++i) {
+      relax();
+      if (condition()) return true;
+    }
+  }
+  return false;
+}
+
+// For a mutex that is seldom held for long.
+inline std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  if (!spin_for([&] { return lock.try_lock(); })) lock.lock();
+  return lock;
+}
+
+}  // namespace gpuann
