@@ -1,6 +1,8 @@
 #include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "cpu/fast/openblas.hpp"
@@ -85,6 +87,34 @@ TEST_CASE("the host's OpenBLAS is left alone" * doctest::skip(!openblas_is_insta
     reinterpret_cast<void (*)(int)>(dlsym(hosts, "openblas_set_num_threads"))(3);
     return !openblas_ready() &&
            reinterpret_cast<int (*)()>(dlsym(hosts, "openblas_get_num_threads"))() == 3;
+  }));
+}
+
+TEST_CASE("OpenBLAS is given up once the host gives it threads" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    if (!openblas_ready()) return false;
+    void* hosts = dlopen("libopenblas.so.0", RTLD_NOW);
+    reinterpret_cast<void (*)(int)>(dlsym(hosts, "openblas_set_num_threads"))(3);
+    return !openblas_ready();
+  }));
+}
+
+TEST_CASE("OpenBLAS is not loaded where it might lack memory or threads") {
+  const auto stays_out = [] {
+    return !openblas_ready() && dlopen("libopenblas.so.0", RTLD_LAZY | RTLD_NOLOAD) == nullptr;
+  };
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    CHECK(holds_in_a_child([&] {
+      rlimit limit{};
+      getrlimit(resource, &limit);
+      limit.rlim_cur = std::min(limit.rlim_cur, rlim_t{1} << 60U);
+      return setrlimit(resource, &limit) == 0 && stays_out();
+    }));
+  }
+  CHECK(holds_in_a_child([&] {
+    forbid_new_threads();
+    return stays_out();
   }));
 }
 
