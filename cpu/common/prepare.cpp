@@ -71,12 +71,6 @@ void scale_to_unit(std::span<float> vector, double squared_length) {
                      [factor](float x) { return static_cast<float>(x * factor); });
 }
 
-// A transform from a file may overflow, and an infinity would turn distances into NaN.
-float made_finite(float value) {
-  constexpr float kMost = std::numeric_limits<float>::max();
-  return std::isnan(value) ? kMost : std::clamp(value, -kMost, kMost);
-}
-
 }  // namespace
 
 RowFault load_row(const Rows& rows, int64_t row, bool normalise, float* out) {
@@ -104,7 +98,8 @@ void RowPreparer::prepare_group(const Rows& rows) {
   faults_.resize(rows.count);
   stored_.resize(rows.count * rows.dimension);
   for (int64_t i = 0; i < rows.count; ++i) {
-    faults_[i] = load_row(rows, i, model_.metric == Metric::cosine, &stored_[i * rows.dimension]);
+    faults_[i] =
+        load_row(rows, i, traits_of(model_.metric).normalises, &stored_[i * rows.dimension]);
   }
   apply(model_.transforms, stored_);
   if (model_.quantizer && has_own_coded_form(model_)) {
@@ -132,8 +127,13 @@ void RowPreparer::apply(std::span<const Transform> transforms, std::vector<float
     }
     spare_.resize(count * transform.outputs);
     engine_.multiply(transform, {vectors.data(), transform.inputs, count}, spare_.data());
-    std::ranges::transform(spare_, spare_.begin(), made_finite);
     vectors.swap(spare_);
+  }
+  // A transform from a file may take a good row out of range.
+  for (int64_t i = 0; i < count && !transforms.empty(); ++i) {
+    const std::span vector = rows_of(std::span(vectors), {i, 1}, transforms.back().outputs);
+    const bool fits = dot(vector.data(), vector) <= kLargestFloat;
+    if (!fits && faults_[i] == RowFault::none) faults_[i] = RowFault::overflows;
   }
 }
 
