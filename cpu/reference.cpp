@@ -176,7 +176,7 @@ class ReferenceSearcher final : public Searcher {
   template <class Number>
   Hit hit_at(Place place, const float* query, const std::vector<Number>& row) const {
     const double exact = compare(query, row.data(), static_cast<int32_t>(row.size()),
-                                 model_.metric == Metric::inner_product);
+                                 traits_of(model_.metric).inner_product);
     return {row_score(model_.metric, exact), lists_.id(place), place};
   }
 

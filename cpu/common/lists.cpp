@@ -13,7 +13,7 @@ Lists::Lists(const Model& model, MemoryMeter& meter)
       probed_(model.lists()) {}
 
 uint64_t Lists::page_bytes(const Model& model) {
-  return sizeof(void*) + sizeof(Page) + kPageRows * (model.code_bytes() + model.vector_bytes()) +
+  return sizeof(Page) + sizeof(RowFacts) + kPageRows * (model.code_bytes() + model.vector_bytes()) +
          kCodeSlack;
 }
 
@@ -23,27 +23,32 @@ uint64_t Lists::estimate_bytes(const Model& model, int64_t rows) {
   return pages * page_bytes(model) + lists * sizeof(List) + ceil_div(lists, 8);
 }
 
-void Lists::reach(Place place) {
+void Lists::reach(Place place, CodeTerms terms) {
   auto& pages = lists_[place.list].pages;
   while (pages.size() <= place.slot / kPageRows) {
     charge_.grow(page_bytes_, [&] {
-      auto page = std::make_unique<Page>();
-      page->codes.resize(kPageRows * code_bytes_ + kCodeSlack);
-      page->vectors = raw_bytes(kPageRows * vector_bytes_);
-      pages.push_back(std::move(page));
+      pages.push_back({std::make_unique<RowFacts>(),
+                       std::make_unique<uint8_t[]>(kPageRows * code_bytes_ + kCodeSlack),
+                       raw_bytes(kPageRows * vector_bytes_)});
     });
   }
+  note_length(place, terms);
+}
+
+void Lists::note_length(Place place, CodeTerms terms) {
+  float& most = lists_[place.list].pages[place.slot / kPageRows].most_squared_length;
+  most = std::max(most, terms.squared_length);
 }
 
 void Lists::write(Place place, int64_t id, const uint8_t* code, CodeTerms terms,
                   const uint8_t* vector) {
-  Page& page = *lists_[place.list].pages[place.slot / kPageRows];
+  const Page& target = page(place);
   const size_t row = place.slot % kPageRows;
-  page.ids[row] = id;
-  page.squared_lengths[row] = terms.squared_length;
-  page.table_terms[row] = terms.table_term;
-  std::copy_n(code, code_bytes_, page.codes.data() + row * code_bytes_);
-  std::copy_n(vector, vector_bytes_, page.vectors.get() + row * vector_bytes_);
+  target.facts->ids[row] = id;
+  target.facts->squared_lengths[row] = terms.squared_length;
+  target.facts->table_terms[row] = terms.table_term;
+  std::copy_n(code, code_bytes_, target.codes.get() + row * code_bytes_);
+  std::copy_n(vector, vector_bytes_, target.vectors.get() + row * vector_bytes_);
 }
 
 // Targets lie anywhere, so each is fetched well ahead. Sources crowd at the ends of the lists.
@@ -54,17 +59,20 @@ void Lists::move(std::span<const Move> moves) noexcept {
     return Place{move.list, move.to};
   };
   for (size_t i = 0; i < moves.size(); ++i) {
-    const Place far = target(i + 2 * kAhead);
-    __builtin_prefetch(&page(far).ids[far.slot % kPageRows]);
-    __builtin_prefetch(&page(far).squared_lengths[far.slot % kPageRows]);
-    __builtin_prefetch(&page(far).table_terms[far.slot % kPageRows]);
-    __builtin_prefetch(&page(far).codes);
-    __builtin_prefetch(code(target(i + kAhead)));
-    __builtin_prefetch(vector(target(i + kAhead)));
+    __builtin_prefetch(&page(target(i + 2 * kAhead)));
+    const Place soon = target(i + kAhead);
+    const RowFacts& facts = *page(soon).facts;
+    __builtin_prefetch(&facts.ids[soon.slot % kPageRows]);
+    __builtin_prefetch(&facts.squared_lengths[soon.slot % kPageRows]);
+    __builtin_prefetch(&facts.table_terms[soon.slot % kPageRows]);
+    __builtin_prefetch(code(soon));
+    __builtin_prefetch(vector(soon));
 
     const Place from{moves[i].list, moves[i].from};
     const size_t row = from.slot % kPageRows;
-    const CodeTerms terms{page(from).squared_lengths[row], page(from).table_terms[row]};
+    const RowFacts& source = *page(from).facts;
+    const CodeTerms terms{source.squared_lengths[row], source.table_terms[row]};
+    note_length(target(i), terms);
     write(target(i), id(from), code(from), terms, vector(from));
   }
 }

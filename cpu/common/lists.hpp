@@ -27,12 +27,18 @@ using RawBytes = std::unique_ptr<uint8_t[]>;
 
 inline RawBytes raw_bytes(size_t size) { return RawBytes(size == 0 ? nullptr : new uint8_t[size]); }
 
-struct Page {
+struct RowFacts {
   std::array<int64_t, kPageRows> ids{};
   std::array<float, kPageRows> squared_lengths{};
   std::array<float, kPageRows> table_terms{};
-  std::vector<uint8_t> codes;  // [row][Model::code_bytes()], then kCodeSlack
-  RawBytes vectors;            // [row][Model::vector_bytes()]
+};
+
+// Those of a list lie side by side, so that a scan can tell early on what it will have to fetch.
+struct Page {
+  std::unique_ptr<RowFacts> facts;
+  RawBytes codes;                 // [row][Model::code_bytes()], then kCodeSlack; all can be read
+  RawBytes vectors;               // [row][Model::vector_bytes()]
+  float most_squared_length = 0;  // of any code that it has held
 };
 
 // Some of the lists, at one bit each.
@@ -67,19 +73,19 @@ class Lists {
   int64_t rows() const { return rows_; }
   const ListSet& probed() const { return probed_; }
 
-  const Page& page(Place place) const { return *lists_[place.list].pages[place.slot / kPageRows]; }
-  int64_t id(Place place) const { return page(place).ids[place.slot % kPageRows]; }
+  const Page& page(Place place) const { return lists_[place.list].pages[place.slot / kPageRows]; }
+  int64_t id(Place place) const { return page(place).facts->ids[place.slot % kPageRows]; }
 
   const uint8_t* code(Place place) const {
-    return page(place).codes.data() + place.slot % kPageRows * code_bytes_;
+    return page(place).codes.get() + place.slot % kPageRows * code_bytes_;
   }
 
   const uint8_t* vector(Place place) const {
     return page(place).vectors.get() + place.slot % kPageRows * vector_bytes_;
   }
 
-  // Grows the list to hold the place.
-  void reach(Place place);
+  // Grows the list to hold a code with these terms at the place.
+  void reach(Place place, CodeTerms terms);
 
   // The place must have been reached. Threads may write different places side by side.
   void write(Place place, int64_t id, const uint8_t* code, CodeTerms terms, const uint8_t* vector);
@@ -92,11 +98,12 @@ class Lists {
 
  private:
   struct List {
-    std::vector<std::unique_ptr<Page>> pages;
+    std::vector<Page> pages;
     uint32_t rows = 0;
   };
 
   static uint64_t page_bytes(const Model& model);
+  void note_length(Place place, CodeTerms terms);
 
   Charge charge_;
   uint64_t page_bytes_;

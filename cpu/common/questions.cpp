@@ -77,7 +77,7 @@ void Questions::write(int64_t query, std::span<const Hit> hits) const {
 }
 
 void Questions::write_distances(std::span<const Hit> hits, float* distances) const {
-  const bool negated = model_.metric == Metric::inner_product;
+  const bool negated = traits_of(model_.metric).distance_factor < 0;
   for (int64_t i = 0; i < search_.results.k; ++i) {
     const float score = i < std::ssize(hits) ? static_cast<float>(hits[i].score) : kInfinity;
     distances[i] = negated ? 0 - score : score;  // not -score, which would give -0

@@ -39,11 +39,14 @@ inline void keep_best(std::vector<Hit>& hits, int64_t k) {
   hits.erase(end, hits.end());
 }
 
+// A hit's score is the distance that is reported, but for the sign.
+inline double score_factor(Metric metric) { return std::abs(traits_of(metric).distance_factor); }
+
 // The score of a row, from its squared distance or negated product. Rows are ranked after this
 // rounding, so that those which the caller sees as tied are in the order of their ids.
 inline float row_score(Metric metric, double exact) {
   if (std::isnan(exact)) return kInfinity;
-  return static_cast<float>(metric == Metric::cosine ? exact / 2 : exact);
+  return static_cast<float>(exact * score_factor(metric));
 }
 
 // A matrix that belongs to someone else.

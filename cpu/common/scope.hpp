@@ -36,7 +36,10 @@ class Scope {
 
   // One bit for each row from `first`, which is published, to the end of its page.
   uint64_t allowed_from(Place first) const {
-    return mask_ != nullptr ? mask_->page_bits(first) >> (first.slot % kPageRows) : ~uint64_t{0};
+    const uint32_t left = lists_.size(first.list) - first.slot;
+    const uint64_t present = left < kPageRows ? (uint64_t{1} << left) - 1 : ~uint64_t{0};
+    if (mask_ == nullptr) return present;
+    return present & (mask_->page_bits(first) >> (first.slot % kPageRows));
   }
   bool allows(Place place) const { return (allowed_from(place) & 1U) != 0; }
 

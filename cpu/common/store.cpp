@@ -37,7 +37,7 @@ class HostBatch final : public Batch {
   std::span<const uint32_t> lists() const override { return rows_.lists; }
 
   void write(std::span<const Place> places, std::span<const int64_t> ids) override {
-    for (const Place place : places) target_.reach(place);
+    for (size_t i = 0; i < places.size(); ++i) target_.reach(places[i], terms_[i]);
     const auto code_bytes = static_cast<int64_t>(target_.code_bytes());
     const auto vector_bytes = static_cast<int64_t>(target_.vector_bytes());
     const int64_t block = rows_per_block(ceil_div(code_bytes + vector_bytes, 4));

@@ -8,7 +8,6 @@
 #include <bit>
 #include <vector>
 
-#include "cpu/fast/codes.hpp"
 #include "cpu/fast/panel.hpp"
 #include "cpu/fast/rounding.hpp"
 

@@ -1,7 +1,7 @@
 #include "cpu/fast/engine.hpp"
 
 #include "cpu/fast/assigner.hpp"
-#include "cpu/fast/searcher.hpp"
+#include "cpu/fast/search/searcher.hpp"
 #include "cpu/fast/select.hpp"
 #include "cpu/fast/transform.hpp"
 #include "src/backend/devices.hpp"

@@ -3,18 +3,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
-#include <new>
-#include <vector>
 
 #include "cpu/common/engine.hpp"
+#include "cpu/fast/buffers.hpp"
 #include "cpu/simd/kernels.hpp"
 
 namespace gpuann::cpu {
 
 // Less work than this, in processor cycles, is done sooner than it is handed to another thread.
-constexpr int64_t kCyclesWorthSharing = 30'000;
+constexpr int64_t kCyclesWorthSharing = 16'000;
 
 struct Machine {
   const Kernels& kernels;
@@ -36,19 +34,5 @@ struct Machine {
     });
   }
 };
-
-// Starts each buffer on a cache line, so that no load of a SIMD vector spans two.
-template <class T>
-struct LineAllocator {
-  using value_type = T;
-  static constexpr std::align_val_t kLine{64};
-
-  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), kLine)); }
-  void deallocate(T* memory, size_t /*count*/) { ::operator delete(memory, kLine); }
-  bool operator==(const LineAllocator&) const = default;
-};
-
-template <class T>
-using Aligned = std::vector<T, LineAllocator<T>>;
 
 }  // namespace gpuann::cpu

@@ -46,6 +46,19 @@ void transpose_four(FourVectors vectors, const FourVectors& next, const float* o
 
 }  // namespace
 
+Aligned<float> transpose(const Codebook& codebook, int64_t columns) {
+  Aligned<float> transposed(codebook.shape.dimension * columns, kInfinity);
+  for (int32_t m = 0; m < codebook.shape.subquantizers; ++m) {
+    float* out = &transposed[codebook.shape.start(m) * columns];
+    const int32_t length = codebook.length(m);
+    for (int32_t centre = 0; centre < codebook.count; ++centre) {
+      const float* values = codebook.at(m, centre);
+      for (int32_t i = 0; i < length; ++i) out[i * columns + centre] = values[i];
+    }
+  }
+  return transposed;
+}
+
 void Panel::fill(std::span<const float* const> vectors, const float* origin, float factor,
                  Multiplier multiplier) {
   const auto count = static_cast<int32_t>(vectors.size());

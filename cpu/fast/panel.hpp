@@ -8,6 +8,9 @@
 
 namespace gpuann::cpu {
 
+// The centres side by side, as [dimension][columns]. Spare columns are infinite.
+Aligned<float> transpose(const Codebook& codebook, int64_t columns);
+
 enum class Multiplier : uint8_t { simd, openblas };
 
 class Panel {

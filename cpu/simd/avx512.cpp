@@ -31,11 +31,14 @@ struct Avx512 {
   static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
 };
 
-constexpr Kernels kKernels = GenericKernels<Avx512>::table("AVX-512", &kAvx2ByteKernels);
+// Without VBMI its byte shuffle is twice as wide as AVX2's, and runs half as often.
+constexpr Kernels kKernels = kernels_for<Avx512>("AVX-512", &kAvx2ByteKernels);
+constexpr Kernels kVbmiKernels = kernels_for<Avx512>("AVX-512 VBMI", &kVbmiByteKernels);
 
 }  // namespace
 
 const Kernels& avx512_kernels() { return kKernels; }
+const Kernels& vbmi_kernels() { return kVbmiKernels; }
 
 }  // namespace gpuann::cpu
 

@@ -9,7 +9,11 @@ std::vector<const Kernels*> supported_kernels() {
   // F16C, which not every compiler can ask for.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
   supported.push_back(&avx2_kernels());
-  if (__builtin_cpu_supports("avx512f")) supported.push_back(&avx512_kernels());
+  if (!__builtin_cpu_supports("avx512f")) return supported;
+  supported.push_back(&avx512_kernels());
+  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vbmi"))
+    return supported;
+  supported.push_back(&vbmi_kernels());
 #endif
   return supported;
 }

@@ -1,5 +1,6 @@
-// The inner loops of the fast path. They are written once, in generic.hpp, and compiled for each
-// instruction set; the processor picks among them at run time.
+// The inner loops of the fast path. They are written once, in byte_tables.hpp and the headers
+// that generic.hpp gathers, and compiled for each instruction set; the processor picks among them
+// at run time.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +9,9 @@
 namespace gpuann::cpu {
 
 constexpr int32_t kMostLanes = 16;
-constexpr int32_t kStripVectors = 3;  // SIMD vectors across a full strip
-constexpr int32_t kRowStep = 8;       // rows that meet a strip come in multiples of this
+constexpr int32_t kMostBytes = 4 * kMostLanes;  // in a SIMD vector
+constexpr int32_t kStripVectors = 3;            // SIMD vectors across a full strip
+constexpr int32_t kRowStep = 8;                 // rows that meet a strip come in multiples of this
 constexpr int32_t kColumnRun = 2 * kMostLanes;
 constexpr int32_t kMaskRows = 32;    // rows that one mask covers
 constexpr int32_t kKeyedRows = 256;  // most rows that a key can name
@@ -45,22 +47,32 @@ struct Extent {
   float most;
 };
 
-// kMaskRows codes of 4 or 8 bits a sub-code, back to back, and then 15 bytes that can be read.
+// Codes of 4 or 8 bits a sub-code, back to back. They and their terms can be read up to a multiple
+// of kMostBytes rows, and the codes for 15 bytes more.
 struct CodeRun {
   const uint8_t* codes;
+  int32_t rows;
   int32_t code_bytes;
   int32_t bits;
   const float* terms;       // one for each row
   const uint8_t* upcoming;  // as many codes, to be fetched meanwhile
 };
 
-// For tables of bytes, in a form of the kernels' own.
-struct ByteKernels {
-  // Writes one sub-quantizer's entries as (entry - least) * scale, rounded down.
-  void (*quantize)(const float* entries, int32_t count, float least, float scale, uint8_t* table);
+// A table of bytes, in a form of the kernels' own. A byte b stands for b * step.
+struct ByteTable {
+  const uint8_t* levels;  // [subquantizers][codewords], and zeros for a last half byte
+  float step;
+};
 
-  // out[row] = its term + step * the sum of the bytes that its code names, which must fit 16 bits.
-  void (*sum)(const CodeRun& run, const uint8_t* table, float step, float* out);
+struct ByteKernels {
+  int32_t lookups_per_cycle;  // roughly, with sub-codes of 8 bits
+
+  // Writes one sub-quantizer's entries as (entry - least) * scale, rounded down.
+  void (*quantize)(const float* entries, int32_t count, float least, float scale, uint8_t* levels);
+
+  // out[row] = its term + offset + the entries that its code names, whose bytes must sum in 16
+  // bits. Spare rows may be written too.
+  void (*sum)(const CodeRun& run, ByteTable table, float offset, float* out);
 };
 
 struct Kernels {
@@ -78,12 +90,9 @@ struct Kernels {
   // The column nearest to the point, ties to the lower. The length is a multiple of kColumnRun.
   uint32_t (*nearest_column)(const float* point, Matrix columns);
 
-  // ---- In float
+  // ---- Rows of floats
 
   void (*scale_halves)(const uint8_t* halves, float scale, int32_t length, float* out);
-
-  // NaN is passed over.
-  Extent (*extent)(const float* values, int32_t count);
 
   // Each returns the most that the sizes of one row's terms add up to.
   float (*estimate_distances)(const float* query, Matrix rows, float* out);
@@ -95,11 +104,21 @@ struct Kernels {
   // out = the sum of each row times its weight. The length is a multiple of kMostLanes.
   void (*weigh_rows)(Matrix rows, const float* weights, float* out);
 
+  // ---- Products with a strip
+
   // out[row * stride + column] = offsets[row] + the product of the row and the column.
   void (*multiply)(Matrix rows, const float* offsets, Strip strip, float* out, int64_t stride);
 
   // The strip holds points times -2.
   void (*nearest_two)(Matrix centres, const float* squared_lengths, Strip strip, NearestTwo out);
+
+  // ---- Comparing
+
+  // NaN is passed over.
+  Extent (*extent)(const float* values, int32_t count);
+
+  // Lowers each of `least` to its value, if that is less. The count is a multiple of kMostLanes.
+  void (*keep_least)(const float* values, int32_t count, float* least);
 
   // Sets bit r of masks[column] unless scores[r][column] > limits[column], so NaN passes. There are
   // kMaskRows rows, and a multiple of the lanes in columns.
@@ -116,6 +135,8 @@ std::vector<const Kernels*> supported_kernels();
 const Kernels& portable_kernels();
 const Kernels& avx2_kernels();
 const Kernels& avx512_kernels();
+const Kernels& vbmi_kernels();
 extern const ByteKernels kAvx2ByteKernels;
+extern const ByteKernels kVbmiByteKernels;
 
 }  // namespace gpuann::cpu

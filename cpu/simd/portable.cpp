@@ -25,7 +25,7 @@ struct Portable {
   }
 };
 
-constexpr Kernels kKernels = GenericKernels<Portable>::table("portable", nullptr);
+constexpr Kernels kKernels = kernels_for<Portable>("portable", nullptr);
 
 }  // namespace
 

@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t kRows = 700;
 constexpr int32_t kLists = 9;
 constexpr uint64_t kScratchBytes = 1 << 20;  // small enough to cut batches into pieces
+constexpr uint64_t kLargeScratchBytes = 1 << 26;
 
 struct Spread {
   const char* name;
@@ -141,21 +142,42 @@ Found find(const Store& store, Search search) {
 
 class Devices {
  public:
+  explicit Devices(uint64_t scratch_bytes = kScratchBytes) : scratch_bytes_(scratch_bytes) {}
+
   Device& reference() { return *reference_; }
 
   template <class Check>
   void for_each_fast(const Check& check) {
     for (const Kernels* kernels : supported_kernels()) {
       INFO(doctest::String(kernels->name));
-      check(*open_device(make_fast_engine(*kernels, threads_), {meter_, kScratchBytes}));
+      check(*open_device(make_fast_engine(*kernels, threads_), {meter_, scratch_bytes_}));
     }
   }
 
  private:
+  uint64_t scratch_bytes_;
   ThreadPool threads_{3};
   MemoryMeter meter_{"the budget", 0};
   std::unique_ptr<Device> reference_ = open_reference_device({meter_});
 };
+
+void compare(Devices& devices, const Model& model, const Rows& rows, std::vector<Search> searches) {
+  const Filled expected = fill(devices.reference(), model, rows);
+  std::vector<Found> answers(searches.size());
+  std::ranges::transform(searches, answers.begin(),
+                         [&](const Search& search) { return find(*expected.store, search); });
+  devices.for_each_fast([&](Device& device) {
+    const Filled filled = fill(device, model, rows);
+    REQUIRE((filled.lists == expected.lists && filled.codes == expected.codes));
+    for (size_t i = 0; i < searches.size(); ++i) {
+      for (const Scan scan : {Scan::list_major, Scan::query_major}) {
+        INFO("search ", i, ", scan ", static_cast<int>(scan));
+        searches[i].scan = scan;
+        CHECK((find(*filled.store, searches[i]) == answers[i]));
+      }
+    }
+  });
+}
 
 void compare_searches(Devices& devices, const Spread& spread, CodeShape shape, Metric metric,
                       Random& random) {
@@ -174,21 +196,7 @@ void compare_searches(Devices& devices, const Spread& spread, CodeShape shape, M
                                   {batch.slice(3, 5), {.k = kRows + 1}, 4}};
   if (model.quantizer) searches.push_back({batch.slice(0, 9), {.k = 5}, 2, 30});
 
-  const Filled expected = fill(devices.reference(), model, rows_of(values, shape.dimension));
-  std::vector<Found> answers(searches.size());
-  std::ranges::transform(searches, answers.begin(),
-                         [&](const Search& search) { return find(*expected.store, search); });
-  devices.for_each_fast([&](Device& device) {
-    const Filled filled = fill(device, model, rows_of(values, shape.dimension));
-    REQUIRE((filled.lists == expected.lists && filled.codes == expected.codes));
-    for (size_t i = 0; i < searches.size(); ++i) {
-      for (const Scan scan : {Scan::list_major, Scan::query_major}) {
-        INFO("search ", i, ", scan ", static_cast<int>(scan));
-        searches[i].scan = scan;
-        CHECK((find(*filled.store, searches[i]) == answers[i]));
-      }
-    }
-  });
+  compare(devices, model, rows_of(values, shape.dimension), searches);
 }
 
 TEST_CASE("the fast engine encodes and searches as the reference does") {
@@ -211,6 +219,42 @@ TEST_CASE("the fast engine searches codes whose bytes would not sum in 16 bits")
   for (const Metric metric : {Metric::l2, Metric::inner_product, Metric::cosine}) {
     compare_searches(devices, kSpreads[0], {601, 601, 4}, metric, random);
   }
+}
+
+TEST_CASE("the fast engine shares out a lone query's many rows, and takes them in rounds") {
+  constexpr int64_t kManyRows = 120'000;
+  Devices devices(kLargeScratchBytes);
+  Random random(5);
+  for (const Spread& spread : {kSpreads[0], kSpreads[1]}) {
+    for (const Metric metric : {Metric::l2, Metric::inner_product}) {
+      for (const bool flat : {false, true}) {
+        Model model = random_model(spread, {3, 3, 4}, metric, random);
+        while (model.quantizer.has_value() == flat) {
+          model = random_model(spread, {3, 3, 4}, metric, random);
+        }
+        const auto values = draw(spread, kManyRows, model.dimension, random);
+        const auto query = draw(spread, 1, model.dimension, random);
+        const Rows one = rows_of(query, model.dimension);
+        compare(devices, model, rows_of(values, model.dimension),
+                {{one, {.k = 10}, kLists}, {one, {.k = 300}, kLists}});
+      }
+    }
+  }
+}
+
+TEST_CASE("a row that overflows in a transform is refused, and as a query has no hits") {
+  Devices devices;
+  const Model model{1, Metric::l2, {{1, 1, {1e15F}, {}}}, VectorType::f32, {}};
+  const std::vector<float> good = {1};
+  const std::vector<float> both = {1, 1e15F};
+  const auto check = [&](Device& device) {
+    CHECK_THROWS_WITH(fill(device, model, rows_of(both, 1)),
+                      doctest::Contains("row 1 of the vectors is too large"));
+    const Filled filled = fill(device, model, rows_of(good, 1));
+    CHECK((find(*filled.store, {rows_of(both, 1), {.k = 1}}).counts == std::vector<int64_t>{1, 0}));
+  };
+  check(devices.reference());
+  devices.for_each_fast(check);
 }
 
 TEST_CASE("the fast engine takes the reference's step of k-means") {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/fast/sources.hpp"
+#include "cpu/fast/search/sources.hpp"
 
 namespace gpuann::cpu {
 
@@ -25,12 +25,17 @@ class Judge {
   // Gives each hit the score and the id of the row at its place.
   void score(const float* query, std::span<Hit> hits);
 
+  // It is sooner done for the same query as last time.
   Base base(const float* query, const float* origin);
 
  private:
+  double compare(const float* row) const;
+
   const RowSource& source_;
-  Aligned<double> wide_;
-  Aligned<float> row_;
+  Uncleared<double> wide_;
+  Uncleared<float> row_;
+  const float* based_query_ = nullptr;  // what base() left in `wide_`
+  double squared_length_ = 0;           // of that query, for products
 };
 
 }  // namespace gpuann::cpu

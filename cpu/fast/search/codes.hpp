@@ -14,9 +14,6 @@ constexpr int32_t kCodeGroup = 8;
 // decode() may write up to this many floats past its last row.
 constexpr int32_t kDecodeSlack = 4;
 
-// The centres side by side, as [dimension][columns]. Spare columns are infinite.
-Aligned<float> transpose(const Codebook& codebook, int64_t columns);
-
 // Codes must be followed by kCodeSlack bytes that can be read.
 class CodeReader {
  public:

@@ -1,13 +1,12 @@
 // The list-major scan. With r the query and y the row, both less the list's origin, a squared
 // distance is |r|^2 + |y|^2 - 2 r.y, and the last term is a matrix product.
 #include <algorithm>
-#include <numeric>
 
 #include "cpu/common/blocks.hpp"
 #include "cpu/fast/openblas.hpp"
 #include "cpu/fast/panel.hpp"
 #include "cpu/fast/rounding.hpp"
-#include "cpu/fast/scans.hpp"
+#include "cpu/fast/search/scans.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -97,8 +96,9 @@ class TileWorker {
       }
       visitors_.push_back({&shortlists_[queries[i]], judge_.base(vectors_[i], origin)});
     }
-    const Multiplier multiplier =
-        queries.size() >= kOpenblasQueries ? shape_.multiplier : Multiplier::simd;
+    const bool by_openblas = shape_.multiplier == Multiplier::openblas &&
+                             queries.size() >= kOpenblasQueries && openblas_ready();
+    const Multiplier multiplier = by_openblas ? Multiplier::openblas : Multiplier::simd;
     if (source_.by_product()) {
       panel_.fill(vectors_, zeros_.data(), -1, multiplier);
     } else {
@@ -219,15 +219,6 @@ std::vector<Task> plan_tasks(const RowSource& source, const Visits& visits, Tile
 
 }  // namespace
 
-Visits::Visits(const Probes& probes, uint32_t lists)
-    : starts_(lists + 1), queries_(probes.lists.size()) {
-  for (const uint32_t list : probes.lists) ++starts_[list];
-  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (int64_t query = std::ssize(queries_) / probes.each; query-- > 0;) {
-    for (const uint32_t list : probes.of(query)) queries_[--starts_[list]] = query;
-  }
-}
-
 void scan_tiles(const Machine& machine, const RowSource& source, const Scope& scope,
                 const Visits& visits, std::span<Shortlist> shortlists) {
   const int64_t pairs = count_pairs(source, visits);
@@ -246,18 +237,13 @@ void scan_tiles(const Machine& machine, const RowSource& source, const Scope& sc
   });
 }
 
-int64_t tile_cycles(const CodeSource& source, const Visits& visits) {
+int64_t tile_cycles(const CodeSource& source, uint32_t list, int64_t queries) {
+  if (queries == 0) return 0;
   const int64_t dimension = source.dimension();
   const int64_t lanes = source.kernels().lanes;
   const int64_t decoding = source.shape().subquantizers * ceil_div(source.shape().width(), 4) * 3;
-  int64_t cycles = 0;
-  for (uint32_t list = 0; list < visits.lists(); ++list) {
-    const int64_t queries = std::ssize(visits.to(list));
-    if (queries == 0) continue;
-    const int64_t row_cycles = decoding + ceil_div(queries, lanes) * (dimension * 5 / 8 + 4);
-    cycles += source.size(list) * row_cycles + round_up(queries, lanes) * dimension * 3 / 2;
-  }
-  return cycles;
+  const int64_t row_cycles = decoding + ceil_div(queries, lanes) * (dimension * 5 / 8 + 4);
+  return source.size(list) * row_cycles + round_up(queries, lanes) * dimension * 3 / 2;
 }
 
 }  // namespace gpuann::cpu

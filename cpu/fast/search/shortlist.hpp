@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/fast/judge.hpp"
+#include "cpu/fast/search/judge.hpp"
 
 namespace gpuann::cpu {
 
@@ -33,7 +33,13 @@ class Shortlist {
   // `k` is at least 1.
   void open(const float* query, int64_t k);
 
+  // Threads that serve one query would pass its memory to and fro for longer than they scan. So
+  // each opens a shortlist of its own for its part of the rows, which the whole then absorbs.
+  void open_part_of(const Shortlist& whole);
+  void absorb(Shortlist& part, Judge& judge);
+
   const float* query() const { return query_; }
+  int64_t k() const { return k_; }
 
   // A value of Estimates that is above this need not be offered.
   float limit(float base, float margin) const {
@@ -41,6 +47,9 @@ class Shortlist {
   }
 
   void offer(const Estimates& estimates, Judge& judge);
+
+  // Brings the limit up to date, which offers do only now and then. None may run meanwhile.
+  void tighten();
 
   // The best k, list by list and then roughly the best first. They have no ids or true scores yet.
   std::vector<Hit> best(Judge& judge);
@@ -55,6 +64,7 @@ class Shortlist {
   static int64_t capacity(int64_t k) { return 2 * k + 16; }
 
   uint32_t better_than(const Hit& loser, const Estimates& estimates, Judge& judge) const;
+  void add(const Candidate& candidate, Judge& judge);
   void prune();
   void settle(Judge& judge);
   static std::vector<Hit> unscored_hits(std::span<const Candidate> candidates);

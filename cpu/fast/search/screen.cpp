@@ -1,7 +1,6 @@
-#include "cpu/fast/screen.hpp"
+#include "cpu/fast/search/screen.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -28,7 +27,8 @@ bool Screen::exists(const Kernels& kernels, const CodeShape& shape) {
 bool Screen::fill(const float* table) {
   const int32_t words = shape_.codewords();
   least_.resize(shape_.subquantizers);
-  levels_.resize(int64_t{round_up(shape_.subquantizers, 2)} * words);  // for a last half byte
+  levels_.resize(int64_t{shape_.subquantizers} * words);
+  levels_.resize(int64_t{round_up(shape_.subquantizers, 2)} * words, 0);  // for a last half byte
 
   float widest = 0;
   double floor = 0;
@@ -49,12 +49,6 @@ bool Screen::fill(const float* table) {
     kernels_.bytes->quantize(table + m * words, words, least_[m], 1 / step_, &levels_[m * words]);
   }
   return true;
-}
-
-uint32_t Screen::pass(const CodeRun& run, float limit) const {
-  std::array<float, kMaskRows> sums{};
-  kernels_.bytes->sum(run, levels_.data(), step_, sums.data());
-  return kernels_.mask_values(sums.data(), 1, limit - floor_);
 }
 
 }  // namespace gpuann::cpu

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "cpu/fast/codes.hpp"
 #include "cpu/fast/machine.hpp"
+#include "cpu/fast/search/codes.hpp"
 
 namespace gpuann::cpu {
 
@@ -22,7 +22,7 @@ class RowSource {
   const Kernels& kernels() const { return kernels_; }
   const Lists& lists() const { return lists_; }
   int32_t dimension() const { return dimension_; }
-  bool by_product() const { return metric_ == Metric::inner_product; }
+  bool by_product() const { return traits_of(metric_).inner_product; }
 
   // Squared distances or negated products, in double.
   void compare(const double* query, Matrix rows, double* out) const {
@@ -37,7 +37,7 @@ class RowSource {
 
   // From a hit's score back to what compare() gave, in float.
   float comparable(const Hit& hit) const {
-    return static_cast<float>(metric_ == Metric::cosine ? 2 * hit.score : hit.score);
+    return static_cast<float>(hit.score / score_factor(metric_));
   }
 
   // The floats in a buffer for this many rows.

@@ -9,7 +9,6 @@
 
 namespace gpuann::cpu {
 
-// Each thread needs its own.
 class Screen {
  public:
   // Whether these kernels can screen such codes.
@@ -20,16 +19,19 @@ class Screen {
   // The table is [subquantizers][codewords]. Returns whether it could be rounded.
   bool fill(const float* table);
 
-  // Sets bit r unless row r's term and its entries in the table surely sum to more than the limit.
-  uint32_t pass(const CodeRun& run, float limit) const;
+  // out[row] is at most offset + the row's term + its entries in the table, but for the rounding of
+  // the first two.
+  void underestimate(const CodeRun& run, float offset, float* out) const {
+    kernels_.bytes->sum(run, {levels_.data(), step_}, offset + floor_, out);
+  }
 
  private:
   const Kernels& kernels_;
   CodeShape shape_;
-  std::vector<float> least_;  // of each sub-quantizer's entries
-  Aligned<uint8_t> levels_;   // of each entry, above that least
-  float step_ = 0;            // between levels
-  float floor_ = 0;           // what level 0 of every sub-quantizer sums to, on the low side
+  std::vector<float> least_;   // of each sub-quantizer's entries
+  Uncleared<uint8_t> levels_;  // of each entry, above that least
+  float step_ = 0;             // between levels
+  float floor_ = 0;            // what level 0 of every sub-quantizer sums to, on the low side
 };
 
 }  // namespace gpuann::cpu

@@ -1,4 +1,4 @@
-#include "cpu/fast/sources.hpp"
+#include "cpu/fast/search/sources.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -14,9 +14,7 @@ static_assert(kPageRows % kMaskRows == 0, "a run of rows lies in one page");
 }  // namespace
 
 uint32_t RowSource::eligible(Place first, const Scope& scope) const {
-  const uint32_t left = size(first.list) - first.slot;
-  const uint32_t present = left >= kMaskRows ? ~0U : (1U << left) - 1;
-  return present & static_cast<uint32_t>(scope.allowed_from(first));
+  return static_cast<uint32_t>(scope.allowed_from(first));
 }
 
 void RowSource::load(Place first, int32_t count, const float* centre, float* out,
@@ -84,7 +82,8 @@ Matrix CodeSource::read(Place first, int32_t count, float* buffer) const {
 void CodeSource::load(Place first, int32_t count, const float* /*centre*/, float* out,
                       float* squared_lengths) const {
   read(first, count, out);
-  std::copy_n(&lists().page(first).squared_lengths[first.slot % kPageRows], count, squared_lengths);
+  std::copy_n(&lists().page(first).facts->squared_lengths[first.slot % kPageRows], count,
+              squared_lengths);
 }
 
 std::span<const std::byte> CodeSource::memory(Place place) const {

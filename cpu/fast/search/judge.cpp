@@ -1,4 +1,4 @@
-#include "cpu/fast/judge.hpp"
+#include "cpu/fast/search/judge.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -37,6 +37,7 @@ void Judge::score(const float* query, std::span<Hit> hits) {
   const int32_t dimension = source_.dimension();
   const float* origin = nullptr;
   double origin_score = 0;
+  based_query_ = nullptr;
   for (size_t i = 0; i < hits.size(); ++i) {
     look_ahead(source_, hits, i);
     const Place place = hits[i].place;
@@ -45,24 +46,29 @@ void Judge::score(const float* query, std::span<Hit> hits) {
       origin = source_.origin(place.list);
       const bool adds = source_.by_product() && origin != nullptr;
       source_.kernels().widen(query, adds ? nullptr : origin, dimension, wide_.data());
-      if (adds) source_.compare(wide_.data(), one_row(origin, dimension), &origin_score);
+      if (adds) origin_score = compare(origin);
     }
-    double row_part = 0;
-    source_.compare(wide_.data(), source_.read(place, 1, row_.data()), &row_part);
-    hits[i].score = origin_score + row_part;
+    hits[i].score = origin_score + compare(source_.read(place, 1, row_.data()).values);
   }
   // Ids lie anywhere too, and a loop of their own waits for many at once.
   for (Hit& hit : hits) hit = source_.hit(hit.place, hit.score);
 }
 
 Base Judge::base(const float* query, const float* origin) {
-  const int32_t dimension = source_.dimension();
-  source_.kernels().widen(query, nullptr, dimension, wide_.data());
+  if (query != based_query_) {
+    based_query_ = query;
+    source_.kernels().widen(query, nullptr, source_.dimension(), wide_.data());
+    if (source_.by_product()) squared_length_ = -compare(query);
+  }
+  const double score = compare(origin);
+  const double reach = std::sqrt(source_.by_product() ? squared_length_ : score);
+  return {static_cast<float>(score), static_cast<float>(reach)};
+}
+
+double Judge::compare(const float* row) const {
   double score = 0;
-  source_.compare(wide_.data(), one_row(origin, dimension), &score);
-  double square = score;
-  if (source_.by_product()) source_.compare(wide_.data(), one_row(query, dimension), &square);
-  return {static_cast<float>(score), static_cast<float>(std::sqrt(std::abs(square)))};
+  source_.compare(wide_.data(), one_row(row, source_.dimension()), &score);
+  return score;
 }
 
 }  // namespace gpuann::cpu

@@ -1,10 +1,11 @@
-#include "cpu/fast/searcher.hpp"
+#include "cpu/fast/search/searcher.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "cpu/common/blocks.hpp"
-#include "cpu/fast/scans.hpp"
+#include "cpu/fast/search/scans.hpp"
+#include "cpu/fast/search/table.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -146,17 +147,26 @@ class CodeSearcher final : public Searcher {
 
   void scan_codes(const Scope& scope, const Probes& probes, Scan wanted,
                   std::span<Shortlist> shortlists) const {
-    const Visits visits(probes, centroids_.size(0));
-    const bool table_fits =
-        codes_.reader().table_size() <= machine_.resources.fit(sizeof(float), 4);
-    const bool by_tables = wanted == Scan::fastest
-                               ? table_cycles(codes_, probes) < tile_cycles(codes_, visits)
-                               : wanted != Scan::list_major;
-    if (by_tables && table_fits) {
+    if (takes_tables(probes, wanted)) {
       scan_tables(machine_, codes_, scope, probes, shortlists);
     } else {
-      scan_tiles(machine_, codes_, scope, visits, shortlists);
+      scan_tiles(machine_, codes_, scope, Visits(probes, centroids_.size(0)), shortlists);
     }
+  }
+
+  bool takes_tables(const Probes& probes, Scan wanted) const {
+    if (codes_.reader().table_size() > machine_.resources.fit(sizeof(float), 4)) return false;
+    if (wanted != Scan::fastest) return wanted != Scan::list_major;
+    int64_t by_tiles = 0;
+    if (std::ssize(probes.lists) == probes.each) {  // a lone query need not pass over every list
+      for (const uint32_t list : probes.lists) by_tiles += tile_cycles(codes_, list, 1);
+    } else {
+      const Visits visits(probes, centroids_.size(0));
+      for (uint32_t list = 0; list < visits.lists(); ++list) {
+        by_tiles += tile_cycles(codes_, list, std::ssize(visits.to(list)));
+      }
+    }
+    return table_cycles(codes_, probes) < by_tiles;
   }
 
   void answer(const Questions& questions, int64_t i, std::vector<Hit>& hits, Judge& judge) const {

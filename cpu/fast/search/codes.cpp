@@ -1,4 +1,4 @@
-#include "cpu/fast/codes.hpp"
+#include "cpu/fast/search/codes.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 #include <span>
 #include <type_traits>
 
+#include "cpu/fast/panel.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace gpuann::cpu {
@@ -56,19 +57,6 @@ void add_entries_as(const CodeShape& shape, const uint8_t* codes, uint64_t rows,
 constexpr int kAnyQuads = 3;
 
 }  // namespace
-
-Aligned<float> transpose(const Codebook& codebook, int64_t columns) {
-  Aligned<float> transposed(codebook.shape.dimension * columns, kInfinity);
-  for (int32_t m = 0; m < codebook.shape.subquantizers; ++m) {
-    float* out = &transposed[codebook.shape.start(m) * columns];
-    const int32_t length = codebook.length(m);
-    for (int32_t centre = 0; centre < codebook.count; ++centre) {
-      const float* values = codebook.at(m, centre);
-      for (int32_t i = 0; i < length; ++i) out[i * columns + centre] = values[i];
-    }
-  }
-  return transposed;
-}
 
 CodeReader::CodeReader(const Quantizer& quantizer)
     : shape_(quantizer.shape),

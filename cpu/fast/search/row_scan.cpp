@@ -1,9 +1,10 @@
 // With few queries a scan waits for memory, so the rows are estimated where they lie.
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "cpu/fast/rounding.hpp"
-#include "cpu/fast/scans.hpp"
+#include "cpu/fast/search/scans.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -14,52 +15,66 @@ class RowWorker {
             int64_t task_rows)
       : source_(source),
         scope_(scope),
-        shortlists_(shortlists),
+        wholes_(shortlists),
+        parts_(shortlists.size()),
         task_rows_(task_rows),
         judge_(source),
         rounding_(source.dimension()),
         buffer_(source.buffer_size(kMaskRows)) {}
 
   void run(int64_t task) {
-    scope_.checkpoint();
+    for (size_t i = 0; i < parts_.size(); ++i) parts_[i].open_part_of(wholes_[i]);
     const int64_t end = std::min<int64_t>(source_.size(0), (task + 1) * task_rows_);
     for (int64_t slot = task * task_rows_; slot < end; slot += kMaskRows) {
+      scope_.checkpoint();
       const Place first{0, static_cast<uint32_t>(slot)};
-      if (source_.eligible(first, scope_) == 0) continue;
+      const uint32_t eligible = source_.eligible(first, scope_);
+      if (eligible == 0) continue;
       const Matrix rows =
           source_.read(first, std::min<int64_t>(kMaskRows, end - slot), buffer_.data());
-      for (Shortlist& shortlist : shortlists_) score(first, rows, shortlist);
+      for (Shortlist& shortlist : parts_) score(first, rows, eligible, shortlist);
     }
+    for (size_t i = 0; i < parts_.size(); ++i) wholes_[i].absorb(parts_[i], judge_);
   }
 
  private:
-  void score(Place first, Matrix rows, Shortlist& shortlist) {
+  void score(Place first, Matrix rows, uint32_t eligible, Shortlist& shortlist) {
     const float margin =
         rounding_.margin_of_sum(source_.estimate(shortlist.query(), rows, scores_.data()));
     const float limit = shortlist.limit(0, margin);
-    const uint32_t mask =
-        source_.kernels().mask_values(scores_.data(), 1, limit) & source_.eligible(first, scope_);
+    const uint32_t mask = source_.kernels().mask_values(scores_.data(), 1, limit) & eligible;
     if (mask != 0) shortlist.offer({first, mask, scores_.data(), 1, 0, margin}, judge_);
   }
 
   const RowSource& source_;
   const Scope& scope_;
-  std::span<Shortlist> shortlists_;
+  std::span<Shortlist> wholes_;
+  std::vector<Shortlist> parts_;
   int64_t task_rows_;
   Judge judge_;
   Rounding rounding_;
-  Aligned<float> buffer_;
+  Uncleared<float> buffer_;
   std::array<float, kMaskRows> scores_{};
 };
+
+// One for each thread that the work is worth. Long work gets more, so that threads end together.
+int64_t count_tasks(int64_t cycles, int64_t workers) {
+  constexpr int64_t kLongTaskCycles = 16 * kCyclesWorthSharing;
+  return std::max(std::clamp<int64_t>(cycles / kCyclesWorthSharing, 1, workers),
+                  cycles / kLongTaskCycles);
+}
 
 }  // namespace
 
 void scan_rows(const Machine& machine, const RowSource& source, const Scope& scope,
                std::span<Shortlist> shortlists) {
-  const int64_t row_cycles = std::ssize(shortlists) * (source.dimension() / 4 + 8);
-  const int64_t task_rows = round_up(ceil_div(kCyclesWorthSharing, row_cycles), kMaskRows);
-  const uint64_t bytes = sizeof(float) * source.buffer_size(kMaskRows + 3);
-  machine.share(ceil_div(source.size(0), task_rows), machine.workers(bytes),
+  const int64_t rows = source.size(0);
+  const int64_t queries = std::ssize(shortlists);
+  const int64_t workers = machine.workers(sizeof(float) * source.buffer_size(kMaskRows + 3) +
+                                          queries * Shortlist::bytes(shortlists[0].k()));
+  const int64_t tasks = count_tasks(queries * rows * (source.dimension() / 3 + 8), workers);
+  const int64_t task_rows = round_up(ceil_div(rows, tasks), kMaskRows);
+  machine.share(ceil_div(rows, task_rows), workers,
                 [&] { return RowWorker(source, scope, shortlists, task_rows); });
 }
 

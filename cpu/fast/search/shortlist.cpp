@@ -1,10 +1,12 @@
-#include "cpu/fast/shortlist.hpp"
+#include "cpu/fast/search/shortlist.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <limits>
 #include <utility>
+
+#include "src/base/sync/spin.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -20,8 +22,23 @@ void Shortlist::open(const float* query, int64_t k) {
   k_ = k;
 }
 
+void Shortlist::open_part_of(const Shortlist& whole) {
+  open(whole.query_, whole.k_);
+  bound_.store(whole.bound_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  candidates_.clear();
+  loser_.reset();
+}
+
+void Shortlist::absorb(Shortlist& part, Judge& judge) {
+  if (std::ssize(part.candidates_) > k_) part.prune();
+  const auto lock = lock_briefly(mutex_);
+  candidates_.reserve(capacity(k_));
+  bound_.store(std::min(bound_.load(), part.bound_.load()), std::memory_order_relaxed);
+  for (const Candidate& candidate : part.candidates_) add(candidate, judge);
+}
+
 void Shortlist::offer(const Estimates& estimates, Judge& judge) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = lock_briefly(mutex_);
   candidates_.reserve(capacity(k_));
   uint32_t mask = loser_ ? better_than(*loser_, estimates, judge) : estimates.mask;
   for (; mask != 0; mask &= mask - 1) {
@@ -33,12 +50,20 @@ void Shortlist::offer(const Estimates& estimates, Judge& judge) {
     if (!(candidate.least <= candidate.most)) {  // the estimate overflowed
       candidate = {-kInfinity, kInfinity, candidate.place};
     }
-    if (candidate.least > bound_.load(std::memory_order_relaxed)) continue;
-    candidates_.push_back(candidate);
-    if (std::ssize(candidates_) < capacity(k_)) continue;
-    prune();
-    if (std::ssize(candidates_) > (k_ + capacity(k_)) / 2) settle(judge);
+    add(candidate, judge);
   }
+}
+
+void Shortlist::add(const Candidate& candidate, Judge& judge) {
+  if (candidate.least > bound_.load(std::memory_order_relaxed)) return;
+  candidates_.push_back(candidate);
+  if (std::ssize(candidates_) < capacity(k_)) return;
+  prune();
+  if (std::ssize(candidates_) > (k_ + capacity(k_)) / 2) settle(judge);
+}
+
+void Shortlist::tighten() {
+  if (std::ssize(candidates_) >= k_) prune();
 }
 
 std::vector<Hit> Shortlist::best(Judge& judge) {
