@@ -86,7 +86,7 @@ def test_a_lone_connections_queries_are_not_merged(db, catalogue):
     assert count_merged([db], catalogue) == 0
 
 
-def test_the_views_show_device_memory_and_counts(db):
+def test_the_views_show_device_memory_and_counts(db, catalogue):
     db.create_items(TRAINING_ROWS)
     before = db.index_state()
     assert before[:5] == ("items_index", "items", TRAINING_ROWS, True, 32)
