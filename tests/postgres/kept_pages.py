@@ -1,9 +1,9 @@
-"""Makes frozen/pages-v1.zip: small tables and their indexes, as files of a stopped server.
+"""Makes release-1.0/pages.zip: small tables and their indexes, as files of a stopped server.
 
     PYTHONPATH=. python tests/postgres/kept_pages.py PG_CONFIG STAGED ARCHIVE
 
-That archive came from release 1.0 on PostgreSQL 18, and is never made again. A release with a new
-page format keeps another beside it.
+That archive came from PostgreSQL 18, and is never made again. A release with a new page format
+keeps one of its own.
 """
 
 import contextlib

@@ -9,7 +9,7 @@ from kept_pages import KEPT, RELATIONS
 from pg_support import points
 from psycopg import errors
 
-FROZEN = Path(__file__).with_name("frozen")
+FROZEN = Path(__file__).with_name("release-1.0")
 
 SURFACE = """
     WITH members AS (
@@ -87,7 +87,7 @@ def test_pages_of_format_version_1(db):
     for kept in KEPT:
         kept.create_table(db)
         kept.create_index(db)
-    with zipfile.ZipFile(FROZEN / "pages-v1.zip") as archive, db.files_at_rest(*RELATIONS) as files:
+    with zipfile.ZipFile(FROZEN / "pages.zip") as archive, db.files_at_rest(*RELATIONS) as files:
         for name, file in zip(RELATIONS, files, strict=True):
             file.write_bytes(archive.read(name))
     for kept in KEPT:

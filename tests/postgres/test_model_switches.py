@@ -59,6 +59,7 @@ def test_queries_outlive_the_model_that_they_began_to_load(db, catalogue, config
         db.run(vacuum)
         assert not db.index_state().trained
         assert truth.recall(QUERY, waiting.result(60)) >= 0.9
+        assert db.search_process().loaded_indexes == 2, "the old model is not loaded again"
 
         db.add(points(TRAINING_ROWS, seed=2), TRAINING_ROWS)
         db.run(vacuum)  # this model takes the pages of the first
