@@ -1,5 +1,6 @@
 """What gpuann and Faiss are compared at, on one workload."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,12 +12,16 @@ from bench.cpu import searchers
 from bench.cpu.searchers import FaissIndex, Searcher
 from bench.cpu.timing import Figure, fastest, search, search_once, timed
 from bench.cpu.workloads import Data
+from bench.databases.data_sets import nearest_rows
 
 WANTED_RECALL = 0.95
 
 _PROBES: tuple[int, ...] = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 _DEPTHS = 160, 80, 40, 20
 _EXACT_SINGLES = 10
+
+# Two indexes are compared over these. Over 500, equally good ones differ in recall by up to 0.015.
+_BUILD_QUERIES = 4000
 
 # The ways in which an index can search with this note, probes and re-ranking depth.
 _Setting = Callable[[str, int, int], list[Searcher]]
@@ -41,8 +46,14 @@ class Contests:
         our_seconds, our_index = self._built
         faiss.omp_set_num_threads(self._threads)
         their_seconds, their_index = timed(lambda: searchers.build_ivfpq(self._data))
-        ours = self._trial(self._our_codes(our_index))._replace(seconds=our_seconds)
-        theirs = self._trial(self._their_codes(their_index)[0])._replace(seconds=their_seconds)
+        queries = self._data.queries[:_BUILD_QUERIES]
+        data = dataclasses.replace(self._data, truth=nearest_rows(self._data.base, queries))
+
+        def figure(searcher: Searcher, seconds: float) -> Figure:
+            return search_once(searcher, data, len(queries), len(queries))._replace(seconds=seconds)
+
+        ours = figure(self._our_codes(our_index), our_seconds)
+        theirs = figure(self._their_codes(their_index)[0], their_seconds)
         yield Outcome("build", None, ours, theirs, 1)
 
     def ivfpq(self) -> Iterator[Outcome]:
