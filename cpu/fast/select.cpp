@@ -1,5 +1,3 @@
-// The output serves as a heap of keys, with the worst on top, and SIMD passes over the elements
-// that cannot beat it.
 #include "cpu/fast/select.hpp"
 
 #include <algorithm>
@@ -35,8 +33,23 @@ void replace_top(std::span<int64_t> heap, int64_t key) {
   heap[hole] = key;
 }
 
+// Moves the values that pass to the front, and counts them.
+template <class Test>
+size_t move_forward(std::span<float> values, const Test& passes) {
+  size_t count = 0;
+  for (float& place : values) {
+    const float value = place;
+    place = values[count];
+    values[count] = value;
+    count += static_cast<size_t>(passes(value));
+  }
+  return count;
+}
+
 }  // namespace
 
+// The output serves as a heap of keys, with the worst on top, and SIMD passes over the elements
+// that cannot beat it.
 void select_best(const Kernels& kernels, std::span<const float> row, bool largest,
                  std::span<int64_t> positions) {
   const float sign = largest ? -1 : 1;
@@ -55,6 +68,30 @@ void select_best(const Kernels& kernels, std::span<const float> row, bool larges
   for (; column < std::ssize(row); ++column) offer(column);
   std::ranges::sort(heap);
   std::ranges::transform(heap, positions.begin(), column_of);
+}
+
+// Quickselect with no branch on a comparison. The standard one, which often mispredicts, is left
+// with what bad pivots have not narrowed down.
+float value_at_rank(std::span<float> values, size_t rank) {
+  for (auto rounds = 2 * std::bit_width(values.size()); rounds > 0; --rounds) {
+    const auto [low, high] = std::minmax(values.front(), values.back());
+    const float pivot = std::max(low, std::min(values[values.size() / 2], high));
+    const size_t below = move_forward(values, [pivot](float value) { return value < pivot; });
+    if (rank < below) {
+      values = values.first(below);
+      continue;
+    }
+    if (rank == below) return pivot;
+    size_t passed = below;
+    if (below == 0) {  // the pivot is the least
+      passed = move_forward(values, [pivot](float value) { return value <= pivot; });
+      if (rank < passed) return pivot;
+    }
+    values = values.subspan(passed);
+    rank -= passed;
+  }
+  std::ranges::nth_element(values, values.begin() + rank);
+  return values[rank];
 }
 
 }  // namespace gpuann::cpu

@@ -1,4 +1,4 @@
-// k-selection in one pass over a row, with no memory but the output.
+// Finding the best of many floats.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +8,11 @@
 
 namespace gpuann::cpu {
 
-// As Engine::select().
+// As Engine::select(), in one pass and with no memory but the output.
 void select_best(const Kernels& kernels, std::span<const float> row, bool largest,
                  std::span<int64_t> positions);
+
+// The value that would be at `rank` if they were sorted. It overwrites them. None may be NaN.
+float value_at_rank(std::span<float> values, size_t rank);
 
 }  // namespace gpuann::cpu

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cpu/fast/engine.hpp"
+#include "cpu/fast/select.hpp"
 #include "src/backend/devices.hpp"
 #include "src/base/random.hpp"
 
@@ -281,6 +282,21 @@ TEST_CASE("the fast engine takes the reference's step of k-means") {
       const auto expected = step(devices.reference());
       devices.for_each_fast([&](Device& device) { CHECK((step(device) == expected)); });
     }
+  }
+}
+
+TEST_CASE("the value at each rank is found, among ties and against bad pivots") {
+  Random random(6);
+  std::vector<float> pipe(300);
+  for (size_t i = 0; i < pipe.size(); ++i) pipe[i] = std::min(i, pipe.size() - i);
+  for (const auto& values : {draw(kSpreads[0], 1, 1, random), draw(kSpreads[0], 1, 70, random),
+                             draw(kSpreads[1], 1, 70, random), std::vector(9, kInfinity), pipe}) {
+    std::vector<float> found;
+    for (size_t rank = 0; rank < values.size(); ++rank) {
+      std::vector<float> copy = values;
+      found.push_back(value_at_rank(copy, rank));
+    }
+    CHECK((std::ranges::is_sorted(found) && std::ranges::is_permutation(found, values)));
   }
 }
 

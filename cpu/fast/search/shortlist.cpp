@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "cpu/fast/select.hpp"
 #include "src/base/sync/spin.hpp"
 
 namespace gpuann::cpu {
@@ -92,11 +93,17 @@ uint32_t Shortlist::better_than(const Hit& loser, const Estimates& estimates, Ju
 
 // Drops the candidates that k others surely beat.
 void Shortlist::prune() {
-  const auto kth = candidates_.begin() + k_ - 1;
-  std::ranges::nth_element(candidates_, kth, {}, &Candidate::most);
-  const float bound = std::min(kth->most, bound_.load(std::memory_order_relaxed));
+  std::vector<float> mosts(candidates_.size());
+  std::ranges::transform(candidates_, mosts.begin(), &Candidate::most);
+  const float bound =
+      std::min(value_at_rank(mosts, k_ - 1), bound_.load(std::memory_order_relaxed));
   bound_.store(bound, std::memory_order_relaxed);
-  std::erase_if(candidates_, [bound](const Candidate& other) { return other.least > bound; });
+  size_t kept = 0;
+  for (const Candidate candidate : candidates_) {
+    candidates_[kept] = candidate;
+    kept += static_cast<size_t>(candidate.least <= bound);  // a branch would be mispredicted
+  }
+  candidates_.resize(kept);
 }
 
 // Leaves exactly k. Only those that could be on either side of the k-th place are scored.

@@ -11,6 +11,7 @@
 #include "cpu/common/blocks.hpp"
 #include "cpu/fast/search/scans.hpp"
 #include "cpu/fast/search/table.hpp"
+#include "cpu/fast/select.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -140,8 +141,7 @@ class TableWorker {
     for_each_piece(std::ssize(floors_), hands, [&](Piece deal) {
       source_.kernels().keep_least(&floors_[deal.start], deal.count, least_floors_.data());
     });
-    std::ranges::nth_element(least_floors_, least_floors_.begin() + count - 1);
-    return least_floors_[count - 1];
+    return value_at_rank(least_floors_, count - 1);
   }
 
   void offer_up_to(float highest_floor) {

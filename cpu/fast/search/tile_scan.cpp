@@ -72,10 +72,9 @@ class TileWorker {
       scope_.checkpoint();
       const auto rows = std::min<int32_t>(shape_.rows, task.end_slot - first.slot);
       multiply(first, rows, origin);
-      const float radius =
-          rounding_.radius(source_.kernels().extent(squared_lengths_.data(), rows).most);
+      set_margins(rows);
       for (int32_t row = 0; row < rows; row += kMaskRows) {
-        offer({first.list, first.slot + row}, &scores_[row * panel_.columns()], radius);
+        offer({first.list, first.slot + row}, &scores_[row * panel_.columns()]);
       }
     }
   }
@@ -121,11 +120,19 @@ class TileWorker {
                     scores_.data());
   }
 
-  void offer(Place first, const float* scores, float radius) {
+  void set_margins(int32_t rows) {
+    const float radius =
+        rounding_.radius(source_.kernels().extent(squared_lengths_.data(), rows).most);
+    const bool by_product = source_.by_product();
     for (size_t i = 0; i < visitors_.size(); ++i) {
-      const auto [shortlist, base] = visitors_[i];
-      margins_[i] = rounding_.margin(base.score, base.reach, radius, source_.by_product());
-      limits_[i] = shortlist->limit(base.score, margins_[i]);
+      const Base base = visitors_[i].base;
+      margins_[i] = rounding_.margin(base.score, base.reach, radius, by_product);
+    }
+  }
+
+  void offer(Place first, const float* scores) {
+    for (size_t i = 0; i < visitors_.size(); ++i) {
+      limits_[i] = visitors_[i].shortlist->limit(visitors_[i].base.score, margins_[i]);
     }
     source_.kernels().mask_columns(scores, panel_.columns(), limits_.data(), masks_.data());
     const uint32_t eligible = source_.eligible(first, scope_);
