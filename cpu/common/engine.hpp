@@ -8,34 +8,13 @@
 #include <span>
 
 #include "cpu/common/lists.hpp"
+#include "cpu/common/points.hpp"
 #include "cpu/common/questions.hpp"
 #include "src/backend/devices.hpp"
 #include "src/base/sync/fair_mutex.hpp"
 #include "src/base/thread_pool.hpp"
 
 namespace gpuann::cpu {
-
-// Centres for each sub-vector of a shape: the codebook, or the centroids as a single sub-vector.
-struct Codebook {
-  CodeShape shape;
-  int32_t count = 0;
-  const float* values = nullptr;  // [subquantizers][count][width]
-
-  static Codebook of_centroids(std::span<const float> centroids, int32_t dimension) {
-    const auto count = static_cast<int32_t>(std::ssize(centroids) / dimension);
-    return {{dimension, 1, 0}, count, centroids.data()};
-  }
-
-  static Codebook of_codewords(const Quantizer& quantizer) {
-    return {quantizer.shape, quantizer.shape.codewords(), quantizer.codebook.data()};
-  }
-
-  int32_t length(int32_t m) const { return shape.start(m + 1) - shape.start(m); }
-  int64_t number(int32_t m, int64_t centre) const { return int64_t{m} * count + centre; }
-  const float* at(int32_t m, int64_t centre) const {
-    return values + number(m, centre) * shape.width();
-  }
-};
 
 // Thread-safe. It refers to the values of the codebook that it was made from.
 class Assigner {

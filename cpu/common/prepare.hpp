@@ -59,7 +59,7 @@ class RowPreparer {
   std::vector<float> spare_;
 };
 
-// To and from the bytes that CodeShape::code_bytes() describes.
+// To the bytes that CodeShape::code_bytes() describes.
 void pack_code(const uint32_t* subcodes, const CodeShape& shape, uint8_t* code);
 
 }  // namespace gpuann::cpu

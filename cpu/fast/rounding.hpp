@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "cpu/common/questions.hpp"
+#include "cpu/common/hit.hpp"
 
 namespace gpuann::cpu {
 

@@ -65,7 +65,7 @@ struct ByteTable {
 };
 
 struct ByteKernels {
-  int32_t lookups_per_cycle;  // roughly, with sub-codes of 8 bits
+  int32_t lookups_per_cycle;  // roughly, with sub-codes of 8 bits that come from memory
 
   // Writes one sub-quantizer's entries as (entry - least) * scale, rounded down.
   void (*quantize)(const float* entries, int32_t count, float least, float scale, uint8_t* levels);

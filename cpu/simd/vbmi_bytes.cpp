@@ -58,7 +58,7 @@ struct VbmiBytes {
 
 }  // namespace
 
-constinit const ByteKernels kVbmiByteKernels = {4, ByteTableKernels<VbmiBytes>::quantize,
+constinit const ByteKernels kVbmiByteKernels = {3, ByteTableKernels<VbmiBytes>::quantize,
                                                 ByteTableKernels<VbmiBytes>::sum};
 
 }  // namespace gpuann::cpu

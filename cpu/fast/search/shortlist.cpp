@@ -25,16 +25,16 @@ void Shortlist::open(const float* query, int64_t k) {
 
 void Shortlist::open_part_of(const Shortlist& whole) {
   open(whole.query_, whole.k_);
-  bound_.store(whole.bound_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  bound_.store(whole.bound(), std::memory_order_relaxed);
   candidates_.clear();
   loser_.reset();
 }
 
 void Shortlist::absorb(Shortlist& part, Judge& judge) {
-  if (std::ssize(part.candidates_) > k_) part.prune();
+  part.tighten();
   const auto lock = lock_briefly(mutex_);
   candidates_.reserve(capacity(k_));
-  bound_.store(std::min(bound_.load(), part.bound_.load()), std::memory_order_relaxed);
+  lower_bound_to(part.bound());
   for (const Candidate& candidate : part.candidates_) add(candidate, judge);
 }
 
@@ -56,7 +56,7 @@ void Shortlist::offer(const Estimates& estimates, Judge& judge) {
 }
 
 void Shortlist::add(const Candidate& candidate, Judge& judge) {
-  if (candidate.least > bound_.load(std::memory_order_relaxed)) return;
+  if (candidate.least > bound()) return;
   candidates_.push_back(candidate);
   if (std::ssize(candidates_) < capacity(k_)) return;
   prune();
@@ -68,7 +68,7 @@ void Shortlist::tighten() {
 }
 
 std::vector<Hit> Shortlist::best(Judge& judge) {
-  if (std::ssize(candidates_) > k_) prune();
+  tighten();
   if (std::ssize(candidates_) > k_) settle(judge);
   return unscored_hits(candidates_);
 }
@@ -95,13 +95,11 @@ uint32_t Shortlist::better_than(const Hit& loser, const Estimates& estimates, Ju
 void Shortlist::prune() {
   std::vector<float> mosts(candidates_.size());
   std::ranges::transform(candidates_, mosts.begin(), &Candidate::most);
-  const float bound =
-      std::min(value_at_rank(mosts, k_ - 1), bound_.load(std::memory_order_relaxed));
-  bound_.store(bound, std::memory_order_relaxed);
+  lower_bound_to(value_at_rank(mosts, k_ - 1));
   size_t kept = 0;
   for (const Candidate candidate : candidates_) {
     candidates_[kept] = candidate;
-    kept += static_cast<size_t>(candidate.least <= bound);  // a branch would be mispredicted
+    kept += static_cast<size_t>(candidate.least <= bound());  // a branch would be mispredicted
   }
   candidates_.resize(kept);
 }

@@ -1,6 +1,7 @@
 // The rows that may still be among one query's best k, given estimates of their scores.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -41,14 +42,15 @@ class Shortlist {
   const float* query() const { return query_; }
   int64_t k() const { return k_; }
 
-  // A value of Estimates that is above this need not be offered.
-  float limit(float base, float margin) const {
-    return bound_.load(std::memory_order_relaxed) - base + margin;
-  }
+  // A row that scores more than this need not be offered.
+  float bound() const { return bound_.load(std::memory_order_relaxed); }
+
+  // The same for a value of Estimates.
+  float limit(float base, float margin) const { return bound() - base + margin; }
 
   void offer(const Estimates& estimates, Judge& judge);
 
-  // Brings the limit up to date, which offers do only now and then. None may run meanwhile.
+  // Brings the bound up to date, which offers do only now and then. None may run meanwhile.
   void tighten();
 
   // The best k, list by list and then roughly the best first. They have no ids or true scores yet.
@@ -65,6 +67,9 @@ class Shortlist {
 
   uint32_t better_than(const Hit& loser, const Estimates& estimates, Judge& judge) const;
   void add(const Candidate& candidate, Judge& judge);
+  void lower_bound_to(float score) {
+    bound_.store(std::min(score, bound()), std::memory_order_relaxed);
+  }
   void prune();
   void settle(Judge& judge);
   static std::vector<Hit> unscored_hits(std::span<const Candidate> candidates);

@@ -94,7 +94,7 @@ class TableWorker {
       scope_.checkpoint();
       set_floors(stops_[i], look_ahead(i), &floors_[i * kPageRows]);
     }
-    if (shortlist_.limit(0, 0) == kInfinity) {
+    if (shortlist_.bound() == kInfinity) {
       offer_up_to(floor_of_about(shortlist_.k()));
       shortlist_.tighten();
     }
@@ -146,7 +146,7 @@ class TableWorker {
 
   void offer_up_to(float highest_floor) {
     for (size_t i = 0; i < stops_.size(); ++i) {
-      const float limit = std::min(highest_floor, shortlist_.limit(0, 0));
+      const float limit = std::min(highest_floor, shortlist_.bound());
       if (stops_[i].least_floor > limit) continue;
       uint64_t rows = 0;
       for (int32_t row = 0; row < kPageRows; row += kMaskRows) {
