@@ -15,6 +15,10 @@ constexpr int64_t rows_per_block(int64_t dimension) {
   return ceil_div(int64_t{1} << 15, dimension);
 }
 
+// Rows and pages lie anywhere, and translating an address takes longer than reading a short row.
+// The translations overlap only if they are asked for close together, about so many at a time.
+constexpr size_t kLocatedTogether = 16;
+
 inline void prefetch(const void* memory, size_t bytes) {
   constexpr uintptr_t kLine = 64;
   const auto start = reinterpret_cast<uintptr_t>(memory);

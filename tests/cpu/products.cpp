@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 #include "cpu/fast/openblas.hpp"
@@ -115,6 +116,18 @@ TEST_CASE("OpenBLAS is not loaded where it might lack memory or threads") {
   CHECK(holds_in_a_child([&] {
     forbid_new_threads();
     return stays_out();
+  }));
+}
+
+TEST_CASE("OpenBLAS is given up before it frees its buffers at exit, and products stay right" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    const auto last_act = [] {
+      const bool right = multiplies_every_shape(portable_kernels(), Multiplier::openblas);
+      _exit(right && !openblas_ready() ? 0 : 1);
+    };
+    if (std::atexit(last_act) == 0 && openblas_ready()) std::exit(1);
+    return false;
   }));
 }
 

@@ -10,10 +10,7 @@ namespace {
 
 constexpr size_t kRowsAhead = 4;
 constexpr size_t kMostBytesAhead = 4096;  // of a row; from there the processor follows on by itself
-constexpr size_t kLocatedTogether = 16;   // rows
 
-// Rows lie anywhere, and translating an address takes longer than reading a short row. The
-// translations overlap only if they are asked for close together.
 void locate(const RowSource& source, std::span<const Hit> hits, size_t first) {
   for (size_t i = first; i < std::min(hits.size(), first + kLocatedTogether); ++i) {
     const auto memory = source.memory(hits[i].place);

@@ -18,14 +18,13 @@ namespace {
 
 constexpr size_t kRoundPages = 512;  // whose floors stay in the second-level cache
 constexpr size_t kPagesAhead = 2;
-constexpr size_t kLocatedTogether = 16;  // pages
 
 // A page of the round.
 struct Stop {
   const Page* page;
   Place first;
   uint64_t waiting;  // a bit for each row that may be a hit, and has not been offered
-  const Base* base;
+  Base base;
   float margin = 0;
   float least_floor = 0;
 };
@@ -52,8 +51,7 @@ class TableWorker {
         wholes_(shortlists),
         parts_(parts),
         judge_(source),
-        table_(source),
-        bases_(probes.each) {
+        table_(source) {
     stops_.reserve(kRoundPages);
   }
 
@@ -66,21 +64,21 @@ class TableWorker {
       const int64_t pages = ceil_div(source_.size(lists[i]), kPageRows);
       const int64_t first = std::max<int64_t>(share.start, 0);
       const int64_t end = std::min(share.end(), pages);
-      if (first < end) visit(lists[i], {first, end - first}, bases_[i]);
-      share.start -= pages;
+      if (first < end) visit(lists[i], {first, end - first});
+      share.start -= pages;  // now from the start of the next list
     }
     end_round();
     wholes_[query].absorb(shortlist_, judge_);
   }
 
  private:
-  void visit(uint32_t list, Piece pages, Base& base) {
-    base = judge_.base(shortlist_.query(), source_.origin(list));
+  void visit(uint32_t list, Piece pages) {
+    const Base base = judge_.base(shortlist_.query(), source_.origin(list));
     for (int64_t number = pages.start; number < pages.end(); ++number) {
       const Place first{list, static_cast<uint32_t>(number * kPageRows)};
       const uint64_t eligible = scope_.allowed_from(first);
       if (eligible == 0) continue;
-      stops_.push_back({&source_.lists().page(first), first, eligible, &base});
+      stops_.push_back({&source_.lists().page(first), first, eligible, base});
       __builtin_prefetch(stops_.back().page);
       if (stops_.size() == kRoundPages) end_round();
     }
@@ -102,8 +100,7 @@ class TableWorker {
     stops_.clear();
   }
 
-  // Returns the page to fetch while stop `i` is scanned. Pages lie anywhere, and their addresses
-  // are translated side by side only if they are asked for close together.
+  // Returns the page to fetch while stop `i` is scanned.
   const Page& look_ahead(size_t i) const {
     const auto page = [&](size_t j) { return stops_[std::min(j, stops_.size() - 1)].page; };
     if (i % kLocatedTogether == 0) {
@@ -118,10 +115,10 @@ class TableWorker {
   }
 
   void set_floors(Stop& stop, const Page& upcoming, float* floors) const {
-    stop.margin = table_.margin(*stop.page, *stop.base);
+    stop.margin = table_.margin(*stop.page, stop.base);
     if (stop.margin < kInfinity) {
       // The second margin is for the rounding of the floor itself.
-      table_.underestimate(*stop.page, stop.waiting, stop.base->score - 2 * stop.margin, upcoming,
+      table_.underestimate(*stop.page, stop.waiting, stop.base.score - 2 * stop.margin, upcoming,
                            floors);
     } else {
       std::fill_n(floors, kPageRows, -kInfinity);
@@ -166,7 +163,7 @@ class TableWorker {
       const Place run{stop.first.list, stop.first.slot + row};
       const auto mask = static_cast<uint32_t>(rows >> row);
       if (mask != 0)
-        shortlist_.offer({run, mask, &estimates_[row], 1, stop.base->score, stop.margin}, judge_);
+        shortlist_.offer({run, mask, &estimates_[row], 1, stop.base.score, stop.margin}, judge_);
     }
   }
 
@@ -177,8 +174,7 @@ class TableWorker {
   int64_t parts_;
   Judge judge_;
   Table table_;
-  Shortlist shortlist_;      // for the task
-  std::vector<Base> bases_;  // for each probe
+  Shortlist shortlist_;  // for the task
 
   std::vector<Stop> stops_;
   Uncleared<float> floors_;  // [stop][row]
