@@ -47,6 +47,13 @@ Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings
   if (model) table_ = std::make_unique<Table>(*context_, std::move(model), layout_of(settings_));
 }
 
+Index::Exclusion Index::exclude_readers(const Call& call) {
+  Exclusion exclusion;
+  exclusion.of_long_reads = long_reads_.write(call);
+  exclusion.of_all_reads = mutex_.write(call);
+  return exclusion;
+}
+
 bool Index::trained() const { return is_flat(settings_) || (table_ && table_->model()->quantizer); }
 
 Table& Index::table_for_rows() const {

@@ -63,10 +63,7 @@ class Index {
     std::unique_lock<FairMutex> of_all_reads;
   };
 
-  Exclusion exclude_readers(const Call& call) {
-    return {long_reads_.write(call), mutex_.write(call)};
-  }
-
+  Exclusion exclude_readers(const Call& call);
   bool trained() const;
   Table& table_for_rows() const;
   NewIds new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer, Call& call) const;

@@ -16,6 +16,10 @@ void write_section(Writer& out, std::string_view tag, const Contents& contents) 
   contents(out);
 }
 
+static_assert(sizeof(Settings) ==
+                  sizeof(int32_t) * (1 + kSavedOptions.size()) + 2 * sizeof(int64_t),
+              "a new option must be saved too, as docs/file-format.md describes");
+
 void write_options(Writer& out, int32_t dimension, const Settings& settings) {
   out.put<int32_t>(dimension);
   for (const auto option : kSavedOptions) out.put<int32_t>(settings.*option);
