@@ -1,6 +1,7 @@
 #include "src/table/id_map.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpuann {
 namespace {
@@ -10,8 +11,6 @@ namespace {
 constexpr uint64_t kSparsestWindow = 4;
 
 }  // namespace
-
-IdMap::Chunk::Chunk() { entries.fill(kVacant); }
 
 void IdMap::reserve(int64_t count, int64_t least, int64_t largest) {
   if (size_ >= planned_size_) {
@@ -34,7 +33,7 @@ void IdMap::reserve(int64_t count, int64_t least, int64_t largest) {
 // window is twice as wide as it need be.
 void IdMap::slide_window(int64_t most_chunks) {
   while (!window_.empty()) {
-    if (const Chunk* front = window_.front().get()) {
+    if (const Chunk* front = window_.front()) {
       const bool wide = window_.size() > 2 + 2 * size_ / kChunkIds;
       if (!wide || front->used >= kChunkIds / kSparsestWindow || most_chunks-- == 0) return;
       make_scattered_room(front->used);
@@ -50,16 +49,19 @@ void IdMap::slide_window(int64_t most_chunks) {
 
 inline IdMap::Chunk* IdMap::chunk_of(int64_t id) const {
   const uint64_t chunk = offset_of(id) / kChunkIds;
-  return chunk < window_.size() ? window_[chunk].get() : nullptr;
+  return chunk < window_.size() ? window_[chunk] : nullptr;
 }
 
 // Null for an id outside the window.
 IdMap::Chunk* IdMap::make_chunk_for(int64_t id) {
   const uint64_t number = offset_of(id) / kChunkIds;
   if (number >= window_.size()) return nullptr;
-  auto& chunk = window_[number];
-  if (!chunk) charge_.grow(sizeof(Chunk), [&] { chunk = std::make_unique<Chunk>(); });
-  return chunk.get();
+  Chunk*& chunk = window_[number];
+  if (chunk != nullptr) return chunk;
+  chunk = chunks_.take();
+  chunk->used = 0;
+  chunk->entries.fill(kVacant);
+  return chunk;
 }
 
 // Ids that follow each other share a chunk. Any others cost cache misses, which are made to
@@ -115,14 +117,11 @@ void IdMap::erase(int64_t id) noexcept {
   if (--chunk->used == 0) drop(window_[offset_of(id) / kChunkIds]);
 }
 
-void IdMap::drop(std::unique_ptr<Chunk>& chunk) noexcept {
-  chunk.reset();
-  charge_.shrink(sizeof(Chunk));
-}
+void IdMap::drop(Chunk*& chunk) noexcept { chunks_.give_back(std::exchange(chunk, nullptr)); }
 
 void IdMap::trim() noexcept {
   if (size_ < planned_size_) return;
-  while (!window_.empty() && !window_.back()) window_.pop_back();
+  while (!window_.empty() && window_.back() == nullptr) window_.pop_back();
   const size_t enough = scattered_.capacity_for(0);
   if (scattered_.capacity() < 4 * enough) return;
   try {

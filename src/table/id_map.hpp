@@ -5,12 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
+
 #include <span>
 
 #include "src/backend/backend.hpp"
 #include "src/base/id_table.hpp"
 #include "src/base/memory_meter.hpp"
+#include "src/table/block_pool.hpp"
 
 namespace gpuann {
 
@@ -27,7 +28,7 @@ struct Location {
 // way to higher ones the window slides after them, so memory follows the ids that are there.
 class IdMap {
  public:
-  explicit IdMap(MemoryMeter& meter) : charge_(meter) {}
+  explicit IdMap(MemoryMeter& meter) : charge_(meter), chunks_(meter) {}
 
   // Tells of the size that the map will reach. A small part of many consecutive ids, in another
   // order, would otherwise look scattered.
@@ -55,8 +56,8 @@ class IdMap {
   void sweep_window(int64_t expected, const IsDoomed& is_doomed) noexcept {
     constexpr size_t kEntriesPerLookUp = 32;
     if (expected * kEntriesPerLookUp < window_.size() * kChunkIds) return;
-    for (std::unique_ptr<Chunk>& chunk : window_) {
-      if (!chunk) continue;
+    for (Chunk*& chunk : window_) {
+      if (chunk == nullptr) continue;
       for (Location& entry : chunk->entries) {
         if (!is_taken(entry) || !is_doomed(entry)) continue;
         entry = kVacant;
@@ -72,9 +73,9 @@ class IdMap {
   // Gives back the room of a hash table that is mostly empty, if there is memory to move it.
   void trim() noexcept;
 
-  size_t bytes() const { return charge_.bytes() + window_.size() * sizeof(window_[0]); }
+  size_t bytes() const { return charge_.bytes() + chunks_.bytes(); }
   static uint64_t estimate_bytes(int64_t consecutive_ids) {
-    return (consecutive_ids / kChunkIds + 2) * (sizeof(Chunk) + sizeof(void*));
+    return BlockPool<Chunk>::estimate_bytes(consecutive_ids / kChunkIds + 2);
   }
 
  private:
@@ -84,9 +85,7 @@ class IdMap {
   static bool is_taken(const Location& entry) { return entry.slot != kVacant.slot; }
 
   struct Chunk {
-    Chunk();
-
-    uint64_t used = 0;
+    uint64_t used;
     std::array<Location, kChunkIds> entries;
   };
 
@@ -97,16 +96,17 @@ class IdMap {
   Chunk* chunk_of(int64_t id) const;
   Chunk* make_chunk_for(int64_t id);
   void slide_window(int64_t most_chunks);
-  void drop(std::unique_ptr<Chunk>& chunk) noexcept;
+  void drop(Chunk*& chunk) noexcept;
   void make_scattered_room(size_t more);
   void rehash(size_t capacity);
 
-  Charge charge_;
+  Charge charge_;  // of the hash table
+  BlockPool<Chunk> chunks_;
   int64_t size_ = 0;
   int64_t planned_size_ = 0;
   int64_t window_start_ = 0;
-  std::deque<std::unique_ptr<Chunk>> window_;  // each null while no id is in it
-  IdTable<Location> scattered_;                // the window may since have grown over some
+  std::deque<Chunk*> window_;    // each null while no id is in it
+  IdTable<Location> scattered_;  // the window may since have grown over some
 };
 
 }  // namespace gpuann

@@ -7,12 +7,18 @@
 #include <vector>
 
 #include "src/base/checks.hpp"
+#include "src/table/assembly_line.hpp"
 
 namespace gpuann {
 namespace {
 
 // A CPU encodes a whole batch too slowly for a progress bar, or for searches that wait.
 constexpr int64_t kRowsPerThreadInPiece = 4096;
+
+// On a GPU the host's work on a batch takes longer than the card's, and has three stations. So a
+// piece has enough batches to keep a thread busy for each of those, and one for the card.
+constexpr int64_t kGpuBatchesInPiece = 12;
+constexpr int32_t kThreadsOfGpu = 4;
 
 EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece) {
   return {rows_of(rows.lists, piece), rows_of(rows.codes, piece, model.code_bytes()),
@@ -22,122 +28,128 @@ EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece) {
 class Insertion {
  public:
   Insertion(Change& change, const NewRows& rows, const NewIds& ids)
-      : change_(change), table_(change.table()), rows_(rows), ids_(ids), shares_(table_.shards()) {
+      : change_(change), table_(change.table()), rows_(rows), ids_(ids) {
     for (int32_t shard = 0; shard < table_.shards(); ++shard) {
-      shares_[shard].shard_rows = table_.roster(shard).rows();
+      shard_rows_.push_back(table_.roster(shard).rows());
     }
   }
 
   // Most rows in one write().
   int64_t most_rows() const {
     Context& context = table_.context();
-    const int64_t most = table_.batch_rows() * table_.shards();
-    if (context.has_gpus()) return most;
-    return std::min(most, kRowsPerThreadInPiece * context.threads().threads());
+    if (context.has_gpus()) return kGpuBatchesInPiece * round_rows();
+    return std::min(round_rows(), kRowsPerThreadInPiece * context.threads().threads());
   }
 
-  // The ids of the write before go into the map meanwhile, which is a third of the host's work.
   void write(Piece rows, Call& call) {
-    share_out(rows);
-    const int32_t tasks = rows.start > 0 ? 2 : 1;
-    table_.context().on_devices(tasks, call, [&](int32_t task, Call& task_call) {
-      if (task + 1 < tasks) return enter_ids();
-      write_shares(task_call);
+    const std::vector<Part> parts = share_out(rows);
+    const int32_t threads = threads_for(parts.size());
+    if (std::ssize(desks_) < threads) desks_.resize(threads);
+    AssemblyLine line(std::ssize(parts));
+    table_.context().on_devices(threads, call, [&](int32_t thread, Call& own_call) {
+      line.work([&](int64_t job) { write_part(line, job, parts[job], desks_[thread], own_call); });
     });
+    line.rethrow_failure();
     change_.note_write();
-    for (Share& share : shares_) std::swap(share.writing, share.written);
-  }
-
-  // Of the last write().
-  void enter_ids() {
-    for (int32_t shard = 0; shard < table_.shards(); ++shard) {
-      change_.enter_ids(shard, shares_[shard].written.ids, shares_[shard].written.places);
-    }
   }
 
  private:
-  struct Placing {
-    std::vector<int64_t> id_buffer;
-    std::span<const int64_t> ids;
-    std::vector<Place> places;
-  };
-
-  // One shard's part of a write().
-  struct Share {
-    int64_t shard_rows = 0;  // with these
+  // The rows of one batch.
+  struct Part {
+    int32_t shard;
     Piece rows;
-    Placing writing;
-    Placing written;
-    NewRows batch_rows;  // its latest batch may refer to them
+    int64_t previous;  // the number of the shard's part before it
   };
 
-  // Each shard gets what it lacks of an even share of all rows, for as long as the new ones last.
-  void share_out(Piece rows) {
-    const int64_t total = table_.rows() + rows.end();
-    int64_t next = rows.start;
-    for (int32_t shard = 0; shard < table_.shards(); ++shard) {
-      Share& share = shares_[shard];
-      const int64_t lack = even_share(total, table_.shards(), shard).count - share.shard_rows;
-      share.rows = {next, std::clamp<int64_t>(lack, 0, rows.end() - next)};
-      share.shard_rows += share.rows.count;
-      share.writing.ids = ids_.of(share.rows, share.writing.id_buffer);
-      share.writing.places.resize(share.rows.count);
-      next = share.rows.end();
-    }
+  // What a thread keeps from one part to the next.
+  struct Desk {
+    NewRows rows;  // its batch may refer to them
+    std::vector<int64_t> ids;
+    std::vector<Place> places;
+    std::vector<uint32_t> lists;  // these three for replicas
+    std::vector<uint8_t> codes;
+    std::vector<uint8_t> vectors;
+  };
+
+  int64_t round_rows() const { return table_.batch_rows() * table_.shards(); }
+
+  // Half of the threads are left to copy rows over the bus.
+  int32_t threads_for(size_t parts) const {
+    Context& context = table_.context();
+    const int32_t most = (context.has_gpus() ? kThreadsOfGpu : 1) * table_.shards();
+    const int32_t threads = std::clamp(context.threads().threads() / 2, table_.shards(), most);
+    return static_cast<int32_t>(std::min<size_t>(threads, parts));
   }
 
-  void write_shares(Call& call) {
-    if (table_.devices() > table_.shards()) return write_to_replicas(call);
-    table_.context().on_devices(table_.shards(), call, [&](int32_t shard, Call& device_call) {
-      for_each_piece(shares_[shard].rows.count, table_.batch_rows(),
-                     [&](Piece part) { write_batch(shard, part, device_call); });
+  // In each round, a shard gets what it lacks of an even share of all rows, for as long as the new
+  // ones last.
+  std::vector<Part> share_out(Piece rows) {
+    std::vector<Part> parts;
+    std::vector<int64_t> latest(table_.shards(), AssemblyLine::kNoJob);
+    int64_t next = rows.start;
+    for_each_piece(rows.count, round_rows(), [&](Piece round) {
+      const int64_t end = rows.start + round.end();
+      for (int32_t shard = 0; shard < table_.shards(); ++shard) {
+        const int64_t due = even_share(table_.rows() + end, table_.shards(), shard).count;
+        const int64_t share = std::clamp<int64_t>(due - shard_rows_[shard], 0, end - next);
+        for_each_piece(share, table_.batch_rows(), [&](Piece part) {
+          const int64_t previous = std::exchange(latest[shard], std::ssize(parts));
+          parts.push_back({shard, {next + part.start, part.count}, previous});
+        });
+        shard_rows_[shard] += share;
+        next += share;
+      }
     });
+    return parts;
+  }
+
+  // A part that holds a device's scratch memory waits only for parts that have theirs already.
+  void write_part(AssemblyLine& line, int64_t job, const Part& part, Desk& desk, Call& call) {
+    call.checkpoint();
+    const std::span<const int64_t> ids = ids_.of(part.rows, desk.ids);
+    desk.places.resize(part.rows.count);
+    std::unique_ptr<Batch> batch;
+    line.station(job, part.previous, [&] { batch = make_batch(part, desk.rows, call); });
+    line.station(job, part.previous,
+                 [&] { change_.assign_places(part.shard, batch->lists(), ids, desk.places); });
+    line.station(job, part.previous, [&] {
+      batch->write(desk.places, ids);
+      if (table_.devices() > table_.shards()) write_to_replicas(std::move(batch), ids, desk, call);
+      batch.reset();
+    });
+    line.station(job, job - 1, [&] { change_.enter_ids(part.shard, ids, desk.places); });
+  }
+
+  std::unique_ptr<Batch> make_batch(const Part& part, NewRows& own, Call& call) {
+    Store& store = change_.store(part.shard);
+    if (const Rows* plain = std::get_if<Rows>(&rows_)) {
+      return store.encode(own.emplace<Rows>(plain->slice(part.rows.start, part.rows.count)), call);
+    }
+    const EncodedRows encoded = slice(std::get<EncodedRows>(rows_), *table_.model(), part.rows);
+    return store.adopt(own.emplace<EncodedRows>(encoded), call);
   }
 
   // Only the first device encodes, since another might round a row to another code.
-  void write_to_replicas(Call& call) {
-    const Share& share = shares_.front();
-    std::vector<uint8_t> codes(share.rows.count * table_.model()->code_bytes());
-    std::vector<uint8_t> vectors(share.rows.count * table_.model()->vector_bytes());
-    auto batch = write_batch(0, {0, share.rows.count}, call);
-    const std::vector<uint32_t> lists(batch->lists().begin(), batch->lists().end());
-    batch->read(codes, vectors);
-    batch.reset();  // holding it while waiting for another device's scratch could deadlock
+  void write_to_replicas(std::unique_ptr<Batch> first, std::span<const int64_t> ids, Desk& desk,
+                         Call& call) {
+    desk.lists.assign(first->lists().begin(), first->lists().end());
+    desk.codes.resize(ids.size() * table_.model()->code_bytes());
+    desk.vectors.resize(ids.size() * table_.model()->vector_bytes());
+    first->read(desk.codes, desk.vectors);
+    first.reset();  // holding it while waiting for another device's scratch could deadlock
 
+    const EncodedRows encoded{desk.lists, desk.codes, desk.vectors};
     table_.context().on_devices(table_.devices() - 1, call, [&](int32_t i, Call& device_call) {
-      const EncodedRows encoded{lists, codes, vectors};
-      change_.store(i + 1)
-          .adopt(encoded, device_call)
-          ->write(share.writing.places, share.writing.ids);
+      change_.store(i + 1).adopt(encoded, device_call)->write(desk.places, ids);
     });
-  }
-
-  // `part` is of the shard's share.
-  std::unique_ptr<Batch> write_batch(int32_t shard, Piece part, Call& call) {
-    Share& share = shares_[shard];
-    auto batch = make_batch(shard, {share.rows.start + part.start, part.count}, call);
-    const auto ids = share.writing.ids.subspan(part.start, part.count);
-    const auto places = std::span(share.writing.places).subspan(part.start, part.count);
-    change_.assign_places(shard, batch->lists(), ids, places);
-    batch->write(places, ids);
-    return batch;
-  }
-
-  std::unique_ptr<Batch> make_batch(int32_t shard, Piece rows, Call& call) {
-    Store& store = change_.store(shard);
-    NewRows& part = shares_[shard].batch_rows;
-    if (const Rows* plain = std::get_if<Rows>(&rows_)) {
-      return store.encode(part.emplace<Rows>(plain->slice(rows.start, rows.count)), call);
-    }
-    const EncodedRows encoded = slice(std::get<EncodedRows>(rows_), *table_.model(), rows);
-    return store.adopt(part.emplace<EncodedRows>(encoded), call);
   }
 
   Change& change_;
   const Table& table_;
   const NewRows& rows_;
   const NewIds& ids_;
-  std::vector<Share> shares_;  // [shard]
+  std::vector<int64_t> shard_rows_;  // [shard], with the parts so far
+  std::vector<Desk> desks_;          // [thread]
 };
 
 }  // namespace
@@ -156,11 +168,9 @@ int64_t insert_rows(Table& table, const NewRows& rows, const NewIds& ids, KnownI
   change.expect(ids, known);
   Insertion insertion(change, rows, ids);
   for_each_piece(ids.count(), insertion.most_rows(), [&](Piece piece) {
-    call.checkpoint();
     insertion.write(piece, call);
     if (after_piece) after_piece(piece.end());
   });
-  insertion.enter_ids();
   return change.commit(call);
 }
 

@@ -10,18 +10,24 @@ constexpr size_t kPrefetchRows = 16;
 }  // namespace
 
 Roster::Roster(int32_t lists, MemoryMeter& meter)
-    : charge_(meter, lists * kListBytes), lists_(lists) {
+    : charge_(meter, lists * kListBytes), pages_(meter), lists_(lists) {
   changed_.reserve(lists);
 }
 
 uint64_t Roster::estimate_bytes(int32_t lists, int64_t rows) {
-  return lists * kListBytes + (rows / kPageRows + std::min<int64_t>(lists, rows)) * kPageBytes;
+  return lists * kListBytes +
+         BlockPool<Page>::estimate_bytes(rows / kPageRows + std::min<int64_t>(lists, rows));
 }
 
 inline Roster::List& Roster::change(uint32_t list) {
   if (!lists_[list].changed) changed_.push_back(list);
   lists_[list].changed = true;
   return lists_[list];
+}
+
+void Roster::add_page(List& list) {
+  if (list.pages.size() == list.pages.capacity()) list.pages.reserve(2 * list.pages.size() + 1);
+  list.last_page = list.pages.emplace_back(pages_.take());
 }
 
 void Roster::append(std::span<const uint32_t> lists, std::span<const int64_t> ids,
@@ -33,11 +39,7 @@ void Roster::append(std::span<const uint32_t> lists, std::span<const int64_t> id
     if (coming.last_page) __builtin_prefetch(&(*coming.last_page)[coming.written_rows % kPageRows]);
 
     List& list = change(lists[i]);
-    if (list.written_rows % kPageRows == 0) {
-      charge_.grow(kPageBytes, [&] {
-        list.last_page = list.pages.emplace_back(std::make_unique_for_overwrite<Page>()).get();
-      });
-    }
+    if (list.written_rows % kPageRows == 0) add_page(list);
     (*list.last_page)[list.written_rows % kPageRows] = ids[i];
     places[i] = {lists[i], list.written_rows++};
   }
@@ -90,9 +92,8 @@ void Roster::settle(List& list, uint32_t rows) noexcept {
   list.struck_rows = list.passed_rows = 0;
   list.changed = false;
   const size_t pages = ceil_div(rows, uint32_t{kPageRows});
-  charge_.shrink((list.pages.size() - pages) * kPageBytes);
-  list.pages.resize(pages);
-  list.last_page = pages == 0 ? nullptr : list.pages.back().get();
+  for (; list.pages.size() > pages; list.pages.pop_back()) pages_.give_back(list.pages.back());
+  list.last_page = pages == 0 ? nullptr : list.pages.back();
 }
 
 }  // namespace gpuann

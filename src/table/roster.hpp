@@ -4,12 +4,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+
 #include <span>
 #include <vector>
 
 #include "src/backend/backend.hpp"
 #include "src/base/memory_meter.hpp"
+#include "src/table/block_pool.hpp"
 
 namespace gpuann {
 
@@ -52,14 +53,14 @@ class Roster {
   void unstrike_all() noexcept;
   void roll_back() noexcept;  // after unstrike_all()
 
-  size_t bytes() const { return charge_.bytes(); }
+  size_t bytes() const { return charge_.bytes() + pages_.bytes(); }
   static uint64_t estimate_bytes(int32_t lists, int64_t rows);
 
  private:
   using Page = std::array<int64_t, kPageRows>;  // a struck row has the complement of its id
 
   struct List {
-    std::vector<std::unique_ptr<Page>> pages;
+    std::vector<Page*> pages;
     Page* last_page = nullptr;  // saves a cache miss for each row appended
     uint32_t written_rows = 0;
     uint32_t committed_rows = 0;
@@ -69,15 +70,16 @@ class Roster {
   };
 
   static constexpr size_t kListBytes = sizeof(List) + sizeof(uint32_t);
-  static constexpr size_t kPageBytes = sizeof(Page) + sizeof(void*);
 
   int64_t& entry(Place place) const {
     return (*lists_[place.list].pages[place.slot / kPageRows])[place.slot % kPageRows];
   }
   List& change(uint32_t list);
+  void add_page(List& list);
   void settle(List& list, uint32_t rows) noexcept;
 
   Charge charge_;
+  BlockPool<Page> pages_;
   std::vector<List> lists_;
   int64_t rows_ = 0;
   std::vector<uint32_t> changed_;  // has room for every list
