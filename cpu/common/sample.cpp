@@ -132,16 +132,17 @@ class HostSample final : public Sample {
 
   void improve(Centres& centres, Call& call) override {
     Tally tally(centres);
-    assign(tally.codebook(), call, [&](Piece piece, std::span<const uint32_t> nearest) {
-      tally.add(points().slice(piece), nearest.data(), resources_.threads);
-    });
+    assign(tally.codebook(), std::min(count_, centres.most_points), call,
+           [&](Piece piece, std::span<const uint32_t> nearest) {
+             tally.add(points().slice(piece), nearest.data(), resources_.threads);
+           });
     tally.move_centres();
   }
 
   void keep_residuals(int64_t count, std::span<const float> centroids, Call& call) override {
     count_ = count;
     const Codebook codebook = Codebook::of_centroids(centroids, dimension_);
-    assign(codebook, call, [&](Piece piece, std::span<const uint32_t> nearest) {
+    assign(codebook, count_, call, [&](Piece piece, std::span<const uint32_t> nearest) {
       subtract_centroids(codebook, nearest, point(piece.start), resources_.threads);
     });
   }
@@ -149,15 +150,15 @@ class HostSample final : public Sample {
  private:
   Points points() const { return {values_.get(), dimension_, count_}; }
 
-  // Calls use(piece, nearest) for one piece of the points after another.
+  // Calls use(piece, nearest) for one piece of the first `count` points after another.
   template <class Use>
-  void assign(const Codebook& codebook, const Call& call, const Use& use) {
+  void assign(const Codebook& codebook, int64_t count, const Call& call, const Use& use) {
     const auto assigner = engine_.assigner(codebook, resources_);
     const int64_t most =
         std::min(resources_.fit(codebook.shape.subquantizers * sizeof(uint32_t), 2),
                  resources_.cached_rows(dimension_));
     std::vector<uint32_t> nearest;
-    for_each_piece(points().count, most, [&](Piece piece) {
+    for_each_piece(count, most, [&](Piece piece) {
       nearest.resize(piece.count * codebook.shape.subquantizers);
       assigner->assign(points().slice(piece), nearest.data(), call);
       use(piece, nearest);

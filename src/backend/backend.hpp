@@ -27,10 +27,11 @@ constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store
 // lists are trained as a single sub-vector.
 struct Centres {
   CodeShape shape;
-  int32_t count = 0;           // centres of each sub-vector; at most 256 if there are several
-  std::vector<float> values;   // [subquantizers][count][width]
-  std::vector<int64_t> sizes;  // [subquantizers][count]: points nearest to the centre
-  std::vector<double> errors;  // likewise: the sum of their squared distances from it
+  int32_t count = 0;                // centres of each sub-vector; at most 256 if there are several
+  std::vector<float> values;        // [subquantizers][count][width]
+  std::vector<int64_t> sizes;       // [subquantizers][count]: points nearest to the centre
+  std::vector<double> errors;       // likewise: the sum of their squared distances from it
+  int64_t most_points = INT64_MAX;  // a step uses only so many of the first
 };
 
 // Training points, as floats on the device.

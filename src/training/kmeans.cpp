@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
 #include <numeric>
 #include <queue>
 #include <span>
@@ -20,6 +20,9 @@ constexpr double kSplitDistance = 1.0 / 32;
 constexpr int32_t kCentresPerSeed = 8;
 constexpr double kGrowth = 1.4;
 
+// While centres still move far, so many points for each guide them as well as more would.
+constexpr int64_t kRoughPointsPerCentre = 64;
+
 // The components of a centre, without its padding.
 std::span<float> centre_of(Centres& centres, int32_t m, int32_t centre) {
   const CodeShape& shape = centres.shape;
@@ -35,10 +38,13 @@ Centres blank_centres(const CodeShape& shape, int32_t count) {
 }
 
 Centres seed_centres(Sample& sample, const CodeShape& shape, int32_t count, Call& call) {
+  Centres centres = blank_centres(shape, count);
+  if (shape.subquantizers == 1) {
+    sample.read(centres.values, call);
+    return centres;
+  }
   std::vector<float> points(static_cast<size_t>(count) * shape.dimension);
   sample.read(points, call);
-
-  Centres centres = blank_centres(shape, count);
   for (int32_t m = 0; m < shape.subquantizers; ++m) {
     for (int32_t c = 0; c < count; ++c) {
       const std::span<float> centre = centre_of(centres, m, c);
@@ -156,6 +162,18 @@ void offset_shrinkage(Centres& centres) {
   }
 }
 
+// Of one step, measured before the centres moved.
+struct Fit {
+  int64_t points = 0;
+  double error = 0;
+
+  static Fit of(const Centres& centres) {
+    const auto sizes = std::span(centres.sizes).first(centres.count);
+    return {std::accumulate(sizes.begin(), sizes.end(), int64_t{0}),
+            std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0)};
+  }
+};
+
 }  // namespace
 
 std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Random& random,
@@ -164,7 +182,8 @@ std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Rand
       clustering.grows ? std::max(clustering.centres / kCentresPerSeed, 1) : clustering.centres;
   Centres centres = seed_centres(sample, clustering.shape, seeds, call);
   std::vector<float> before;  // the last step
-  double last_error = std::numeric_limits<double>::infinity();
+  Fit last;
+  const int32_t first_fine = clustering.iterations - clustering.fine_steps;
   for (int32_t step = 0; step < clustering.iterations || centres.count < clustering.centres;
        ++step) {
     call.report(clustering.task, step, clustering.iterations);
@@ -173,14 +192,19 @@ std::vector<float> run_kmeans(Sample& sample, const Clustering& clustering, Rand
           centres, std::min(static_cast<int32_t>(centres.count * kGrowth) + 1, clustering.centres));
     }
     const bool refilled = step > 0 && refill_empty_centres(centres, random);
-    if (clustering.stretch == Stretch::each) before = centres.values;
+    const bool fine = step >= first_fine;
+    centres.most_points = fine ? INT64_MAX : kRoughPointsPerCentre * centres.count;
+    if (fine && clustering.stretch == Stretch::each) before = centres.values;
     sample.improve(centres, call);
 
-    // The error is measured before the centres move, so a split pays only in the next step.
-    const double error = std::accumulate(centres.errors.begin(), centres.errors.end(), 0.0);
-    const bool settled = !refilled && error >= last_error * (1 - clustering.least_gain);
-    if (settled && centres.count == clustering.centres) break;
-    last_error = error;
+    // A split pays only in the next step.
+    const Fit fit = Fit::of(centres);
+    const bool settled = !refilled && centres.count == clustering.centres &&
+                         fit.points == last.points &&
+                         fit.error >= last.error * (1 - clustering.least_gain);
+    if (settled && fine) break;
+    if (settled) step = first_fine - 1;
+    last = fit;
   }
   if (clustering.stretch == Stretch::each) restore_lengths(centres, before);
   if (clustering.stretch == Stretch::together) offset_shrinkage(centres);

@@ -15,6 +15,11 @@ namespace {
 constexpr int32_t kListIterations = 10;
 constexpr int32_t kCodebookIterations = 15;
 
+// Against using the whole sample in every step, this costs 0.001 of recall and saves a quarter of
+// the time.
+constexpr int32_t kFineListSteps = 4;
+constexpr int32_t kFineCodebookSteps = 5;
+
 // A step of k-means costs points x centres, so where lists are many each gets fewer points.
 constexpr int64_t kPointsPerCentre = 256;
 constexpr int64_t kFewestPointsPerList = 32;
@@ -41,10 +46,14 @@ int64_t points_per_centre(const Recipe& recipe) {
 // centre that noise is 1.6% of the error, and this stops them at 0.6%.
 double least_gain(const Recipe& recipe) { return kLeastGain / std::pow(effort(recipe), 3); }
 
-std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random) {
+std::vector<int64_t> choose_rows(int64_t rows, int64_t count, Random& random, ThreadPool& threads) {
+  constexpr int64_t kRowsOfTask = 1 << 15;
   const Permutation order(rows, random);
   std::vector<int64_t> chosen(count);
-  for (int64_t i = 0; i < count; ++i) chosen[i] = order[i];
+  threads.parallel_for(ceil_div(count, kRowsOfTask), [&](int64_t task) {
+    const int64_t end = std::min(count, (task + 1) * kRowsOfTask);
+    for (int64_t i = task * kRowsOfTask; i < end; ++i) chosen[i] = order[i];
+  });
   return chosen;
 }
 
@@ -73,8 +82,9 @@ uint64_t training_bytes(const Recipe& recipe, int64_t rows) {
 Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& recipe, Call& call) {
   Random random(recipe.seed);
   const int64_t points = sample_size(recipe, rows.count);
-  auto sample = context.device(0).sample(rows, traits_of(recipe.metric).normalises,
-                                         choose_rows(rows.count, points, random), call);
+  auto sample =
+      context.device(0).sample(rows, traits_of(recipe.metric).normalises,
+                               choose_rows(rows.count, points, random, context.threads()), call);
 
   Quantizer quantizer;
   quantizer.shape = recipe.shape;
@@ -86,6 +96,7 @@ Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& reci
   const Clustering lists{.shape = whole,
                          .centres = recipe.lists,
                          .iterations = kListIterations,
+                         .fine_steps = kFineListSteps,
                          .least_gain = least_gain(recipe),
                          .task = "training lists",
                          .stretch = quantizer.probes_by_product ? Stretch::each : Stretch::none};
@@ -100,6 +111,7 @@ Quantizer train_quantizer(Context& context, const Rows& rows, const Recipe& reci
   const Clustering codebooks{.shape = recipe.shape,
                              .centres = codewords,
                              .iterations = kCodebookIterations,
+                             .fine_steps = kFineCodebookSteps,
                              .least_gain = least_gain(recipe),
                              .task = "training codebooks",
                              .grows = true,
