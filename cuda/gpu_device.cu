@@ -15,21 +15,23 @@ namespace {
 // Never run. If the driver cannot find its code for a card, it has none of ours.
 __global__ void probe() {}
 
+int code_version(int ordinal) {
+  const ContextScope scope(primary_context(ordinal));
+  cudaFuncAttributes attributes{};
+  const cudaError_t status =
+      cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe));
+  if (status == cudaSuccess) return attributes.ptxVersion;
+  cudaGetLastError();
+  const gpuann_gpu_info info = describe_gpu(ordinal);
+  fail(GPUANN_UNAVAILABLE, "this build cannot run on the ", info.name, ", of compute capability ",
+       info.compute_capability / 10, ".", info.compute_capability % 10, ": ",
+       cudaGetErrorString(status));
+}
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(int ordinal, ThreadPool& threads, const DeviceLimits& limits)
-      : gpu_(ordinal, threads, limits) {
-    const ContextScope scope(gpu_.heap().context);
-    cudaFuncAttributes attributes{};
-    const cudaError_t status =
-        cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe));
-    if (status == cudaSuccess) return;
-    cudaGetLastError();
-    const gpuann_gpu_info info = describe_gpu(ordinal);
-    fail(GPUANN_UNAVAILABLE, "this build cannot run on the ", info.name, ", of compute capability ",
-         info.compute_capability / 10, ".", info.compute_capability % 10, ": ",
-         cudaGetErrorString(status));
-  }
+      : gpu_(ordinal, code_version(ordinal), threads, limits) {}
 
   std::unique_ptr<Sample> sample(const Rows& rows, bool normalise, std::span<const int64_t> chosen,
                                  Call& call) override {
@@ -55,6 +57,8 @@ class GpuDevice final : public Device {
     const ContextScope scope(gpu_.heap().context);
     return is_on_host(describe_pointer(buffer));
   }
+
+  void await_caller(Call& call) override { Workspace(gpu_, call).locate(nullptr); }
 
   void copy(void* to, const void* from, size_t bytes, Call& call) override {
     Workspace workspace(gpu_, call);

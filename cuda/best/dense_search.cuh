@@ -23,7 +23,7 @@ class DenseSearch {
 
   DenseSearch(Arena& arena, const Size& size)
       : rows_(std::max<int64_t>(size.rows, kPageRows)),
-        stride_(std::min<int64_t>(rows_, round_up(size.budget / kRowBytes, kPageRows))),
+        stride_(std::min<int64_t>(rows_, round_up(size.budget / DenseKeys::kRowBytes, kPageRows))),
         batch_(batch_for(size)),
         keys_{.keys = arena.take<uint32_t>(batch_ * stride_),
               .minima = arena.take<uint32_t>(batch_ * stride_ / size.group),
@@ -48,7 +48,7 @@ class DenseSearch {
         workspace.begin(Stage::scan);
         const DenseSource source{scan(queries, keys_, static_cast<uint32_t>(first_row))};
         workspace.begin(Stage::select);
-        const int64_t width = stride_ / keys_.group / 16;
+        const int64_t width = stride_ / keys_.group / tuning::kMinimaOfThread;
         if (stride_ == rows_) {
           selector_.run(workspace, queries, source, judge, destination, width);
           continue;
@@ -65,11 +65,10 @@ class DenseSearch {
   }
 
  private:
-  static constexpr size_t kRowBytes = 5;  // a key, and its share of the minima and page tables
-
   size_t batch_for(const Size& size) const {
     constexpr int64_t kMostBlocksAlongY = 65535;
-    const size_t each = stride_ * kRowBytes + size.query_bytes + Selector::scratch_bytes(size.keep);
+    const size_t each =
+        stride_ * DenseKeys::kRowBytes + size.query_bytes + Selector::scratch_bytes(size.keep);
     return std::clamp<int64_t>(size.budget / each, 1, std::min(size.queries, kMostBlocksAlongY));
   }
 

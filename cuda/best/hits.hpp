@@ -6,25 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cuda/best/queries.hpp"
 #include "cuda/runtime/memory.hpp"
 
 namespace gpuann::cuda {
-
-// Some of the queries of a batch.
-struct QuerySet {
-  int count = 0;
-  uint32_t first = 0;
-  const uint32_t* numbers = nullptr;  // if null, they are numbered on from `first`
-
-  __device__ uint32_t operator[](uint32_t i) const {
-    return numbers != nullptr ? numbers[first + i] : first + i;
-  }
-
-  // Up to `most` of them, from the one at `start`.
-  QuerySet part(int start, int most) const {
-    return {most < count - start ? most : count - start, first + start, numbers};
-  }
-};
 
 struct alignas(8) Candidate {
   uint32_t key;       // of its score
@@ -67,6 +52,8 @@ struct Destination {
 // The key of every row that a query scans, and the least key of each group of rows. Unlike the
 // above, these are indexed by a query's place in its QuerySet.
 struct DenseKeys {
+  static constexpr size_t kRowBytes = 5;  // a key, and its share of the minima and page tables
+
   uint32_t* keys = nullptr;    // [query][stride]
   uint32_t* minima = nullptr;  // [query][stride / group]
   uint32_t stride = 0;

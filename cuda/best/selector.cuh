@@ -1,9 +1,11 @@
+// The kernel of Selector.
 #pragma once
 
 #include "cuda/best/select_best.cuh"
 #include "cuda/best/selector.hpp"
 #include "cuda/device/ptx.cuh"
 #include "cuda/runtime/launch.cuh"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 
@@ -28,11 +30,8 @@ __global__ void __launch_bounds__(kMostSelectThreads, 3)
 template <class Source, class Judge>
 void Selector::run(const Workspace& workspace, const QuerySet& queries, const Source& source,
                    const Judge& judge, const Destination& destination, int64_t width) const {
-  // Sorting keeps a thread busy for every two hits collected. Idle multiprocessors might as well
-  // help.
-  const int64_t spare =
-      int64_t{workspace.gpu().multiprocessors()} * 256 / std::max(queries.count, 1);
-  const int64_t wanted = std::max({width, int64_t{keep_ * 5 / 8}, std::min<int64_t>(spare, 256)});
+  const int64_t wanted = std::max(
+      width, tuning::select_threads(queries.count, keep_, workspace.gpu().multiprocessors()));
   const auto threads =
       static_cast<int>(std::clamp<int64_t>(round_up(wanted, 32), 32, kMostSelectThreads));
   launch_chained(select_for_queries<Source, Judge>, grid(queries.count, threads), workspace,

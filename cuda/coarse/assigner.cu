@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "cuda/coarse/list_judge.cuh"
+#include "cuda/direct/direct_scan.cuh"
 #include "cuda/runtime/launch.cuh"
-#include "cuda/search/direct_scan.cuh"
-#include "cuda/search/tuning.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -27,16 +27,25 @@ class Contest {
   __device__ void enter_group(const CentroidView& centroids, int group) {
     const float* const vectors[1] = {judge_.vectors[vector_]};
     const MatrixRows rows{centroids.values, centroids.dimension, centroids.count + 0U, nullptr};
-    for (int row = 0; row < kGroupRows; row += kDirectGroup) {
-      const int first = CentroidView::list_at(group, row);
-      if (first >= centroids.count) return;
+    float mine[2] = {};  // lane l keeps row l / 4 of eights l % 4 and l % 4 + 4
+#pragma unroll 1
+    for (int eight = 0; eight < kGroupRows / kDirectGroup; ++eight) {
+      const int first = CentroidView::list_at(group, eight * kDirectGroup);
       const float distance =
-          sum_group<FloatVector, false>(rows.group(first), vectors, centroids.dimension);
+          first < centroids.count
+              ? sum_group<FloatVector, false>(rows.group(first), vectors, centroids.dimension)
+              : INFINITY;
       least_ = fminf(least_, warp_min(distance));
-      const bool close = lane_id() % 4 == 0 && first + lane_id() / 4 < centroids.count &&
-                         !(distance > least_ * (1 + 0x1p-20F));
+      if (eight == lane_id() % 4) mine[0] = distance;
+      if (eight == lane_id() % 4 + 4) mine[1] = distance;
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int list =
+          CentroidView::list_at(group, (4 * half + lane_id() % 4) * kDirectGroup + lane_id() / 4);
+      const bool close = list < centroids.count && !(mine[half] > least_ * (1 + 0x1p-20F));
       for (unsigned lanes = __ballot_sync(kAllLanes, close); lanes != 0; lanes &= lanes - 1)
-        enter(first + (__ffs(lanes) - 1) / 4);
+        enter(__shfl_sync(kAllLanes, list, __ffs(lanes) - 1));
     }
   }
 
@@ -74,12 +83,15 @@ __device__ uint32_t settle(const CentroidView& centroids, const ListJudge& judge
   return contest.winner();
 }
 
-// A thread for each vector. Its warp helps if the estimates leave a doubt.
+constexpr float kSure = -INFINITY;  // in place of a limit
+
+// A thread for each vector writes its list, and the limit within which that is in doubt.
 __global__ void pick_nearest(const CentroidView centroids, const __grid_constant__ ListJudge judge,
                              const QuerySet set, const GroupBest* all, const uint8_t* failures,
-                             uint32_t* lists) {
+                             uint32_t* lists, float* limits) {
   join_chain();
-  const int place = min(static_cast<int>(thread_item()), set.count - 1);
+  const int64_t place = thread_item();
+  if (place >= set.count) return;
   const uint32_t vector = set[place];
   float least = INFINITY;
   float second = INFINITY;
@@ -92,17 +104,29 @@ __global__ void pick_nearest(const CentroidView centroids, const __grid_constant
     least = fminf(least, score);
   }
   const float limit = failures[vector] != 0 ? INFINITY : least + judge.window(vector, least);
-  const bool mine = place == thread_item();
   const bool sure = second > limit && tag_of(least) < GroupBest::kCrowded;
-  uint32_t list = CentroidView::list_at(nearest, tag_of(least));
-  for (unsigned lanes = __ballot_sync(kAllLanes, mine && !sure); lanes != 0; lanes &= lanes - 1) {
+  lists[vector] = CentroidView::list_at(nearest, tag_of(least));
+  limits[place] = sure ? kSure : limit;
+}
+
+// Doubts are rare and slow, so a warp takes few vectors.
+constexpr int kVectorsOfWarp = 4;
+
+__global__ void settle_doubts(const CentroidView centroids, const __grid_constant__ ListJudge judge,
+                              const QuerySet set, const GroupBest* all, const float* limits,
+                              uint32_t* lists) {
+  join_chain();
+  const int64_t first = warp_item() * kVectorsOfWarp;
+  const float limit = lane_id() < kVectorsOfWarp && first + lane_id() < set.count
+                          ? limits[first + lane_id()]
+                          : kSure;
+  for (unsigned lanes = __ballot_sync(kAllLanes, limit != kSure); lanes != 0; lanes &= lanes - 1) {
     const int lane = __ffs(lanes) - 1;
-    const int its_place = __shfl_sync(kAllLanes, place, lane);
-    const uint32_t settled = settle(centroids, judge, set[its_place], all + its_place, set.count,
-                                    __shfl_sync(kAllLanes, limit, lane));
-    if (lane == lane_id()) list = settled;
+    const uint32_t vector = set[first + lane];
+    const uint32_t list = settle(centroids, judge, vector, all + first + lane, set.count,
+                                 __shfl_sync(kAllLanes, limit, lane));
+    if (lane_id() == 0) lists[vector] = list;
   }
-  if (mine) lists[vector] = list;
 }
 
 // Only scores that are NaN leave a vector without a list.
@@ -116,17 +140,18 @@ __global__ void take_first(const Candidates chosen, int count, uint32_t* lists) 
 
 Assigner::Assigner(Arena& arena, const Gpu& gpu, const CentroidView& shape, int64_t most)
     : lists_(arena.take<uint32_t>(most)) {
-  // A warp settles its vectors' doubts in turn, so a few vectors would leave the GPU idle.
-  constexpr int64_t kFewestVectors = 1024;
-  if (most < kFewestVectors || !tuning::coarse_by_product(most, shape.count, shape.dimension)) {
+  if (most < tuning::kFewestEstimatedRows ||
+      !tuning::coarse_on_tensor_cores(most, shape.count, shape.dimension)) {
     chosen_ = Candidates(arena, most, 1);
     chooser_.emplace(arena, gpu, shape, most, 1);
     return;
   }
-  const size_t bytes_each = Estimator::bytes_each(shape) + shape.groups() * sizeof(GroupBest);
+  const size_t bytes_each =
+      Estimator::bytes_each(shape) + shape.groups() * sizeof(GroupBest) + sizeof(float);
   batch_ = tuning::coarse_batch(gpu.scratch_cap(), bytes_each, most);
   estimator_.emplace(arena, shape, batch_, most);
   best_ = arena.take<GroupBest>(static_cast<size_t>(batch_) * shape.groups());
+  limits_ = arena.take<float>(batch_);
 }
 
 const uint32_t* Assigner::assign(const Workspace& workspace, const CentroidView& centroids,
@@ -143,7 +168,9 @@ const uint32_t* Assigner::assign(const Workspace& workspace, const CentroidView&
     const QuerySet set = QuerySet{count}.part(start, batch_);
     estimator_->estimate_best(workspace, centroids, all, set, best_);
     launch_chained(pick_nearest, thread_each(set.count), workspace, centroids, judge, set, best_,
-                   estimator_->failures(), lists_);
+                   estimator_->failures(), lists_, limits_);
+    launch_chained(settle_doubts, warp_each(ceil_div(set.count, kVectorsOfWarp)), workspace,
+                   centroids, judge, set, best_, limits_, lists_);
   }
   return lists_;
 }

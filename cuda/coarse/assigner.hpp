@@ -26,6 +26,7 @@ class Assigner {
   int batch_ = 0;
   std::optional<Estimator> estimator_;
   GroupBest* best_ = nullptr;
+  float* limits_ = nullptr;
 
   // For a few vectors.
   std::optional<ListChooser> chooser_;

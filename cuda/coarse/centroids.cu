@@ -120,7 +120,7 @@ void Centroids::assign(const Workspace& workspace, std::span<const float> values
          workspace, view_, parts_.centre, parts_.squares);
   launch(find_longest, warp_each(view_.count), workspace, view_, parts_.squares + dimension);
   workspace.copy(squares.data(), parts_.squares, squares.size() * sizeof(double));
-  check(cudaStreamSynchronize(workspace.stream()));
+  workspace.wait();
 
   const auto energies = std::span(squares).first(dimension);
   const double mean_square = std::reduce(energies.begin(), energies.end()) / view_.count;

@@ -19,20 +19,21 @@ __global__ void round_vectors(const CentroidView centroids, const Queries vector
   const uint32_t vector = set[place];
   const int dimension = vectors.dimension;
   const auto component = [&](int i) {
-    return vectors[vector][i] - (vectors.product ? 0 : centroids.centre[i]);
+    return vectors[vector][i] - (vectors.inner_product ? 0 : centroids.centre[i]);
   };
   float square = 0;
 #pragma unroll 8
   for (int i = lane_id(); i < dimension; i += 32) square = fmaf(component(i), component(i), square);
   const float length = sqrtf(warp_sum(square));
 
-  const bool near = !vectors.product && length * centroids.scale <= 2 * CentroidView::kLongest;
+  const bool near =
+      !vectors.inner_product && length * centroids.scale <= 2 * CentroidView::kLongest;
   const float scale = near ? centroids.scale : scale_to(length, CentroidView::kLongest);
   const float scaled_length = length * scale;
   const auto column = [&](int i) -> float {
-    if (i < dimension) return component(i) * (vectors.product ? scale / 2 : scale);
+    if (i < dimension) return component(i) * (vectors.inner_product ? scale / 2 : scale);
     if (i == dimension) return near ? scaled_length * scaled_length : 0;
-    if (i <= dimension + 2) return vectors.product ? 0 : scale / centroids.scale;
+    if (i <= dimension + 2) return vectors.inner_product ? 0 : scale / centroids.scale;
     return i == dimension + 3 ? 1 : 0;
   };
   write_line<kTileQueries>(tiles, place / kTileQueries, place % kTileQueries, centroids.slabs(),

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cuda/best/queries.hpp"
 #include "cuda/coarse/centroids.hpp"
-#include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda {
 

@@ -1,3 +1,4 @@
+// Writing a vector into the tiles of cuda/product/tiles.hpp.
 #pragma once
 
 #include <cstddef>

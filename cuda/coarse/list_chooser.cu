@@ -5,8 +5,8 @@
 #include "cuda/best/selector.cuh"
 #include "cuda/best/sources.cuh"
 #include "cuda/coarse/list_judge.cuh"
-#include "cuda/search/direct_scan.cuh"
-#include "cuda/search/tuning.hpp"
+#include "cuda/direct/direct_scan.cuh"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -132,20 +132,20 @@ int fitting(const Gpu& gpu, size_t bytes_each, uint32_t keep, int64_t most) {
 }
 
 int fitting_directly(const Gpu& gpu, const CentroidView& shape, uint32_t keep, int64_t most) {
-  return fitting(gpu, size_t{5} * direct_stride(shape), keep, most);
+  return fitting(gpu, DenseKeys::kRowBytes * direct_stride(shape), keep, most);
 }
 
 }  // namespace
 
 ListChooser::ListChooser(Arena& arena, const Gpu& gpu, const CentroidView& shape, int64_t most,
                          uint32_t keep)
-    : by_product_(tuning::coarse_by_product(most, shape.count, shape.dimension)),
-      batch_(by_product_ ? fitting(gpu,
-                                   Estimator::bytes_each(shape) +
-                                       sizeof(__half) * shape.padded_count() / 8 * 9,
-                                   keep, most)
-                         : fitting_directly(gpu, shape, keep, most)),
-      direct_rows_(by_product_
+    : on_tensor_cores_(tuning::coarse_on_tensor_cores(most, shape.count, shape.dimension)),
+      batch_(on_tensor_cores_ ? fitting(gpu,
+                                        Estimator::bytes_each(shape) +
+                                            sizeof(__half) * shape.padded_count() / 8 * 9,
+                                        keep, most)
+                              : fitting_directly(gpu, shape, keep, most)),
+      direct_rows_(on_tensor_cores_
                        ? fitting_directly(gpu, shape, keep, std::min(batch_, gpu.multiprocessors()))
                        : batch_),
       direct_{.keys = arena.take<uint32_t>(size_t{direct_stride(shape)} * direct_rows_),
@@ -155,7 +155,7 @@ ListChooser::ListChooser(Arena& arena, const Gpu& gpu, const CentroidView& shape
               .group = kDirectGroup,
               .length = direct_stride(shape)},
       selector_(arena, batch_, keep) {
-  if (!by_product_) return;
+  if (!on_tensor_cores_) return;
   estimator_.emplace(arena, shape, batch_, most);
   const size_t scores = static_cast<size_t>(batch_) * shape.padded_count();
   estimates_ = {arena.take<__half>(scores), arena.take<__half>(scores / 8)};
@@ -169,7 +169,7 @@ void ListChooser::choose(const Workspace& workspace, const CentroidView& centroi
   for (int start = 0; start < count; start += batch_) {
     if (start > 0) workspace.checkpoint();
     const QuerySet set = QuerySet{count}.part(start, batch_);
-    if (!by_product_) {
+    if (!on_tensor_cores_) {
       const DenseSource source{
           scan_matrix(workspace, vectors, set, centroids.values, centroids.count, closed, direct_)};
       selector_.run(workspace, set, source, direct_judge, destination, centroids.count / 32);

@@ -8,7 +8,6 @@
 
 #include "cuda/best/selector.hpp"
 #include "cuda/coarse/estimator.hpp"
-#include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda {
 
@@ -24,7 +23,7 @@ class ListChooser {
               const Candidates& chosen) const;
 
  private:
-  bool by_product_;
+  bool on_tensor_cores_;
   int batch_;        // vectors at a time
   int direct_rows_;  // vectors at a time that are scored directly
   DenseKeys direct_;

@@ -1,8 +1,8 @@
 // The judge, for select_best(), of a vector's scores against the centroids.
 #pragma once
 
+#include "cuda/best/queries.hpp"
 #include "cuda/best/select_best.cuh"
-#include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda {
 
@@ -29,7 +29,7 @@ struct ListJudge {
       const float x = vectors[vector][i];
       const float c = centroids[list * dimension + i];
       const float p = centroids[pivot * dimension + i];
-      sum = fmaf(p - c, vectors.product ? x : (x - p) + (x - c), sum);
+      sum = fmaf(p - c, vectors.inner_product ? x : (x - p) + (x - c), sum);
     }
     return warp_sum(sum);
   }

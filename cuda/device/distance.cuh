@@ -10,10 +10,10 @@
 
 namespace gpuann::cuda {
 
-// The score is the squared distance, or with PRODUCT minus the inner product.
-template <bool PRODUCT>
+// The score is the squared distance, or with INNER_PRODUCT minus the inner product.
+template <bool INNER_PRODUCT>
 __device__ __forceinline__ float add_component(float sum, float query, float row) {
-  if constexpr (PRODUCT) return fmaf(-query, row, sum);
+  if constexpr (INNER_PRODUCT) return fmaf(-query, row, sum);
   return fmaf(query - row, query - row, sum);
 }
 
@@ -39,13 +39,13 @@ struct HalfVector {
 // By one warp; every lane gets the result.
 template <class Vector>
 __device__ __forceinline__ float exact_score(const float* query, Vector row, int dimension,
-                                             bool product) {
+                                             bool inner_product) {
   float sum = 0;
 #pragma unroll 8
   for (int i = lane_id(); i < dimension; i += 32) {
     const float q = __ldg(query + i);
     const float x = row[i];
-    sum = product ? add_component<true>(sum, q, x) : add_component<false>(sum, q, x);
+    sum = inner_product ? add_component<true>(sum, q, x) : add_component<false>(sum, q, x);
   }
   return warp_sum(sum);
 }

@@ -32,10 +32,11 @@ __device__ __forceinline__ int64_t thread_item() {
 }
 __device__ __forceinline__ int64_t warp_item() { return thread_item() / 32; }
 
-template <class T, class Combine>
+// Over each run of LANES lanes.
+template <int LANES = 32, class T, class Combine>
 __device__ __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
+  for (int distance = LANES / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;

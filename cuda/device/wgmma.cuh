@@ -6,9 +6,14 @@
 
 namespace gpuann::cuda::wgmma {
 
-// Orders this thread's stores to shared memory before products that follow the next barrier.
+// Orders ordinary uses of shared memory before later products and bulk copies.
 __device__ __forceinline__ void publish_shared() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Orders what earlier kernels stored before this thread's bulk copies.
+__device__ __forceinline__ void acquire_global() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
 // Keeps the compiler from moving work on registers past the point where a product takes or gives

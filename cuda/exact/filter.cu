@@ -1,7 +1,6 @@
-
-
-#include "cuda/device/tile_product.cuh"
 #include "cuda/exact/filter.hpp"
+
+#include "cuda/device/registers.cuh"
 #include "cuda/product/band.cuh"
 
 namespace gpuann::cuda::exact {

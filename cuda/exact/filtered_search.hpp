@@ -11,8 +11,8 @@
 
 #include "cuda/best/hits.hpp"
 #include "cuda/best/selector.hpp"
+#include "cuda/direct/rescore.hpp"
 #include "cuda/exact/rounding.hpp"
-#include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda::exact {
 

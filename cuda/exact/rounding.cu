@@ -27,22 +27,13 @@ constexpr int kRoundingThreads = kTeamsOfBlock * kTeamLanes;
 // `r`: twice the most that an fp32 sum by a team or a warp can lose, with a few steps to spare.
 constexpr float sum_error(int dimension) { return (dimension / kTeamLanes + 16) * 0x1p-23F; }
 
-// `a`: tensor cores truncate as they align and add terms. This allows two units in the last place
-// for each.
+// `a`: PTX leaves the rounding of a product's sums open. This assumes that tensor cores lose at
+// most two units in the last place for each term, as they do if they truncate while aligning.
 constexpr float product_error(int dimension) { return (dimension + 8) * 0x1p-22F; }
-
-template <class T, class Combine>
-__device__ __forceinline__ T team_reduce(T value, Combine combine) {
-#pragma unroll
-  for (int distance = kTeamLanes / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
 
 template <class T>
 __device__ __forceinline__ T team_sum(T value) {
-  return team_reduce(value, [](T a, T b) { return a + b; });
+  return warp_reduce<kTeamLanes>(value, [](T a, T b) { return a + b; });
 }
 
 // The largest of the block's values, which are not negative.
@@ -161,7 +152,7 @@ __global__ void __launch_bounds__(kRoundingThreads)
   const int query = thread_item() / kTeamLanes;
   const bool real = query < count && (skipped == nullptr || skipped[query] == 0);
   const auto centred = [&](int i) {
-    return real ? queries[query][i] - (queries.product ? 0.0F : frame.centre[i]) : 0.0F;
+    return real ? queries[query][i] - (queries.inner_product ? 0.0F : frame.centre[i]) : 0.0F;
   };
   const float r = sum_error(queries.dimension);
 
@@ -172,7 +163,7 @@ __global__ void __launch_bounds__(kRoundingThreads)
     const double term = double{centred(i)} * frame.centre[i];
     with_centre += term + r * fabs(term);
   }
-  largest = team_reduce(largest, [](float a, float b) { return fmaxf(a, b); });
+  largest = warp_reduce<kTeamLanes>(largest, [](float a, float b) { return fmaxf(a, b); });
   with_centre = team_sum(with_centre);
   const float scale = scale_to(largest, kScaledMagnitude);
   const Rounded y =
@@ -182,13 +173,13 @@ __global__ void __launch_bounds__(kRoundingThreads)
 
   const double s = *frame.scale;
   const double t = scale;
-  const float share = product_error(queries.dimension) + (queries.product ? r : 0);
-  halves.tests[query] = {.weight = queries.product ? 0 : __double2float_rd(t / (2 * s)),
+  const float share = product_error(queries.dimension) + (queries.inner_product ? r : 0);
+  halves.tests[query] = {.weight = queries.inner_product ? 0 : __double2float_rd(t / (2 * s)),
                          .limit = INFINITY,
                          .per_length = __fmaf_ru(share, y.length, y.error),
                          .per_error = y.length};
-  const double gain = queries.product ? s * t : s * t / 2 * (1.0 + r);
-  const double offset = queries.product ? gain * with_centre : -s / (2 * t) * y.square;
+  const double gain = queries.inner_product ? s * t : s * t / 2 * (1.0 + r);
+  const double offset = queries.inner_product ? gain * with_centre : -s / (2 * t) * y.square;
   lines[query] = {gain, offset + gain * FLT_MIN};
 }
 

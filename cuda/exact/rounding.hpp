@@ -19,8 +19,8 @@
 
 #include <cstdint>
 
+#include "cuda/best/queries.hpp"
 #include "cuda/exact/filter.hpp"
-#include "cuda/search/direct_scan.hpp"
 
 namespace gpuann::cuda::exact {
 

@@ -22,6 +22,7 @@ __global__ void __launch_bounds__(kMostThreads, kResidentThreads / kMostThreads)
   const Part part(slab.values + int64_t{blockIdx.x} * slab.columns + skipped,
                   min(slab.part_columns, slab.columns - skipped), slab.first_column + skipped,
                   most_sample);
+  if (threadIdx.x == 0) part.prefetch_body();
   Selector(part, wanted, claimed).select();
 
   const int64_t first = (int64_t{blockIdx.x} * gridDim.y + blockIdx.y) * wanted.k;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "cuda/device/ptx.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/kselect/tuning.hpp"
 
@@ -20,18 +21,6 @@ struct Tile {
   __device__ static uint32_t element(uint32_t start, uint32_t i) {
     return start + warp_id() * 32 * kTileEach + lane_id() * 4 + (i / 4 * 128 + i % 4);
   }
-
-  // values[i] for a run-time i, by a tree of selects, so that the array stays in registers.
-  template <int kFirst = 0, int kCount = kTileEach>
-  __device__ __forceinline__ float pick(uint32_t i) const {
-    if constexpr (kCount == 1) {
-      return values[kFirst];
-    } else {
-      const float low = pick<kFirst, kCount / 2>(i);
-      const float high = pick<kFirst + kCount / 2, kCount / 2>(i);
-      return (i & kCount / 2) != 0 ? high : low;
-    }
-  }
 };
 
 // The body starts on a cache line and has whole fours, which are read in tiles. The elements before
@@ -41,7 +30,6 @@ class Part {
   // The sample has up to `most_sample` elements, a multiple of 128.
   __device__ Part(const float* values, uint32_t size, uint32_t first_column, uint32_t most_sample)
       : values_(values), size_(size), first_column_(first_column), begin_(size), end_(size) {
-    constexpr uint32_t kLine = 128 / sizeof(float);
     if (size <= most_sample) return;
     begin_ = most_sample - kLine - reinterpret_cast<uintptr_t>(values) / sizeof(float) % kLine;
     end_ = size - (size - begin_) % 4;
@@ -56,6 +44,12 @@ class Part {
 
   __device__ uint32_t body_begin() const { return begin_; }
   __device__ uint32_t body_end() const { return end_; }
+
+  // By one thread, so that memory is busy while the block works on its sample.
+  __device__ void prefetch_body() const {
+    const uint32_t count = min(end_ - begin_, kPrefetchedTiles * tile_size()) / kLine * kLine;
+    if (count != 0) prefetch_to_l2(values_ + begin_, count * sizeof(float));
+  }
 
   // Elements past the body read as `filler`. There is no branch, because joining one would make
   // the thread wait for the loads.
@@ -74,6 +68,8 @@ class Part {
   }
 
  private:
+  static constexpr uint32_t kLine = 128 / sizeof(float);
+
   const float* values_;
   uint32_t size_;
   uint32_t first_column_;

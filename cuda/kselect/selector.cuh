@@ -13,6 +13,7 @@
 
 #include "cuda/device/block.cuh"
 #include "cuda/device/ptx.cuh"
+#include "cuda/device/registers.cuh"
 #include "cuda/kselect/entry.cuh"
 #include "cuda/kselect/part.cuh"
 #include "cuda/kselect/sort.cuh"
@@ -155,7 +156,7 @@ class Selector {
     while (bits != 0) {
       const uint32_t i = 31 - __clz(bits);
       const uint32_t element = Tile::element(start, i);
-      const Entry entry = to_entry(scores.pick(i), part_.column(element));
+      const Entry entry = to_entry(pick<kTileEach>(scores.values, i), part_.column(element));
       if (element < part_.body_end() && entry >= wanted_.lowest && entry <= bound_) {
         const uint32_t slot = atomicAdd(&claimed_, 1U);
         if (slot >= tile_size()) break;

@@ -12,6 +12,9 @@ namespace gpuann::cuda::kselect {
 constexpr int kTileEach = 16;
 constexpr int kResidentThreads = 1024;
 
+// Tiles that a block asks for as it starts. Two take 4% off long rows, and one 2%.
+constexpr uint32_t kPrefetchedTiles = 2;
+
 // A thread sorts this many entries, so a block selects at most this many for each thread.
 constexpr int kSortEach = 8;
 

@@ -1,8 +1,8 @@
-// From the codes of a page to a warp's registers of the tile product, a chunk of steps at a time.
+// From the codes of a page to a warp's registers of the page product, a chunk of steps at a time.
 #pragma once
 
-#include "cuda/device/tile_product.cuh"
 #include "cuda/list_major/decode_table.hpp"
+#include "cuda/list_major/page_product.cuh"
 #include "cuda/store/pages.hpp"
 
 namespace gpuann::cuda {
@@ -24,7 +24,7 @@ class ChunkDecoder {
     const uint32_t column = lane_id() / 4 % kColumns;
     const uint32_t step = lane_id() / 4 / kColumns % 2;
     order_ = 0x3210 ^ (t * kColumns % 4 + column + 4 * step) * 0x1111;
-    place_ = kEntryBytes << 8 ^ (step * 64 + t * 16 + column * kEntryBytes) * 0x0101;
+    place_ = shared_address(dynamic_shared()) + step * 64 + t * 16 + column * kEntryBytes;
     order_ = held(order_), place_ = held(place_);
   }
 
@@ -71,9 +71,10 @@ class ChunkDecoder {
         codes_[s] = {spread(codes_[s].x >> shift), spread(codes_[s].y >> shift)};
       }
     }
-    look_up<0>(dynamic_shared() + at, step, rows);
+    const uint32_t place = place_ + (STREAMED ? at : step / 4 * 256 * kLineBytes + step % 4 * 64);
+    look_up<0>(place, step, rows);
     if constexpr (kChunkSteps > 2) {
-      if (step + 2 < steps()) look_up<2>(dynamic_shared(), step, rows);
+      if (step + 2 < steps()) look_up<2>(place, step, rows);
     }
   }
 
@@ -82,6 +83,8 @@ class ChunkDecoder {
  private:
   static constexpr int kColumns = 8 / WIDTH;  // of a lane in a step
   static constexpr int kEntryBytes = 2 * WIDTH;
+  static constexpr uint32_t kLineBytes =
+      2 * (STREAMED ? DecodeView::kStreamedChunk : DecodeView::kHeldChunk);  // of a code
 
   static __device__ uint2 load_word(const uint32_t* rows) {
     return __ldcg(reinterpret_cast<const uint2*>(rows));
@@ -112,32 +115,30 @@ class ChunkDecoder {
   // column the one numbered j ^ g, as far as j goes: the lanes that are served together then use
   // different banks. Swaps restore the order.
   template <int FIRST>
-  __device__ __forceinline__ void look_up(const std::byte* entries, uint32_t step,
+  __device__ __forceinline__ void look_up(uint32_t place, uint32_t step,
                                           uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
     const bool paired = STREAMED || static_cast<int>(step) + FIRST + 1 < steps();
     const uint32_t order = paired ? order_ : order_ & 0x3333;
-    const uint32_t place = place_ + (STREAMED ? 0 : step / 4 * 0x10000 + step % 4 * 0x4040);
-    read_columns(entries + FIRST * 64, codes_[FIRST], codes_[FIRST + 1], order, place, rows[FIRST]);
+
+    read_columns(FIRST * 64, codes_[FIRST], codes_[FIRST + 1], order, place, rows[FIRST]);
     if (!paired) return;
-    read_columns(entries + FIRST * 64, codes_[FIRST + 1], codes_[FIRST], order, place ^ 0x4040,
-                 rows[FIRST + 1]);
+    read_columns(FIRST * 64, codes_[FIRST + 1], codes_[FIRST], order, place ^ 64, rows[FIRST + 1]);
 #pragma unroll
     for (int i = 0; i < kStepRegisters; ++i)
-      swap_if((threadIdx.x & 4 * kColumns) != 0, rows[FIRST][i], rows[FIRST + 1][i]);
+      swap_if(threadIdx.x & 4 * kColumns, rows[FIRST][i], rows[FIRST + 1][i]);
   }
 
-  // Of the entry for byte j of `codes`. The lines of a held table are 256 bytes long, so that one
-  // instruction puts its bytes together.
-  static __device__ __forceinline__ uint32_t offset(uint32_t codes, int j, uint32_t place) {
-    if constexpr (STREAMED)
-      return __byte_perm(codes, 0, 0x4440 + j) * 2 * DecodeView::kStreamedChunk +
-             ((place & 0xff) ^ j * kEntryBytes);
-    return __byte_perm(codes, place ^ j / 2 * 0x0808, 0x7604 + j * 0x10 + j % 2);
+  // The shared address of the entry for byte j of `codes`. A dot product takes the byte out, scales
+  // it and adds the rest, in one instruction.
+  static __device__ __forceinline__ uint32_t entry_address(uint32_t codes, int j, uint32_t place) {
+    const uint32_t factors = kLineBytes << j % 2 * 16;
+    const uint32_t column = place ^ j * kEntryBytes;
+    return j < 2 ? __dp2a_lo(factors, codes, column) : __dp2a_hi(factors, codes, column);
   }
 
   // One row's pairs of a step go to every other register.
-  static __device__ __forceinline__ void read_columns(const std::byte* entries, uint2 own,
-                                                      uint2 other, uint32_t order, uint32_t place,
+  static __device__ __forceinline__ void read_columns(uint32_t offset, uint2 own, uint2 other,
+                                                      uint32_t order, uint32_t place,
                                                       uint32_t (&pairs)[kStepRegisters]) {
     struct alignas(kEntryBytes) Entry {
       uint32_t pairs[WIDTH / 2];
@@ -147,7 +148,7 @@ class ChunkDecoder {
 #pragma unroll
     for (int i = 0; i < 2 * kColumns; ++i) {
       const Entry entry =
-          *reinterpret_cast<const Entry*>(entries + offset(words[i % 2], i / 2, place));
+          *from_shared_address<Entry>(entry_address(words[i % 2], i / 2, place) + offset);
 #pragma unroll
       for (int p = 0; p < WIDTH / 2; ++p) pairs[i / 2 * WIDTH + 2 * p + i % 2] = entry.pairs[p];
     }
@@ -156,24 +157,30 @@ class ChunkDecoder {
 #pragma unroll
       for (int i = 0; i < kStepRegisters; ++i) {
         if ((i & bit * WIDTH) == 0)
-          swap_if((threadIdx.x & 4 * bit) != 0, pairs[i], pairs[i | bit * WIDTH]);
+          swap_if(threadIdx.x & 4 * bit, pairs[i], pairs[i | bit * WIDTH]);
       }
     }
   }
 
-  static __device__ __forceinline__ void swap_if(bool swap, uint32_t& a, uint32_t& b) {
-    const uint32_t first = swap ? b : a;
-    b = swap ? a : b;
+  // Swaps unless `condition` is 0. Selects share a unit with most other integer work, so where
+  // there are many, one of the two moves is a product with the block's height. That is 1, which the
+  // compiler does not know. The streamed scan would lose 5% to spilled registers by it.
+  static __device__ __forceinline__ void swap_if(uint32_t condition, uint32_t& a, uint32_t& b) {
+    const uint32_t first = condition != 0 ? b : a;
+    if constexpr (STREAMED) {
+      b = condition != 0 ? a : b;
+    } else {
+      asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p mul.lo.u32 %0, %1, %3; }"
+          : "+r"(b)
+          : "r"(a), "r"(condition), "r"(blockDim.y));
+    }
     a = first;
   }
 
   const DecodeView& table_;
   uint32_t words_;
-  // A selector that puts a lane's sub-codes in the order in which it reads
-  // them; and the bytes of an entry's offset other than its code: two columns to choose from, and
-  // the chunk.
-  uint32_t order_ = 0;
-  uint32_t place_ = 0;
+  uint32_t order_ = 0;  // a selector that puts the lane's sub-codes in the order in which it reads
+  uint32_t place_ = 0;  // the shared address of the first entry that it reads, for code 0
   uint2 codes_[kChunkSteps] = {};  // of the lane's two rows
 };
 

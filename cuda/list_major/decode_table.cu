@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "cuda/device/tile_product.cuh"
+#include "cuda/list_major/page_product.cuh"
 #include "cuda/list_major/scan.hpp"
 #include "cuda/model/gpu_model.hpp"
 #include "cuda/model/rounding.hpp"

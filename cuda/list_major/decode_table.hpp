@@ -28,7 +28,7 @@ struct DecodeView {
   int column_width;
   int columns_each;            // of a sub-quantizer
   uint32_t column_reciprocal;  // 2^31 over that, rounded up
-  int depth;                   // components of the padded space, in whole steps of the tile product
+  int depth;                   // components of the padded space, in whole steps of the page product
   int steps;
   bool plain;     // 8 bits, and a column for each sub-quantizer
   bool streamed;  // through shared memory, which cannot hold it

@@ -20,7 +20,7 @@ constexpr bool is_resident(const DecodeView& table) {
          table.steps <= kMostResidentSteps;
 }
 
-// The widths of the tile product that are compiled. Sampling needs registers for its minima too.
+// The widths of the page product that are compiled. Sampling needs registers for its minima too.
 constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
 constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
 
@@ -51,8 +51,8 @@ class ItemScanner {
     if (my_rows > 0) {
       my_codes_ =
           reinterpret_cast<unsigned long long>(job.pages.codes(item.entry + my_page) + first_row);
-      const uint64_t existing = ~uint64_t{0} >> (kPageRows - min(my_rows, kPageRows));
-      my_rows_ = static_cast<uint32_t>((existing & job.pages.allowed_rows(item.entry + my_page)) >>
+
+      my_rows_ = static_cast<uint32_t>(job.pages.findable_rows(item.entry + my_page, my_rows) >>
                                        first_row);
     }
     turns_ = uniform(__popc(__ballot_sync(kAllLanes, my_rows > 0)));
@@ -67,6 +67,7 @@ class ItemScanner {
   __device__ __forceinline__ void run_resident(Keeper keeper, int columns) {
     static_assert(STEPS != 0 && STEPS <= kChunkSteps);
     const uint32_t queries = uniform(shared_address(team_.halves()));
+    keeper.hold_addresses();
 
     for (int turn = 0; turn < turns_; ++turn) {
       const float2 norms = begin(reader_, turn);
@@ -77,7 +78,7 @@ class ItemScanner {
         constexpr int N = decltype(width)::value;
         float sums[N / 2];
         keeper.start(sums, norms, column);
-        multiply_tile<N>(sums, rows, STEPS, queries + 2 * depth() * column, depth());
+        multiply_page<N>(sums, rows, STEPS, queries + 2 * depth() * column, depth());
         keeper.take(sums, page_at(turn), column);
       };
       multiply(std::integral_constant<int, LAST>{}, columns - LAST);
@@ -98,7 +99,7 @@ class ItemScanner {
       do {
         uint32_t rows[kChunkSteps][kStepRegisters];
         advance(reader_, step, turn + 1, rows);
-        multiply_tile<N>(sums, rows, steps() - step, queries + step * kStepBytes, depth());
+        multiply_page<N>(sums, rows, steps() - step, queries + step * kStepBytes, depth());
         step += kChunkSteps;
       } while (step < steps());
       keeper.take(sums, page_at(turn));
@@ -125,7 +126,7 @@ class ItemScanner {
           if (p > 0 && turn + p >= turns_) break;
           uint32_t rows[kChunkSteps][kStepRegisters];
           advance(*readers[p], step, turn + p + PAGES, rows, table);
-          multiply_tile<N>(sums[p], rows, kChunkSteps,
+          multiply_page<N>(sums[p], rows, kChunkSteps,
                            shared_address(dynamic_shared()) + table + job_.shape.table_bytes,
                            DecodeView::kStreamedChunk);
         }
@@ -169,7 +170,7 @@ class ItemScanner {
     reader.codes = reinterpret_cast<const uint32_t*>(
                        __shfl_sync(kAllLanes, my_codes_, min(turn, turns_ - 1))) +
                    lane_id() / 4 * 2;
-    if (!job_.product)
+    if (!job_.inner_product)
       reader.norms =
           __ldcg(reinterpret_cast<const float2*>(reader.codes + job_.pages.layout.norms_at()));
   }
@@ -191,7 +192,7 @@ class ItemScanner {
 
   __device__ __forceinline__ void prefetch(int turn) const {
     if (turn != my_prefetch_turn_) return;
-    const int words = job_.pages.layout.norms_at() + (job_.product ? 0 : kPageRows);
+    const int words = job_.pages.layout.norms_at() + (job_.inner_product ? 0 : kPageRows);
     prefetch_to_l2(reinterpret_cast<const void*>(my_codes_), words * sizeof(uint32_t));
   }
 

@@ -4,6 +4,7 @@
 
 #include "cuda/device/warp.cuh"
 #include "cuda/runtime/launch.cuh"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -54,9 +55,8 @@ struct Cutting {
         min(round_up(ceil_div(pages, pieces), sampling ? 1 : job.cuts.page_multiple), most_pages);
     if (!sampling) pieces = ceil_div(pages, page_step);
 
-    constexpr int kDecodingCost = 64;  // in queries
-    const int dearest = min(most_pages, job.usual_pages) * (most_queries + kDecodingCost);
-    const int cost = page_step * (query_step + kDecodingCost);
+    const int dearest = min(most_pages, job.usual_pages) * (most_queries + tuning::kDecodingCost);
+    const int cost = page_step * (query_step + tuning::kDecodingCost);
     cost_class = max(Items::kClasses - 1 - cost * Items::kClasses / dearest, 0);
   }
 

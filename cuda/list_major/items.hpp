@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cuda/search/code_search.hpp"
+#include "cuda/codes/code_search.hpp"
 
 namespace gpuann::cuda {
 
@@ -15,7 +15,7 @@ enum class Pass : uint8_t {
 };
 constexpr int kPasses = 2;
 
-// Each list's pairs start at a multiple of this: a group of the tile product.
+// Each list's pairs start at a multiple of this: a group of the page product.
 constexpr uint32_t kGroupPairs = 8;
 
 struct alignas(16) Item {

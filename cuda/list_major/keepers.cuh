@@ -1,8 +1,9 @@
-// What each pass does with the sums of a tile product. A keeper gives the sums their first values
+// What each pass does with the sums of a page product. A keeper gives the sums their first values
 // with start(), sees the finished ones with take(), and ends an item with finish().
 #pragma once
 
 #include "cuda/device/keys.cuh"
+#include "cuda/device/registers.cuh"
 #include "cuda/list_major/team.cuh"
 
 namespace gpuann::cuda {
@@ -55,14 +56,20 @@ class MinimaKeeper {
 class HitGatherer {
  public:
   __device__ HitGatherer(const ScanJob& job, const Team& team, const Item& item)
-      : job_(job), team_(team), entry_(item.entry) {}
+      : job_(job),
+        team_(team),
+        entry_(item.entry),
+        limits_(shared_address(team.limits() + lane_id() % 4 * 4)),
+        queue_(shared_address(team.queue())) {}
+
+  // For a kernel that has two registers to spare.
+  __device__ void hold_addresses() { limits_ = held(limits_), queue_ = held(queue_); }
 
   template <int SUMS>
   __device__ __forceinline__ void start(float (&sums)[SUMS], float2 norms, int column = 0) const {
 #pragma unroll
     for (int j = 0; j < SUMS / 8; ++j) {
-      const float4 four =
-          *reinterpret_cast<const float4*>(team_.limits() + column + 16 * j + lane_id() % 4 * 4);
+      const float4 four = from_shared_address<float4>(limits_ + sizeof(float) * column)[4 * j];
       const float limits[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
       for (int i = 0; i < 8; ++i)
@@ -77,11 +84,24 @@ class HitGatherer {
     if constexpr (SUMS > 32) enqueue<SUMS - 32>(sums + 32, tag + 32);
   }
 
+  // Every slot is asked for before any is used, so that the warp waits for the atomics only once.
   __device__ __forceinline__ void finish() {
+    constexpr int kEach = ScanShape::kQueueSlots / 32;
     __syncwarp();
+    const Queued* const mine = from_shared_address<Queued>(queue_) + lane_id();
+    uint32_t slots[kEach];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      slots[i] = UINT32_MAX;
+      if (32 * i + lane_id() < queued_)
+        slots[i] =
+            atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
+    }
 #pragma unroll 1
-    for (int first = 0; first < queued_; first += 32) {
-      if (first + lane_id() < queued_) append(team_.queue()[first + lane_id()]);
+    for (int i = 0; 32 * i < queued_; ++i) {
+      if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+#pragma unroll
+      for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
     }
     queued_ = 0;
     __syncwarp();
@@ -92,18 +112,18 @@ class HitGatherer {
   static constexpr int kLaneShift = 7;
   static constexpr int kPageShift = kLaneShift + 5;
 
-  __device__ __forceinline__ void append(const Queued& hit) const {
-    const uint32_t lane = hit.tag >> kLaneShift & 31;
-    const uint32_t sum = hit.tag % (1U << kLaneShift);
-    const uint32_t column = sum / 4 * 8 + lane % 4 * 2 + sum % 2;
-    const uint32_t row = threadIdx.x / 32 % 4 * 16 + lane / 4 * 2 + sum / 2 % 2;
-    const uint32_t query = team_.pairs()[column].query;
-    const uint32_t slot = atomicAdd(job_.candidates.counts + query, 1U);
+  static __device__ uint32_t lane_of(const Queued& hit) { return hit.tag >> kLaneShift & 31; }
+  static __device__ uint32_t column_of(const Queued& hit) {
+    return hit.tag % (1U << kLaneShift) / 4 * 8 + lane_of(hit) % 4 * 2 + hit.tag % 2;
+  }
+
+  __device__ __forceinline__ void store(const Queued& hit, uint32_t slot) const {
+    const uint32_t column = column_of(hit);
+    const uint32_t row = warp_id() % 4 * 16 + lane_of(hit) / 4 * 2 + hit.tag / 2 % 2;
     const float score = (hit.sum + team_.offsets()[column]) * team_.units()[column];
-    if (slot < job_.candidates.capacity) {
-      job_.candidates.of(query)[slot] = {to_key(job_.product ? score : fmaxf(score, 0)),
-                                         (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
-    }
+    job_.candidates.of(team_.pairs()[column].query)[slot] = {
+        to_key(job_.inner_product ? score : fmaxf(score, 0)),
+        (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
   }
 
   template <int COUNT>
@@ -112,7 +132,8 @@ class HitGatherer {
     while (const unsigned lanes = __ballot_sync(kAllLanes, hits != 0)) {
       if (hits != 0) {
         const int i = 31 - __clz(hits);
-        team_.queue()[queued_ + rank_among(lanes)] = {pick<COUNT>(sums, i), tag + i};
+        *from_shared_address<Queued>(queue_ + sizeof(Queued) * (queued_ + rank_among(lanes))) = {
+            pick<COUNT>(sums, i), tag + i};
         hits ^= 1U << i;
       }
       queued_ += __popc(lanes);
@@ -123,6 +144,8 @@ class HitGatherer {
   const ScanJob& job_;
   const Team& team_;
   uint32_t entry_;
+  uint32_t limits_;  // shared addresses: of the lane's first, and of the warp's
+  uint32_t queue_;
   int queued_ = 0;
 };
 

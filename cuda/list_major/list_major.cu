@@ -5,9 +5,9 @@
 
 #include "cuda/best/selector.cuh"
 #include "cuda/best/sources.cuh"
+#include "cuda/codes/code_judge.cuh"
 #include "cuda/list_major/scan.hpp"
-#include "cuda/search/code_judge.cuh"
-#include "cuda/search/tuning.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -25,7 +25,7 @@ __global__ void pad_queries(const DecodeView table, const ProbedQueries input,
   float scale = table.scale;
   float unit = 2 / (scale * scale);
   Tolerance tolerance{};
-  if (queries.product) {
+  if (queries.inner_product) {
     const float length = sqrtf(-exact_score(vector, FloatVector(vector), queries.dimension, true));
     scale = scale_to(length, 32);
     unit = 1 / scale / table.scale;
@@ -56,7 +56,7 @@ __global__ void find_bounds(const __grid_constant__ ScanJob job, const uint32_t*
       reinterpret_cast<const float4*>(job.minima + size_t{query} * job.sampled_lists * per_list);
   const auto each_key = [&](auto visit) {
     for (int i = threadIdx.x; i < fours; i += blockDim.x) {
-      const float4 four = __ldg(minima + i);
+      const float4 four = minima[i];
       for (const float least : {four.x, four.y, four.z, four.w}) {
         if (least < INFINITY) visit(to_key(least));
       }
@@ -69,7 +69,7 @@ __global__ void find_bounds(const __grid_constant__ ScanJob job, const uint32_t*
     bounds[query] = INFINITY;
     // The sums then start from the largest that any could be, which costs digits.
     tolerances[query].floor +=
-        0x1p-20F * longest * (job.product ? 0 : longest + 2 * tolerances[query].nearest);
+        0x1p-20F * longest * (job.inner_product ? 0 : longest + 2 * tolerances[query].nearest);
     return;
   }
   const float bound = from_key(kth.key);
@@ -118,8 +118,8 @@ struct Plan {
     const double pairs = static_cast<double>(search.queries) * search.probes;
     const double visits = std::max(std::min(pairs, lists_in_use), pairs / gather.queries);
     const double items = tuning::kItemsPerTeam * gather.teams() * search.gpu.multiprocessors();
-    const int gather_turns =
-        whole(visits * list_rows / kPageRows / gather.warpgroups / items, 4, most_turns);
+    const int gather_turns = whole(visits * list_rows / kPageRows / gather.warpgroups / items,
+                                   tuning::kLeastItemTurns, most_turns);
 
     cuts.most_queries[static_cast<int>(Pass::sample)] = sample.queries;
     cuts.most_queries[static_cast<int>(Pass::gather)] = gather.queries;
@@ -165,13 +165,13 @@ class ListMajorScan final : public CodeScan {
 
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
            const Destination& destination) const override {
-    const float rounding = input.queries.product ? 0 : table_.rounding;
+    const float rounding = input.queries.inner_product ? 0 : table_.rounding;
     ScanJob job{.shape = plan_.sample,
                 .table = table_,
                 .pages = pages_,
                 .work = items_.view(),
                 .staged = staged_,
-                .product = input.queries.product,
+                .inner_product = input.queries.inner_product,
                 .longest = decoder_.longest * table_.scale,
                 .queries = queries_,
                 .units = units_,
@@ -188,7 +188,8 @@ class ListMajorScan final : public CodeScan {
     items_.make(workspace, input, set.count);
     if (table_.streamed) stage_pairs(workspace, job);
     launch_scan(workspace, job);
-    const int threads = std::clamp<int>(round_up(plan_.minima() / 16, 32), 32, 512);
+    const int threads =
+        std::clamp<int>(round_up(plan_.minima() / tuning::kMinimaOfThread, 32), 32, 512);
     launch_chained(find_bounds, {static_cast<unsigned>(set.count), threads}, workspace, job,
                    input.probes.counts, selector_.keep(), rounding, tolerances_, bounds_);
 

@@ -12,7 +12,7 @@
 
 #include <memory>
 
-#include "cuda/search/code_search.hpp"
+#include "cuda/codes/code_search.hpp"
 
 namespace gpuann::cuda {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "cuda/tuning.hpp"
+
 namespace gpuann::cuda {
 namespace {
 
-// A table is worth holding as long as a decoded page still meets this many queries.
-constexpr int kFewestHeldQueries = 64;
 constexpr int kMostStages = 6;
 
 bool fits(const ScanShape& shape, size_t shared_bytes) {
@@ -41,7 +41,7 @@ bool fit_streamed(ScanShape& shape, size_t shared_bytes) {
 
 bool ScanShape::can_hold(const DecodeView& table, size_t shared_bytes) {
   ScanShape shape = held_shape(table, Pass::gather);
-  shape.queries = kFewestHeldQueries;
+  shape.queries = tuning::kFewestHeldQueries;
   return fit_held(shape, shared_bytes);
 }
 

@@ -1,4 +1,4 @@
-// One pass of the list-major scan. Codes are decoded straight into the registers of a tile product
+// One pass of the list-major scan. Codes are decoded straight into the registers of a page product
 // with the item's queries. With q the query, o the origin and r the decoded residual, all scaled,
 //
 //   L2             score / 2 = |b|^2 / 2 + |r|^2 / 2 - b.r    where b = q - o
@@ -69,7 +69,7 @@ struct alignas(8) PairSums {
 struct StagedPairs {
   static constexpr uint32_t kGroupBytes = 2 * DecodeView::kStreamedChunk * kGroupPairs;
 
-  std::byte* halves;  // [chunk][group], each as the tile product takes it
+  std::byte* halves;  // [chunk][group], each as the page product takes it
   PairSums* sums;     // [pair]
   uint32_t groups;    // that there is room for
 };
@@ -80,7 +80,7 @@ struct ScanJob {
   Pages pages;
   Items::View work;
   StagedPairs staged;
-  bool product;
+  bool inner_product;
   float longest;         // scaled; no residual is longer
   const float* queries;  // [query][depth], scaled
   const float* units;    // [query]: the true score of one unit

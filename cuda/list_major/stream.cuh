@@ -2,7 +2,7 @@
 // same chunk of an item's queries. The block is then one team.
 #pragma once
 
-#include "cuda/device/tile_product.cuh"
+#include "cuda/list_major/page_product.cuh"
 #include "cuda/list_major/scan.hpp"
 #include "cuda/product/stages.cuh"
 
@@ -30,6 +30,8 @@ class ChunkStream {
     unfilled_ = turns * job_.table.chunks();
     chunk_ = 0;
     first_ = true;
+    stages_.acquire_sources();
+    if (stages_.fills()) stages_.acquire_stage();
     Turn ahead = turn_;
 #pragma unroll 1
     for (int i = 0; i < job_.shape.stages; ++i, ahead.advance(job_.shape.stages)) fill(ahead.stage);
@@ -51,6 +53,7 @@ class ChunkStream {
       Turn left = turn_;
       if (lags && left.stage-- == 0) left = {job_.shape.stages - 1, left.parity ^ 1};
       stages_.await_passing(left);
+      stages_.acquire_stage();
       fill(left.stage);
     }
     first_ = false;

@@ -1,7 +1,7 @@
 // A team's shared memory, and how it is filled with an item's queries.
 #pragma once
 
-#include "cuda/device/tile_product.cuh"
+#include "cuda/list_major/page_product.cuh"
 #include "cuda/list_major/scan.hpp"
 
 namespace gpuann::cuda {
@@ -54,7 +54,7 @@ class Team {
   std::byte* start_;
 };
 
-// By four lanes for each of eight queries: writes their b as one group of the tile product, with
+// By four lanes for each of eight queries: writes their b as one group of the page product, with
 // `stride` words from one pair of steps to the next.
 __device__ __forceinline__ PairSums write_query_group(const ScanJob& job, size_t query, size_t list,
                                                       uint32_t* group,
@@ -65,7 +65,7 @@ __device__ __forceinline__ PairSums write_query_group(const ScanJob& job, size_t
   const auto* origins =
       reinterpret_cast<const float4*>(job.table.origins + list * job.table.depth) +
       2 * (lane_id() % 4);
-  const float moved = job.product ? 0 : -1;
+  const float moved = job.inner_product ? 0 : -1;
   float square = 0;
   float product = 0;
 #pragma unroll 4
@@ -88,7 +88,7 @@ __device__ __forceinline__ PairSums write_query_group(const ScanJob& job, size_t
     square += __shfl_xor_sync(kAllLanes, square, distance);
     product += __shfl_xor_sync(kAllLanes, product, distance);
   }
-  return {square, job.product ? -product : square / 2};
+  return {square, job.inner_product ? -product : square / 2};
 }
 
 // What the sums of a pair must stay under to be hits. It is -infinity if none can.
@@ -96,7 +96,8 @@ __device__ __forceinline__ float limit_of(const ScanJob& job, const PairSums& su
                                           uint32_t query) {
   // `reach` exceeds any sum, so it stands in for an infinite bound.
   const float reach =
-      1.01F * job.longest * (sqrtf(sums.square) + (job.product ? 0 : job.longest / 2)) + 0x1p-20F;
+      1.01F * job.longest * (sqrtf(sums.square) + (job.inner_product ? 0 : job.longest / 2)) +
+      0x1p-20F;
   // The margin covers the rounding of base + sum.
   const float limit =
       fminf(bound - sums.base + 0x1p-21F * (fabsf(bound) + fabsf(sums.base)), reach);

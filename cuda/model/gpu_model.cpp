@@ -33,14 +33,17 @@ GpuQuantizer::GpuQuantizer(const Workspace& workspace, const Model& model,
   const Quantizer& quantizer = *model.quantizer;
   centroids.assign(workspace, quantizer.centroids);
   codebook.assign(workspace, quantizer.codebook);
+  workspace.wait();  // here and below, since a failure further on would free what the GPU works on
   decoder = {codebook.view(), centroids.view().values, centroids.view().centre,
              longest_residual(quantizer)};
   if (!quantizer.by_residual) {
     zeros = Allocation(workspace.gpu().heap(), quantizer.centroids.size() * sizeof(float));
     workspace.zero(zeros.data(), zeros.bytes());
     decoder.origins = decoder.centre = zeros.data<float>();
+    workspace.wait();
   }
   if (options.half_scoring) table = DecodeTable::make(workspace, quantizer, decoder);
+  workspace.wait();
 }
 
 GpuModel::GpuModel(const Workspace& workspace, const Model& model, const StoreOptions& options)
@@ -65,22 +68,6 @@ size_t GpuModel::estimate(const Model& model) {
       2 * sizeof(float) * shape.codewords() * shape.subquantizers * shape.width();
   const size_t table = (sizeof(float) * model.lists() + sizeof(__half) * kMostCodewords) * padded;
   return centroids + codebook + table;
-}
-
-RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
-                         size_t most)
-    : model_(&model),
-      converter_(arena, like, location, most),
-      to_stored_(model.transforms.take_scratch(arena, most)) {
-  if (model.quantizer) to_coded_ = model.quantizer->transforms.take_scratch(arena, most);
-}
-
-RowPreparer::Prepared RowPreparer::prepare(const Workspace& workspace, const Rows& rows) const {
-  const auto count = static_cast<int>(rows.count);
-  const float* given = converter_.convert(workspace, rows, model_->host.metric == Metric::cosine);
-  const float* stored = model_->transforms.apply(workspace, to_stored_, given, count);
-  if (!model_->quantizer) return {stored, nullptr};
-  return {stored, model_->quantizer->transforms.apply(workspace, to_coded_, stored, count)};
 }
 
 }  // namespace gpuann::cuda

@@ -7,7 +7,7 @@
 #include "cuda/coarse/centroids.hpp"
 #include "cuda/list_major/decode_table.hpp"
 #include "cuda/model/codebook.hpp"
-#include "cuda/model/prepare.hpp"
+#include "cuda/model/transforms.hpp"
 #include "src/backend/backend.hpp"
 
 namespace gpuann::cuda {
@@ -44,27 +44,6 @@ struct GpuModel {
   const Model& host;
   Transforms transforms;
   std::optional<GpuQuantizer> quantizer;
-};
-
-// Takes up to `most` of the caller's vectors at a time to where the model stores and encodes them.
-class RowPreparer {
- public:
-  struct Prepared {
-    const float* stored;
-    const float* coded;
-  };
-
-  RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
-              size_t most);
-
-  Prepared prepare(const Workspace& workspace, const Rows& rows) const;
-  const RowConverter& converter() const { return converter_; }
-
- private:
-  const GpuModel* model_;
-  RowConverter converter_;
-  Transforms::Scratch to_stored_;
-  Transforms::Scratch to_coded_;
 };
 
 }  // namespace gpuann::cuda

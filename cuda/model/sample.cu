@@ -7,9 +7,9 @@
 #include "cuda/coarse/assigner.hpp"
 #include "cuda/device/warp.cuh"
 #include "cuda/model/codebook.hpp"
-#include "cuda/model/prepare.hpp"
+#include "cuda/model/row_converter.hpp"
 #include "cuda/runtime/launch.cuh"
-#include "cuda/search/tuning.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -29,7 +29,7 @@ __global__ void gather_chosen(const float* piece, int64_t first, int64_t count, 
 }
 
 // The points of each centre, summed as differences from it. In double the sums are nearly exact, so
-// the order of the atomics does not show once they are rounded to float.
+// the order of the atomics hardly ever shows once they are rounded to float.
 struct Totals {
   static constexpr int kExtraSums = 2;
 
@@ -171,7 +171,7 @@ class GpuSample final : public Sample {
     workspace.begin(Stage::train);
     count_ = count;
     const float* values = set_centroids(workspace, centroids);
-    label_by_list(workspace, [&](int64_t first, int piece, const uint32_t* lists) {
+    label_by_list(workspace, count_, [&](int64_t first, int piece, const uint32_t* lists) {
       launch(subtract_centroids, warp_each(piece), workspace, points(first), piece, dimension_,
              values, lists);
     });
@@ -180,6 +180,9 @@ class GpuSample final : public Sample {
 
  private:
   float* points(int64_t first) const { return points_.data<float>() + first * dimension_; }
+  int64_t used_points(const Centres& centres) const {
+    return std::min(count_, centres.most_points);
+  }
   int64_t piece_limit() const { return tuning::rows_at_a_time(sizeof(float) * dimension_); }
 
   // Codebooks grow from step to step, so they get the most room that they can need at once.
@@ -204,10 +207,11 @@ class GpuSample final : public Sample {
   // Both add each point to its nearest centre's totals, and give the centres on the GPU.
   const float* add_by_list(Workspace& workspace, const Centres& centres, const Totals& totals) {
     const float* values = set_centroids(workspace, centres.values);
-    label_by_list(workspace, [&](int64_t first, int count, const uint32_t* lists) {
-      launch(add_to_lists, warp_each(count), workspace, points(first), count, values, lists,
-             totals);
-    });
+    label_by_list(workspace, used_points(centres),
+                  [&](int64_t first, int count, const uint32_t* lists) {
+                    launch(add_to_lists, warp_each(count), workspace, points(first), count, values,
+                           lists, totals);
+                  });
     return values;
   }
 
@@ -225,8 +229,8 @@ class GpuSample final : public Sample {
     };
     const auto [most, sub_codes] =
         workspace.divide_in_pieces(std::min(count_, piece_limit()), divide);
-    for (int64_t first = 0; first < count_; first += most) {
-      const int64_t count = std::min(most, count_ - first);
+    for (int64_t first = 0; first < used_points(centres); first += most) {
+      const int64_t count = std::min(most, used_points(centres) - first);
       find_codewords(workspace, codebook, {points(first), count}, sub_codes);
       const dim3 blocks(ceil_div(subquantizers * (totals.width + Totals::kExtraSums), kThreads),
                         ceil_div(count, kPointsOfBlock));
@@ -245,9 +249,9 @@ class GpuSample final : public Sample {
     return centroids_->view().values;
   }
 
-  // Calls use(first point, count, lists) for one piece of the points after another.
+  // Calls use(first point, count, lists) for one piece of the first `total` points after another.
   template <class Use>
-  void label_by_list(Workspace& workspace, Use use) const {
+  void label_by_list(Workspace& workspace, int64_t total, Use use) const {
     const CentroidView& centroids = centroids_->view();
     const auto divide = [&](Arena& arena, int64_t most) {
       return Assigner(arena, gpu_, centroids, most);
@@ -255,8 +259,8 @@ class GpuSample final : public Sample {
     const auto [most, assigner] =
         workspace.divide_in_pieces(std::min(count_, piece_limit()), divide);
 
-    for (int64_t first = 0; first < count_; first += most) {
-      const int count = std::min(most, count_ - first);
+    for (int64_t first = 0; first < total; first += most) {
+      const int count = std::min(most, total - first);
       use(first, count, assigner.assign(workspace, centroids, points(first), count));
       workspace.checkpoint();
     }

@@ -121,6 +121,7 @@ void launch_product(void (*kernel)(Job, Band), const Workspace& workspace,
 
   int stages = kMostStages;
   while (ring_bytes(stages) > workspace.gpu().shared_bytes()) --stages;
+  // One stage fewer is worth it if that lets the rows stay; see Band::keeps_rows().
   if (product.slabs == stages - 1 && stages == kMostStages) --stages;
 
   const int query_tiles = ceil_div(product.query_count, kTileQueries);

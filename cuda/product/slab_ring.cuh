@@ -25,7 +25,6 @@ constexpr size_t ring_bytes(int stages) {
 
 // `Source` gives the slabs in order, by empty(), queries(), rows() and advance(), and says by
 // rows_are_there() that the stage to be filled holds those rows already.
-
 template <class Source>
 class SlabRing {
  public:
@@ -37,6 +36,7 @@ class SlabRing {
         start_(round_up(shared_address(dynamic_shared()), kStageAlignment)),
         stages_(address(stages), warp) {
     stages_.init(stages);
+    stages_.acquire_sources();
     __syncthreads();
 #pragma unroll 1
     for (int stage = kRunningProducts; stage < stages; ++stage) fill();

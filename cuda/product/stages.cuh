@@ -45,8 +45,21 @@ class Stages {
     if (threadIdx.x != 0) return;
     for (int stage = 0; stage < stages; ++stage) {
       mbarrier::init(landed(stage), kBulk ? 1 : 32 * WARPS);
-      mbarrier::init(passed(stage), WARPS);
+      mbarrier::init(passed(stage), 32 * WARPS);
     }
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    wgmma::publish_shared();
+#endif
+  }
+
+  // Bulk copies need a fence after ordinary accesses: the first after join_chain(), and the second
+  // before refilling a stage that ordinary loads have read.
+  __device__ void acquire_sources() const {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    if (threadIdx.x == 0) wgmma::acquire_global();
+#endif
+  }
+  __device__ void acquire_stage() const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     wgmma::publish_shared();
 #endif
@@ -71,11 +84,8 @@ class Stages {
     mbarrier::wait(landed(turn.stage), turn.parity);
   }
 
-  // Each warp passes once in each turn. Those that fill stages can wait until all have.
-  __device__ void pass(const Turn& turn) const {
-    __syncwarp();
-    if (lane_id() == 0) mbarrier::arrive(passed(turn.stage));
-  }
+  // Each thread passes once in each turn. Those that fill stages can wait until all have.
+  __device__ void pass(const Turn& turn) const { mbarrier::arrive(passed(turn.stage)); }
   __device__ bool fills() const { return !kBulk || warp_ == 0; }
   __device__ void await_passing(const Turn& turn) const {
     if (fills()) mbarrier::wait(passed(turn.stage), turn.parity);

@@ -10,18 +10,12 @@
 namespace gpuann::cuda {
 namespace {
 
-// The header overloads cublasGemmEx, so its type is spelled out.
-using Gemm = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
-                                const void*, const void*, cudaDataType, int, const void*,
-                                cudaDataType, int, const void*, void*, cudaDataType, int,
-                                cublasComputeType_t, cublasGemmAlgo_t);
-
 struct Library {
   decltype(&cublasCreate_v2) create = nullptr;
   decltype(&cublasDestroy_v2) destroy = nullptr;
   decltype(&cublasSetStream_v2) set_stream = nullptr;
   decltype(&cublasSetWorkspace_v2) set_workspace = nullptr;
-  Gemm gemm = nullptr;
+  decltype(&cublasSgemm_v2) gemm = nullptr;
   bool loaded = false;
 };
 
@@ -41,7 +35,7 @@ Library load() {
   found.loaded =
       handle != nullptr && find(found.create, "cublasCreate_v2") &&
       find(found.destroy, "cublasDestroy_v2") && find(found.set_stream, "cublasSetStream_v2") &&
-      find(found.set_workspace, "cublasSetWorkspace_v2") && find(found.gemm, "cublasGemmEx");
+      find(found.set_workspace, "cublasSetWorkspace_v2") && find(found.gemm, "cublasSgemm_v2");
   return found;
 }
 
@@ -50,34 +44,28 @@ const Library& library() {
   return loaded;
 }
 
-void check_blas(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? GPUANN_OUT_OF_MEMORY : GPUANN_INTERNAL,
-       "cuBLAS failed with status ", static_cast<int>(status));
-}
+bool succeeded(cublasStatus_t status) { return status == CUBLAS_STATUS_SUCCESS; }
 
 }  // namespace
 
-bool Blas::available() { return library().loaded; }
-
-void Blas::multiply(const Product& product, void* scratch, cudaStream_t stream) {
-  if (!available()) fail(GPUANN_UNAVAILABLE, "cuBLAS could not be loaded (", library_name(), ")");
+bool Blas::try_multiply(const Product& product, void* scratch, cudaStream_t stream) {
   const Library& blas = library();
+  if (!blas.loaded) return false;
   const std::lock_guard lock(mutex_);
   if (handle_ == nullptr) {
     cublasHandle_t created = nullptr;
-    check_blas(blas.create(&created));
+    if (!succeeded(blas.create(&created))) return false;
     handle_ = created;
   }
-  check_blas(blas.set_stream(handle_, stream));
-  check_blas(blas.set_workspace(handle_, scratch, kScratchBytes));
-  // cuBLAS counts in columns, so it is asked for the transpose.
+  // Setting the stream resets the workspace. cuBLAS counts in columns, so it is asked for the
+  // transpose.
   const float one = 1;
   const float zero = 0;
-  check_blas(blas.gemm(handle_, CUBLAS_OP_T, CUBLAS_OP_N, product.right_rows, product.left_rows,
-                       product.depth, &one, product.right, product.type, product.depth,
-                       product.left, product.type, product.depth, &zero, product.out, product.type,
-                       product.right_rows, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  return succeeded(blas.set_stream(handle_, stream)) &&
+         succeeded(blas.set_workspace(handle_, scratch, kScratchBytes)) &&
+         succeeded(blas.gemm(handle_, CUBLAS_OP_T, CUBLAS_OP_N, product.right_rows,
+                             product.left_rows, product.depth, &one, product.right, product.depth,
+                             product.left, product.depth, &zero, product.out, product.right_rows));
 }
 
 void Blas::close() noexcept {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
-#include <library_types.h>
 
 #include <cstddef>
 #include <mutex>
@@ -12,27 +11,24 @@ struct cublasContext;
 
 namespace gpuann::cuda {
 
-// out[i][j] = left[i] . right[j], summed in float. All three are dense and of one type.
+// out[i][j] = left[i] . right[j], of dense matrices.
 struct Product {
-  cudaDataType type;
-  const void* left;
-  const void* right;
-  void* out;
+  const float* left;
+  const float* right;
+  float* out;
   int left_rows;
   int right_rows;
   int depth;
 };
 
-// Thread-safe. Its GPU's context must be current for multiply() and close().
+// Thread-safe. Its GPU's context must be current in every call.
 class Blas {
  public:
   static constexpr size_t kScratchBytes = size_t{1} << 20;
 
-  // Tries to load the library.
-  static bool available();
-
-  // `scratch` has kScratchBytes. Throws GPUANN_UNAVAILABLE if the library is missing.
-  void multiply(const Product& product, void* scratch, cudaStream_t stream);
+  // `scratch` has kScratchBytes. Gives false if cuBLAS is missing, or fails, as it does on a full
+  // card.
+  bool try_multiply(const Product& product, void* scratch, cudaStream_t stream);
 
   void close() noexcept;
 

@@ -19,6 +19,7 @@ struct Driver {
   decltype(&cuDevicePrimaryCtxRetain) retain_primary;
   decltype(&cuCtxPushCurrent) push;
   decltype(&cuCtxPopCurrent) pop;
+  decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode;
 };
 
 template <class Function>
@@ -40,6 +41,7 @@ const Driver& driver() {
       entry_point<decltype(Driver::retain_primary)>("cuDevicePrimaryCtxRetain"),
       entry_point<decltype(Driver::push)>("cuCtxPushCurrent"),
       entry_point<decltype(Driver::pop)>("cuCtxPopCurrent"),
+      entry_point<decltype(Driver::exchange_capture_mode)>("cuThreadExchangeStreamCaptureMode"),
   };
   return loaded;
 }
@@ -70,6 +72,12 @@ gpuann_status status_of(cudaError_t status) {
     case cudaErrorMisalignedAddress:
     case cudaErrorNvlinkUncorrectable:
     case cudaErrorUnknown:
+    case cudaErrorExternalDevice:
+    case cudaErrorMpsClientTerminated:
+#if CUDART_VERSION >= 12080
+    case cudaErrorContained:
+    case cudaErrorTensorMemoryLeak:
+#endif
       return GPUANN_DEVICE_LOST;
     default:
       return GPUANN_INTERNAL;
@@ -82,6 +90,14 @@ void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would report it again
   fail(status_of(status), "CUDA: ", cudaGetErrorString(status));
+}
+
+bool is_sticky(cudaError_t status) { return status_of(status) == GPUANN_DEVICE_LOST; }
+
+cudaFuncAttributes kernel_attributes(const void* kernel) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  return attributes;
 }
 
 cudaPointerAttributes describe_pointer(const void* pointer) {
@@ -133,12 +149,16 @@ CUcontext primary_context(int ordinal) {
 }
 
 // A context exists only once driver() has loaded, so neither of these throws.
-ContextScope::ContextScope(CUcontext context) noexcept
-    : entered_(driver().push(context) == CUDA_SUCCESS) {}
+ContextScope::ContextScope(CUcontext context) noexcept : status_(driver().push(context)) {
+  driver().exchange_capture_mode(&capture_mode_);
+}
 
 ContextScope::~ContextScope() {
+  driver().exchange_capture_mode(&capture_mode_);
   CUcontext left = nullptr;
-  if (entered_) driver().pop(&left);
+  if (status_ == CUDA_SUCCESS) driver().pop(&left);
 }
+
+void ContextScope::require_entered() const { check(static_cast<cudaError_t>(status_)); }
 
 }  // namespace gpuann::cuda

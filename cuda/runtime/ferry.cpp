@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstring>
 #include <exception>
 
@@ -28,6 +29,9 @@ constexpr size_t kPartBytes = size_t{64} << 10;
 // A thread copies about 4 GB/s. Twelve or sixteen were no faster than eight.
 constexpr int kMostThreads = 8;
 
+// The ferry is worth waiting for as long as the driver would take by itself.
+constexpr size_t kDriverBytesPerNanosecond = 6;
+
 bool is_pageable(const void* pointer) {
   return describe_pointer(pointer).type == cudaMemoryTypeUnregistered;
 }
@@ -37,7 +41,6 @@ bool is_pageable(const void* pointer) {
 void copy_for_bus(std::byte* aligned_to, const std::byte* from, size_t bytes) {
   size_t done = 0;
 #ifdef __SSE2__
-
   for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i)) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(aligned_to + done),
                      _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
@@ -119,7 +122,7 @@ bool Ferry::try_copy(void* to, const void* from, size_t bytes, cudaStream_t stre
   const bool outward = is_pageable(from);
   if (outward == is_pageable(to)) return false;
   const size_t trip = std::min(bytes, kMostLegs * kLegBytes);
-  const std::unique_lock lock(mutex_, std::try_to_lock);
+  const std::unique_lock lock(mutex_, std::chrono::nanoseconds(bytes / kDriverBytesPerNanosecond));
   if (!lock || !make_room(trip)) return false;
 
   try {

@@ -19,7 +19,7 @@ class Ferry {
   Ferry(Heap& heap, ThreadPool& threads) : heap_(heap), threads_(threads) {}
 
   // Acts as cudaMemcpyAsync() does on pageable memory, or gives false and does nothing: if the copy
-  // is small or of another kind, if another call has the ferry, or if its buffer cannot be had.
+  // is small or of another kind, if another call keeps the ferry, or if its buffer cannot be had.
   bool try_copy(void* to, const void* from, size_t bytes, cudaStream_t stream);
 
   void close() noexcept;
@@ -37,7 +37,7 @@ class Ferry {
 
   Heap& heap_;
   ThreadPool& threads_;
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
   Allocation buffer_;
   std::array<cudaEvent_t, kMostLegs> landed_{};  // the last is for the latest trip as a whole
 };

@@ -22,7 +22,7 @@
 namespace gpuann::cuda {
 
 // What one call at a time works with. Its memory stays for the next call.
-struct Lane {
+struct Slot {
   cudaStream_t stream = nullptr;
   std::vector<cudaEvent_t> events;
   Allocation scratch;
@@ -33,7 +33,8 @@ struct Lane {
 // Thread-safe.
 class Gpu {
  public:
-  Gpu(int ordinal, ThreadPool& threads, const DeviceLimits& limits);
+  // `code_version` is the architecture that our kernels for this card were written for, as 90.
+  Gpu(int ordinal, int code_version, ThreadPool& threads, const DeviceLimits& limits);
   ~Gpu();
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
@@ -46,7 +47,12 @@ class Gpu {
   Heap& heap() { return heap_; }
   Blas& blas() { return blas_; }
   Ferry& ferry() { return ferry_; }
+
+  ThreadPool& threads() { return threads_; }
   bool chains_kernels() const { return chains_kernels_; }  // see launch_chained()
+
+  // Makes every later call fail with GPUANN_DEVICE_LOST.
+  void give_up() noexcept;
 
   // How many of `count` items to take at a time, in even pieces, so that the scratch that
   // divide(arena, items) takes stays under the cap. At least 1.
@@ -70,16 +76,20 @@ class Gpu {
  private:
   friend class Workspace;
 
-  Lane& acquire(const Call& call);
-  void release(Lane& lane, bool lost) noexcept;
-  void grow_scratch(Lane& lane, size_t bytes, const Call& call);
-  bool add_lane();
-  void drop_scratch(Lane& lane) noexcept;
+  Slot& acquire(const Call& call);
+  void release(Slot& slot) noexcept;
+  void grow_scratch(Slot& slot, size_t bytes, const Call& call);
+  bool add_slot();
+  void drop_scratch(Slot& slot, std::unique_lock<std::mutex>& lock) noexcept;
+  bool drop_idle_scratch(std::unique_lock<std::mutex>& lock) noexcept;
+  bool trade_scratch(Slot& slot, size_t bytes);
+  void take_scratch(Slot& slot, size_t bytes, const Call& call);
 
   int ordinal_;
   int multiprocessors_;
   size_t shared_bytes_;
   bool chains_kernels_;
+  ThreadPool& threads_;
   Heap heap_;
   size_t scratch_cap_;
   Blas blas_;
@@ -87,9 +97,10 @@ class Gpu {
 
   std::mutex mutex_;
   std::condition_variable released_;
-  std::list<Lane> lanes_;
+  std::list<Slot> slots_;
   std::atomic<size_t> scratch_bytes_{0};
   std::unordered_set<const void*> allowed_kernels_;
+
   int waiting_for_scratch_ = 0;
   bool lost_ = false;
 };

@@ -46,7 +46,8 @@ void launch_chained(Kernel kernel, const Grid& grid, const Workspace& workspace,
 }
 
 // Waits until earlier kernels have ended, and lets the next one start. Every thread calls it before
-// it touches memory that those may write, or writes any that they may read.
+// it touches memory that those may write, or writes any that they may read. Since the kernel may
+// have started beside the one before it, __ldg() is not for what that one writes.
 __device__ __forceinline__ void join_chain() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -12,6 +12,7 @@ Allocation::Allocation(Heap& heap, size_t bytes, Space space, Use use)
     : charge_(space == Space::gpu ? heap.gpu : heap.host, bytes, use) {
   if (bytes == 0) return;
   const ContextScope scope(heap.context);
+  scope.require_entered();
   void* memory = nullptr;
   const cudaError_t status = space == Space::gpu
                                  ? cudaMalloc(&memory, bytes)
@@ -31,7 +32,6 @@ void Allocation::Free::operator()(void* memory) const noexcept {
   const ContextScope scope(context);
   if (space == Space::gpu) {
     cudaFree(memory);
-
   } else {
     cudaFreeHost(memory);
   }

@@ -14,11 +14,11 @@ namespace gpuann::cuda {
 template <class T>
 class Staged {
  public:
-  // `most` is the largest piece, in elements.
-  Staged(Arena& arena, Location location, size_t most) {
+  // `most` is the largest piece, and `most_pinned` the largest that counts as small, in elements.
+  Staged(Arena& arena, Location location, size_t most,
+         size_t most_pinned = kPinnedLimit / sizeof(T)) {
     if (location == Location::here) return;
-    space_ =
-        location == Location::host && most * sizeof(T) <= kPinnedLimit ? Space::pinned : Space::gpu;
+    space_ = location == Location::host && most <= most_pinned ? Space::pinned : Space::gpu;
     // Pinned pieces count as scratch too, so that a smaller piece never needs more of it.
     buffer_ = arena.take<T>(most);
     if (space_ == Space::pinned) buffer_ = arena.take<T>(most, Space::pinned);

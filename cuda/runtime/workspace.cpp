@@ -3,14 +3,33 @@
 #include <bit>
 
 namespace gpuann::cuda {
+namespace {
+
+// Waiting for a stream that is being captured would ruin the capture.
+void await_stream(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &capture));
+  if (capture != cudaStreamCaptureStatusNone) {
+    fail(GPUANN_INVALID_ARGUMENT, "stream is being captured into a graph, but calls block");
+  }
+  check(cudaStreamSynchronize(stream));
+}
+
+}  // namespace
 
 Workspace::Workspace(Gpu& gpu, Call& call)
-    : gpu_(gpu), call_(call), scope_(gpu.heap().context), lane_(gpu.acquire(call)) {}
+    : gpu_(gpu), call_(call), scope_(gpu.heap().context), slot_(acquire_slot()) {}
+
+Slot& Workspace::acquire_slot() {
+  scope_.require_entered();
+  return gpu_.acquire(call_);
+}
 
 // Only an error that has ruined the context is still reported by a second wait.
 Workspace::~Workspace() {
-  const bool failed = cudaStreamSynchronize(stream()) != cudaSuccess;
-  gpu_.release(lane_, failed && cudaStreamSynchronize(stream()) != cudaSuccess);
+  const bool failed = queued_ && cudaStreamSynchronize(stream()) != cudaSuccess;
+  if (failed && is_sticky(cudaStreamSynchronize(stream()))) gpu_.give_up();
+  gpu_.release(slot_);
 }
 
 Location Workspace::locate(const void* buffer) {
@@ -18,31 +37,33 @@ Location Workspace::locate(const void* buffer) {
   Location location = Location::elsewhere;
   if (is_on_host(attributes)) {
     location = Location::host;
-  } else if (attributes.type == cudaMemoryTypeDevice && attributes.device == gpu_.ordinal()) {
+  } else if (attributes.type == cudaMemoryTypeDevice && attributes.device == gpu_.ordinal() &&
+             attributes.devicePointer != nullptr) {
     location = Location::here;
   }
 
   // Calls block anyway, so waiting on the host costs nothing, and covers host buffers too.
-  auto* const callers_stream = static_cast<cudaStream_t>(call_.stream);
-  if (callers_stream == nullptr && location == Location::elsewhere && attributes.device >= 0) {
+  auto* const stream =
+      call_.stream != nullptr ? static_cast<cudaStream_t>(call_.stream) : cudaStreamLegacy;
+  if (stream == cudaStreamLegacy && location == Location::elsewhere && attributes.device >= 0) {
     const ContextScope owner(primary_context(attributes.device));
-    check(cudaStreamSynchronize(cudaStreamLegacy));
-  } else if (!waited_for_caller_ && (callers_stream != nullptr || location != Location::host)) {
-    check(cudaStreamSynchronize(callers_stream != nullptr ? callers_stream : cudaStreamLegacy));
+    await_stream(stream);
+  } else if (!waited_for_caller_ && (call_.stream != nullptr || location != Location::host)) {
+    await_stream(stream);
     waited_for_caller_ = true;
   }
   return location;
 }
 
 Arena Workspace::reserve(const Arena& sizing) {
-  if (sizing.peak() > lane_.scratch.bytes()) gpu_.grow_scratch(lane_, sizing.peak(), call_);
-  if (sizing.peak(Space::pinned) > lane_.pinned.bytes()) {
+  if (sizing.peak() > slot_.scratch.bytes()) gpu_.grow_scratch(slot_, sizing.peak(), call_);
+  if (sizing.peak(Space::pinned) > slot_.pinned.bytes()) {
     constexpr size_t kLeastPinnedBytes = size_t{64} << 10;
     const size_t bytes = std::bit_ceil(std::max(sizing.peak(Space::pinned), kLeastPinnedBytes));
-    lane_.pinned = {};
-    lane_.pinned = Allocation(gpu_.heap(), bytes, Space::pinned, Use::scratch);
+    slot_.pinned = {};
+    slot_.pinned = Allocation(gpu_.heap(), bytes, Space::pinned, Use::scratch);
   }
-  return {lane_.scratch.data(), lane_.pinned.data()};
+  return {slot_.scratch.data(), slot_.pinned.data()};
 }
 
 void Workspace::copy(void* to, const void* from, size_t bytes) const {
@@ -54,14 +75,19 @@ void Workspace::zero(void* memory, size_t bytes) const {
   if (bytes != 0) check(cudaMemsetAsync(memory, 0, bytes, stream()));
 }
 
+void Workspace::wait() const {
+  if (queued_) check(cudaStreamSynchronize(stream()));
+  queued_ = false;
+}
+
 void Workspace::checkpoint() const {
   if (!cancellable()) return;
-  check(cudaStreamSynchronize(stream()));
+  wait();
   call_.checkpoint();
 }
 
 void Workspace::record_event() {
-  std::vector<cudaEvent_t>& events = lane_.events;
+  std::vector<cudaEvent_t>& events = slot_.events;
   if (events.size() == stages_.size()) {
     events.reserve(events.size() + 1);
     cudaEvent_t event = nullptr;
@@ -79,10 +105,10 @@ void Workspace::begin(Stage stage) {
 
 void Workspace::finish() {
   if (!stages_.empty()) record_event();
-  check(cudaStreamSynchronize(stream()));
+  wait();
   for (size_t i = 0; i < stages_.size(); ++i) {
     float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, lane_.events[i], lane_.events[i + 1]));
+    check(cudaEventElapsedTime(&milliseconds, slot_.events[i], slot_.events[i + 1]));
     call_.gpu_seconds.at(static_cast<size_t>(stages_[i])) += milliseconds / 1e3;
   }
   stages_.clear();

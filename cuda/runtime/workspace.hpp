@@ -33,7 +33,12 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
 
   Gpu& gpu() const { return gpu_; }
-  cudaStream_t stream() const { return lane_.stream; }
+
+  // For queueing work.
+  cudaStream_t stream() const {
+    queued_ = true;
+    return slot_.stream;
+  }
 
   // Makes the context current again, where a workspace of another GPU may have been made since.
   ContextScope reenter() const { return ContextScope(gpu_.heap().context); }
@@ -59,22 +64,24 @@ class Workspace {
     return std::pair{items, divide_scratch([&](Arena& arena) { return divide(arena, items); })};
   }
 
-  // Queued on the stream. Pageable host memory may be reused as soon as copy() returns.
+  // Queued on the stream. Both buffers must last until the next wait.
   void copy(void* to, const void* from, size_t bytes) const;
   void zero(void* memory, size_t bytes) const;
 
-  // Allocates GPU memory outside the scratch, and queues its filling.
+  // Allocates GPU memory outside the scratch, and fills it.
   template <class T>
   Allocation upload(std::span<const T> values) const {
     Allocation allocation(gpu_.heap(), values.size_bytes());
     copy(allocation.data(), values.data(), values.size_bytes());
+    wait();
     return allocation;
   }
 
   // Counts what is queued from now on towards `stage`, if the call is timed.
   void begin(Stage stage);
 
-  // Waits for everything queued.
+  // Both wait for everything queued. The second also ends the stage that is being timed.
+  void wait() const;
   void finish();
 
   // Between pieces of long work. If the call can be cancelled, it waits for what is queued, and
@@ -83,15 +90,17 @@ class Workspace {
   bool cancellable() const { return call_.cancel != nullptr; }
 
  private:
+  Slot& acquire_slot();
   Arena reserve(const Arena& sizing);
   void record_event();
 
   Gpu& gpu_;
   Call& call_;
   ContextScope scope_;
-  Lane& lane_;
+  Slot& slot_;
   std::vector<Stage> stages_;  // stage i runs from event i to the next
   bool waited_for_caller_ = false;
+  mutable bool queued_ = false;  // since the last wait; even an idle stream costs a microsecond
 };
 
 }  // namespace gpuann::cuda

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "cuda/best/hits.hpp"
-#include "cuda/model/gpu_model.hpp"
+#include "cuda/model/row_preparer.hpp"
 #include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
@@ -20,7 +20,7 @@ struct Finding {
   int64_t queries;  // the most at a time
   uint32_t keep;
 
-  bool product() const { return model.host.metric == Metric::inner_product; }
+  bool inner_product() const { return traits_of(model.host.metric).inner_product; }
 };
 
 // Holds scratch memory. Both functions only queue their work.

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "cuda/best/dense_search.cuh"
+#include "cuda/direct/direct_scan.hpp"
 #include "cuda/exact/filtered_search.hpp"
-#include "cuda/search/direct_scan.hpp"
 #include "cuda/search/finder.hpp"
-#include "cuda/search/tuning.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -27,7 +27,7 @@ class FlatFinder final : public Finder {
   FlatFinder(Arena& arena, const Finding& finding)
       : pages_(finding.lists.pages),
         list_(finding.lists.first_list),
-        product_(finding.product()),
+        inner_product_(finding.inner_product()),
         filtered_(filtered_search_for(arena, finding)),
         dense_(arena, {.queries = finding.queries,
                        .rows = round_up(int64_t{list_.rows}, kPageRows),
@@ -57,12 +57,12 @@ class FlatFinder final : public Finder {
 
  private:
   Queries stored(const RowPreparer::Prepared& prepared) const {
-    return {prepared.stored, pages_.layout.vector_dimension, product_};
+    return {prepared.stored, pages_.layout.vector_dimension, inner_product_};
   }
 
   Pages pages_;
   ListHead list_;
-  bool product_;
+  bool inner_product_;
   std::optional<exact::FilteredSearch> filtered_;
   DenseSearch dense_;
 };

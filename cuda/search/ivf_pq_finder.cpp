@@ -6,8 +6,8 @@
 #include "cuda/coarse/list_chooser.hpp"
 #include "cuda/list_major/list_major.hpp"
 #include "cuda/search/finder.hpp"
-#include "cuda/search/tuning.hpp"
 #include "cuda/tables/table_scan.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -31,18 +31,20 @@ bool list_major_is_faster(const CodeSearch& search, Tables tables) {
          look_ups * tuning::kTableSecondsPerLookUp;
 }
 
-// With a very large k or very many lists, even one query may not fit.
+// With a very large k or very many lists, even one query may not fit. Pairs are numbered in 32
+// bits.
 bool list_major_fits(CodeSearch search) {
+  if (search.queries * search.probes > INT32_MAX) return false;
   search.queries = 1;
   Arena sizing;
   make_list_major_scan(sizing, search);
   return sizing.peak() <= search.gpu.scratch_cap() / 2;
 }
 
-Tables choose_tables(const CodeSearch& search, Scan asked, bool product) {
+Tables choose_tables(const CodeSearch& search, Scan asked, bool inner_product) {
   const CodebookView& codebook = search.quantizer.decoder.codebook;
   const size_t table_bytes = sizeof(float) * codebook.shape.subquantizers * codebook.count;
-  const bool possible = (product || search.lists.pages.layout.has_terms) &&
+  const bool possible = (inner_product || search.lists.pages.layout.has_terms) &&
                         table_bytes <= search.gpu.scratch_cap() / 4;
   return possible && asked != Scan::residual_tables ? Tables::per_query : Tables::per_list;
 }
@@ -59,7 +61,7 @@ class IvfPqFinder final : public Finder {
   IvfPqFinder(Arena& arena, const Finding& finding)
       : quantizer_(*finding.model.quantizer),
         closed_(finding.lists.closed),
-        product_(finding.product()),
+        inner_product_(finding.inner_product()),
         probes_by_product_(finding.model.host.quantizer->probes_by_product) {
     const auto probes = static_cast<int32_t>(
         std::min<int64_t>(finding.search.probes, finding.lists.statistics.probed_lists));
@@ -72,15 +74,15 @@ class IvfPqFinder final : public Finder {
     const size_t shared = arena.mark();
     chooser_.emplace(arena, finding.gpu, quantizer_.centroids.view(), finding.queries, probes);
     arena.rewind(shared);
-    const Tables tables = choose_tables(search, finding.search.scan, product_);
+    const Tables tables = choose_tables(search, finding.search.scan, inner_product_);
     if (chooses_list_major(search, finding.search.scan, tables)) {
       fast_ = make_list_major_scan(arena, search);
-    } else if (tables == Tables::per_query && !product_) {
+    } else if (tables == Tables::per_query && !inner_product_) {
       fast_ = make_table_scan(arena, search, Tables::per_query, budget(tuning::kScanScoreBytes));
     }
     arena.rewind(shared);
     // Under inner product nothing cancels, so any table is sure.
-    sure_ = make_table_scan(arena, search, product_ ? tables : Tables::per_list,
+    sure_ = make_table_scan(arena, search, inner_product_ ? tables : Tables::per_list,
                             budget(fast_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes));
   }
 
@@ -100,12 +102,12 @@ class IvfPqFinder final : public Finder {
 
  private:
   ProbedQueries input(const RowPreparer::Prepared& queries) const {
-    return {{queries.coded, quantizer_.centroids.view().dimension, product_}, probes_};
+    return {{queries.coded, quantizer_.centroids.view().dimension, inner_product_}, probes_};
   }
 
   const GpuQuantizer& quantizer_;
   const uint8_t* closed_;
-  bool product_;
+  bool inner_product_;
   bool probes_by_product_;
   Candidates probes_;
   std::optional<ListChooser> chooser_;

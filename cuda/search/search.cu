@@ -1,16 +1,17 @@
 #include "cuda/search/search.hpp"
 
 #include <algorithm>
-
+#include <array>
 #include <cstring>
 #include <optional>
 #include <vector>
 
 #include "cuda/best/selector.cuh"
 #include "cuda/best/sources.cuh"
-#include "cuda/search/direct_scan.hpp"
+#include "cuda/direct/rescore.hpp"
 #include "cuda/search/finder.hpp"
-#include "cuda/search/tuning.hpp"
+#include "cuda/tuning.hpp"
+#include "src/base/pieces.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -21,12 +22,6 @@ struct Locations {
   Location distances;
   Location counts;
 };
-
-// From a score, for which lower is better, to what the metric reports.
-float distance_factor(Metric metric) {
-  if (metric == Metric::inner_product) return -1;
-  return metric == Metric::cosine ? 0.5F : 1;
-}
 
 std::unique_ptr<Finder> make_finder(Arena& arena, const Finding& finding) {
   // With no list to probe there are no rows, which the flat search finds as well as any.
@@ -47,12 +42,12 @@ int64_t queries_at_a_time(const Workspace& workspace, const Model& model,
 }
 
 // The scratch for one piece of the batch, and the work on it.
-class Piece {
+class PieceSearch {
  public:
-  Piece(Arena& arena, const Finding& finding, const Locations& where)
+  PieceSearch(Arena& arena, const Finding& finding, const Locations& where)
       : search_(finding.search),
         pages_(finding.lists.pages),
-        metric_(finding.model.host.metric),
+        metric_(traits_of(finding.model.host.metric)),
         preparer_(arena, finding.model, search_.queries, where.queries, finding.queries),
         ids_(arena, where.ids, finding.queries * search_.results.k),
         distances_(arena, where.distances, finding.queries * search_.results.k),
@@ -75,7 +70,7 @@ class Piece {
     const Destination output{.ids = ids_.target(results.ids),
                              .distances = distances_.target(results.distances),
                              .counts = counts_.target(results.counts),
-                             .factor = distance_factor(metric_)};
+                             .factor = metric_.distance_factor};
     Destination found = reranker_ ? Destination{} : output;
     found.kept = kept_;
     found.skipped = preparer_.converter().faults();
@@ -109,8 +104,7 @@ class Piece {
               const Destination& output, float* exact_distances) const {
     if (kept_.items == nullptr) return;
     workspace.begin(Stage::rerank);
-    const Queries queries{prepared.stored, pages_.layout.vector_dimension,
-                          metric_ == Metric::inner_product};
+    const Queries queries{prepared.stored, pages_.layout.vector_dimension, metric_.inner_product};
     rescore_candidates(workspace, queries, count, pages_, kept_, exact_distances, output.factor);
     if (reranker_)
       reranker_->run(workspace, QuerySet{count}, CandidateSource{kept_}, RowJudge{pages_}, output);
@@ -124,12 +118,13 @@ class Piece {
     }
 
     workspace.copy(retry_numbers_, numbers.data(), numbers.size() * sizeof(uint32_t));
+    workspace.wait();
     return {.count = static_cast<int>(numbers.size()), .numbers = retry_numbers_};
   }
 
   const Search& search_;
   Pages pages_;
-  Metric metric_;
+  MetricTraits metric_;
   RowPreparer preparer_;
   Staged<int64_t> ids_;
   Staged<float> distances_;
@@ -142,26 +137,55 @@ class Piece {
   std::unique_ptr<Finder> finder_;
 };
 
-}  // namespace
-
-void search_lists(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
-                  const Search& search) {
+void search_in_pieces(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
+                      const Search& search) {
   const int64_t count = search.queries.count;
-  if (count == 0) return;
+
   const Results& results = search.results;
   const Locations where{workspace.locate(search.queries.data), workspace.locate(results.ids),
                         workspace.locate(results.distances), workspace.locate(results.counts)};
   const auto keep = static_cast<uint32_t>(std::max(search.rerank, results.k));
-  const int64_t even_share =
+  const int64_t share =
       ceil_div(count, ceil_div(count, queries_at_a_time(workspace, model.host, lists, search)));
-  const auto [most, piece] =
-      workspace.divide_in_pieces(even_share, [&](Arena& arena, int64_t queries) {
-        return Piece(arena, {workspace.gpu(), model, lists, search, queries, keep}, where);
-      });
+  const auto [most, piece] = workspace.divide_in_pieces(share, [&](Arena& arena, int64_t queries) {
+    return PieceSearch(arena, {workspace.gpu(), model, lists, search, queries, keep}, where);
+  });
   for (int64_t first = 0; first < count; first += most) {
     if (first > 0) workspace.checkpoint();
     piece.run(workspace, first, static_cast<int>(std::min(most, count - first)));
   }
+}
+
+Search part_of(Search search, Piece queries) {
+  search.queries = search.queries.slice(queries.start, queries.count);
+  search.results = search.results.from(queries.start);
+  if (search.exact_distances != nullptr) search.exact_distances += queries.start * search.results.k;
+  return search;
+}
+
+bool takes_halves(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
+                  const Search& search) {
+  return model.quantizer && workspace.gpu().threads().threads() > 1 &&
+         tuning::halving_pays(search.queries.bytes(), lists.statistics.rows,
+                              model.host.dimension) &&
+         workspace.locate(search.queries.data) == Location::host;
+}
+
+}  // namespace
+
+void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, const Search& search,
+                  Call& call) {
+  if (search.queries.count == 0) return;
+  if (Workspace workspace(gpu, call); !takes_halves(workspace, model, lists, search)) {
+    return search_in_pieces(workspace, model, lists, search);
+  }
+  std::array calls{call.without_progress(), call.without_progress()};
+  gpu.threads().parallel_for(calls.size(), [&](int64_t half) {
+    Workspace workspace(gpu, calls[half]);
+    search_in_pieces(workspace, model, lists,
+                     part_of(search, even_share(search.queries.count, calls.size(), half)));
+  });
+  for (const Call& half : calls) call.add_times(half);
 }
 
 }  // namespace gpuann::cuda

@@ -7,7 +7,7 @@
 namespace gpuann::cuda {
 
 // As Store::search().
-void search_lists(Workspace& workspace, const GpuModel& model, const SearchedLists& lists,
-                  const Search& search);
+void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, const Search& search,
+                  Call& call);
 
 }  // namespace gpuann::cuda

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "cuda/coarse/assigner.hpp"
-#include "cuda/model/gpu_model.hpp"
+#include "cuda/model/row_preparer.hpp"
 
 namespace gpuann::cuda {
 

@@ -5,23 +5,38 @@
 #include <vector>
 
 #include "cuda/search/search.hpp"
-#include "cuda/search/tuning.hpp"
 #include "cuda/store/encoder.hpp"
 #include "cuda/store/paged_lists.hpp"
 #include "cuda/store/row_io.hpp"
 #include "cuda/store/searched_lists.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
 
-// Scratch for telling kernels where rows go.
+// Scratch for telling kernels where rows go. A warp reads each, which over the bus suits only a
+// few.
 struct Placement {
+  static constexpr size_t kMostPinnedRows = 1024;
+
   Placement(Arena& arena, size_t most)
-      : places(arena, Location::host, most), ids(arena, Location::host, most) {}
+      : places(arena, Location::host, most, kMostPinnedRows),
+        ids(arena, Location::host, most, kMostPinnedRows) {}
 
   Staged<Place> places;
   Staged<int64_t> ids;
 };
+
+// For work that leaves a store unusable if it stops half way.
+template <class Work>
+void complete_or_give_up(Gpu& gpu, const Work& work) {
+  try {
+    work();
+  } catch (...) {
+    gpu.give_up();
+    throw;
+  }
+}
 
 // Its rows are in the scratch memory of its workspace.
 class GpuBatch final : public Batch {
@@ -104,12 +119,14 @@ class GpuMoves final : public PreparedMoves {
   // It is not timed, because timers allocate.
   void apply() override {
     const ContextScope scope = workspace_.reenter();
-    for (size_t first = 0; first < moves_.size(); first += kAtATime) {
-      const size_t count = std::min(kAtATime, moves_.size() - first);
-      lists_.move(workspace_, staged_.fetch(workspace_, &moves_[first], count),
-                  static_cast<int64_t>(count));
-      workspace_.finish();
-    }
+    complete_or_give_up(workspace_.gpu(), [&] {
+      for (size_t first = 0; first < moves_.size(); first += kAtATime) {
+        const size_t count = std::min(kAtATime, moves_.size() - first);
+        lists_.move(workspace_, staged_.fetch(workspace_, &moves_[first], count),
+                    static_cast<int64_t>(count));
+        workspace_.finish();
+      }
+    });
   }
 
  private:
@@ -131,8 +148,8 @@ class GpuStore final : public Store {
     workspace.finish();
   }
 
-  // Encoding floats from the host takes the most scratch. The rows get a quarter of the cap, which
-  // leaves room for the scores that choose their lists.
+  // Encoding floats from the host takes the most scratch. The rows get an eighth of the cap, and
+  // the scores that choose their lists up to a quarter, which leaves room for batches side by side.
   int64_t batch_rows() const override {
     const Model& model = *host_model_;
     size_t floats = size_t{2} * model.dimension + model.vector_bytes() / sizeof(float);
@@ -143,8 +160,8 @@ class GpuStore final : public Store {
       bytes += size_t{2} * model.quantizer->shape.subquantizers;
     }
     const auto fitting =
-        static_cast<int64_t>(gpu_.scratch_cap() / 4 / (bytes + floats * sizeof(float)));
-    return std::clamp<int64_t>(fitting, 1, tuning::rows_at_a_time(model.dimension * sizeof(float)));
+        static_cast<int64_t>(gpu_.scratch_cap() / 8 / (bytes + floats * sizeof(float)));
+    return std::clamp<int64_t>(fitting, 1, tuning::batch_rows(model.dimension * sizeof(float)));
   }
 
   std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
@@ -166,8 +183,10 @@ class GpuStore final : public Store {
   void publish(std::span<const ListState> lists) override {
     Call call;
     Workspace workspace(gpu_, call);
-    lists_.publish(workspace, lists);
-    workspace.finish();
+    complete_or_give_up(gpu_, [&] {
+      lists_.publish(workspace, lists);
+      workspace.finish();
+    });
   }
 
   void read(std::span<const Place> places, std::span<uint8_t> codes, std::span<uint8_t> vectors,
@@ -196,8 +215,7 @@ class GpuStore final : public Store {
   }
 
   void search(const Search& search, Call& call) const override {
-    Workspace workspace(gpu_, call);
-    search_lists(workspace, model_, SearchedLists::of(lists_, search.mask), search);
+    search_lists(gpu_, model_, SearchedLists::of(lists_, search.mask), search, call);
   }
 
   StoreMemory memory() const override {

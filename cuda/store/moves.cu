@@ -33,6 +33,11 @@ __global__ void copy_pages(const Pages pages, const __grid_constant__ PageMoves 
 
 }  // namespace
 
+void load_move_kernels() {
+  kernel_attributes(reinterpret_cast<const void*>(copy_rows));
+  kernel_attributes(reinterpret_cast<const void*>(copy_pages));
+}
+
 void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count) {
   launch(copy_rows, warp_each(count), workspace, pages, moves, count);
 }

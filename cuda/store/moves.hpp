@@ -9,6 +9,9 @@
 
 namespace gpuann::cuda {
 
+// CUDA loads a kernel at its first launch, which takes memory. Moves must not fail for lack of it.
+void load_move_kernels();
+
 // `moves` is for kernels.
 void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count);
 

@@ -17,27 +17,27 @@ class PagePool {
   // Makes sure that the next `pages` calls of take() succeed.
   void reserve(size_t pages);
 
-  // From the oldest slab that has room.
+  // From the oldest extent that has room.
   PageEntry take(uint32_t list);
   void give_back(PageEntry page);
 
-  // How many of the oldest slabs are enough for the pages in use. Unless `keep_spare` is set, any
+  // How many of the oldest extents are enough for the pages in use. Unless `keep_spare` is set, any
   // that can go are left out; otherwise only while much is free.
-  size_t slabs_needed(bool keep_spare) const;
+  size_t extents_needed(bool keep_spare) const;
 
-  size_t slab_count() const { return slabs_.size(); }
-  bool in_use_from(size_t slab) const;
+  size_t extent_count() const { return extents_.size(); }
+  bool in_use_from(size_t extent) const;
 
-  // Frees the slabs from this one on, which must not be in use.
-  void release_from(size_t slab);
+  // Frees the extents from this one on, which must not be in use.
+  void release_from(size_t extent);
 
   void flush(const Workspace& workspace) { table_.flush(workspace); }
-  const Slab* slabs() const { return table_.on_gpu(); }
+  const Extent* extents() const { return table_.on_gpu(); }
   StoreMemory memory() const;
   static StoreMemory estimate(const PageLayout& layout, const StoreOptions& options, size_t pages);
 
  private:
-  struct OwnedSlab {
+  struct OwnedExtent {
     Allocation codes;
     Allocation ids;
     Allocation vectors;
@@ -46,13 +46,13 @@ class PagePool {
     std::vector<uint32_t> free;  // has room for every page, so giving back cannot fail
   };
 
-  void add_slab(size_t pages);
+  void add_extent(size_t pages);
 
   Heap& heap_;
   PageLayout layout_;
   StoreOptions options_;
-  std::vector<OwnedSlab> slabs_;
-  Mirror<Slab> table_;
+  std::vector<OwnedExtent> extents_;
+  Mirror<Extent> table_;
   size_t pages_ = 0;
   size_t free_pages_ = 0;
   size_t first_with_room_ = 0;

@@ -6,17 +6,6 @@
 #include "cuda/store/moves.hpp"
 
 namespace gpuann::cuda {
-PageLayout PageLayout::of(const Model& model, const StoreOptions& options) {
-  const bool has_norms = model.quantizer && model.metric != Metric::inner_product;
-  return {.code_words = ceil_div(model.code_bytes(), 4),
-          .has_norms = has_norms,
-          .has_terms = has_norms && options.precomputed_terms,
-          .id_bytes = options.ids == IdStorage::device32 ? 4 : 8,
-          .vector_bytes = static_cast<int>(model.vector_bytes()),
-          .vector_dimension = model.stored_dimension(),
-          .half_vectors = model.vector_type == VectorType::f16};
-}
-
 namespace {
 
 uint32_t pages_for(uint32_t rows) { return ceil_div(rows, uint32_t{kPageRows}); }
@@ -37,6 +26,7 @@ PagedLists::PagedLists(Workspace& workspace, const Model& model, const StoreOpti
       entries_(heap_, 0),
       statistics_{.lists = model.lists()} {
   for (size_t list = 0; list < closed_.size(); ++list) closed_.change(list) = 1;
+  load_move_kernels();
   flush(workspace);
 }
 
@@ -52,13 +42,13 @@ void PagedLists::reach(const Workspace& workspace, std::span<const Place> places
     new_pages += pages - run.wanted;
     run.wanted = pages;
   }
-  const size_t slabs = pool_.slab_count();
+  const size_t extents = pool_.extent_count();
   try {
     pool_.reserve(new_pages);
     make_room_in_directory(growing);
   } catch (...) {
     for (const uint32_t list : growing) runs_[list].wanted = runs_[list].pages;
-    pool_.release_from(slabs);
+    pool_.release_from(extents);
     throw;
   }
   for (const uint32_t list : growing) {
@@ -135,13 +125,13 @@ void PagedLists::publish(const Workspace& workspace, std::span<const ListState> 
 
 // Once rows have been moved, writes come and go, and some spare pages save allocating for each.
 void PagedLists::shrink_pool(const Workspace& workspace) {
-  const size_t kept = pool_.slabs_needed(churned_);
-  if (kept == pool_.slab_count()) return;
+  const size_t kept = pool_.extents_needed(churned_);
+  if (kept == pool_.extent_count()) return;
   PageMoves moves;
   for (uint32_t list = 0; list < runs_.size() && pool_.in_use_from(kept); ++list) {
     for (uint32_t entry = heads_[list].first; entry < heads_[list].first + runs_[list].pages;
          ++entry) {
-      if (entries_[entry].slab < kept) continue;
+      if (entries_[entry].extent < kept) continue;
       moves.from.at(moves.count) = entries_[entry];
       moves.to.at(moves.count) = entries_.change(entry) = pool_.take(list);
       pool_.give_back(moves.from.at(moves.count));
@@ -151,7 +141,7 @@ void PagedLists::shrink_pool(const Workspace& workspace) {
     }
   }
   move_pages(workspace, view(), moves);
-  check(cudaStreamSynchronize(workspace.stream()));
+  workspace.wait();
   pool_.release_from(kept);
 }
 

@@ -42,7 +42,7 @@ class PagedLists {
   // Queues moves, which are for kernels.
   void move(const Workspace& workspace, const Move* moves, int64_t count);
 
-  Pages view() const { return {heads_.on_gpu(), entries_.on_gpu(), pool_.slabs(), layout_}; }
+  Pages view() const { return {heads_.on_gpu(), entries_.on_gpu(), pool_.extents(), layout_}; }
   const ListHead& head(uint32_t list) const { return heads_[list]; }
   size_t directory_entries() const { return entries_.size(); }
   const ListStatistics& statistics() const { return statistics_; }

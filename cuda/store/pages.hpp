@@ -1,8 +1,9 @@
 // How rows lie on the GPU, as kernels see them.
 //
 // A list is a run of entries in the directory, each naming a page of kPageRows rows; only the last
-// is part-filled, and what lies past the list's end is junk. Pages come from slabs, so a list grows
-// without moving any row. A row's position, entry * kPageRows + row, holds until the next write.
+// is part-filled, and what lies past the list's end is junk. Pages come from extents, so a list
+// grows without moving any row. A row's position, entry * kPageRows + row, holds until the next
+// write.
 //
 // A page has three parts, which may be in different kinds of memory:
 //   codes    32-bit words [word][row] of the rows' codes, then float [row] norms |r|^2 of the
@@ -26,15 +27,15 @@ struct alignas(8) ListHead {
 };
 
 struct alignas(8) PageEntry {
-  static constexpr int kSlabBits = 10;
-  static constexpr int kIndexBits = 32 - kSlabBits;
+  static constexpr int kExtentBits = 10;
+  static constexpr int kIndexBits = 32 - kExtentBits;
 
-  uint32_t slab : kSlabBits;
-  uint32_t index : kIndexBits;  // of the page in the slab
+  uint32_t extent : kExtentBits;
+  uint32_t index : kIndexBits;  // of the page in the extent
   uint32_t list;
 };
 
-struct Slab {
+struct Extent {
   uint32_t* codes;
   std::byte* ids;
   std::byte* vectors;
@@ -62,13 +63,19 @@ struct PageLayout {
 struct Pages {
   const ListHead* heads;
   const PageEntry* entries;
-  const Slab* slabs;
+  const Extent* extents;
   PageLayout layout;
-  const uint64_t* allowed =
-      nullptr;  // [entry]: a bit for each row that a search may find; null for all
+
+  // [entry]: a bit for each row that a search may find; null for all.
+  const uint64_t* allowed = nullptr;
 
   __device__ uint64_t allowed_rows(uint32_t entry) const {
     return allowed != nullptr ? allowed[entry] : ~uint64_t{0};
+  }
+
+  // Of a page from whose start its list has `rows` more, at least one.
+  __device__ uint64_t findable_rows(uint32_t entry, uint32_t rows) const {
+    return allowed_rows(entry) & ~uint64_t{0} >> (rows < kPageRows ? kPageRows - rows : 0);
   }
 
   __device__ uint32_t position(Place place) const {
@@ -76,13 +83,14 @@ struct Pages {
   }
 
   __device__ uint32_t* codes(PageEntry page) const {
-    return slabs[page.slab].codes + size_t{page.index} * layout.page_words();
+    return extents[page.extent].codes + size_t{page.index} * layout.page_words();
   }
   __device__ std::byte* id_address(PageEntry page, uint32_t row) const {
-    return slabs[page.slab].ids + (size_t{page.index} * kPageRows + row) * layout.id_bytes;
+    return extents[page.extent].ids + (size_t{page.index} * kPageRows + row) * layout.id_bytes;
   }
   __device__ std::byte* vector(PageEntry page, uint32_t row) const {
-    return slabs[page.slab].vectors + (size_t{page.index} * kPageRows + row) * layout.vector_bytes;
+    return extents[page.extent].vectors +
+           (size_t{page.index} * kPageRows + row) * layout.vector_bytes;
   }
 
   __device__ uint32_t* codes(uint32_t entry) const { return codes(entries[entry]); }

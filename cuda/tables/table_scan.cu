@@ -5,9 +5,9 @@
 #include <type_traits>
 
 #include "cuda/best/dense_search.cuh"
-#include "cuda/search/code_judge.cuh"
-#include "cuda/search/tuning.hpp"
+#include "cuda/codes/code_judge.cuh"
 #include "cuda/tables/look_up.cuh"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -38,7 +38,7 @@ struct Job {
   Tolerance* tolerances;
   uint8_t* retries;
 
-  constexpr bool uses_terms() const { return tables != nullptr && !input.queries.product; }
+  constexpr bool uses_terms() const { return tables != nullptr && !input.queries.inner_product; }
   constexpr int table_rows() const {
     return round_up(decoder.codebook.shape.subquantizers,
                     banked ? BankedTable::kRowsAtOnce : PlainTable<8>::kRowsAtOnce);
@@ -113,20 +113,20 @@ __device__ void list_tiles(const Job& job, uint32_t place) {
   for (uint32_t probe = warp_id(); probe < probes; probe += warp_count()) {
     const uint32_t list = job.input.list(query, probe);
     const ListHead head = job.pages.heads[list];
-    const float base = job.tables == nullptr && !queries.product
+    const float base = job.tables == nullptr && !queries.inner_product
                            ? 0
                            : exact_score(queries[query], FloatVector(job.decoder.origin(list)),
-                                         queries.dimension, queries.product);
+                                         queries.dimension, queries.inner_product);
     const uint32_t offset = offsets[probe];
     const uint32_t end = job.in_round(offset + ceil_div(head.rows, kPageRows));
     for (uint32_t tile = job.in_round(offset) + lane_id(); tile < end; tile += 32) {
       const uint32_t page = job.first_tile + tile - offset;
       const size_t at = job.tiles_before(place) + tile;
       job.entries[at] = head.first + page;
-      const uint64_t existing =
-          ~uint64_t{0} >> (kPageRows - min(head.rows - page * kPageRows, kPageRows + 0U));
+
       job.tiles[at] = {job.pages.codes(head.first + page),
-                       existing & job.pages.allowed_rows(head.first + page), base};
+                       job.pages.findable_rows(head.first + page, head.rows - page * kPageRows),
+                       base};
     }
   }
 }
@@ -156,13 +156,13 @@ __device__ void build_query_tables(const Job& job, int block) {
 #pragma unroll 4
   for (int j = 0; j < width; ++j) {
     const float word = codebook.column(m, j)[code];
-    const float centre = queries.product ? 0 : job.decoder.centre[start + j];
+    const float centre = queries.inner_product ? 0 : job.decoder.centre[start + j];
 #pragma unroll
     for (int q = 0; q < kTablesAtOnce; ++q) sums[q] = fmaf(centre - vectors[q][j], word, sums[q]);
   }
 #pragma unroll
   for (int q = 0; q < kTablesAtOnce; ++q)
-    square[q][warp_id()][lane_id()] = queries.product ? sums[q] : 2 * sums[q];
+    square[q][warp_id()][lane_id()] = queries.inner_product ? sums[q] : 2 * sums[q];
   __syncthreads();
 
   for (int q = 0; q < min(kTablesAtOnce, job.set.count - first); ++q) {
@@ -209,7 +209,7 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_co
 }
 
 // By a block, with four neighbouring codewords to a thread.
-template <bool PRODUCT>
+template <bool INNER_PRODUCT>
 __device__ void build_residual_table(const CodebookView& codebook, const float* query,
                                      const float* origin, const Slice& slice, float4* table) {
   const int fours = codebook.count / 4;
@@ -221,12 +221,13 @@ __device__ void build_residual_table(const CodebookView& codebook, const float* 
     float4 sums{};
 #pragma unroll 2
     for (int j = 0; j < width; ++j) {
-      const float x = __ldg(query + start + j) - (PRODUCT ? 0 : __ldg(origin + start + j));
+      const float x = __ldg(query + start + j) - (INNER_PRODUCT ? 0 : __ldg(origin + start + j));
       const float4 words =
           __ldg(reinterpret_cast<const float4*>(codebook.column(m, j)) + i % fours);
-      sums = {
-          add_component<PRODUCT>(sums.x, x, words.x), add_component<PRODUCT>(sums.y, x, words.y),
-          add_component<PRODUCT>(sums.z, x, words.z), add_component<PRODUCT>(sums.w, x, words.w)};
+      sums = {add_component<INNER_PRODUCT>(sums.x, x, words.x),
+              add_component<INNER_PRODUCT>(sums.y, x, words.y),
+              add_component<INNER_PRODUCT>(sums.z, x, words.z),
+              add_component<INNER_PRODUCT>(sums.w, x, words.w)};
     }
     table[i] = sums;
   }
@@ -248,7 +249,7 @@ __global__ void __launch_bounds__(kScanThreads, 2) scan_by_list(const __grid_con
       const CodebookView& codebook = job.decoder.codebook;
       const float* const vector = job.input.queries[query];
       const float* const origin = job.decoder.origin(job.input.list(query, probe));
-      if (job.input.queries.product) {
+      if (job.input.queries.inner_product) {
         build_residual_table<true>(codebook, vector, origin, slice, dynamic_shared<float4>());
       } else {
         build_residual_table<false>(codebook, vector, origin, slice, dynamic_shared<float4>());

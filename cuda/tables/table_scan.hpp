@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "cuda/search/code_search.hpp"
+#include "cuda/codes/code_search.hpp"
 
 namespace gpuann::cuda {
 

@@ -160,6 +160,21 @@ TEST_CASE("Faiss records that are not supported are refused by name") {
   });
 }
 
+DEVICE_CASE("a row that overflows only in a Faiss file's transform is bad") {
+  Handmade file;
+  file.transform(2, Fields()
+                        .tag("LTra")
+                        .u8(0)
+                        .counted(Floats{1e15F, 0, 0, 1e15F})
+                        .counted(Floats{})
+                        .then(trailer(2, 2)));
+  Index index = Index::load(Context(device), file.bytes());
+  Matrix rows = filled(2, 2, 1e-14F);
+  rows.row(1)[0] = 1e15F;
+  CHECK(REFUSED(index.add(rows), "row 1"));
+  CHECK(index.search(rows, 1).counts == Ids{1, 0});
+}
+
 TEST_CASE("damaged Faiss records are refused with the cause") {
   const auto sparse = [](const Ids& numbers) { return Fields().tag("sprs").counted(numbers); };
   const auto linear = [](const Floats& matrix, const Floats& bias) {

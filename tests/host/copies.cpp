@@ -26,4 +26,15 @@ TEST_CASE("cuda: large pageable buffers give the same bytes on any number of thr
   CHECK(same_bytes(beside, expected));
 }
 
+TEST_CASE("cuda: a batch whose copy is worth hiding is answered in halves") {
+  const Matrix vectors = clustered(3000, 509, 1);
+  const Matrix queries = clustered(10'001, 509, 2);
+  for (const char* devices : {"cuda", "cuda:0,cuda:0"}) {
+    const Index index = Index::build(
+        Context(devices, {.threads = 8}), vectors,
+        {.refine = GPUANN_ON, .distribution = GPUANN_DISTRIBUTION_SHARDS, .rotation = GPUANN_OFF});
+    CHECK(agrees_with_reference(index, queries, 10));
+  }
+}
+
 }  // namespace gpuann::test

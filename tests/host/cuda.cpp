@@ -1,4 +1,5 @@
 // A host that uses CUDA itself: its streams and its current context.
+#include <bit>
 #include <memory>
 
 #include "tests/support/cases.hpp"
@@ -130,6 +131,28 @@ TEST_CASE("cuda: calls start after the work on the caller's stream") {
 TEST_CASE("cuda: calls on two devices start after the work on the caller's stream") {
   const Stream stream(driver::create_stream(), driver::destroy_stream);
   check_calls_wait(Context("cuda:0,cuda:0"), stream.get(), Memory::gpu);
+}
+
+TEST_CASE("cuda: calls on two devices start after the work on the calling thread's stream") {
+  void* const per_thread = std::bit_cast<void*>(uintptr_t{2});  // cudaStreamPerThread
+  check_calls_wait(Context("cuda:0,cuda:0"), per_thread, Memory::gpu);
+}
+
+TEST_CASE("cuda: calls neither suffer from nor spoil a graph that the host is capturing") {
+  const Matrix vectors = clustered(300, 16, 1);
+  const Stream stream(driver::create_stream(), driver::destroy_stream);
+  driver::begin_capture(stream.get());
+  const Verdict beside = catching([&]() -> Verdict {
+    Ids found;
+    on_threads(1, [&](int64_t) {
+      found = Index::build(Context("cuda"), vectors, {.refine = GPUANN_ON}).search(vectors, 1).ids;
+    });
+    return {found == sequence(300), "wrong hits"};
+  });
+  const Call on_stream{.options = {.stream = stream.get()}};
+  CHECK(REFUSED(Context("cuda").select(vectors, 1, {}, on_stream), "captured"));
+  CHECK(driver::end_capture(stream.get()));
+  CHECK(beside);
 }
 
 TEST_CASE("cuda: calls with no stream start after the work on the default stream") {

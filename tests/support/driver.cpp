@@ -12,6 +12,7 @@ namespace {
 
 constexpr unsigned kAttachGlobal = 1;  // CU_MEM_ATTACH_GLOBAL
 constexpr unsigned kNonBlocking = 1;   // CU_STREAM_NON_BLOCKING
+constexpr int kCaptureGlobally = 0;    // CU_STREAM_CAPTURE_MODE_GLOBAL
 constexpr useconds_t kPauseMicroseconds = 100'000;
 
 // The arguments must have the types of the function's parameters. A CUdeviceptr is a pointer.
@@ -83,6 +84,14 @@ void destroy_stream(void* stream) noexcept { invoke_in_primary("cuStreamDestroy_
 void copy_after_pause(void* stream, void* to, const void* from, size_t bytes) {
   call("cuLaunchHostFunc", stream, &pause_stream, static_cast<void*>(nullptr));
   call("cuMemcpyAsync", to, from, bytes, stream);
+}
+
+void begin_capture(void* stream) { call("cuStreamBeginCapture_v2", stream, kCaptureGlobally); }
+
+bool end_capture(void* stream) {
+  void* graph = nullptr;
+  return invoke_in_primary("cuStreamEndCapture", stream, &graph) == 0 &&
+         invoke_in_primary("cuGraphDestroy", graph) == 0;
 }
 
 void run_faulting_kernel() {

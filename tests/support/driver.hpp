@@ -24,6 +24,10 @@ void destroy_stream(void* stream) noexcept;
 // Queues a pause, then a copy, and returns at once. A null stream is the legacy default one.
 void copy_after_pause(void* stream, void* to, const void* from, size_t bytes);
 
+// Records a stream's work in CUDA's strictest mode. The second gives false if that was spoiled.
+void begin_capture(void* stream);
+bool end_capture(void* stream);
+
 // Runs a kernel that traps, after which CUDA fails every call of this process.
 void run_faulting_kernel();
 

@@ -1,4 +1,4 @@
-// The product of a tile of 64 rows, in the registers of a warpgroup, with N queries in shared
+// The product of a page of 64 rows, in the registers of a warpgroup, with N queries in shared
 // memory: by wgmma on Hopper, and by mma.sync elsewhere. Both take the same layouts.
 //
 // Each warp has 16 rows. Lane (g, t) = (lane / 4, lane % 4) works on rows 2g and 2g + 1 of them.
@@ -25,6 +25,11 @@ constexpr int kStepDepth = 32;
 constexpr int kStepRegisters = 8;
 constexpr int kStepBytes = 512;  // of a group of 8 queries
 
+template <class T>
+__device__ __forceinline__ T* from_shared_address(uint32_t address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // Each thread that wrote queries calls this before the barrier that hands them to the product.
 __device__ __forceinline__ void publish_queries() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -35,13 +40,13 @@ __device__ __forceinline__ void publish_queries() {
 // Adds the first `steps` steps, COUNT at the most, to `sums`. `queries` is the shared address of
 // the first of those steps, and `depth` the components of a whole query.
 template <int N, int STEPS, int COUNT = STEPS>
-__device__ __forceinline__ void multiply_tile(float (&sums)[N / 2],
+__device__ __forceinline__ void multiply_page(float (&sums)[N / 2],
                                               uint32_t (&rows)[STEPS][kStepRegisters], int steps,
                                               uint32_t queries, int depth) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   // The compiler serialises products that have a branch among them, so each count has its own run.
   if constexpr (COUNT > 1) {
-    if (steps < COUNT) return multiply_tile<N, STEPS, COUNT - 1>(sums, rows, steps, queries, depth);
+    if (steps < COUNT) return multiply_page<N, STEPS, COUNT - 1>(sums, rows, steps, queries, depth);
   }
   const uint64_t operand = wgmma::describe(queries, 16 * depth);
   wgmma::pin(sums);
@@ -69,33 +74,6 @@ __device__ __forceinline__ void multiply_tile(float (&sums)[N / 2],
     }
   }
 #endif
-}
-
-// values[i] for an i known only at run time, by a tree of selects, so that they stay in registers.
-template <int N>
-__device__ __forceinline__ float pick(const float* values, int i) {
-  if constexpr (N == 1) {
-    return values[0];
-  } else {
-    constexpr int kHalf = N > 16 ? 16 : N > 8 ? 8 : N / 2;
-    const float low = pick<kHalf>(values, i);
-    const float high = pick<N - kHalf>(values + kHalf, i);
-    return (i & kHalf) != 0 ? high : low;
-  }
-}
-
-// Bit i is the sign of values[i]. Two chains, since each shift waits for the last.
-template <int N>
-__device__ __forceinline__ uint32_t sign_bits(const float* values) {
-  static_assert(N <= 32);
-  uint32_t low = 0;
-  uint32_t high = 0;
-#pragma unroll
-  for (int i = N / 2 - 1; i >= 0; --i) {
-    low = __funnelshift_l(__float_as_uint(values[i]), low, 1);
-    high = __funnelshift_l(__float_as_uint(values[N / 2 + i]), high, 1);
-  }
-  return low + (high << N / 2);
 }
 
 }  // namespace gpuann::cuda

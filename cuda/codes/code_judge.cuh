@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cuda/best/select_best.cuh"
+#include "cuda/codes/code_search.hpp"
 #include "cuda/device/distance.cuh"
-#include "cuda/search/code_search.hpp"
 
 namespace gpuann::cuda {
 
@@ -33,7 +33,7 @@ struct CodeJudge {
 
   // A distance that is reported is right to 0.4% in fp16, and to 0.01% in fp32, at the very worst.
   __device__ float doubtful_up_to(float window) const {
-    if (queries.product) return -INFINITY;
+    if (queries.inner_product) return -INFINITY;
     return window * (rounding != 0 ? 128 : 4096);
   }
 
@@ -50,8 +50,8 @@ struct CodeJudge {
 #pragma unroll 4
       for (int j = 0; j < width; ++j) {
         const int i = start + j;
-        sum = queries.product ? add_component<true>(sum, x[i], origin[i] + word[j])
-                              : add_component<false>(sum, x[i] - origin[i], word[j]);
+        sum = queries.inner_product ? add_component<true>(sum, x[i], origin[i] + word[j])
+                                    : add_component<false>(sum, x[i] - origin[i], word[j]);
       }
     }
     return warp_sum(sum);

@@ -3,7 +3,7 @@
 
 #include "cuda/device/distance.cuh"
 #include "cuda/device/keys.cuh"
-#include "cuda/search/direct_scan.hpp"
+#include "cuda/direct/direct_scan.hpp"
 
 namespace gpuann::cuda {
 
@@ -33,7 +33,7 @@ struct MatrixRows {
   }
 };
 
-template <class Vector, bool PRODUCT, int QUERIES>
+template <class Vector, bool INNER_PRODUCT, int QUERIES>
 __device__ __forceinline__ float sum_group(const RowGroup& rows,
                                            const float* const (&queries)[QUERIES], int dimension) {
   const auto vector = [&](int r) {
@@ -49,11 +49,11 @@ __device__ __forceinline__ float sum_group(const RowGroup& rows,
     for (int r = 0; r < kDirectGroup; ++r) components[r] = vectors[r][i];
 #pragma unroll
     for (int q = 0; q < QUERIES; ++q) {
-      const float query = __ldg(queries[q] + i);
+      const float query = queries[q][i];
 #pragma unroll
       for (int r = 0; r < kDirectGroup; ++r) {
         float& sum = sums[q * kDirectGroup + r];
-        sum = add_component<PRODUCT>(sum, query, components[r]);
+        sum = add_component<INNER_PRODUCT>(sum, query, components[r]);
       }
     }
   }
@@ -77,8 +77,9 @@ __device__ __forceinline__ uint32_t score_group(const RowGroup& rows, uint32_t g
     const float* values[QUERIES];
 #pragma unroll
     for (int q = 0; q < QUERIES; ++q) values[q] = queries[set[min(first + q, set.count - 1)]];
-    const float score = queries.product ? sum_group<Vector, true>(rows, values, queries.dimension)
-                                        : sum_group<Vector, false>(rows, values, queries.dimension);
+    const float score = queries.inner_product
+                            ? sum_group<Vector, true>(rows, values, queries.dimension)
+                            : sum_group<Vector, false>(rows, values, queries.dimension);
     if (row < rows.count && (rows.open >> row & 1) != 0) key = to_key(score);
   }
   uint32_t least = key;

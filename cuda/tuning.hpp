@@ -1,4 +1,5 @@
-// Every number that affects speed and not answers. Times are of an H100.
+// The numbers by which IVF-PQ and the direct scan are planned; exact/ and kselect/ have their own.
+// They affect speed and not answers. Times are of an H100.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +15,9 @@ namespace gpuann::cuda::tuning {
 constexpr int64_t rows_at_a_time(size_t row_bytes) {
   return static_cast<int64_t>(std::min(size_t{1} << 18, (size_t{256} << 20) / row_bytes));
 }
+
+// Several batches of new rows are under way at once, and the first and last of them alone.
+constexpr int64_t batch_rows(size_t row_bytes) { return rows_at_a_time(row_bytes) / 2; }
 
 constexpr int64_t kQueriesAtATime = 32768;
 
@@ -31,9 +35,12 @@ constexpr size_t kRetryScoreBytes = size_t{64} << 20;
 // ---- Choosing lists
 
 // The matrix product costs about 15 us more to start than scoring directly.
-constexpr bool coarse_by_product(int64_t vectors, int64_t lists, int64_t dimension) {
+constexpr bool coarse_on_tensor_cores(int64_t vectors, int64_t lists, int64_t dimension) {
   return vectors >= 8 && static_cast<double>(vectors * lists * (dimension + 64)) > 6e7;
 }
+
+// Assigning rows from estimates has a thread for each, so fewer would leave the GPU idle.
+constexpr int64_t kFewestEstimatedRows = 1024;
 
 // Vectors whose scores are written at a time.
 constexpr int coarse_batch(size_t scratch_cap, size_t bytes_each, int64_t most) {
@@ -46,6 +53,19 @@ constexpr int64_t probe_threads(int64_t lists, int64_t keep) {
   return std::max(2 * keep, lists / 256);
 }
 
+// ---- Selecting
+
+constexpr int kMinimaOfThread = 16;
+
+// Sorting keeps a thread busy for every two hits collected. Idle multiprocessors might as well
+// help.
+constexpr int64_t select_threads(int queries, int64_t keep, int64_t multiprocessors) {
+  return std::max(keep * 5 / 8,
+                  std::min<int64_t>(multiprocessors * 256 / std::max(queries, 1), 256));
+}
+
+constexpr int kRescoringBlocks = 8;  // on each multiprocessor, at the least
+
 // ---- Choosing a scan
 
 // Fitted at batches of 32 to 1,024, where the two cross.
@@ -54,6 +74,15 @@ constexpr int kLookUpsAtOnce = 32;  // a row costs whole runs of so many
 constexpr double kListMajorStartSeconds = 45e-6;
 constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
 constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the table is streamed
+
+// Searching two halves of a batch side by side hides half of its way from pageable memory, and
+// decodes the lists twice. That takes 11% off embed1m, and would add 60% to deep20m.
+constexpr bool halving_pays(double query_bytes, double rows, double dimension) {
+  constexpr double kCopySecondsPerByte = 1 / 15e9;
+  constexpr double kSearchStartSeconds = 150e-6;
+  return query_bytes / 2 * kCopySecondsPerByte >
+         2 * (kSearchStartSeconds + rows * dimension * kListMajorSecondsPerComponent);
+}
 
 // Blocks for each query of a table scan. Each has to load the table, so a few queries share one
 // wave. More queries get several, which evens out their lengths: up to 17% at 256.
@@ -94,6 +123,14 @@ constexpr int64_t kSpareCandidates = 2048;
 // An item has room for this times the mean number of queries on a list, since lists differ.
 constexpr double kCrowding = 2.5;
 
+// Against 4, sift1m takes 8% longer with 8 and no less with 2.
 constexpr int kItemsPerTeam = 4;
+constexpr int kLeastItemTurns = 4;
+
+// Decoding a page takes as long as multiplying it by this many queries.
+constexpr int kDecodingCost = 64;
+
+// A table is worth holding as long as a decoded page still meets this many queries.
+constexpr int kFewestHeldQueries = 64;
 
 }  // namespace gpuann::cuda::tuning

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "cuda/best/hits.hpp"
+#include "cuda/best/queries.hpp"
 #include "cuda/model/gpu_model.hpp"
-#include "cuda/search/direct_scan.hpp"
 #include "cuda/store/searched_lists.hpp"
 
 namespace gpuann::cuda {
@@ -38,7 +38,7 @@ struct ProbedQueries {
   }
 
   // No score is lower: rounding must not make a distance negative.
-  __device__ float lowest_score() const { return queries.product ? -INFINITY : 0; }
+  __device__ float lowest_score() const { return queries.inner_product ? -INFINITY : 0; }
 };
 
 // A scan with its scratch memory.
