@@ -1,5 +1,6 @@
 """`make check-abi` refuses every kind of break, and lets additions pass."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -9,7 +10,8 @@ from pathlib import Path
 import pytest
 
 RELEASE = Path(__file__).parent / "release-1.0"
-SCRIPT = Path(__file__).parents[2] / "scripts/check_abi.py"
+ROOT = Path(__file__).parents[2]
+SCRIPT = ROOT / "scripts/check_abi.py"
 HEADER = (RELEASE / "gpuann.h").read_text()
 FUNCTIONS = sorted(set(re.findall(r" (gpuann_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER))))
 
@@ -69,12 +71,16 @@ def library(tmp_path_factory):
     return build_library(tmp_path_factory.mktemp("library"), FUNCTIONS)
 
 
-def check(folder, edits, library):
+def write_header(folder, edits):
     header = HEADER
     for old, new in edits:
         assert old in header
         header = header.replace(old, new)
     (folder / "gpuann.h").write_text(header)
+
+
+def check(folder, edits, library):
+    write_header(folder, edits)
     command = sys.executable, SCRIPT, RELEASE / "gpuann.h", folder / "gpuann.h", library
     return subprocess.run(command, capture_output=True, text=True)
 
@@ -96,6 +102,39 @@ def test_a_break_in_the_library_fails(tmp_path):
 def test_additions_pass(tmp_path, library):
     result = check(tmp_path, ADDITIONS, library)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "gpuann_cursor_destroy is gone",
+        "the offset of gpuann_limits.max_lists was `8`, and is `4`",
+        "GPUANN_TYPE_I8 was `5`, and is `6`",
+    ],
+)
+def test_make_fails_in_a_checkout_with_a_break(tmp_path, library, complaint):
+    """The library and the client are stand-ins, so that nothing is built."""
+    for name in "Makefile", "mk", "scripts", "tests":
+        (tmp_path / name).symlink_to(ROOT / name)
+    for name in "include", "build/lib", "build/bin":
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "build/lib/libgpuann.so").symlink_to(library)
+    client = "build/bin/abi_client_1.0"
+    (tmp_path / client).touch(0o755)
+
+    def make_check(edits):
+        write_header(tmp_path / "include", edits)
+        command = "make", f"--assume-old={client}", "NVCC=", "ABI_RELEASES=1.0", "check-abi"
+        environment = {"PATH": os.environ["PATH"]}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert make_check([]).returncode == 0
+    broken = make_check(BREAKS[complaint])
+    assert broken.returncode != 0
+    assert complaint in broken.stderr
 
 
 def test_the_client_calls_every_function():
