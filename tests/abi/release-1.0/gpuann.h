@@ -28,14 +28,15 @@
  * Structs    Zero the struct, also one that the library fills, set `struct_size` to its size, then
  *            set what you need. Zero means the default, and a NULL `options` or `call` means all
  *            defaults.
- * Results    Each query gets k slots, best first, ties to the lower id. Spare slots hold id -1
- *            and the metric's worst value, an infinity.
+ * Results    Each query gets k slots, best first, ties to the lower id. k is 1 to the `max_k` of
+ *            gpuann_limits. Spare slots hold id -1 and the metric's worst value, an infinity.
  * Bad rows   A vector is bad if a component is not finite, if its squared length overflows
  *            float, or if it is zero under cosine. A bad query gets no hits and does not disturb
  *            the others. Any other bad vector fails the call, and the message names its row.
  * Processes  After fork(), new CPU contexts work, and so does the GPU unless the parent had used
  *            it. Inherited handles do not, and destroying one does nothing. The host must not
- *            reset a GPU, or its primary context, while a context of this library uses it.
+ *            reset a GPU, by cudaDeviceReset or otherwise, while a context that has it, or any
+ *            handle made from that context, lives.
  * Versions   A later release only adds: functions, constants, and fields at the end of a sized
  *            struct or in place of `reserved`. So expect statuses and index kinds that are not
  *            listed here. A struct from a newer header is accepted if the fields that the library
@@ -172,10 +173,11 @@ void gpuann_cancel(gpuann_cancel_token* token);
 typedef struct gpuann_call_options {
   uint32_t struct_size;
   uint32_t reserved;
-  /* A cudaStream_t that is not being captured into a graph. The call starts after the work now
-   * queued on it. NULL orders the call after CUDA's legacy default stream, if any buffer is in GPU
-   * memory. Default streams are those of the GPU's primary context, and with several GPUs
-   * cudaStreamPerThread is the first one's. */
+  /* A cudaStream_t, which the CPU ignores. The call waits for the work now queued on it before it
+   * touches a buffer, queues nothing on it, and blocks all the same. A stream that is being
+   * captured into a graph gives GPUANN_INVALID_ARGUMENT. NULL stands for CUDA's legacy default
+   * stream if any buffer is in GPU memory, and else for none. Default streams are those of the
+   * GPU's primary context, and with several GPUs cudaStreamPerThread is the first one's. */
   void* stream;
   gpuann_progress_fn progress;
   void* progress_user;
