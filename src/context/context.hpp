@@ -32,10 +32,10 @@ class Context : public std::enable_shared_from_this<Context> {
 
   gpuann_context_info describe() const;
 
-  // Calls task(number, call) for the first `count` devices, side by side as far as the thread limit
-  // allows. Of several failures, the lowest device's is thrown.
+  // Calls task(number, call) for `count` parts of a call, such as one for each device, at once as
+  // far as the thread limit allows. Of several failures, the lowest part's is thrown.
   template <class Task>
-  void on_devices(int32_t count, Call& call, const Task& task) {
+  void side_by_side(int32_t count, Call& call, const Task& task) {
     if (count == 1) return task(0, call);
     if (call.stream != nullptr) device(0).await_caller(call);
     std::vector<Call> calls(count, call.without_progress());

@@ -41,7 +41,7 @@ std::vector<std::unique_ptr<Store>> store_round(Context& context,
                                                 const Rows& rows, Call& call) {
   const auto devices = static_cast<int32_t>(std::min<int64_t>(context.device_count(), rows.count));
   std::vector<std::unique_ptr<Store>> stores(devices);
-  context.on_devices(devices, call, [&](int32_t device, Call& device_call) {
+  context.side_by_side(devices, call, [&](int32_t device, Call& device_call) {
     const Piece share = even_share(rows.count, devices, device);
     stores[device] = store_rows(context.device(device), model, rows.slice(share.start, share.count),
                                 device_call);

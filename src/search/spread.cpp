@@ -18,7 +18,7 @@ constexpr int64_t kQueriesPerThread = 256;
 void search_into_parts(Context& context, Stores stores, const Search& search, Parts& parts,
                        Call& call) {
   if (search.rerank > 0) parts.exact_distances.resize(parts.ids.size());
-  context.on_devices(stores.count(), call, [&](int32_t device, Call& device_call) {
+  context.side_by_side(stores.count(), call, [&](int32_t device, Call& device_call) {
     Search partial = search;
     partial.results = parts.part(device);
     partial.rerank = 0;
@@ -47,7 +47,7 @@ int64_t queries_between_reports(Context& context, const Call& call) {
 void search_replicas(Context& context, Stores stores, const Search& search, Call& call) {
   const int64_t queries = search.queries.count;
   const auto devices = static_cast<int32_t>(std::min<int64_t>(stores.count(), queries));
-  context.on_devices(devices, call, [&](int32_t device, Call& device_call) {
+  context.side_by_side(devices, call, [&](int32_t device, Call& device_call) {
     stores.search(device, narrow(search, even_share(queries, devices, device)), device_call);
   });
 }

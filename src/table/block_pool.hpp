@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-
 #include <iterator>
 #include <map>
 #include <memory>

@@ -17,7 +17,8 @@ enum class KnownIds : uint8_t { refuse, replace };
 // are only noted. commit() moves rows from the ends into their slots, so that lists stay dense, and
 // publishes the new sizes. Without a commit, the destructor undoes everything.
 //
-// Its members run alone on the table. Readers may run between them, until the first removal.
+// Its members run alone on the table, but for those that say otherwise. Readers may run between
+// them, until the first removal.
 class Change {
  public:
   explicit Change(Table& table) : table_(table) {}
@@ -30,7 +31,8 @@ class Change {
   // Comes before the rows that have these ids.
   void expect(const NewIds& ids, KnownIds known);
 
-  // Different shards may do these two side by side.
+  // Each shard takes its rows in order. Other shards, and the writing and entering of earlier rows,
+  // may go on meanwhile.
   Store& store(int32_t device) { return *table_.stores_[device]; }
   void assign_places(int32_t shard, std::span<const uint32_t> lists, std::span<const int64_t> ids,
                      std::span<Place> places);

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-
 #include <span>
 
 #include "src/backend/backend.hpp"

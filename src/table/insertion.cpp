@@ -46,7 +46,7 @@ class Insertion {
     const int32_t threads = threads_for(parts.size());
     if (std::ssize(desks_) < threads) desks_.resize(threads);
     AssemblyLine line(std::ssize(parts));
-    table_.context().on_devices(threads, call, [&](int32_t thread, Call& own_call) {
+    table_.context().side_by_side(threads, call, [&](int32_t thread, Call& own_call) {
       line.work([&](int64_t job) { write_part(line, job, parts[job], desks_[thread], own_call); });
     });
     line.rethrow_failure();
@@ -139,7 +139,7 @@ class Insertion {
     first.reset();  // holding it while waiting for another device's scratch could deadlock
 
     const EncodedRows encoded{desk.lists, desk.codes, desk.vectors};
-    table_.context().on_devices(table_.devices() - 1, call, [&](int32_t i, Call& device_call) {
+    table_.context().side_by_side(table_.devices() - 1, call, [&](int32_t i, Call& device_call) {
       change_.store(i + 1).adopt(encoded, device_call)->write(desk.places, ids);
     });
   }

@@ -21,10 +21,9 @@ struct Clustering {
   CodeShape shape;  // each sub-vector is clustered by itself
   int32_t centres = 0;
   int32_t iterations = 0;  // at most
-  int32_t fine_steps =
-      0;  // the last so many use the whole sample, and the others a few points for each centre
-  double least_gain = 0;  // a step that takes less than this share off the error is the last
-  const char* task = "";  // for progress reports
+  int32_t fine_steps = 0;  // the last so many use the whole sample, and the others a part of it
+  double least_gain = 0;   // a step that takes less than this share off the error is the last
+  const char* task = "";   // for progress reports
 
   // Starts with a few centres, and splits those of the largest error. Random seeds crowd where the
   // points do, and in few dimensions Lloyd's steps take hundreds of rounds to spread them out.
