@@ -1,5 +1,4 @@
 /* Replaces, removes and reads back rows. */
-
 #include "example.h"
 
 int main(void) {
@@ -23,8 +22,9 @@ int main(void) {
   float read[2][DIMENSION];
   uint8_t found[2];
   check(gpuann_index_read(index, wanted, 2, read[0], found, NULL, &error));
-  expect(found[0], "id 7 is there");
-  for (int i = 0; i < DIMENSION; ++i) expect(read[0][i] == vectors[i], "id 7 has its new vector");
+  int equal = 0;
+  for (int i = 0; i < DIMENSION; ++i) equal += read[0][i] == vectors[i];
+  expect(found[0] && equal == DIMENSION, "id 7 has its new vector");
   expect(!found[1], "id 0 is gone");
 
   gpuann_index_destroy(index);

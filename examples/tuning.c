@@ -1,0 +1,24 @@
+/* Finds the fastest settings that reach a recall, and makes them the index's defaults. */
+#include "example.h"
+
+int main(void) {
+  gpuann_context* context = open_context("auto");
+  gpuann_index_options options = {.struct_size = sizeof options, .refine = GPUANN_ON};
+  gpuann_index* index = sample_index(context, &options);
+
+  /* With no queries given, stored rows stand in for them. */
+  gpuann_tuning tuning = {.struct_size = sizeof tuning};
+  check(gpuann_index_tune(index, NULL, 0, 0, NULL, K, 0.95, NULL, &tuning, NULL, &error));
+  printf("probes %d and rerank %d give a recall of %.3f, at %.0f queries a second\n", tuning.probes,
+         tuning.rerank, tuning.recall, tuning.queries_per_second);
+  expect(tuning.reached, "the target is reached");
+
+  const gpuann_search_options best = {
+      .struct_size = sizeof best, .probes = tuning.probes, .rerank = tuning.rerank};
+  check(gpuann_index_set_search_defaults(index, &best, NULL, &error));
+  expect(finds_sample(index, NULL), "a search with no options finds the rows");
+
+  gpuann_index_destroy(index);
+  gpuann_context_destroy(context);
+  return EXIT_SUCCESS;
+}
