@@ -56,10 +56,21 @@ def test_tarball_holds_nothing_of_its_maker(tarball, home):
         assert str(ROOT) not in output("readelf", "--dynamic", home / name)
 
 
-def test_links_of_the_note_lead_somewhere(home):
-    links = re.findall(r"\]\((.*?)\)", (home / "README.md").read_text())
-    assert links
-    assert [link for link in links if not (home / link).exists()] == []
+def broken_links(page):
+    def anchors(target):
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield page.name, path, anchor
+
+
+def test_links_lead_somewhere(home):
+    pages = [ROOT / "README.md", home / "README.md", *home.glob("docs/*.md")]
+    assert home / "docs/api.md" in pages
+    assert [link for page in pages for link in broken_links(page)] == []
 
 
 def test_command_line(home):
