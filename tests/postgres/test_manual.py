@@ -21,6 +21,7 @@ def test_the_manuals_statements_run_in_a_new_database(db):
         reader.run(shard + sharded)
         assert reader.index_state("part_embedding_idx").rows == 0
     db.run("DROP DATABASE manual")
+    db.run("DROP USER app")
 
 
 def test_the_manual_names_every_setting_and_column(db, catalogue):
