@@ -8,7 +8,7 @@ from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, family, probe_steps
 from bench.datasets.workloads import DEVICE, Data, Workloads
-from bench.harness.cells import DATABASE_PARTS, SHAPES, Cell
+from bench.harness.cells import DATABASE_PARTS, OPTIONS, SHAPES, Cell
 from bench.harness.profiling import describe_stages
 from bench.harness.results import Result
 from bench.harness.timing import (
@@ -160,6 +160,7 @@ class Gpuann:
             "bits": settings.bits,
             "probes": 0 if cell.workload in SHAPES else settings.probes,  # shapes share indexes
             "rotation": gpuann.OFF,  # as in the peers
+            **(OPTIONS[cell.action] if cell.part == "options" else {}),
         }
 
     def _key(self, cell: Cell) -> tuple[object, ...]:

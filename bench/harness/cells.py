@@ -68,6 +68,19 @@ _CLIFFS = [
 ]
 SHAPES = {shape.shape_name(): shape for shape, _ in _CLIFFS}
 
+# Index options whose cost is measured, each by itself.
+OPTIONS = {
+    "defaults": {},
+    "ids in 32 bits": {"id_storage": gpuann.IDS_DEVICE_32},
+    "ids on the host": {"id_storage": gpuann.IDS_HOST},
+    "no terms": {"precomputed_terms": gpuann.OFF},
+    "fp32 scoring": {"scoring_type": gpuann.TYPE_F32},
+    "fp32 scoring, no terms": {"scoring_type": gpuann.TYPE_F32, "precomputed_terms": gpuann.OFF},
+    "fp32 vectors": {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F32},
+    "fp16 vectors": {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F16},
+    "vectors on the host": {"refine": gpuann.ON, "vector_storage": gpuann.VECTORS_HOST},
+}
+
 # part: (title, unit)
 PARTS = {
     "build": ("Train and add, data on the device (embed1m as cosine)", "s"),
@@ -75,6 +88,7 @@ PARTS = {
     "ivfpq": ("IVF-PQ, large batches", "ms"),
     "small": ("IVF-PQ, small batches", "ms"),
     "refine": ("IVF-PQ with refine and otherwise default options", "ms"),
+    "options": ("IVF-PQ with one option changed", "ms"),
     "exact": ("Exact search of a resident flat index", "ms"),
     "select": ("k-selection, sorted", "ms"),
     "threads": ("Single queries from many threads", "times one thread's rate"),
@@ -210,6 +224,9 @@ GOALS = {
 
 def _all_cells() -> Iterator[Cell]:
     yield from GOALS
+    for name in OPTIONS:
+        yield Cell("options", "sift1m", action=name)
+        yield Cell("options", "sift1m", 1, 10, "host", name)
     for name, workload in WORKLOADS.items():
         if workload.lists:
             yield from (Cell("sweep", name, batch) for batch in SWEEP_BATCHES)
