@@ -131,12 +131,15 @@ void Table::prepare_commit() {
     sqlite3_log(SQLITE_WARNING, "gpuann put off training or encoding %s: %s",
                 storage_.name().table.c_str(), cause);
   };
+  const int changes_before = sqlite3_total_changes(storage_.db());
   try {
     keep_up(storage_, *connection_);
   } catch (const LibraryError& error) {
     if (error.status() == GPUANN_CANCELLED) throw;
     warn(error.what());
   } catch (const std::bad_alloc&) {
+    // This can come between two writes that belong together, as a model and its generation do.
+    if (sqlite3_total_changes(storage_.db()) != changes_before) throw;
     warn("out of memory");
   }
 }
