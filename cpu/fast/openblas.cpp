@@ -4,10 +4,12 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -28,6 +30,8 @@ constexpr int kNoTranspose = 111;
 // Each caller takes one of its work buffers. It has 50 at least, and twice as many as it may have
 // threads, each of which keeps one.
 constexpr int kMostCallers = 25;
+
+constexpr std::chrono::seconds kLongestProduct{2};  // with a wide margin
 
 struct Functions {
   void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
@@ -107,19 +111,23 @@ Functions open_library() {
   return found;
 }
 
-// It unmaps its work buffers as the process exits, when other threads may still be searching.
+// It unmaps its work buffers as the process exits, when other threads may still be searching. The
+// wait has an end, since a signal handler may be exiting from the middle of a product.
 void withdraw() {
   if (owner.exchange(0) != getpid()) return;
-  while (callers > 0) std::this_thread::yield();
+  const auto end = std::chrono::steady_clock::now() + kLongestProduct;
+  while (callers > 0 && std::chrono::steady_clock::now() < end) std::this_thread::yield();
 }
 
 void load() {
   if (host_has_it() || mappings_are_limited()) return;
+  cpu_set_t processors;  // some builds pin the thread that loads them to one
+  if (sched_getaffinity(0, sizeof processors, &processors) != 0) return;
   try {
     const SignalBlock block;
     try_threads();
-    // Some builds pin the thread that loads them to one processor.
-    std::thread([] { openblas = open_library(); }).join();
+    openblas = open_library();
+    sched_setaffinity(0, sizeof processors, &processors);
   } catch (const std::system_error&) {
     return;
   }

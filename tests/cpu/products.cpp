@@ -1,8 +1,12 @@
 #include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <link.h>
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <vector>
 
@@ -128,6 +132,34 @@ TEST_CASE("OpenBLAS is given up before it frees its buffers at exit, and product
     };
     if (std::atexit(last_act) == 0 && openblas_ready()) std::exit(1);
     return false;
+  }));
+}
+
+TEST_CASE("a signal handler may exit while its thread is multiplying" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    constexpr int32_t kSide = 512;
+    const std::vector<float> zeros(kSide * kSide);
+    std::vector<float> out(zeros.size());
+    if (std::atexit([] { _exit(0); }) != 0 || !openblas_ready()) return false;
+    std::signal(SIGVTALRM, [](int) { std::exit(1); });  // NOLINT(bugprone-signal-handler)
+    const itimerval soon{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = 50'000}};
+    setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+    while (true)
+      openblas_add_product({zeros.data(), kSide, kSide, kSide}, zeros.data(), kSide, out.data());
+  }));
+}
+
+// As a constructor of the host's does, while dlopen() runs it.
+TEST_CASE("a thread that holds the loader's lock can load OpenBLAS, and keeps its processors" *
+          doctest::skip(!openblas_is_installed())) {
+  CHECK(holds_in_a_child([] {
+    cpu_set_t before;
+    cpu_set_t after;
+    const auto load = [](dl_phdr_info*, size_t, void*) { return openblas_ready() ? 1 : -1; };
+    return sched_getaffinity(0, sizeof before, &before) == 0 &&
+           dl_iterate_phdr(load, nullptr) == 1 && sched_getaffinity(0, sizeof after, &after) == 0 &&
+           CPU_EQUAL(&before, &after);
   }));
 }
 
