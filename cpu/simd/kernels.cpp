@@ -1,5 +1,10 @@
 #include "cpu/simd/kernels.hpp"
 
+// A build can leave AVX-512 unused, to measure what processors without it run.
+#ifndef GPUANN_USE_AVX512
+#define GPUANN_USE_AVX512 true
+#endif
+
 namespace gpuann::cpu {
 
 std::vector<const Kernels*> supported_kernels() {
@@ -9,7 +14,7 @@ std::vector<const Kernels*> supported_kernels() {
   // F16C, which not every compiler can ask for.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
   supported.push_back(&avx2_kernels());
-  if (!__builtin_cpu_supports("avx512f")) return supported;
+  if (!GPUANN_USE_AVX512 || !__builtin_cpu_supports("avx512f")) return supported;
   supported.push_back(&avx512_kernels());
   if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vbmi"))
     return supported;
