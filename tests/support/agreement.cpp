@@ -25,8 +25,9 @@ double rounding(int32_t dimension) {
   return std::numeric_limits<float>::epsilon() * (4 + 2 * std::sqrt(dimension));
 }
 
-// How many rows an oracle scores, so that it knows the near misses too.
-int64_t depth_for(int64_t k) { return std::min(k + k / 4 + 32, limits().max_k); }
+// How many rows an oracle scores, so that it knows the near misses too. The margin must reach past
+// a few groups of equal rows, or a row that ties with the last hit would count as a miss.
+int64_t depth_for(int64_t k) { return std::min(k + k / 4 + 256, limits().max_k); }
 
 // Evenly spread, with the first and the last.
 Ids sample_of(int64_t queries, int64_t k, int64_t wanted) {
