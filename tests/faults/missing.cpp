@@ -16,17 +16,27 @@ void check_only_the_cpu_works(const std::string& reason) {
   CHECK(agrees("auto", {.rows = 500, .queries = 20}));
 }
 
+// Large enough to go to OpenBLAS on any processor.
+Verdict large_product_is_right() {
+  const Matrix vectors = clustered(1300, 4096, 1);
+  const Matrix queries = clustered(2000, 4096, 2);
+  const Hits hits = Context("cpu", {.threads = 2}).knn(0, vectors, queries, 10);
+  return BruteForce(GPUANN_METRIC_L2, vectors, queries, 10, {}, 20).accepts(hits);
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("fork");
 
+TEST_CASE("cpu: a large product is right with OpenBLAS where it is installed") {
+  IN_OWN_PROCESS()
+  CHECK(large_product_is_right());
+}
+
 TEST_CASE("cpu: with no OpenBLAS a large product is still right") {
   IN_OWN_PROCESS()
   hide_library("openblas");
-  const Matrix vectors = clustered(12000, 512, 1);
-  const Matrix queries = clustered(2000, 512, 2);
-  const Hits hits = Context("cpu", {.threads = 2}).knn(0, vectors, queries, 10);
-  CHECK(BruteForce(GPUANN_METRIC_L2, vectors, queries, 10, {}, 20).accepts(hits));
+  CHECK(large_product_is_right());
   CHECK(hidden_library_was_sought());
 }
 

@@ -53,9 +53,9 @@ TEST_CASE("cpu: a host keeps its own OpenMP and BLAS settings under 100 callers"
   const size_t host_threads = other_threads().size();
 
   const Context context("cpu", {.threads = 2});
-  const Matrix vectors = clustered(12000, 512, 1);
+  const Matrix vectors = clustered(2000, 4096, 1);
   const Index index = Index::build(context, vectors, {.kind = GPUANN_KIND_FLAT});
-  CHECK(index.search(vectors.slice(0, 2000), 1).ids == sequence(2000));  // large enough for BLAS
+  CHECK(index.search(vectors, 1).ids == sequence(2000));  // large enough for BLAS
   std::atomic<int64_t> right = 0;
   std::atomic<int64_t> callers = 0;
   in_openmp_team(openmp, 100, [&] {

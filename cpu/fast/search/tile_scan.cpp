@@ -15,9 +15,10 @@ constexpr int32_t kColumnStep = kStripVectors * kMostLanes;
 constexpr size_t kQueriesAhead = 2;     // those that visit a list lie anywhere
 constexpr int64_t kTasksPerWorker = 8;  // so that they end at about the same time
 
-// OpenBLAS repacks both sides on every call, which is a small part of the work only for long
-// vectors and many queries; and a search must be large to be worth loading it for.
-constexpr int32_t kOpenblasDimension = 512;
+// OpenBLAS repacks both sides on every call. It beats our own kernels only for many queries and
+// very long vectors, the longer the wider the SIMD; and a search must be large to be worth loading
+// it for.
+constexpr int32_t kOpenblasComponentsPerLane = 256;
 constexpr int32_t kOpenblasQueries = 192;
 constexpr double kOpenblasProducts = 1e10;
 
@@ -194,7 +195,7 @@ int64_t count_pairs(const RowSource& source, const Visits& visits) {
 
 TileShape choose_shape(const Machine& machine, int32_t dimension, int64_t pairs) {
   const int threads = machine.resources.threads.threads();
-  const bool pays = dimension >= kOpenblasDimension &&
+  const bool pays = dimension >= kOpenblasComponentsPerLane * machine.kernels.lanes &&
                     static_cast<double>(pairs) * dimension >= kOpenblasProducts &&
                     machine.workers(kOpenblasShape.bytes(dimension)) == threads;
   // A host that allows one thread wants none started, and OpenBLAS starts some as it loads.
