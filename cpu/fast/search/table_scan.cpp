@@ -187,8 +187,9 @@ class TableWorker {
 void scan_tables(const Machine& machine, const CodeSource& source, const Scope& scope,
                  const Probes& probes, std::span<Shortlist> shortlists) {
   const int64_t queries = std::ssize(shortlists);
+  // Threads that share a query fill their tables at the same time, so that is no work to share.
   const int64_t worthwhile =
-      table_cycles(source, probes) / (kCyclesWorthSharing + Table::filling_cycles(source));
+      (table_cycles(source, probes) - Table::filling_cycles(source)) / kCyclesWorthSharing;
   const int64_t workers = std::clamp<int64_t>(
       worthwhile, 1, machine.workers(TableWorker::bytes(source, shortlists[0].k())));
   const int64_t parts = std::max<int64_t>(1, workers / queries);
