@@ -45,7 +45,8 @@ class HostBatch final : public Batch {
 
   std::span<const uint32_t> lists() const override { return rows_.lists; }
 
-  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+  void write(std::span<const Place> places, std::span<const int64_t> ids,
+             std::span<const uint32_t> /*row_slots*/) override {
     for (size_t i = 0; i < places.size(); ++i) target_.reserve(places[i], terms_[i]);
     const auto code_bytes = static_cast<int64_t>(target_.code_bytes());
     const auto vector_bytes = static_cast<int64_t>(target_.vector_bytes());

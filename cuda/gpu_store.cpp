@@ -79,7 +79,8 @@ class GpuBatch final : public Batch {
 
   std::span<const uint32_t> lists() const override { return lists_; }
 
-  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+  void write(std::span<const Place> places, std::span<const int64_t> ids,
+             std::span<const uint32_t> /*row_slots*/) override {
     const ContextScope scope = workspace_.reenter();
     paged_.reach(workspace_, places);
     workspace_.begin(Stage::encode);

@@ -262,6 +262,10 @@ typedef struct gpuann_index gpuann_index;
 
 #define GPUANN_KIND_IVF_PQ 1 /* compressed and approximate; needs training */
 #define GPUANN_KIND_FLAT 2   /* exact */
+/* Since 1.1. As IVF-PQ, with scalar codes (RaBitQ), which are faster to scan. */
+#define GPUANN_KIND_IVF_SCALAR 3
+/* Since 1.1. Stores the vectors, and each training chooses all else that is fastest for them. */
+#define GPUANN_KIND_AUTO 4
 
 #define GPUANN_IDS_DEVICE_64 1
 #define GPUANN_IDS_DEVICE_32 2 /* refuses ids from 2^32 up, on every device */
@@ -307,6 +311,14 @@ typedef struct gpuann_index_options {
    * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. While it
    * is not 0, `probes` shows a number that suits the lists, which only a Faiss file is given. */
   double recall;
+
+  /* Since 1.1, and fixed as `lists` is. */
+  /* Principal components that a scalar code keeps, 1 to the dimension. Default: as many as rows
+   * held out of training show to be needed. */
+  int32_t components;
+  /* A switch: keep each row in a second list too. That doubles its code, but not its stored vector,
+   * and searches need far fewer probes. Default: off, except that GPUANN_KIND_AUTO chooses. */
+  int32_t second_list;
 } gpuann_index_options;
 
 typedef struct gpuann_index_info {

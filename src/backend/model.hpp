@@ -81,6 +81,13 @@ struct Ivf {
   };
   Baseline baseline;
 
+  // Spilling: each row has a second copy of its code, in the list that is likeliest to be probed
+  // when its own is not. With r and r' its residuals from the two, that is the one with the least
+  // |r'|^2 + (r'.r)^2 / |r|^2, of the kSpillCandidates nearest lists (Sun et al., "SOAR: improved
+  // indexing for approximate nearest neighbor search", 2023). It needs two lists or more.
+  static constexpr int32_t kSpillCandidates = 16;
+  bool spills = false;
+
   // A query probes the non-empty lists with the best centroids, ties to the lower list.
   bool probes_by_product = false;  // best by inner product; otherwise by L2
   bool by_residual = true;         // a list's origin is its centroid; otherwise it is zero
@@ -136,7 +143,13 @@ struct Model {
   uint64_t fingerprint() const;
 
   int32_t lists() const { return ivf ? ivf->lists : 1; }
-  int32_t code_bytes() const { return codec ? codec->code_bytes() : 0; }
+  int32_t copies() const { return ivf && ivf->spills ? 2 : 1; }  // of each row's code
+
+  // Of one copy, and of a row outside a Store. With two copies that is the first's code, the
+  // second's list as a little-endian uint32_t, and the second's code.
+  int32_t copy_bytes() const { return codec ? codec->code_bytes() : 0; }
+  int32_t code_bytes() const { return copies() == 2 ? 2 * copy_bytes() + 4 : copy_bytes(); }
+
   int32_t stored_dimension() const {
     return transforms.empty() ? dimension : transforms.back().outputs;
   }

@@ -128,7 +128,7 @@ class Insertion {
       transaction_.assign_places(part.shard, batch->lists(), ids, buffers.places);
     });
     pipeline.stage(job, part.previous, [&] {
-      batch->write(buffers.places, ids);
+      batch->write(buffers.places, ids, {});
       if (invlists_.devices() > invlists_.shards())
         write_to_replicas(std::move(batch), ids, buffers, call);
       batch.reset();
@@ -157,7 +157,7 @@ class Insertion {
     const EncodedRows encoded{buffers.lists, buffers.codes, buffers.vectors};
     invlists_.context().side_by_side(
         invlists_.devices() - 1, call, [&](int32_t i, Call& device_call) {
-          transaction_.store(i + 1).adopt(encoded, device_call)->write(buffers.places, ids);
+          transaction_.store(i + 1).adopt(encoded, device_call)->write(buffers.places, ids, {});
         });
   }
 

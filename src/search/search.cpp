@@ -26,7 +26,7 @@ std::unique_ptr<Store> store_rows(Device& device, const std::shared_ptr<const Mo
       places[i] = {0, static_cast<uint32_t>(piece.start + i)};
       ids[i] = rows.first + piece.start + i;
     }
-    store->encode(rows.slice(piece.start, piece.count), call)->write(places, ids);
+    store->encode(rows.slice(piece.start, piece.count), call)->write(places, ids, {});
   });
   const ListState list{0, static_cast<uint32_t>(rows.count), true};
   store->publish({&list, 1});
