@@ -135,19 +135,18 @@ class ReferenceSearcher final : public Searcher {
 
   std::vector<Hit> scan_codes(const Ivf& ivf, const RowFilter& filter, const float* query,
                               std::span<const uint32_t> probes, int64_t k) const {
-    std::vector<float> residual(ivf.dimension);
-    std::vector<double> decoded(ivf.dimension);
+    const std::vector<float> zero(ivf.dimension);
     std::vector<Hit> hits;
     for (const uint32_t list : probes) {
-      const float* centroid = &ivf.centroids[int64_t{list} * ivf.dimension];
+      const std::span centroid = rows_of(std::span(ivf.centroids), {list, 1}, ivf.dimension);
+      const Codec::Scorer score =
+          model_.codec->scorer({query, zero.size()}, ivf.by_residual ? centroid : zero,
+                               traits_of(model_.metric).inner_product);
       for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
         filter.checkpoint();
         if (!filter.allows(place)) continue;
-        model_.codec->decode(lists_.code(place), residual);
-        for (int32_t i = 0; i < ivf.dimension; ++i) {
-          decoded[i] = (ivf.by_residual ? centroid[i] : 0.0) + residual[i];
-        }
-        offer(hits, hit_at(place, query, decoded), k);
+        offer(hits, {row_score(model_.metric, score(lists_.code(place))), lists_.id(place), place},
+              k);
       }
     }
     keep_best(hits, k);

@@ -286,9 +286,9 @@ typedef struct gpuann_index_options {
   int32_t metric;        /* GPUANN_METRIC_*; default L2 */
   int32_t lists;         /* default: about the square root of the rows, chosen by training */
   int32_t subquantizers; /* 1 to the dimension; default: one for every 2 to 8 components */
-  int32_t bits;          /* of each sub-quantizer, 4 to 8; default 8 */
+  int32_t bits;          /* of each sub-quantizer, 4 to 8, default 8; or see `components` */
   int32_t refine;        /* a switch: store the vectors and re-rank from them; default off */
-  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, or GPUANN_TYPE_F16 */
+  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, _F16 or (1.1) _I8 */
 
   /* How it is held and searched. These are saved, and loading or copying may change them. */
   int32_t probes;            /* for searches that give neither probes nor recall; see `recall` */

@@ -187,7 +187,8 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
   for (int64_t i = 0; i < count; ++i, bytes += lists().vector_bytes()) {
     float scale = 0;
     std::memcpy(&scale, bytes, sizeof scale);
-    kernels().scale_halves(bytes + sizeof scale, scale, dimension(), buffer + i * dimension());
+    const auto unpack = type_ == VectorType::f16 ? kernels().scale_halves : kernels().scale_bytes;
+    unpack(bytes + sizeof scale, scale, dimension(), buffer + i * dimension());
   }
   return rows_at(buffer, count);
 }

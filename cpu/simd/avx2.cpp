@@ -25,6 +25,10 @@ struct Avx2 {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)));
   }
 
+  static Ints from_bytes(const uint8_t* bytes) {
+    return reinterpret_cast<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
+  }
+
   static uint32_t not_above(Floats a, Floats b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NGT_UQ));
   }

@@ -28,6 +28,11 @@ struct Avx512 {
                                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes)));
   }
 
+  static Ints from_bytes(const uint8_t* bytes) {
+    return reinterpret_cast<Ints>(_mm512_maskz_cvtepi8_epi32(
+        0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes))));
+  }
+
   static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
 };
 

@@ -101,6 +101,14 @@ struct FloatKernels {
       out[i] = f16_to_float(V::template load<uint16_t>(halves + 2 * i)) * scale;
   }
 
+  static void scale_bytes(const uint8_t* bytes, float scale, int32_t length, float* out) {
+    int32_t i = 0;
+    for (; i + kLanes <= length; i += kLanes) {
+      V::store(out + i, __builtin_convertvector(Isa::from_bytes(bytes + i), Floats) * scale);
+    }
+    for (; i < length; ++i) out[i] = static_cast<float>(static_cast<int8_t>(bytes[i])) * scale;
+  }
+
   static float magnitude(float value) { return __builtin_fabsf(value); }
   static Floats magnitude(Floats values) {
     return reinterpret_cast<Floats>(reinterpret_cast<Ints>(values) &
@@ -361,6 +369,7 @@ constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut) {
           .negated_products = K::template compare<true>,
           .nearest_column = K::nearest_column,
           .scale_halves = K::scale_halves,
+          .scale_bytes = K::scale_bytes,
           .estimate_distances = K::template estimate<false>,
           .estimate_products = K::template estimate<true>,
           .centre = K::centre,

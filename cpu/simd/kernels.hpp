@@ -93,6 +93,7 @@ struct Kernels {
   // ---- Rows of floats
 
   void (*scale_halves)(const uint8_t* halves, float scale, int32_t length, float* out);
+  void (*scale_bytes)(const uint8_t* signed_bytes, float scale, int32_t length, float* out);
 
   // Each returns the largest sum of the magnitudes of one row's terms, which bounds its error.
   float (*estimate_distances)(const float* query, Matrix rows, float* out);

@@ -4,6 +4,7 @@
 //   kRows                  rows whose sums with a full strip fit in the registers
 //   widen(floats)          loads Doubles from floats
 //   from_halves(bytes)     loads Floats from halves
+//   from_bytes(bytes)      loads Ints from signed bytes
 //   not_above(a, b)        a bit for each lane in which a > b is false
 // Each Isa is local to its file, so that no two instruction sets share a compiled function.
 #pragma once

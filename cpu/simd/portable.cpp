@@ -19,6 +19,10 @@ struct Portable {
                   f16_to_float(halves[3])};
   }
 
+  static Ints from_bytes(const uint8_t* bytes) {
+    return Ints{bytes[0], bytes[1], bytes[2], bytes[3]} << 24 >> 24;
+  }
+
   static uint32_t not_above(Floats a, Floats b) {
     const Ints bits = ~(a > b) & Ints{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];

@@ -83,7 +83,7 @@ void check_codes(const Codec& codec, std::span<const int64_t> ids, std::span<con
   const auto code_bytes = static_cast<size_t>(codec.code_bytes());
   for (size_t row = 0; row < ids.size(); ++row) {
     if (!codec.is_valid(&codes[row * code_bytes])) {
-      damaged("the code of id ", ids[row], " has a spare bit set");
+      damaged("the code of id ", ids[row], " has a spare bit set, or a bad scale or length");
     }
   }
 }
@@ -101,9 +101,6 @@ float quarter_square(std::span<const float> vector) {
 
 void check_vectors(const Model& model, std::span<const int64_t> ids,
                    std::span<const uint8_t> vectors, const Call& call) {
-  // fp16 rounds a component by at most 2^-11 of itself, and so the squared length by 2^-10. This
-  // allows ten times that.
-  constexpr float kUnitTolerance = 0.01F;
   const bool unit = traits_of(model.metric).normalises && model.transforms.empty();
   std::vector<float> vector(model.stored_dimension());
   for (size_t row = 0; row < ids.size(); ++row) {
@@ -118,7 +115,8 @@ void check_vectors(const Model& model, std::span<const int64_t> ids,
       damaged("the vector of id ", ids[row],
               " holds a NaN or an infinity, or its squared length overflows float");
     }
-    if (unit && std::abs(4 * quarter - 1) > kUnitTolerance) {
+    if (unit && std::abs(2 * std::sqrt(quarter) - 1) >
+                    most_packing_error(stored, model.vector_type, model.stored_dimension())) {
       damaged("the vector of id ", ids[row], " is not normalised, as cosine needs");
     }
   }

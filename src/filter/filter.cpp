@@ -126,8 +126,9 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
   invlists_.search(search, masks_.get(call, [&] { return make_masks(bitmap, call); }), call);
 }
 
-// Null if there is no room for it; a mask is far smaller.
+// Null if it would score differently, or if there is no room for it; a mask is far smaller.
 const InvertedLists* PreparedFilter::exact_copy(const RowBitmap& bitmap, Call& call) {
+  if (!invlists_.model()->codec->scores_decoded_rows()) return nullptr;
   try {
     return copy_.get(call, [&] { return flat_copy(invlists_, bitmap.locations(), call); }).get();
   } catch (const Error& error) {

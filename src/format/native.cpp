@@ -77,7 +77,7 @@ void write_section(Writer& out, std::string_view tag, const Contents& contents) 
 }
 
 static_assert(sizeof(Settings) ==
-                  sizeof(int32_t) * (1 + kSavedOptions.size()) + 3 * sizeof(int64_t),
+                  sizeof(int32_t) * (3 + kSavedOptions.size()) + 3 * sizeof(int64_t),
               "a new option must be saved too, as docs/file-format.md describes");
 
 void write_options(Writer& out, int32_t dimension, const Settings& settings) {

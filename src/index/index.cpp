@@ -220,6 +220,7 @@ gpuann_index_info View::describe() const {
   info.trained = trained() ? 1 : 0;
   if (!is_flat(settings())) {
     info.code_bytes = codec_kind_of(settings()).code_bytes(settings());
+    if (trained()) info.code_bytes = invlists()->model()->code_bytes();
     info.min_training_rows = codec_kind_of(settings()).min_training_rows(settings());
   }
   if (invlists() != nullptr) {

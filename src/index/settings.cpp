@@ -24,13 +24,13 @@ struct Field {
 };
 
 constexpr auto kFields = std::to_array<Field>({
-    {"kind", &Settings::kind, Life::fixed, 1, GPUANN_KIND_FLAT, GPUANN_KIND_IVF_PQ},
+    {"kind", &Settings::kind, Life::fixed, 1, GPUANN_KIND_AUTO, GPUANN_KIND_IVF_PQ},
     {"metric", &Settings::metric, Life::fixed, 1, GPUANN_METRIC_COSINE, GPUANN_METRIC_L2},
     {"lists", &Settings::lists, Life::fixed, 1, kMaxLists, 0},
     {"subquantizers", &Settings::subquantizers, Life::fixed, 1, kMaxDimension, 0},
-    {"bits", &Settings::bits, Life::fixed, kMinPqBits, kMaxPqBits, 0},
+    {"bits", &Settings::bits, Life::fixed, 1, 8, 0},
     {"refine", &Settings::refine, Life::fixed, GPUANN_OFF, GPUANN_ON, GPUANN_OFF},
-    {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_F16, GPUANN_TYPE_F32},
+    {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_I8, GPUANN_TYPE_F32},
     {"probes", &Settings::probes, Life::changeable, 1, INT32_MAX, 0},
     {"rerank", &Settings::rerank, Life::changeable, GPUANN_OFF, kMaxK, 0},
     {"scoring_type", &Settings::scoring_type, Life::changeable, 1, GPUANN_TYPE_F16,
@@ -43,15 +43,27 @@ constexpr auto kFields = std::to_array<Field>({
     {"distribution", &Settings::distribution, Life::changeable, 1, GPUANN_DISTRIBUTION_SHARDS,
      GPUANN_DISTRIBUTION_REPLICAS},
     {"rotation", &Settings::rotation, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
+    {"components", &Settings::components, Life::fixed, 1, kMaxDimension, 0},
+    {"second_list", &Settings::second_list, Life::fixed, GPUANN_OFF, GPUANN_ON, 0},
 });
 
-// A flat index takes any value of these that is in range, and ignores it.
-constexpr std::array kIvfFields = {&Settings::lists,   &Settings::subquantizers, &Settings::bits,
-                                   &Settings::refine,  &Settings::probes,        &Settings::rerank,
-                                   &Settings::rotation};
+// Other kinds take any value of these that is in range, and ignore it.
+constexpr std::array kPqFields = {&Settings::subquantizers, &Settings::rotation};
+constexpr std::array kScalarFields = {&Settings::components};
+constexpr std::array kIvfFields = {&Settings::lists,  &Settings::bits,   &Settings::refine,
+                                   &Settings::probes, &Settings::rerank, &Settings::second_list};
+
+bool has_pq(const Settings& settings) {
+  return settings.kind == 0 || settings.kind == GPUANN_KIND_IVF_PQ;
+}
 
 bool is_ignored(const Settings& settings, const Field& field) {
-  return is_flat(settings) && std::ranges::count(kIvfFields, field.member) != 0;
+  const auto among = [&](const auto& fields) {
+    return std::ranges::count(fields, field.member) != 0;
+  };
+  if (among(kPqFields)) return !has_pq(settings);
+  if (among(kScalarFields)) return has_pq(settings) || is_flat(settings);
+  return among(kIvfFields) && is_flat(settings);
 }
 
 void check_recall(double recall) {
@@ -62,20 +74,28 @@ void check_recall(double recall) {
 
 void check_options(int32_t encoded_dimension, const gpuann_index_options& options) {
   check_option("subquantizers", options.subquantizers, 1, encoded_dimension);
+  check_option("components", options.components, 1, encoded_dimension);
+  if (has_pq(options)) check_option("bits", options.bits, kMinPqBits, kMaxPqBits);
+  if (options.vector_type == GPUANN_TYPE_BF16 || options.vector_type == GPUANN_TYPE_U8) {
+    refuse("vector_type is ", options.vector_type,
+           ", but must be GPUANN_TYPE_F32, _F16 or _I8, or 0 for the default");
+  }
   for (const Field& field : kFields) {
     check_option(field.name, options.*field.member, field.least, field.most);
   }
   check_not_negative("expected_rows", options.expected_rows);
-  check_rerank(options, options.rerank);
   check_recall(options.recall);
 }
 
 void fill_defaults(int32_t dimension, Settings& settings) {
+  const bool automatic = settings.kind == GPUANN_KIND_AUTO;
+  if (automatic && settings.refine == 0) settings.refine = GPUANN_ON;
+  if (!automatic && settings.second_list == 0) settings.second_list = GPUANN_OFF;
   for (const Field& field : kFields) {
     if (settings.*field.member == 0) settings.*field.member = field.standard;
+    if (is_ignored(settings, field)) settings.*field.member = 0;
   }
   if (is_flat(settings)) {
-    for (const auto member : kIvfFields) settings.*member = 0;
     settings.refine = GPUANN_OFF;
     settings.recall = 0;
   } else {
@@ -111,6 +131,7 @@ Settings resolve_settings(int32_t dimension, const gpuann_index_options& options
   check_options(dimension, options);
   Settings settings = options;
   fill_defaults(dimension, settings);
+  check_rerank(settings, settings.rerank);
   return settings;
 }
 
@@ -124,6 +145,7 @@ Settings settings_for_training(const Settings& settings, int64_t training_rows) 
   Settings chosen = settings;
   if (chosen.expected_rows == 0) chosen.expected_rows = training_rows;
   if (chosen.lists == 0) chosen.lists = default_lists(chosen.expected_rows, training_rows);
+  if (chosen.second_list == 0) chosen.second_list = GPUANN_ON;
   if (chosen.probes == 0) chosen.probes = default_probes(chosen.lists);
   return chosen;
 }
@@ -160,7 +182,9 @@ Model untrained_model(int32_t dimension, const Settings& settings) {
   model.dimension = dimension;
   model.metric = metric_of(settings);
   if (stores_vectors(settings)) {
-    model.vector_type = settings.vector_type == GPUANN_TYPE_F16 ? VectorType::f16 : VectorType::f32;
+    model.vector_type = settings.vector_type == GPUANN_TYPE_F32   ? VectorType::f32
+                        : settings.vector_type == GPUANN_TYPE_F16 ? VectorType::f16
+                                                                  : VectorType::i8;
   }
   return model;
 }

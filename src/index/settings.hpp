@@ -27,6 +27,9 @@ Settings settings_for_retraining(int32_t dimension, const Settings& settings, bo
 Settings with_search_defaults(const Settings& settings, const gpuann_search_options& options);
 
 inline bool is_flat(const Settings& settings) { return settings.kind == GPUANN_KIND_FLAT; }
+inline bool spills(const Settings& settings) {
+  return settings.second_list == GPUANN_ON && settings.lists >= 2;
+}
 inline Metric metric_of(const Settings& settings) { return static_cast<Metric>(settings.metric); }
 
 // The index must not be flat.

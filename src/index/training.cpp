@@ -42,6 +42,7 @@ std::shared_ptr<Model> train_model(Context& context, const Settings& chosen, con
   const TrainParams params = train_params(rows.dimension, chosen);
   TrainingSample sample = draw_sample(context, rows, params, call);
   Ivf& ivf = model->ivf.emplace(train_ivf(sample, params, call));
+  ivf.spills = spills(chosen);
   model->codec = codec_kind_of(chosen).train(context, params, chosen, std::move(sample), ivf, call);
   return model;
 }
@@ -126,6 +127,7 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
     const TrainParams params = train_params(dimension, chosen);
     const int64_t points = sample_size(params, rows);
     shapes.ivf = untrained_ivf(params);
+    shapes.ivf->spills = spills(chosen);
     shapes.codec = codec_kind_of(chosen).untrained(dimension, chosen);
     memory = codec_kind_of(chosen).estimate(params, chosen, points);
     memory.training += ivf_training_bytes(params, points);
