@@ -100,3 +100,15 @@ def wait_until_waiting(db, *sessions):
         len(sessions),
         [session.pid for session in sessions],
     )
+
+
+def kill_server(server):
+    with frozen(server.process.pid):
+        kill(*family(server.process.pid))
+    server.process.wait()
+
+
+def catch_up(primary, standby):
+    primary.run("SELECT pg_logical_emit_message(false, 'flush', '', true)")
+    position = primary.value("SELECT pg_current_wal_flush_lsn()")
+    standby.wait_for("SELECT pg_last_wal_replay_lsn() >= %s", position)

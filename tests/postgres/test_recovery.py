@@ -7,18 +7,12 @@ import numpy as np
 import pytest
 from brute_force import check_index
 from pg_support import DIMENSIONS, PAGE_WORDS, TRAINING_ROWS, Session, ordered, points
-from processes import family, frozen, kill, wait_until_ended, wait_until_waiting
+from processes import catch_up, family, frozen, kill, kill_server, wait_until_ended, wait_until_waiting
 from writers import Writers
 
 from bench.databases.postgres.server import wait_until
 
 QUERY = points(1, seed=1)[0]
-
-
-def kill_server(server):
-    with frozen(server.process.pid):
-        kill(*family(server.process.pid))
-    server.process.wait()
 
 
 @pytest.mark.parametrize(
@@ -105,12 +99,6 @@ def test_every_page_of_a_build_is_newer_than_a_backup_that_began_before_it(db):
     path = db.server.data / db.value("SELECT pg_relation_filepath('items_index')")
     pages = np.fromfile(path, np.uint32).reshape(-1, PAGE_WORDS)
     assert min(int(high) << 32 | int(low) for high, low in pages[:, :2]) >= start
-
-
-def catch_up(primary, standby):
-    primary.run("SELECT pg_logical_emit_message(false, 'flush', '', true)")
-    position = primary.value("SELECT pg_current_wal_flush_lsn()")
-    standby.wait_for("SELECT pg_last_wal_replay_lsn() >= %s", position)
 
 
 def test_a_standby_follows_builds_writes_vacuum_and_training_and_is_promoted(db, clone):

@@ -19,6 +19,7 @@
 #include "plugins/postgres/index/training.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/bulk.h"
+#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/vector.h"
 
 enum { kBuildKey = 1, kScanKey = 2 }; /* in the parallel context's table of contents */
@@ -46,7 +47,11 @@ static void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls,
   Participant* self = state;
   MemoryContext outer = MemoryContextSwitchTo(self->row_memory);
   const char* vector = components_of(&self->writer.shape, values[0]);
-  if (vector) write_row(&self->writer, tid, vector);
+  if (vector) {
+    write_row(&self->writer, tid, vector);
+  } else {
+    note_zero(index, tid);
+  }
   MemoryContextSwitchTo(outer);
   MemoryContextReset(self->row_memory);
 }

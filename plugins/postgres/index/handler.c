@@ -6,6 +6,7 @@
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/writing.h"
+#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/scan/planner.h"
 #include "plugins/postgres/scratch.h"
 #include "plugins/postgres/vector.h"
@@ -17,7 +18,11 @@ static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer
   MemoryContext outer = begin_scratch("gpuann insert");
   const Shape shape = read_meta(index).shape;
   const char* vector = components_of(&shape, values[0]);
-  if (vector) insert_row(index, tid, vector);
+  if (vector) {
+    insert_row(index, tid, vector);
+  } else {
+    note_zero(index, tid);
+  }
   end_scratch(outer);
   return false;
 }

@@ -4,6 +4,7 @@
 
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/index/training.h"
+#include "plugins/postgres/index/zero_search.h"
 #include "plugins/postgres/pages/writing.h"
 #include "plugins/postgres/server_versions.h"
 
@@ -31,6 +32,7 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
  * is what people run after a load, and it is the only way to train inside a transaction. */
 IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
   train_if_due(vacuum->index, REPORT_NOTHING);
+  if (!vacuum->analyze_only) review_zeros(vacuum);
   if (!result) result = palloc0_object(IndexBulkDeleteResult);
   result->num_index_tuples = (double)read_meta(vacuum->index).rows;
   result->num_pages = RelationGetNumberOfBlocks(vacuum->index);

@@ -15,7 +15,9 @@ enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages, kPagesOfRecord = XLR_MAX_B
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
   BulkWriteState* bulk = smgr_bulk_start_rel(index, fork);
   BulkWriteBuffer page = smgr_bulk_get_buf(bulk);
-  Meta* meta = init_page(page->data, PAGE_META);
+  MetaPage* contents = init_page(page->data, PAGE_META);
+  contents->zeros.none_at = kFirstTime;
+  Meta* meta = &contents->meta;
   meta->version = kFormatVersion;
   meta->clock = kFirstTime;
   meta->shape = *shape;

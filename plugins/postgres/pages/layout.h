@@ -26,7 +26,8 @@ enum {
   kFormatVersion = 1,
   kMetaBlock = 0,
   kNoPage = 0, /* as a link, since nothing links to the metapage */
-  kPageRoom = BLCKSZ - MAXALIGN(SizeOfPageHeaderData),
+  kPageHeaderBytes = MAXALIGN(SizeOfPageHeaderData),
+  kPageRoom = BLCKSZ - kPageHeaderBytes,
   kRecentChanges = 512,
   kLedgerSlots = BLCKSZ / 128 * 7,
   kLedgerPages = BLCKSZ / 512 * 15,
@@ -78,10 +79,22 @@ static inline int64 writes_under(const Meta* meta) {
   return (int64)(meta->clock - model->clock) + model->rows - model->rows_left;
 }
 
+/* Under cosine the index stores no zero vector, so it notes whether its table has any. With neither
+ * field current, that is unknown. Release 1.0 keeps no note, and voids one by advancing the clock,
+ * which it does for every row but one with a zero or NULL vector. */
+typedef struct ZeroNote {
+  uint64 none_at;          /* equal to the clock for as long as the table is known to have none */
+  ItemPointerData example; /* a row that may have one, which VACUUM looks at first; or invalid */
+  uint16 unused;
+} ZeroNote;
+
 typedef struct MetaPage {
   Meta meta;
   BlockNumber recent[kRecentChanges]; /* the ledger that changed at time t, at t % kRecentChanges */
+  ZeroNote zeros;
 } MetaPage;
+
+enum { kMetaPageBytes = kPageHeaderBytes + sizeof(MetaPage) };
 
 typedef struct Slot {
   uint64 clock;        /* of its last change; 0 if it was never used */

@@ -13,7 +13,7 @@ void report_damage(Relation index, const char* detail) {
 void* init_page(Page page, PageKind kind) {
   PageInit(page, BLCKSZ, 0);
   /* WAL leaves out whatever lies past pd_lower. */
-  ((PageHeader)page)->pd_lower = kind == PAGE_META ? BLCKSZ - kPageRoom + sizeof(MetaPage) : BLCKSZ;
+  ((PageHeader)page)->pd_lower = kind == PAGE_META ? kMetaPageBytes : BLCKSZ;
   uint32* contents = (uint32*)PageGetContents(page);
   *contents = kind;
   return contents;

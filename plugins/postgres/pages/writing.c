@@ -9,8 +9,10 @@ static void end_turn(Relation index) { UnlockPage(index, kMetaBlock, ExclusiveLo
 
 /* Gives the new time. */
 static uint64 advance_clock(Change* change, BlockNumber block, SlotPage* ledger) {
-  ledger->clock = ++change->meta_page->meta.clock;
-  change->meta_page->recent[ledger->clock % kRecentChanges] = block;
+  MetaPage* page = change->meta_page;
+  if (page->zeros.none_at == page->meta.clock) ++page->zeros.none_at;
+  ledger->clock = ++page->meta.clock;
+  page->recent[ledger->clock % kRecentChanges] = block;
   return ledger->clock;
 }
 

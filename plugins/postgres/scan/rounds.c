@@ -5,6 +5,7 @@
 #include "utils/float.h"
 
 #include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/search/exact.h"
 #include "plugins/postgres/vector.h"
 
@@ -65,23 +66,19 @@ static void run_round(Rounds* self) {
   }
 }
 
-static bool has_passed_bound(const Rounds* self) {
-  /* An exact answer owes even its zero vectors, and only the table has them. */
-  const bool owes_nan = !self->demand && !self->reach.excludes_nan &&
-                        self->search.meta.shape.metric == GPUANN_METRIC_COSINE;
-  return self->horizon > self->reach.radius && !owes_nan;
-}
-
 /* Gives OFFER_ROW if the search is ready for another round. */
 static Offer prepare_round(Rounds* self) {
   Search* search = &self->search;
   if (self->count == 0) return search->k <= kMostK ? OFFER_ROW : OFFER_TABLE;
-  if (!has_passed_bound(self)) {
+  const bool has_passed_bound = self->horizon > self->reach.radius;
+  if (!has_passed_bound) {
     if (self->is_last) return OFFER_TABLE;
     widen_search(search);
     const bool is_worthwhile = (double)search->k * kFetchCost < self->table_rows;
     return is_worthwhile && !search->uses_pages ? OFFER_ROW : OFFER_TABLE;
   }
+  /* The NaN of a zero vector passes some bounds, and only the table has such rows. */
+  if (!self->reach.excludes_nan && may_have_zeros(search->index)) return OFFER_TABLE;
   /* The answer is short so far, and the rows that the index missed could make it up. */
   if (is_exact(search)) return OFFER_END;
   confirm_search(search);
