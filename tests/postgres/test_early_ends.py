@@ -26,6 +26,7 @@ def radius_of(truth, rows, query=QUERY):
         "1 - {d} > 1 - {r}",
         "-{d} >= -{r}",
         "{d} * -2 + 1 > 1 - 2 * {r}",
+        "{d} * (SELECT -2::float8) > -2 * {r}",
         "({d} - 1) / 4 < ({r} - 1) / 4",
         f"'{literal(QUERY)}' <-> embedding < {{r}}",
         f"embedding <-> (SELECT '{literal(QUERY)}'::vector) < {{r}}",
@@ -54,6 +55,19 @@ def test_a_bound_on_the_distance_ends_the_search(db, catalogue, bound):
 )
 def test_what_only_looks_like_a_bound_does_not(db, catalogue, where):
     assert len(db.nearest(QUERY, table=catalogue, where=where)) == 10
+
+
+@pytest.mark.parametrize(
+    "where",
+    [f"1e17 + {DISTANCE} <= 1e17", f"{DISTANCE} / 1e300 < 1e300", f"{DISTANCE} * 0 < 1"],
+    ids=["rounds", "overflows", "vanishes"],
+)
+def test_solving_a_bound_loses_no_row(db, catalogue, where):
+    statement = ordered(QUERY, "1000 FOR UPDATE", catalogue, where=where)
+    assert db.work_of(statement).searches > 1
+    found = db.column(statement)
+    db.run("SET enable_indexscan = off")
+    assert len(found) == 1000 and found == db.column(statement)
 
 
 def test_a_bound_on_another_parameter_counts_if_its_value_is_the_same(db, catalogue):
