@@ -15,6 +15,11 @@
 /* Raise the first number with any change below. The library's structs travel in messages too. */
 #define PROTOCOL_VERSION (2 << 16 | GPUANN_API_VERSION)
 
+/* Under cosine, a vector is tiny if no component reaches this magnitude. The operator's fp32 sums
+ * may then underflow, and give 0, 2 or NaN whatever the angle. For any other, 16,000 terms that
+ * each lose FLT_MIN lose less than FLT_EPSILON of its squared length. */
+static const float kTinyComponent = 1e-13F;
+
 /* The same in every version. */
 typedef struct MessageHeader {
   uint32_t version;
@@ -25,7 +30,7 @@ typedef struct MessageHeader {
 /* Each is listed with its body and, after the arrow, the body of its reply. */
 typedef enum Request {
   /* SearchRequest, queries -> count x k int64_t ids, as many float distances, and a float that
-   * no component of any row exceeds in magnitude */
+   * no component of any row exceeds in magnitude, which is infinite if one is a tiny vector */
   REQUEST_SEARCH = 1,
   /* SyncRequest -> SyncProgress. Unless the cache is as new as was asked, the connection now has
    * the sole right to change it, until it has reached a goal, fails or hangs up. */

@@ -11,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "plugins/common/vectors.h"
+#include "plugins/postgres/protocol.h"
 
 /* How pgvector stores both of its types. */
 typedef struct StoredVector {
@@ -98,6 +99,14 @@ const char* components_of(const Shape* shape, Datum value) {
   return vector->components;
 }
 
+bool is_tiny(const Shape* shape, const char* components) {
+  if (shape->metric != GPUANN_METRIC_COSINE || shape->type != GPUANN_TYPE_F32) return false;
+  for (int i = 0; i < shape->dimension; ++i) {
+    if (fabsf(((const float*)components)[i]) >= kTinyComponent) return false;
+  }
+  return true;
+}
+
 Oid distance_function(Relation index) {
   const Oid family = index->rd_opfamily[0];
   const Oid type = index->rd_opcintype[0];
@@ -132,6 +141,7 @@ double distance_to(Ruler* ruler, const char* components) {
  * each term may underflow besides. */
 double least_distance(const Shape* shape, const char* query, float largest_component,
                       double distance) {
+  if (isinf(largest_component)) return -INFINITY;
   enum { kOtherRoundings = 8 };
   const double error = 2.0 * (shape->dimension + kOtherRoundings) * FLT_EPSILON;
   const double underflow = shape->dimension * (double)FLT_MIN;

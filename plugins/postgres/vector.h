@@ -21,6 +21,9 @@ Shape shape_of_column(Relation index);
  * They may lie in `value` or in new memory. A vector that the index cannot take is an error. */
 const char* components_of(const Shape* shape, Datum value);
 
+/* Whether the operator's distances from it owe more to underflow than to its direction. */
+bool is_tiny(const Shape* shape, const char* components);
+
 /* The function of the index's operator. */
 Oid distance_function(Relation index);
 
@@ -37,7 +40,8 @@ Ruler create_ruler(Relation index, const Shape* shape, const char* query);
 double distance_to(Ruler* ruler, const char* components);
 
 /* The least distance that the operator can give for a row which the library puts at `distance` or
- * beyond. No component of the row exceeds `largest_component` in magnitude. */
+ * beyond. No component of the row exceeds `largest_component` in magnitude; that is infinite if the
+ * row may be tiny. */
 double least_distance(const Shape* shape, const char* query, float largest_component,
                       double distance);
 

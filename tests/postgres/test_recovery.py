@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 from brute_force import check_index
 from pg_support import DIMENSIONS, PAGE_WORDS, TRAINING_ROWS, Session, ordered, points
-from processes import catch_up, family, frozen, kill, kill_server, wait_until_ended, wait_until_waiting
+from processes import (
+    catch_up,
+    family,
+    frozen,
+    kill,
+    kill_server,
+    wait_until_ended,
+    wait_until_waiting,
+)
 from writers import Writers
 
 from bench.databases.postgres.server import wait_until

@@ -72,6 +72,31 @@ def test_an_exact_order_is_the_operators_even_where_only_rounding_tells_rows_apa
     assert found == db.column(statement)
 
 
+@pytest.mark.parametrize("tiny", ["rows", "query"])
+def test_cosine_distances_that_underflow_keep_the_operators_order_and_bounds(db, tiny):
+    """pgvector makes them 0, 2 or NaN."""
+    vectors, query = points(TRAINING_ROWS), np.eye(1, len(QUERY), dtype=np.float32)[0]
+    if tiny == "rows":
+        vectors[0, 0] = 0
+        vectors[::500] *= 1e-30
+    else:
+        query *= 1e-30
+    db.create_table(vectors)
+    db.create_index("<=>")
+    plain = db.another()
+    plain.run("SET enable_indexscan = off")
+    distance = f"(embedding <=> '{literal(query)}')"
+    for where, limit in (
+        ("true", "FETCH FIRST 30 ROWS WITH TIES"),
+        (f"{distance} <= 0", "LIMIT 30"),
+        (f"1 - {distance} >= 1", "LIMIT 30"),
+    ):
+        statement = f"SELECT {distance}::text FROM items WHERE {where} ORDER BY {distance} {limit}"
+        assert "GpuannScan" in db.plan(statement)
+        assert db.column(statement) == plain.column(statement)
+    assert db.work_of(ordered(QUERY, operator="<=>"))[1:] == (1, 0, 0)
+
+
 def test_under_relaxed_order_a_cursor_searches_as_it_is_pulled_and_loses_no_row(db, catalogue):
     truth, before = Truth(db, catalogue), db.index_state("catalogue_index").searches
     db.run("SET gpuann.iterative_scan = relaxed_order")

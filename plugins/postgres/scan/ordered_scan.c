@@ -112,6 +112,7 @@ static Stage choose_first_stage(OrderedScan* self, const char* components, Reach
   const ScanState* scan = &self->base.ss;
   const Demand* demand = demand_on(self);
   if (reach.is_empty || (!components && reach.excludes_nan)) return STAGE_END;
+  if (components && is_tiny(&self->shape, components)) return begin_table_stage(self);
   if (!components) {
     if (!RelationGetIndexPredicate(self->index)) return begin_table_stage(self);
     enum { kStandInByte = 0x3C }; /* makes a modest number of either type */

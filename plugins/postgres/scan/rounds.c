@@ -57,13 +57,25 @@ static void run_round(Rounds* self) {
   self->is_last = answer->is_complete || search->uses_pages;
   self->horizon = find_horizon(self);
 
-  if (!self->demand && !search->uses_pages) {
+  if (!self->demand && !search->uses_pages && isinf(search->largest_component)) {
+    /* A tiny vector may belong before any of these rows. */
+    answer->count = 0;
+    self->horizon = -get_float8_infinity();
+    self->is_last = true;
+  } else if (!self->demand && !search->uses_pages) {
     measure_hits(search->index, &search->meta.shape, search->clock, self->query, answer);
     hold_back_from(answer, self->horizon);
   } else if (self->demand && self->demand->has_second_key && !answer->is_complete &&
              answer->count > 0) {
     hold_back_from(answer, answer->hits[answer->count - 1].distance);
   }
+}
+
+/* Only the table has the zero vectors. A search of the pages puts the NaN of a tiny one last. */
+static bool may_owe_nan(const Rounds* self) {
+  const Search* search = &self->search;
+  return may_have_zeros(search->index) || (search->uses_pages && !self->answer.is_complete &&
+                                           search->meta.shape.metric == GPUANN_METRIC_COSINE);
 }
 
 /* Gives OFFER_ROW if the search is ready for another round. */
@@ -77,8 +89,7 @@ static Offer prepare_round(Rounds* self) {
     const bool is_worthwhile = (double)search->k * kFetchCost < self->table_rows;
     return is_worthwhile && !search->uses_pages ? OFFER_ROW : OFFER_TABLE;
   }
-  /* The NaN of a zero vector passes some bounds, and only the table has such rows. */
-  if (!self->reach.excludes_nan && may_have_zeros(search->index)) return OFFER_TABLE;
+  if (!self->reach.excludes_nan && may_owe_nan(self)) return OFFER_TABLE;
   /* The answer is short so far, and the rows that the index missed could make it up. */
   if (is_exact(search)) return OFFER_END;
   confirm_search(search);

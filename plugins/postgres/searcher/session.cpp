@@ -46,10 +46,21 @@ Bits largest_bits(Bytes numbers) {
   return largest;
 }
 
-// In magnitude. For halves it gives the next power of two.
+bool has_tiny_vector(Bytes vectors, const Shape& shape) {
+  if (shape.metric != GPUANN_METRIC_COSINE || shape.type != GPUANN_TYPE_F32) return false;
+  const size_t bytes = vector_bytes(&shape);
+  for (size_t start = 0; start < vectors.size(); start += bytes) {
+    const auto largest = largest_bits<uint32_t>(vectors.subspan(start, bytes));
+    if (std::bit_cast<float>(largest) < kTinyComponent) return true;
+  }
+  return false;
+}
+
+// In magnitude. For halves it gives the next power of two, and for a tiny vector infinity.
 float largest_component(Bytes vectors, const Shape& shape) {
   constexpr int kHalfFractionBits = 10;
   constexpr int kHalfBias = 15;
+  if (has_tiny_vector(vectors, shape)) return std::numeric_limits<float>::infinity();
   if (shape.type == GPUANN_TYPE_F32) return std::bit_cast<float>(largest_bits<uint32_t>(vectors));
   return std::ldexp(2.0F, (largest_bits<uint16_t>(vectors) >> kHalfFractionBits) - kHalfBias);
 }
