@@ -88,6 +88,9 @@ constexpr double kSecondsPerHostByte = 1 / 40e9;
 constexpr double kSecondsPerCandidate = 0.2e-9;  // to keep it, or a probe, among the best
 constexpr double kSecondsPerKept = 0.3e-6;       // in the one block that sorts a query's best
 
+// One block sorts a query's probes and scores their origins, however few the queries are.
+constexpr double probe_latency(double depth) { return 70e-9 + depth * 0.15e-9; }
+
 // Of one query against one row: directly, and on tensor cores as a half vector or as a code.
 constexpr double direct_pair_seconds(double depth) { return 26e-12 + depth * 0.16e-12; }
 constexpr double exact_pair_seconds(double depth) { return 0.07e-12 + depth * 2.97e-15; }

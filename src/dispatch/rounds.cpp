@@ -23,7 +23,7 @@
 namespace gpuann {
 namespace {
 
-constexpr double kBudgetOverExact = 1.15;
+constexpr double kBudgetOverExact = 1.13;
 
 // The first round's probes, over the square root of the lists; and its depth, over the codec's.
 constexpr double kFirstProbes = 2.5;
@@ -38,6 +38,9 @@ constexpr int64_t kLeastDepth = 40;
 constexpr int32_t kLeastWitnesses = 16;
 constexpr double kProbeGrowth = 4;
 constexpr int64_t kDepthGrowth = 4;
+
+// Evidence so many times too late is not mended by one growth of the probes, so it gets two.
+constexpr double kFarTooLate = 3;
 
 // Each round has a cost of its own. So queries that need only depth get more probes too, with the
 // others, unless they are at least one for so many of those.
@@ -70,7 +73,7 @@ struct Effort {
 
 constexpr Effort kExact{INT32_MAX, 0};
 
-using Numbers = std::vector<uint32_t>;  // of queries
+using Numbers = std::vector<uint32_t>;  // of queries, ascending
 
 class Rounds {
  public:
@@ -100,7 +103,6 @@ class Rounds {
     while (!waiting_.empty()) {
       call_.checkpoint();
       auto round = waiting_.extract(waiting_.begin());
-      std::ranges::sort(round.mapped());
       plan_round(round.key(), std::move(round.mapped()));
     }
   }
@@ -140,11 +142,13 @@ class Rounds {
     Numbers wider;
     Numbers deeper;
     size_t shallow = 0;
+    size_t far_too_late = 0;
     for (size_t i = 0; i < numbers.size(); ++i) {
       const bool deepens = needs_depth(effort, evidence[i]);
       shallow += deepens ? 1 : 0;
       if (needs_probes(effort, evidence[i])) {
         wider.push_back(numbers[i]);
+        far_too_late += evidence[i].lateness > kFarTooLate * most_lateness_ ? 1 : 0;
       } else if (deepens) {
         deeper.push_back(numbers[i]);
       }
@@ -159,7 +163,8 @@ class Rounds {
 
     const bool mostly_shallow = 2 * shallow > wider.size() + deeper.size();
     const int64_t growth = mostly_shallow ? kDepthGrowth : search_.aim.finds_depth ? 2 : 1;
-    const Effort next = bounded(effort.probes * kProbeGrowth, effort.depth * growth);
+    const double widening = kProbeGrowth * (2 * far_too_late > wider.size() ? kProbeGrowth : 1);
+    const Effort next = bounded(effort.probes * widening, effort.depth * growth);
     const bool apart = deeper.size() * kFewestDeepening >= wider.size();
     wait_for(apart ? Effort{effort.probes, std::min(effort.depth * kDepthGrowth, kMaxK)} : next,
              deeper);
@@ -169,7 +174,8 @@ class Rounds {
   void wait_for(Effort effort, std::span<const uint32_t> numbers) {
     if (numbers.empty()) return;
     Numbers& waiting = waiting_[effort];
-    waiting.insert(waiting.end(), numbers.begin(), numbers.end());
+    const auto added = waiting.insert(waiting.end(), numbers.begin(), numbers.end());
+    std::ranges::inplace_merge(waiting, added);
   }
 
   Search search_at(Effort effort, int64_t count) const {
@@ -198,7 +204,8 @@ class Rounds {
     const Effort by_codes{lists_, effort.depth};
     const double coded = seconds(by_codes, count);
     const bool must_be_exact = search_.aim.recall == 1 && search_.rerank != 0;
-    if (must_be_exact || exact < kRiskOfDepth * coded) return {kExact, exact};
+    const double risk = exact <= budget_ ? kRiskOfDepth : 1;
+    if (must_be_exact || exact < risk * coded) return {kExact, exact};
     return {by_codes, coded};
   }
 
