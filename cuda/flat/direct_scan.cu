@@ -141,10 +141,8 @@ __global__ void __launch_bounds__(kRescoreThreads)
 }  // namespace
 
 DenseKeys scan_matrix(const Workspace& workspace, const Queries& queries, const QuerySet& set,
-                      const float* matrix, uint32_t count, const uint8_t* excluded,
-                      DenseKeys keys) {
-  return scan(workspace, MatrixRows{matrix, queries.dimension, count, excluded}, queries, set,
-              keys);
+                      const MatrixRows& rows, DenseKeys keys) {
+  return scan(workspace, rows, queries, set, keys);
 }
 
 DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const QuerySet& set,

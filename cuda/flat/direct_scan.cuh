@@ -10,8 +10,9 @@ namespace gpuann::cuda {
 struct RowGroup {
   const std::byte* start;
   int row_bytes;
-  int count;         // that exist; 0 or less if none does
-  uint32_t allowed;  // a bit for each that may be found
+  int count;                       // that exist; 0 or less if none does
+  uint32_t allowed;                // a bit for each that may be found
+  const float* bonuses = nullptr;  // see CentroidView
 
   __device__ const std::byte* address(int row) const { return start + row * row_bytes; }
 };
@@ -22,7 +23,8 @@ struct MatrixRows {
   const float* values;
   int dimension;
   uint32_t count;
-  const uint8_t* excluded;
+  const uint8_t* excluded;  // [row], or null: non-zero for one that is not to be found
+  const float* bonuses = nullptr;
 
   __device__ RowGroup group(uint32_t row) const {
     // One ballot turns the group's bytes into bits. A ballot on a constant crashes ptxas in CUDA
@@ -32,7 +34,7 @@ struct MatrixRows {
                                  ? kAllLanes
                                  : __ballot_sync(kAllLanes, mine >= count || excluded[mine] == 0);
     return {reinterpret_cast<const std::byte*>(values + size_t{row} * dimension), dimension * 4,
-            static_cast<int>(count - row), allowed};
+            static_cast<int>(count - row), allowed, bonuses != nullptr ? bonuses + row : nullptr};
   }
 };
 
@@ -45,18 +47,26 @@ __device__ __forceinline__ float sum_group(const Group& rows,
   const Vector vectors[kDirectGroup] = {vector(0), vector(1), vector(2), vector(3),
                                         vector(4), vector(5), vector(6), vector(7)};
   float sums[QUERIES * kDirectGroup] = {};
-#pragma unroll(QUERIES == 1 ? 4 : 2)
-  for (int i = lane_id(); i < dimension; i += 32) {
-    float components[kDirectGroup];
+  // Left to itself, the compiler may wait for each load before it starts the next.
+  constexpr int kInFlight = QUERIES == 1 ? 4 : 2;
+  for (int start = lane_id(); start < dimension; start += 32 * kInFlight) {
+    float components[kInFlight][kDirectGroup] = {};
+    float of_queries[kInFlight][QUERIES] = {};
 #pragma unroll
-    for (int r = 0; r < kDirectGroup; ++r) components[r] = vectors[r][i];
+    for (int j = 0; j < kInFlight; ++j) {
+      const int i = start + 32 * j;
+      if (i >= dimension) continue;
 #pragma unroll
-    for (int q = 0; q < QUERIES; ++q) {
-      const float query = queries[q][i];
+      for (int r = 0; r < kDirectGroup; ++r) components[j][r] = vectors[r][i];
 #pragma unroll
-      for (int r = 0; r < kDirectGroup; ++r) {
-        float& sum = sums[q * kDirectGroup + r];
-        sum = add_component<INNER_PRODUCT>(sum, query, components[r]);
+      for (int q = 0; q < QUERIES; ++q) of_queries[j][q] = queries[q][i];
+    }
+#pragma unroll
+    for (int j = 0; j < kInFlight; ++j) {
+#pragma unroll
+      for (int at = 0; at < QUERIES * kDirectGroup; ++at) {
+        sums[at] = add_component<INNER_PRODUCT>(sums[at], of_queries[j][at / kDirectGroup],
+                                                components[j][at % kDirectGroup]);
       }
     }
   }
@@ -80,10 +90,15 @@ __device__ __forceinline__ uint32_t score_group(const Group& rows, uint32_t grou
     const float* values[QUERIES];
 #pragma unroll
     for (int q = 0; q < QUERIES; ++q) values[q] = queries[set[min(first + q, set.count - 1)]];
+    float bonus = 0;
+    if constexpr (requires { rows.bonuses; }) {
+      if (rows.bonuses != nullptr && row < rows.count)
+        bonus = rows.bonuses[row] * queries.lengths[set[min(first + query, set.count - 1)]];
+    }
     const float score = queries.inner_product
                             ? sum_group<Vector, true>(rows, values, queries.dimension)
                             : sum_group<Vector, false>(rows, values, queries.dimension);
-    if (row < rows.count && (rows.allowed >> row & 1) != 0) key = to_key(score);
+    if (row < rows.count && (rows.allowed >> row & 1) != 0) key = to_key(score - bonus);
   }
   uint32_t least = key;
 #pragma unroll

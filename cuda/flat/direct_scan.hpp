@@ -24,9 +24,10 @@ struct RowRun {
   }
 };
 
-// Scores `count` rows of a matrix, less those whose byte in `excluded`, if given, is set.
+struct MatrixRows;
+
 DenseKeys scan_matrix(const Workspace& workspace, const Queries& queries, const QuerySet& set,
-                      const float* matrix, uint32_t count, const uint8_t* excluded, DenseKeys keys);
+                      const MatrixRows& rows, DenseKeys keys);
 
 // Scores the stored vectors of a run from `first_row` on, as many as `keys` holds. The keys go with
 // their numbers in the run, from which RowRun::position() gives their positions.

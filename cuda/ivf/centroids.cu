@@ -78,6 +78,8 @@ __global__ void write_tiles(const CentroidView centroids, std::byte* tiles) {
   const auto column = [&](int i) -> float {
     if (i < dimension) return -2 * scaled(i);
     if (i == dimension) return 1;
+    if (i == dimension + 1 && centroids.bonuses != nullptr)
+      return real ? -2 * centroids.scale * centroids.bonuses[list] : 0;
     if (i == dimension + 1) return square;
     if (i == dimension + 2) return square - __half2float(__float2half(square));
     return i == dimension + 3 && !real ? CentroidView::kAbsent : 0;
@@ -86,27 +88,12 @@ __global__ void write_tiles(const CentroidView centroids, std::byte* tiles) {
                         centroids.slabs(), column);
 }
 
-// A warp for each query.
-__global__ void append_lengths(const float* queries, int count, int dimension, float* extended) {
-  pdl_wait();
-  const int64_t query = warp_item();
-  if (query >= count) return;
-  float* const out = extended + query * (dimension + 1);
-  double square = 0;
-#pragma unroll 4
-  for (int i = lane_id(); i < dimension; i += 32) {
-    const float component = out[i] = queries[query * dimension + i];
-    square += double{component} * component;
-  }
-  square = warp_sum(square);
-  if (lane_id() == 0) out[dimension] = static_cast<float>(sqrt(square));
-}
-
 }  // namespace
 
 Centroids::Parts::Parts(Arena& arena, const CentroidView& shape)
     : values(arena.take<float>(static_cast<size_t>(shape.count) * shape.dimension)),
       centre(arena.take<float>(shape.dimension)),
+      bonuses(arena.take<float>(shape.count)),
       tiles(arena.take<std::byte>(shape.tile_bytes())),
       squares(arena.take<double>(shape.dimension + 1)) {}
 
@@ -126,10 +113,12 @@ Centroids::Centroids(const Workspace& workspace, int count, int dimension)
   view_.tiles = parts_.tiles;
 }
 
-void Centroids::assign(const Workspace& workspace, std::span<const float> values) {
+void Centroids::assign(const Workspace& workspace, std::span<const float> values,
+                       std::span<const float> bonuses) {
   const int dimension = view_.dimension;
   std::vector<double> squares(dimension + 1);
   workspace.copy(parts_.values, values.data(), values.size_bytes());
+  workspace.copy(parts_.bonuses, bonuses.data(), bonuses.size_bytes());
   launch(measure_components, {dim3(ceil_div(dimension, kBlockComponents)), kMeasuringThreads},
          workspace, view_, parts_.centre, parts_.squares);
   launch(find_longest, warp_each(view_.count), workspace, view_, parts_.squares + dimension);
@@ -138,10 +127,15 @@ void Centroids::assign(const Workspace& workspace, std::span<const float> values
 
   const auto energies = std::span(squares).first(dimension);
   const double mean_square = std::reduce(energies.begin(), energies.end()) / view_.count;
-  const double fitting = CentroidView::kLongest / std::max(std::sqrt(squares.back()), 0x1p-50);
+  double largest_bonus = 0;
+  for (const double bonus : bonuses) largest_bonus = std::max(largest_bonus, std::abs(bonus));
+  const double fitting =
+      CentroidView::kLongest / std::max({std::sqrt(squares.back()), largest_bonus, 0x1p-50});
   view_.scale = std::exp2(std::floor(std::log2(fitting)));
   view_.typical_length = view_.scale * std::sqrt(mean_square);
   view_.rounding = half_rounding(energies);
+  view_.bonuses = bonuses.empty() ? nullptr : parts_.bonuses;
+  view_.largest_bonus = view_.scale * largest_bonus;
   launch(write_tiles, warp_each(view_.padded_count()), workspace, view_, parts_.tiles);
 }
 
@@ -150,22 +144,23 @@ GpuIvf::GpuIvf(const Workspace& workspace, const Ivf& ivf)
     : centroids_(workspace, ivf.lists, ivf.dimension) {
   centroids_.assign(workspace, ivf.centroids);
   workspace.wait();
-  if (const std::vector<float> values = ivf.optimistic_centroids(); !values.empty()) {
-    optimistic_.emplace(workspace, ivf.lists, ivf.probing_dimension()).assign(workspace, values);
+  if (ivf.is_optimistic()) {
+    const std::vector<float> extended = ivf.optimistic_centroids();
+    std::vector<float> values;
+    std::vector<float> bonuses;
+    for (auto row = extended.begin(); row != extended.end(); row += ivf.probing_dimension()) {
+      values.insert(values.end(), row, row + ivf.dimension);
+      bonuses.push_back(row[ivf.dimension]);
+    }
+    const double mean = std::reduce(bonuses.begin(), bonuses.end(), 0.0) / ivf.lists;
+    for (float& bonus : bonuses) bonus -= mean;
+    optimistic_.emplace(workspace, ivf.lists, ivf.dimension).assign(workspace, values, bonuses);
     workspace.wait();
   }
   if (ivf.by_residual) return;
   zeros_ = Allocation(workspace.gpu().heap(), ivf.centroids.size() * sizeof(float));
   workspace.zero(zeros_.data(), zeros_.bytes());
   workspace.wait();
-}
-
-const float* GpuIvf::probing_queries(const Workspace& workspace, const float* queries, int count,
-                                     float* room) const {
-  if (!optimistic_) return queries;
-  launch_pdl(append_lengths, warp_each(count), workspace, queries, count, for_assigning().dimension,
-             room);
-  return room;
 }
 
 }  // namespace gpuann::cuda

@@ -18,7 +18,8 @@ namespace gpuann::cuda {
 // With x and c moved by the centre and scaled, a vector's line against a centroid's line,
 //   (x, |x|^2, 1, 1, 1) . (-2c, 1, |c|^2 in two halves, 0),
 // gives the squared distance itself, which fp16 holds best where it is small. Lines that only fill
-// the last tile end in kAbsent.
+// the last tile end in kAbsent. Under inner product a centroid may have a bonus, which times |x| is
+// added to the product; -2 times it then stands in place of the first half of |c|^2.
 //
 // The groups of a tile take its centroids by turns, eight at a time, so that the threads which hold
 // a vector's scores write them side by side.
@@ -35,6 +36,8 @@ struct CentroidView {
   float scale;
   float typical_length;  // of a scaled centroid
   float rounding;        // see half_rounding()
+  const float* bonuses;  // [count], or null; they add up to zero
+  float largest_bonus;   // in magnitude, scaled
 
   constexpr int padded_count() const { return round_up(count, kTileRows); }
   constexpr int groups() const { return padded_count() / kGroupRows; }
@@ -54,7 +57,8 @@ class Centroids {
   Centroids(const Workspace& workspace, int count, int dimension);
 
   // Takes new values. It waits for the stream, and leaves the tiles queued.
-  void assign(const Workspace& workspace, std::span<const float> values);
+  void assign(const Workspace& workspace, std::span<const float> values,
+              std::span<const float> bonuses = {});
 
   const CentroidView& view() const { return view_; }
   size_t bytes() const { return memory_.bytes(); }
@@ -67,6 +71,7 @@ class Centroids {
 
     float* values;
     float* centre;
+    float* bonuses;
     std::byte* tiles;
     double* squares;  // of the moved centroids: summed for each component, then the largest whole
   };
@@ -85,12 +90,6 @@ class GpuIvf {
   const CentroidView& for_probing() const {
     return (optimistic_ ? *optimistic_ : centroids_).view();
   }
-
-  // Queues the making of what for_probing() is scored against, and gives that. `room` is for
-  // probing_floats() floats a query.
-  const float* probing_queries(const Workspace& workspace, const float* queries, int count,
-                               float* room) const;
-  size_t probing_floats() const { return optimistic_ ? for_probing().dimension : 0; }
 
   // What residuals are measured from, [list][dimension], and a point among those, [dimension].
   const float* origins() const { return zeros_or(centroids_.view().values); }

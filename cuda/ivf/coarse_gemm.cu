@@ -8,7 +8,7 @@ namespace {
 
 // One warp writes a vector's side of the product (see CentroidView), and the margin of its scores.
 // A vector far from all centroids is scaled down, and loses its |x|^2, which would drown the rest.
-// For inner product the line is (x / 2, 0, 0, 0, 1) at any scale, and is not moved.
+// For inner product the line is (x / 2, 0, |x| / 2 or 0, 0, 1) at any scale, and is not moved.
 __global__ void round_vectors(const CentroidView centroids, const Queries vectors,
                               const QuerySet set, std::byte* tiles, float* margins,
                               uint8_t* failures) {
@@ -32,6 +32,7 @@ __global__ void round_vectors(const CentroidView centroids, const Queries vector
   const auto column = [&](int i) -> float {
     if (i < dimension) return component(i) * (vectors.inner_product ? scale / 2 : scale);
     if (i == dimension) return near ? scaled_length * scaled_length : 0;
+    if (i == dimension + 1 && centroids.bonuses != nullptr) return scaled_length / 2;
     if (i <= dimension + 2) return vectors.inner_product ? 0 : scale / centroids.scale;
     return i == dimension + 3 ? 1 : 0;
   };
@@ -46,8 +47,10 @@ __global__ void round_vectors(const CentroidView centroids, const Queries vector
            : CentroidView::kLongest;
   // The second term is for fp16's subnormals, each off by up to 2^-25. With random signs those in
   // x, in c and in the score add up to about 2^-25 (|c| + |x| + 1), and 8 times that is allowed.
-  margins[vector] =
-      centroids.rounding * scaled_length * reach + 0x1p-22F * (scaled_length + reach + 1);
+  // The third is two roundings of 2^-11 in the bonus of each of two scores.
+  margins[vector] = centroids.rounding * scaled_length * reach +
+                    0x1p-22F * (scaled_length + reach + 1) +
+                    0x1p-9F * scaled_length * centroids.largest_bonus;
   // A square that overflowed or vanished gave no scale.
   failures[vector] = !isfinite(length) || (!near && length < 0x1p-60F);
 }

@@ -17,6 +17,7 @@ struct CentroidRescorer {
   Queries vectors;
   const float* margins;  // [vector], or null
   float relative;        // to the score, added to the margin
+  const float* bonuses = nullptr;
 
   __device__ int64_t id(uint32_t list) const { return list; }
 
@@ -35,7 +36,9 @@ struct CentroidRescorer {
       const float p = centroids[pivot * dimension + i];
       sum = fmaf(p - c, vectors.inner_product ? x : (x - p) + (x - c), sum);
     }
-    return warp_sum(sum);
+    sum = warp_sum(sum);
+    if (bonuses == nullptr) return sum;
+    return fmaf(bonuses[pivot] - bonuses[list], vectors.lengths[vector], sum);
   }
 };
 
@@ -82,7 +85,7 @@ struct EstimateSource {
     __device__ void each_under(uint32_t limit_key, Visit visit) const {
       const float limit = fminf(from_key(limit_key), kLargest);
       if (least > limit) return;
-      // SearchPlan what passes first lets the lanes' loads of scores be in flight together.
+      // Finding what passes first lets the lanes' loads of scores be in flight together.
       constexpr int kAtATime = 16;
       for (int first = threadIdx.x; first < pairs; first += kAtATime * blockDim.x) {
         uint32_t passing = 0;
@@ -332,27 +335,28 @@ ProbeSelector::ProbeSelector(Arena& arena, const Gpu& gpu, const CentroidView& s
 void ProbeSelector::select(const Workspace& workspace, const CentroidView& centroids,
                            const Queries& vectors, int count, const uint8_t* excluded,
                            const uint8_t* skipped, const Candidates& chosen) const {
-  const CentroidRescorer direct_rescorer{centroids.values, vectors, nullptr, kFloatRounding};
+  const CentroidRescorer direct_rescorer{centroids.values, vectors, nullptr, kFloatRounding,
+                                         centroids.bonuses};
+  const MatrixRows rows{centroids.values, centroids.dimension,
+                        static_cast<uint32_t>(centroids.count), excluded, centroids.bonuses};
   const Destination destination{.kept = chosen, .skipped = skipped};
   for (int start = 0; start < count; start += batch_) {
     if (start > 0) workspace.checkpoint();
     const QuerySet set = QuerySet{count}.part(start, batch_);
     if (!on_tensor_cores_) {
-      const DenseSource source{scan_matrix(workspace, vectors, set, centroids.values,
-                                           centroids.count, excluded, direct_)};
+      const DenseSource source{scan_matrix(workspace, vectors, set, rows, direct_)};
       topk_.run(workspace, set, source, direct_rescorer, destination, centroids.count / 32);
       continue;
     }
     gemm_->estimate_all(workspace, centroids, vectors, set, excluded, estimates_);
     topk_.run(workspace, set, EstimateSource{estimates_, centroids.groups()},
-              CentroidRescorer{centroids.values, vectors, gemm_->margins(), kHalfRounding},
+              CentroidRescorer{centroids.values, vectors, gemm_->margins(), kHalfRounding,
+                               centroids.bonuses},
               {.kept = chosen, .skipped = skipped, .retries = gemm_->failures()},
               tuning::probe_threads(centroids.count, topk_.keep()));
     launch_pdl(select_again, topk_.grid(direct_rows_, kMostSelectThreads), workspace, set,
-               gemm_->failures(),
-               MatrixRows{centroids.values, centroids.dimension,
-                          static_cast<uint32_t>(centroids.count), excluded},
-               direct_rescorer, direct_, destination, topk_.keep(), topk_.room(), topk_.spill());
+               gemm_->failures(), rows, direct_rescorer, direct_, destination, topk_.keep(),
+               topk_.room(), topk_.spill());
   }
 }
 

@@ -32,7 +32,7 @@ size_t GpuModel::bytes() const {
 
 size_t GpuModel::estimate(const Model& model) {
   if (!model.ivf) return 0;
-  const size_t centroids = Centroids::bytes_for(model.lists(), model.ivf->dimension + 1);
+  const size_t centroids = Centroids::bytes_for(model.lists(), model.ivf->dimension);
   return centroids * (model.ivf->probes_by_product ? 2 : 1) + kind_of(model).estimate_bytes(model);
 }
 
@@ -49,7 +49,7 @@ PageLayout GpuModel::page_layout(const Model& model, const StoreOptions& options
 RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
                          size_t most)
     : model_(&model),
-      converter_(arena, like, location, most),
+      converter_(arena, like, location, most, model.host.ivf && model.host.ivf->is_optimistic()),
       to_stored_(model.to_stored.take_scratch(arena, most)),
       to_coded_(model.to_coded.take_scratch(arena, most)) {}
 
@@ -64,8 +64,8 @@ RowPreparer::Prepared RowPreparer::prepare(const Workspace& workspace, const Row
   float* const given =
       converter_.convert(workspace, rows, traits_of(model_->host.metric).normalises);
   float* const stored = transformed(model_->to_stored, to_stored_, given);
-  if (!model_->ivf) return {stored, nullptr};
-  return {stored, transformed(model_->to_coded, to_coded_, stored)};
+  if (!model_->ivf) return {stored, nullptr, nullptr};
+  return {stored, transformed(model_->to_coded, to_coded_, stored), converter_.lengths()};
 }
 
 Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like,
@@ -82,7 +82,7 @@ Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows
 
 Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const {
   workspace.begin(Stage::transfer);
-  const auto [stored, coded] = preparer_.prepare(workspace, rows);
+  const auto [stored, coded, lengths] = preparer_.prepare(workspace, rows);
   workspace.begin(Stage::encode);
   if (const std::optional<GpuIvf>& ivf = model_->ivf) {
     const uint32_t* nearest =

@@ -39,6 +39,7 @@ class RowPreparer {
   struct Prepared {
     const float* stored;
     const float* coded;
+    const float* lengths;  // for an optimistic Ivf, whose transforms only rotate; or null
   };
 
   RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,

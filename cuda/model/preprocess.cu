@@ -32,7 +32,7 @@ __device__ inline void normalise_row(const float* from, float* to, int dimension
 
 template <class T>
 __global__ void convert_rows(const std::byte* input, int64_t count, int dimension, bool normalise,
-                             float* output, uint8_t* faults, uint32_t* any_fault) {
+                             float* output, float* lengths, uint8_t* faults, uint32_t* any_fault) {
   const int64_t row = warp_item();
   if (row >= count) return;
   const T* __restrict__ from = reinterpret_cast<const T*>(input) + row * dimension;
@@ -41,6 +41,7 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   // Reads are gathered by eights: from pinned memory, each waits for the bus.
   constexpr int kInFlight = 8;
   float square = 0;
+  double fine_square = 0;  // which does not vanish for a tiny row
   bool finite = true;
   bool zero = true;
   for (int start = lane_id(); start < dimension; start += 32 * kInFlight) {
@@ -54,6 +55,7 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
       if (start + 32 * j >= dimension) break;
       const float value = to[start + 32 * j] = static_cast<float>(values[j]);
       square = fmaf(value, value, square);
+      if (lengths != nullptr) fine_square += double{value} * value;
       finite = finite && isfinite(value);
       zero = zero && value == 0;
     }
@@ -64,6 +66,10 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   if (!isfinite(warp_sum(square))) fault = RowFault::overflows;
   if (!__all_sync(kAllLanes, finite)) fault = RowFault::not_finite;
   if (lane_id() == 0) faults[row] = static_cast<uint8_t>(fault);
+  if (lengths != nullptr) {
+    fine_square = warp_sum(fine_square);
+    if (lane_id() == 0) lengths[row] = fault == RowFault::none ? sqrt(fine_square) : 0;
+  }
   if (fault != RowFault::none) {
     for (int i = lane_id(); i < dimension; i += 32) to[i] = 0;
     if (lane_id() == 0) *any_fault = 1;
@@ -152,10 +158,12 @@ bool lengthens(const Transform& step) {
 
 }  // namespace
 
-RowConverter::RowConverter(Arena& arena, const Rows& like, Location location, size_t most)
+RowConverter::RowConverter(Arena& arena, const Rows& like, Location location, size_t most,
+                           bool measures)
     : input_(arena, location, most * like.row_bytes()),
       floats_(arena.take<float>(most * like.dimension)),
       faults_(arena.take<uint8_t>(most)),
+      lengths_(measures ? arena.take<float>(most) : nullptr),
       any_fault_(arena.take<uint32_t>(1, Space::pinned)) {}
 
 float* RowConverter::convert(const Workspace& workspace, const Rows& rows, bool normalise) const {
@@ -163,7 +171,7 @@ float* RowConverter::convert(const Workspace& workspace, const Rows& rows, bool 
   const std::byte* input =
       input_.fetch(workspace, static_cast<const std::byte*>(rows.data), rows.bytes());
   launch(converter_of(rows.type), warp_each(rows.count), workspace, input, rows.count,
-         rows.dimension, normalise, floats_, faults_, any_fault_);
+         rows.dimension, normalise, floats_, lengths_, faults_, any_fault_);
   return floats_;
 }
 

@@ -15,7 +15,8 @@ namespace gpuann::cuda {
 // Converts up to `most` rows at a time.
 class RowConverter {
  public:
-  RowConverter(Arena& arena, const Rows& like, Location location, size_t most);
+  RowConverter(Arena& arena, const Rows& like, Location location, size_t most,
+               bool measures = false);
 
   // Queues the work. A bad row becomes zeros, and gets its RowFault in faults().
   float* convert(const Workspace& workspace, const Rows& rows, bool normalise) const;
@@ -27,11 +28,13 @@ class RowConverter {
   void require_good(Workspace& workspace, const Rows& rows) const;
 
   const uint8_t* faults() const { return faults_; }
+  const float* lengths() const { return lengths_; }  // of the rows as given, if it measures them
 
  private:
   Staged<std::byte> input_;
   float* floats_;
   uint8_t* faults_;
+  float* lengths_;
   uint32_t* any_fault_;  // pinned
 };
 

@@ -150,7 +150,6 @@ class IvfSearcher final : public Searcher {
 
     // Probing ends before any scan starts, so they share their scratch.
     const size_t shared = arena.mark();
-    probing_room_ = arena.take<float>(plan.queries * ivf_.probing_floats());
     probe_selector_.emplace(arena, plan.gpu, ivf_.for_probing(), plan.queries, probes);
     arena.rewind(shared);
     scans_ = plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
@@ -161,10 +160,10 @@ class IvfSearcher final : public Searcher {
               const Destination& destination) const override {
     workspace.begin(Stage::coarse);
     const CentroidView& centroids = ivf_.for_probing();
-    const float* vectors = ivf_.probing_queries(workspace, queries.coded, count, probing_room_);
-    probe_selector_->select(workspace, centroids,
-                            {vectors, centroids.dimension, probes_by_product_}, count, excluded_,
-                            destination.skipped, probes_);
+    probe_selector_->select(
+        workspace, centroids,
+        {queries.coded, centroids.dimension, probes_by_product_, queries.lengths}, count, excluded_,
+        destination.skipped, probes_);
     (scans_.fast ? scans_.fast : scans_.fallback)
         ->run(workspace, input(queries), QuerySet{count}, destination);
   }
@@ -186,7 +185,6 @@ class IvfSearcher final : public Searcher {
   bool inner_product_;
   bool probes_by_product_;
   Candidates probes_;
-  float* probing_room_;
   std::optional<ProbeSelector> probe_selector_;
   CodeScans scans_;
 };
@@ -482,6 +480,7 @@ double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists
     if (search.rows_per_probe != 0)
       seen.statistics.squared_rows = search.rows_per_probe * lists.statistics.rows;
     return kSearchStartSeconds + keep * kSecondsPerKept +
+           probes * probe_latency(model.host.ivf->dimension) +
            queries * (coarse + probes * kSecondsPerCandidate + keep * candidate) +
            filter_slowdown(lists.allowed_share) *
                model.codec->scan_seconds({gpu, seen, search.queries.count, probes, keep,

@@ -17,7 +17,8 @@ namespace gpuann::cuda {
 struct Queries {
   const float* values;
   int dimension;
-  bool inner_product;  // the score is minus that; otherwise it is the squared distance
+  bool inner_product;              // the score is minus that; otherwise it is the squared distance
+  const float* lengths = nullptr;  // [query], for centroids that have bonuses
 
   __device__ const float* operator[](uint32_t query) const {
     return values + size_t{query} * dimension;
