@@ -9,6 +9,7 @@
 #include "cpu/device.hpp"
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
+#include "cpu/search/distinct.hpp"
 #include "cpu/search/evidence.hpp"
 #include "src/backend/stored_vector.hpp"
 
@@ -71,6 +72,37 @@ class ReferenceAssigner final : public Assigner {
   Codebook codebook_;
 };
 
+class ReferenceSpillAssigner final : public Assigner {
+ public:
+  explicit ReferenceSpillAssigner(const Ivf& ivf)
+      : centroids_{ivf.centroids.data(), ivf.dimension, ivf.lists} {}
+
+  void assign(Points points, uint32_t* lists, const Call& call) const override {
+    for (int64_t i = 0; i < points.count; ++i) {
+      call.checkpoint();
+      std::vector<Hit> nearest;
+      for (int64_t list = 0; list < centroids_.count; ++list) {
+        nearest.push_back({squared_distance(points[i], centroids_[list], points.dimension), list});
+      }
+      keep_best(nearest, Ivf::kSpillCandidates);
+      const Hit first = nearest.front();
+      for (Hit& other : std::span(nearest).subspan(1)) {
+        double product = 0;
+        for (int32_t j = 0; j < points.dimension; ++j) {
+          const double x = points[i][j];
+          product += (x - centroids_[first.id][j]) * (x - centroids_[other.id][j]);
+        }
+        other.score = spill_loss(first.score, other.score, product);
+      }
+      *lists++ = first.id;
+      *lists++ = std::min_element(nearest.begin() + 1, nearest.end())->id;
+    }
+  }
+
+ private:
+  Points centroids_;
+};
+
 class ReferenceSearcher final : public Searcher {
  public:
   ReferenceSearcher(const Model& model, const PagedLists& lists) : model_(model), lists_(lists) {
@@ -105,7 +137,8 @@ class ReferenceSearcher final : public Searcher {
     const std::vector<uint32_t> probes =
         choose_lists(ivf, batch.filter(), batch.coded()[i], search.probes);
     std::vector<Hit> hits =
-        scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth());
+        scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth() * lists_.copies());
+    keep_best_rows(hits, search.depth());
     batch.count_scan(probes, lists_, std::ssize(hits));
     if (search.rerank > 0) rescore(batch.stored()[i], hits);
     if (Evidence* evidence = batch.evidence(i))
@@ -124,7 +157,7 @@ class ReferenceSearcher final : public Searcher {
     for (uint32_t list = 0; list < lists_.count(); ++list) {
       for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
         filter.checkpoint();
-        if (!filter.allows(place)) continue;
+        if (!filter.allows(place) || !lists_.is_first_copy(place)) continue;
         unpack_vector(lists_.vector(place), model_.vector_type, vector);
         offer(hits, hit_at(place, query, vector), k);
       }
@@ -201,6 +234,11 @@ class ReferenceEngine final : public Engine {
   std::unique_ptr<Assigner> assigner(const Codebook& codebook,
                                      const Resources& /*resources*/) const override {
     return std::make_unique<ReferenceAssigner>(codebook);
+  }
+
+  std::unique_ptr<Assigner> spill_assigner(const Ivf& ivf, const PagedLists& /*lists*/,
+                                           const Resources& /*resources*/) const override {
+    return std::make_unique<ReferenceSpillAssigner>(ivf);
   }
 
   std::unique_ptr<Searcher> searcher(const Model& model, const PagedLists& lists,

@@ -1,5 +1,6 @@
 #include "cpu/ivf/coarse_quantizer.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
@@ -10,7 +11,10 @@ namespace gpuann::cpu {
 void ListAssigner::assign(float* points, std::span<uint32_t> lists, bool to_residuals,
                           const Call& call) const {
   const int32_t dimension = centroids_.shape.dimension;
-  assigner_->assign({points, dimension, std::ssize(lists)}, lists.data(), call);
+  assigner_->assign({points, dimension, std::ssize(lists) / copies_}, lists.data(), call);
+  for (int64_t i = std::ssize(lists) - 1; copies_ == 2 && i > 0; --i) {
+    std::copy_n(points + i / 2 * dimension, dimension, points + i * dimension);
+  }
   if (!to_residuals) return;
   for_each_block(threads_, std::ssize(lists), rows_per_block(dimension),
                  [&](int64_t first, int64_t end) {

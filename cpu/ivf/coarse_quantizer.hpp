@@ -24,7 +24,17 @@ class ListAssigner {
         threads_(resources.threads),
         assigner_(engine.assigner(centroids, resources)) {}
 
-  // Fills `lists`, and if asked leaves residuals in `points`, which is [lists.size()][dimension].
+  // For the rows of a model, which may spill.
+  ListAssigner(const Ivf& ivf, const PagedLists& lists, const Engine& engine,
+               const Resources& resources)
+      : centroids_(Codebook::of_centroids(ivf.centroids, ivf.dimension)),
+        threads_(resources.threads),
+        copies_(ivf.spills ? 2 : 1),
+        assigner_(ivf.spills ? engine.spill_assigner(ivf, lists, resources)
+                             : engine.assigner(centroids_, resources)) {}
+
+  // Fills lists[point][copy]. The points start `points`, which has room for each of their copies,
+  // and is left with those, as residuals if asked.
   void assign(float* points, std::span<uint32_t> lists, bool to_residuals, const Call& call) const;
 
   uint64_t bytes() const { return assigner_->bytes(); }
@@ -32,14 +42,24 @@ class ListAssigner {
  private:
   Codebook centroids_;
   ThreadPool& threads_;
+  int32_t copies_ = 1;
   std::unique_ptr<Assigner> assigner_;
 };
+
+// What Ivf::spills makes least, from |r|^2, |r'|^2 and r'.r.
+inline double spill_loss(double first_square, double second_square, double product) {
+  return second_square + (first_square > 0 ? product * product / first_square : 0);
+}
+
+// The fast engine's.
+std::unique_ptr<Assigner> make_spill_assigner(const Ivf& ivf, const PagedLists& lists,
+                                              const Kernels& kernels, const Resources& resources);
 
 // Appends the query and then its length, for Ivf::optimistic_centroids().
 void append_with_length(std::span<const float> query, std::vector<float>& out);
 
 // Finds the lists of queries. As a source it is one list, whose slot i is the centroid of list i.
-class CentroidSource final : public RowSource {
+class CentroidSource : public RowSource {
  public:
   CentroidSource(const Kernels& kernels, const PagedLists& lists, const Ivf& ivf)
       : RowSource(kernels, lists, ivf.probing_dimension(),
@@ -72,6 +92,10 @@ class CentroidSource final : public RowSource {
   Hit hit(Place place, double exact) const override {
     return {std::isnan(exact) ? kInfinity : exact, place.slot, place};
   }
+
+ protected:
+  CentroidSource(const Kernels& kernels, const PagedLists& lists, Points centroids)
+      : RowSource(kernels, lists, centroids.dimension, Metric::l2), centroids_(centroids) {}
 
  private:
   std::vector<float> optimistic_;

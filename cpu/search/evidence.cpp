@@ -17,6 +17,13 @@ CodeSample sample_code(const PagedLists& lists, Place place) {
   return sample;
 }
 
+// Of the first of the probes that met the row.
+int32_t rank_of_probe(const PagedLists& lists, std::span<const uint32_t> probes, Place place) {
+  const uint32_t other = lists.copies() == 2 ? lists.link(place).other_list : place.list;
+  const auto met = [&](uint32_t list) { return list == place.list || list == other; };
+  return static_cast<int32_t>(std::ranges::find_if(probes, met) - probes.begin());
+}
+
 void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
                      std::span<const Hit> candidates, int64_t wanted, Evidence& evidence) {
   struct Witness {
@@ -35,8 +42,8 @@ void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
     };
     if (std::ranges::any_of(remembered, is_original)) continue;
     remembered[witnesses++ % remembered.size()] = {place.list, code};
-    const auto rank = std::ranges::find(probes, place.list) - probes.begin();
-    lateness += lateness_of(static_cast<int32_t>(rank), static_cast<int32_t>(probes.size()));
+    lateness +=
+        lateness_of(rank_of_probe(lists, probes, place), static_cast<int32_t>(probes.size()));
   }
   evidence.lateness = lateness / static_cast<float>(witnesses);
   evidence.witnesses = witnesses;

@@ -8,6 +8,7 @@
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/flat/flat_search.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
+#include "cpu/search/distinct.hpp"
 #include "cpu/search/evidence.hpp"
 
 namespace gpuann::cpu {
@@ -37,7 +38,9 @@ class IvfSearcher final : public Searcher {
     if (search.probes == 0) return exact_->cycles(search, filter);
     const auto queries = static_cast<double>(search.queries.count);
     const auto probes = static_cast<double>(probes_of(search, filter));
-    const double candidate = kCyclesToKeep + (search.rerank > 0 ? 1.5 * vectors_.dimension() : 0);
+    const double candidate =
+        kCyclesToKeep +
+        (search.rerank > 0 ? 1.5 * vectors_.dimension() / vectors_.lists().copies() : 0);
     return scan_all_cycles(centroids_, queries, centroids_.size(0)) +
            codes_->scan_cycles(queries, probes,
                                search.rows_per_probe != 0 ? search.rows_per_probe
@@ -67,17 +70,20 @@ class IvfSearcher final : public Searcher {
     return std::min(search.probes, filter.probed().count());
   }
 
+  // The copies that the scan keeps.
   int64_t depth_of(const Search& search) const {
-    return std::min(search.depth(), vectors_.lists().rows());
+    return std::min(search.depth() * vectors_.lists().copies(), vectors_.lists().rows());
   }
 
   void answer(const QueryBatch& batch, int64_t i, std::span<const uint32_t> probes,
               std::vector<Hit>& hits, Rescorer& by_code) const {
     const Search& search = batch.search();
     Evidence* const evidence = batch.evidence(i);
-    batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
+    const bool spills = vectors_.lists().copies() == 2;
     // Evidence needs the codes' true order, since the estimates left in `hits` vary with threads.
-    if (search.rerank == 0 || evidence != nullptr) by_code.score(batch.coded()[i], hits);
+    if (search.rerank == 0 || evidence != nullptr || spills) by_code.score(batch.coded()[i], hits);
+    if (spills) keep_best_rows(hits, search.depth());
+    batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
     if (evidence != nullptr) std::sort(hits.begin(), hits.end());
     if (search.rerank > 0) Rescorer(vectors_).score(batch.stored()[i], hits);
     if (evidence != nullptr) *evidence = gather_evidence(vectors_.lists(), search, probes, hits);

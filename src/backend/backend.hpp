@@ -22,7 +22,7 @@ constexpr int32_t kPageRows = 64;  // lists grow by pages of this many rows
 constexpr int32_t kMaxDimension = 16384;
 constexpr int32_t kMaxLists = 1 << 22;
 constexpr int64_t kMaxK = 1 << 17;
-constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store
+constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store, with each copy of a row counted
 
 // ---- Training
 
@@ -111,7 +111,15 @@ class Batch {
   virtual void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) = 0;
 };
 
-// A copy, with its id, goes to another slot of its list. Either slot may be past the published size.
+// Fills `out`, which has room for every row of the batch or for none, as EncodedRows::lists.
+inline void copy_first_lists(const Batch& batch, const Model& model, std::span<uint32_t> out) {
+  const std::span<const uint32_t> lists = batch.lists();
+  const size_t copies = model.copies();
+  for (size_t row = 0; row < out.size(); ++row) out[row] = lists[row * copies];
+}
+
+// A copy, with its id, goes to another slot of its list. Either slot may be past the published
+// size.
 struct Move {
   uint32_t list;
   uint32_t from;

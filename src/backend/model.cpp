@@ -60,6 +60,7 @@ uint64_t Model::fingerprint() const {
     hasher.add({ivf->lists, ivf->by_residual ? 1 : 0});
     hasher.add(ivf->centroids);
     codec->add_to(hasher);
+    if (ivf->spills) hasher.add({copies()});
   }
   return std::max<uint64_t>(hasher.value(), 1);
 }

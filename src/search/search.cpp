@@ -79,7 +79,8 @@ void search_index(const View& view, const Rows& queries, const SearchOptions& op
       search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth};
     // By inner product queries are not drawn to the crowded lists, as they are by distance.
     if (model.ivf->is_optimistic())
-      search.rows_per_probe = 1.0 * view.rows() / invlists.shards() / model.lists();
+      search.rows_per_probe =
+          1.0 * view.rows() * model.copies() / invlists.shards() / model.lists();
   }
   if (!options.filter) return invlists.search(search, {}, call);
   options.filter->prepared_for(invlists)->search(search, given.probes == 0, call);

@@ -208,11 +208,11 @@ TEST_CASE("options of a later release are passed over if they are zero") {
 TEST_CASE("a native file that needs a newer library says so") {
   check_refusals<Handmade>({
       {[](auto& f) { f.version = 2; }, "version 2, and needs a newer", GPUANN_UNAVAILABLE},
-      {[](auto& f) { f.after_options.i32(0).i32(1); }, "newer gpuann: it sets an option",
+      {[](auto& f) { f.after_options.i64(0).i32(1); }, "newer gpuann: it sets an option",
        GPUANN_UNAVAILABLE},
       {[](auto& f) { f.kind = 9; }, "newer gpuann: kind is 9", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.metric = 257; }, "newer gpuann: metric is 257", GPUANN_UNAVAILABLE},
-      {[](auto& f) { f.vector_type = GPUANN_TYPE_I8; }, "newer gpuann: vector_type is 5",
+      {[](auto& f) { f.vector_type = GPUANN_TYPE_BF16; }, "newer gpuann: vector_type is 3",
        GPUANN_UNAVAILABLE},
       {[](auto& f) { f.id_storage = 9; }, "newer gpuann: id_storage is 9", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.bits = 31; }, "newer gpuann: bits is 31", GPUANN_UNAVAILABLE},

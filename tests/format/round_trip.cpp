@@ -28,6 +28,7 @@ constexpr gpuann_index_options kUnusualOptions = {
     .distribution = GPUANN_DISTRIBUTION_SHARDS,
     .expected_rows = 12345,
     .seed = 0xFEDCBA9876543210,
+    .second_list = GPUANN_ON,
 };
 
 bool same_options(const gpuann_index_options& a, const gpuann_index_options& b) {

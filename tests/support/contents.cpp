@@ -121,6 +121,20 @@ std::vector<Layout> every_layout(const std::string& device) {
         .id_storage = GPUANN_IDS_HOST}},
       {twice, {.bits = 4, .refine = GPUANN_ON, .distribution = GPUANN_DISTRIBUTION_SHARDS}},
       {twice, {.bits = 6, .distribution = GPUANN_DISTRIBUTION_REPLICAS}},
+      {device, {.bits = 4, .second_list = GPUANN_ON}},
+      {twice,
+       {.bits = 4,
+        .refine = GPUANN_ON,
+        .distribution = GPUANN_DISTRIBUTION_SHARDS,
+        .second_list = GPUANN_ON}},
+      {twice,
+       {.metric = GPUANN_METRIC_INNER_PRODUCT,
+        .bits = 4,
+        .refine = GPUANN_ON,
+        .vector_type = GPUANN_TYPE_F16,
+        .id_storage = GPUANN_IDS_HOST,
+        .vector_storage = GPUANN_VECTORS_HOST,
+        .second_list = GPUANN_ON}},
   };
   for (Layout& layout : layouts) {
     layout.options.lists = 8;
