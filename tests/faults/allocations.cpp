@@ -15,7 +15,9 @@ constexpr int64_t kRows = 60;
 // A new context with all that a call may need, so that each attempt meets the same allocations.
 struct Scene {
   Scene(const std::string& where, const Bytes& file)
-      : devices(where), saved(file), context(where, {.threads = 2}) {}
+      : devices(where), saved(file), context(where, {.threads = 2}) {
+    index.remove({7, 8, 9});  // which leaves row slots to be used again
+  }
 
   std::string devices;
   const Bytes& saved;
@@ -125,6 +127,7 @@ class Sweep {
         action_(action),
         saved_(small_file(layout.options)) {
     Scene scene(devices_, saved_);
+    before_ = scene.index.save();
     const int64_t earlier = allocations.requests();
     output_ = action.run(scene);
     total_ = allocations.requests() - earlier;
@@ -156,7 +159,7 @@ class Sweep {
     if (!output) {
       REQUIRE(out_of_memory);
       REQUIRE(refused);
-      REQUIRE(scene.index.save() == saved_);
+      REQUIRE(scene.index.save() == before_);
       output = action_.run(scene);
     }
     REQUIRE(*output == output_);
@@ -168,12 +171,16 @@ class Sweep {
   std::string devices_;
   Action action_;
   Bytes saved_;
+  Bytes before_;
   Ids output_;
   Ids ids_;
   int64_t total_ = 0;
 };
 
 const gpuann_index_options kIvfPq{.lists = 3, .subquantizers = 1, .bits = 4, .refine = GPUANN_ON};
+
+const gpuann_index_options kSpilled{
+    .lists = 3, .subquantizers = 1, .bits = 4, .refine = GPUANN_ON, .second_list = GPUANN_ON};
 
 gpuann_index_options spread(gpuann_index_options options, int32_t distribution) {
   options.distribution = distribution;
@@ -227,6 +234,10 @@ TEST_CASE("cpu: each allocation fails in an IVF-PQ index") {
   fail_each(host_allocations, {"cpu", kIvfPq}, {false, true});
 }
 
+TEST_CASE("cpu: each allocation fails with two lists a row") {
+  fail_each(host_allocations, {"cpu", kSpilled}, {true});
+}
+
 TEST_CASE("cpu: each allocation fails in a flat index") {
   fail_each(host_allocations, {"cpu", {.kind = GPUANN_KIND_FLAT}}, {false, true});
 }
@@ -241,6 +252,10 @@ TEST_CASE("cpu: each allocation fails in replicas") {
 
 TEST_CASE("cuda: each GPU allocation fails in an IVF-PQ index") {
   fail_each(gpu_allocations, {"cuda", kIvfPq}, {false, true});
+}
+
+TEST_CASE("cuda: each GPU allocation fails with two lists a row") {
+  fail_each(gpu_allocations, {"cuda", kSpilled}, {true});
 }
 
 TEST_CASE("cuda: each GPU allocation fails in a flat index") {

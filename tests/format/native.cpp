@@ -60,6 +60,7 @@ struct Handmade {
   float scale = 0x1p-7F;
   uint16_t last_half = 0x7900;  // 40,960
   uint16_t half_padding = 0;
+  Fields second_copy;    // of each row
   Fields after_options;  // inside its section
   Fields before_model;
   Fields after_model;  // inside its section
@@ -91,9 +92,11 @@ struct Handmade {
     Fields fields;
     fields.array(list_sizes);
     fields.i64(7).u8(2 | 4 << 5).u8(0);  // sub-codes 2 and 4, and the vector (12, 24, 320)
-    fields.f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
+    fields.then(second_copy).f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
     fields.i64(last_id).u8(6 | 4 << 5).u8(1 | spare_code_bits);  // 6 and 12, and (16, 32, 320)
-    return fields.f32(scale).array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
+    return fields.then(second_copy)
+        .f32(scale)
+        .array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
   }
 
   Bytes bytes() const {
@@ -116,6 +119,21 @@ EVERY_DEVICE_CASE("a handmade native file is read and is written back as it was"
   CHECK(index.options().rerank == 50);
   CHECK(index.options().seed == 42);
   CHECK(index.save() == Handmade().bytes());
+}
+
+// Both rows are in list 0 too, where their codes stand for (1, 2, 620).
+EVERY_DEVICE_CASE("a handmade native file with two lists a row is read and written back") {
+  Handmade file;
+  file.after_options.i32(0).i32(GPUANN_ON);
+  file.second_copy.i32(0).u8(1 | 2 << 5).u8(0);
+  const Index index = Index::load(Context(device), file.bytes());
+  const Hits hits = index.search({1, 3, {2, 1, 520}}, 3, {.probes = 1, .rerank = GPUANN_OFF});
+  CHECK(hits.ids_of(0) == Ids{7, 9});
+  CHECK(hits.distances_of(0) == Floats{0, 0});
+  CHECK(index.save() == file.bytes());
+
+  file.second_copy = Fields().i32(1).u8(0).u8(0);
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(Context(device), file.bytes()), "its second"));
 }
 
 Fields recall_section(double recall) {

@@ -69,6 +69,8 @@ EVERY_DEVICE_CASE("a loaded index has the options and answers and bytes of the s
       {.subquantizers = 19, .bits = 4},
       {.subquantizers = 1, .bits = 6, .refine = GPUANN_ON},
       {.lists = 200, .subquantizers = 5, .bits = 7},
+      {.subquantizers = 5, .bits = 5, .second_list = GPUANN_ON},
+      {.bits = 4, .refine = GPUANN_ON, .vector_type = GPUANN_TYPE_I8, .second_list = GPUANN_ON},
   };
   for (gpuann_index_options options : shapes) {
     for (const int32_t metric : kMetrics) {
