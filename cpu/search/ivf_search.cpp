@@ -19,8 +19,9 @@ class IvfSearcher final : public Searcher {
   IvfSearcher(const Model& model, const PagedLists& lists, const Kernels& kernels,
               const Resources& resources)
       : resources_(resources),
+        copies_(model.copies()),
         centroids_(kernels, lists, *model.ivf),
-        codes_(kind_of(*model.codec).source(model, lists, kernels)),
+        codes_(kind_of(*model.codec).source(model, lists, kernels, resources)),
         vectors_(kernels, lists, model),
         exact_(make_flat_searcher(model, lists, kernels, resources)) {}
 
@@ -30,7 +31,8 @@ class IvfSearcher final : public Searcher {
 
   uint64_t scratch_per_query(const Search& search, const RowFilter& filter) const override {
     const int64_t probes = probes_of(search, filter);
-    return TopK::bytes(std::max(probes, depth_of(search))) + 2 * sizeof(uint32_t) * probes;
+    return TopK::bytes(std::max(probes, depth_of(search))) + 2 * sizeof(uint32_t) * probes +
+           codes_->scratch_per_query(probes);
   }
 
   double cycles(const Search& search, const RowFilter& filter) const override {
@@ -39,8 +41,7 @@ class IvfSearcher final : public Searcher {
     const auto queries = static_cast<double>(search.queries.count);
     const auto probes = static_cast<double>(probes_of(search, filter));
     const double candidate =
-        kCyclesToKeep +
-        (search.rerank > 0 ? 1.5 * vectors_.dimension() / vectors_.lists().copies() : 0);
+        kCyclesToKeep + (search.rerank > 0 ? 1.5 * vectors_.dimension() / copies_ : 0);
     return scan_all_cycles(centroids_, queries, centroids_.size(0)) +
            codes_->scan_cycles(queries, probes,
                                search.rows_per_probe != 0 ? search.rows_per_probe
@@ -52,15 +53,13 @@ class IvfSearcher final : public Searcher {
     const RowFilter& filter = batch.filter();
     const Search& search = batch.search();
     if (search.probes == 0) return exact_->search(batch);
-    const int64_t depth = depth_of(search);
     const Probes probes =
         centroids_.probe(resources_, filter, batch.coded(), probes_of(search, filter));
-    std::vector<TopK> tops = open_top_ks(batch.coded(), depth);
-    codes_->scan(resources_, filter, probes, search.scan, tops);
-    for_each_best(resources_, *codes_, filter, tops, depth,
-                  [&](int64_t i, auto& hits, Rescorer& by_code) {
-                    answer(batch, i, probes.of(i), hits, by_code);
-                  });
+    // Evidence needs the codes' true order, and hits made distinct need their ids.
+    const bool scored = search.rerank == 0 || search.evidence != nullptr || copies_ == 2;
+    codes_->find_best(
+        {resources_, filter, batch.coded(), probes, depth_of(search), search.scan, scored},
+        [&](int64_t i, auto& hits) { answer(batch, i, probes.of(i), hits); });
   }
 
   uint64_t bytes() const override { return centroids_.bytes() + codes_->bytes(); }
@@ -72,17 +71,14 @@ class IvfSearcher final : public Searcher {
 
   // The copies that the scan keeps.
   int64_t depth_of(const Search& search) const {
-    return std::min(search.depth() * vectors_.lists().copies(), vectors_.lists().rows());
+    return std::min(search.depth() * copies_, vectors_.lists().rows());
   }
 
   void answer(const QueryBatch& batch, int64_t i, std::span<const uint32_t> probes,
-              std::vector<Hit>& hits, Rescorer& by_code) const {
+              std::vector<Hit>& hits) const {
     const Search& search = batch.search();
     Evidence* const evidence = batch.evidence(i);
-    const bool spills = vectors_.lists().copies() == 2;
-    // Evidence needs the codes' true order, since the estimates left in `hits` vary with threads.
-    if (search.rerank == 0 || evidence != nullptr || spills) by_code.score(batch.coded()[i], hits);
-    if (spills) keep_best_rows(hits, search.depth());
+    if (copies_ == 2) keep_best_rows(hits, search.depth());
     batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
     if (evidence != nullptr) std::sort(hits.begin(), hits.end());
     if (search.rerank > 0) Rescorer(vectors_).score(batch.stored()[i], hits);
@@ -96,6 +92,7 @@ class IvfSearcher final : public Searcher {
   }
 
   Resources resources_;
+  int32_t copies_;
   CentroidSource centroids_;
   std::unique_ptr<CodeSource> codes_;
   VectorSource vectors_;

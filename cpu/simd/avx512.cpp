@@ -39,8 +39,12 @@ struct Avx512 {
 }  // namespace
 
 // Without VBMI its byte shuffle is twice as wide as AVX2's, and runs half as often.
-constinit const Kernels kAvx512Kernels = kernels_for<Avx512>("AVX-512", &kAvx2PqLutKernels);
-constinit const Kernels kVbmiKernels = kernels_for<Avx512>("AVX-512 VBMI", &kVbmiPqLutKernels);
+constinit const Kernels kAvx512Kernels =
+    kernels_for<Avx512>("AVX-512", &kAvx2PqLutKernels, &kAvx2ScalarKernels);
+constinit const Kernels kVnniKernels =
+    kernels_for<Avx512>("AVX-512 VNNI", &kAvx2PqLutKernels, &kVnniScalarKernels);
+constinit const Kernels kVbmiKernels =
+    kernels_for<Avx512>("AVX-512 VBMI", &kVbmiPqLutKernels, &kVnniScalarKernels);
 
 }  // namespace gpuann::cpu
 

@@ -109,10 +109,22 @@ struct FloatKernels {
     for (; i < length; ++i) out[i] = static_cast<float>(static_cast<int8_t>(bytes[i])) * scale;
   }
 
-  static float magnitude(float value) { return __builtin_fabsf(value); }
-  static Floats magnitude(Floats values) {
-    return reinterpret_cast<Floats>(reinterpret_cast<Ints>(values) &
-                                    std::numeric_limits<int32_t>::max());
+  template <bool InnerProduct>
+  static float compare_pair(const float* a, const float* b, int32_t length) {
+    Floats sums[kChains] = {};
+    const auto add = [&](Floats sum, int32_t at) {
+      return V::template add_term<InnerProduct>(sum, V::load(a + at), V::load(b + at));
+    };
+    int32_t i = 0;
+    while (i + kChains * kLanes <= length) {
+      GPUANN_UNROLL
+      for (int32_t chain = 0; chain < kChains; ++chain, i += kLanes)
+        sums[chain] = add(sums[chain], i);
+    }
+    for (; i + kLanes <= length; i += kLanes) sums[0] = add(sums[0], i);
+    auto sum = V::template sum_lanes<float>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < length; ++i) sum = V::template add_term<InnerProduct>(sum, a[i], b[i]);
+    return sum;
   }
 
   // A score, and the sum of the magnitudes of its terms, which for a distance is the score.
@@ -123,7 +135,7 @@ struct FloatKernels {
 
     void add(Number query, Number row) {
       sum = V::template add_term<InnerProduct>(sum, query, row);
-      size = InnerProduct ? size + magnitude(query) * magnitude(row) : sum;
+      size = InnerProduct ? size + V::magnitude(query) * V::magnitude(row) : sum;
     }
   };
 
@@ -205,15 +217,15 @@ struct FloatKernels {
   // ---- Products with a strip
 
   // The accumulators of some rows and a strip: [row][SIMD vector].
-  template <int Vectors>
+  template <int Vectors, int Rows = Vectors == 1 ? kRowStep : Isa::kRows>
   struct Block {
-    static constexpr int kRows = Vectors == 1 ? kRowStep : Isa::kRows;
+    static constexpr int kRows = Rows;
     Floats sums[kRows][Vectors];
   };
 
   // Adds the products of the strip with the rows from `first` on.
-  template <int Vectors>
-  [[gnu::always_inline]] static void accumulate(Block<Vectors>& block, const Matrix& rows,
+  template <int Vectors, int Rows>
+  [[gnu::always_inline]] static void accumulate(Block<Vectors, Rows>& block, const Matrix& rows,
                                                 int32_t first, const float* strip) {
     const float* row = rows.values + first * rows.stride;
     for (int32_t i = 0; i < rows.length; ++i, strip += Vectors * kLanes) {
@@ -227,11 +239,13 @@ struct FloatKernels {
     }
   }
 
-  template <int Vectors>
-  static void multiply_strip(Matrix rows, const float* offsets, const float* strip, float* out,
-                             int64_t stride) {
-    Block<Vectors> block;
-    for (int32_t first = 0; first < rows.rows; first += block.kRows) {
+  // Takes whole blocks from `first` on, and gives the row after them.
+  template <int Vectors, int Rows>
+  [[gnu::always_inline]] static int32_t multiply_blocks(Block<Vectors, Rows> block, Matrix rows,
+                                                        int32_t first, const float* offsets,
+                                                        const float* strip, float* out,
+                                                        int64_t stride) {
+    for (out += first * stride; first + block.kRows <= rows.rows; first += block.kRows) {
       GPUANN_UNROLL
       for (int r = 0; r < block.kRows; ++r) {
         GPUANN_UNROLL
@@ -244,6 +258,14 @@ struct FloatKernels {
         for (int v = 0; v < Vectors; ++v) V::store(out + v * kLanes, block.sums[r][v]);
       }
     }
+    return first;
+  }
+
+  template <int Vectors>
+  static void multiply_strip(Matrix rows, const float* offsets, const float* strip, float* out,
+                             int64_t stride) {
+    const int32_t done = multiply_blocks(Block<Vectors>{}, rows, 0, offsets, strip, out, stride);
+    multiply_blocks(Block<Vectors, 1>{}, rows, done, offsets, strip, out, stride);
   }
 
   static void multiply(Matrix rows, const float* offsets, Strip strip, float* out, int64_t stride) {
@@ -359,17 +381,21 @@ struct FloatKernels {
 };
 
 template <class Isa>
-constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut) {
+constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut,
+                              const ScalarKernels* scalar) {
   using K = FloatKernels<Isa>;
   return {.name = name,
           .lanes = K::kLanes,
           .pq_lut = pq_lut,
+          .scalar = scalar,
           .widen = K::widen,
           .squared_distances = K::template compare<false>,
           .negated_products = K::template compare<true>,
           .nearest_column = K::nearest_column,
           .scale_halves = K::scale_halves,
           .scale_bytes = K::scale_bytes,
+          .squared_distance = K::template compare_pair<false>,
+          .negated_product = K::template compare_pair<true>,
           .estimate_distances = K::template estimate<false>,
           .estimate_products = K::template estimate<true>,
           .centre = K::centre,

@@ -34,6 +34,12 @@ struct Lanes {
 
   static Floats splat(float value) { return value - Floats{}; }
 
+  static float magnitude(float value) { return __builtin_fabsf(value); }
+  static Floats magnitude(Floats values) {
+    return reinterpret_cast<Floats>(reinterpret_cast<typename Isa::Ints>(values) &
+                                    std::numeric_limits<int32_t>::max());
+  }
+
   // Combines the lanes: first the vector's 16-byte parts, and then the lanes of one.
   template <class Number, class Vector, class Combine>
   static Number fold(Vector vector, Combine combine) {

@@ -27,7 +27,10 @@ class CodecKind {
   // Resolves those of its own options that are 0.
   virtual void fill_defaults(int32_t dimension, Settings& settings) const = 0;
 
-  virtual int32_t code_bytes(const Settings& settings) const = 0;
+  // Resolves those that were left to training.
+  virtual void note_choices(const Codec& /*trained*/, Settings& /*settings*/) const {}
+
+  virtual int32_t code_bytes(const Settings& settings) const = 0;  // 0 if training chooses it
   virtual int64_t min_training_rows(const Settings& settings) const = 0;
 
   // Refuses too few rows, with a message that `rows_are` starts, or too few components.

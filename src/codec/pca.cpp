@@ -32,7 +32,7 @@ std::vector<float> covariance(Device& device, const Residuals& residuals, int64_
     call.report(kRotationTask, points.start, count);
     const Transform columns = transposed(residuals.values(points), dimension);
     DeviceTransform(device, columns).apply(columns.matrix, product, call);
-    add_elements(sums, product);
+    add_multiple(sums, 1, product);
   });
   if (const double largest = std::ranges::max(sums); largest > 0) multiply_all(sums, 1 / largest);
   return sums;

@@ -117,8 +117,9 @@ void Index::set_search_defaults(const gpuann_search_options& options, const Call
 }
 
 // The old lists are freed after the lock, so that searches do not wait for that.
-void Index::replace_invlists(std::unique_ptr<InvertedLists> invlists, const Settings& settings,
+void Index::replace_invlists(std::unique_ptr<InvertedLists> invlists, Settings settings,
                              const Call& call) {
+  codec_kind_of(settings).note_choices(*invlists->model()->codec, settings);
   if (invlists_) invlists->continue_ids_of(*invlists_);
   const Exclusion alone = exclude_readers(call);
   std::swap(invlists_, invlists);

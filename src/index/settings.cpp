@@ -6,6 +6,7 @@
 
 #include "src/base/error.hpp"
 #include "src/codec/pq/pq_kind.hpp"
+#include "src/codec/scalar/scalar_kind.hpp"
 #include "src/ivf/training.hpp"
 
 namespace gpuann {
@@ -28,7 +29,7 @@ constexpr auto kFields = std::to_array<Field>({
     {"metric", &Settings::metric, Life::fixed, 1, GPUANN_METRIC_COSINE, GPUANN_METRIC_L2},
     {"lists", &Settings::lists, Life::fixed, 1, kMaxLists, 0},
     {"subquantizers", &Settings::subquantizers, Life::fixed, 1, kMaxDimension, 0},
-    {"bits", &Settings::bits, Life::fixed, 1, 8, 0},
+    {"bits", &Settings::bits, Life::fixed, 1, kMaxScalarBits, 0},
     {"refine", &Settings::refine, Life::fixed, GPUANN_OFF, GPUANN_ON, GPUANN_OFF},
     {"vector_type", &Settings::vector_type, Life::fixed, 1, GPUANN_TYPE_I8, GPUANN_TYPE_F32},
     {"probes", &Settings::probes, Life::changeable, 1, INT32_MAX, 0},
@@ -190,7 +191,9 @@ Model untrained_model(int32_t dimension, const Settings& settings) {
 }
 
 // The one place that names the kinds of code.
-const CodecKind& codec_kind_of(const Settings& /*settings*/) { return pq_kind(); }
+const CodecKind& codec_kind_of(const Settings& settings) {
+  return has_pq(settings) ? pq_kind() : scalar_kind();
+}
 
 bool stores_vectors(const Settings& settings) {
   return is_flat(settings) || settings.refine == GPUANN_ON;

@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "src/backend/model.hpp"
+#include "src/base/pieces.hpp"
 
 namespace gpuann {
 
@@ -81,14 +82,26 @@ struct ScalarQuantizer final : Codec {
   uint64_t table_bytes() const override;
   bool is_valid(const uint8_t* code) const override;
   void decode(const uint8_t* code, std::span<float> residual) const override;
+  Scorer scorer(std::span<const float> query, std::span<const float> origin,
+                bool inner_product) const override;
+  bool scores_decoded_rows() const override { return false; }
   void add_to(Hasher& fingerprint) const override;
   int64_t default_rerank(int64_t k) const override;
   void write(Writer& out) const override;
   void check_tables() const override;
 
+  std::span<const float> axis(int32_t i) const {
+    return rows_of(std::span(projection), {i, 1}, shape.dimension);
+  }
+
   ScalarShape shape;
   std::vector<float> projection;  // P, [components][dimension], with orthonormal rows
 };
+
+// Writes the code of a residual, whose projection is z. A z of zero has the scale 0, and a squared
+// length that overflows is kept as the largest float.
+void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
+                    std::span<const float> z, uint8_t* code);
 
 // The model must have scalar codes, and be trained.
 inline const ScalarQuantizer& scalar_of(const Model& model) {

@@ -1,0 +1,106 @@
+#include "src/codec/scalar/projection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <utility>
+
+#include "src/base/linear_algebra.hpp"
+
+namespace gpuann {
+namespace {
+
+constexpr int32_t kAxisIterations = 3;
+
+// The covariance gets this share of its trace added to each variance. The axes then stay
+// independent in float, even where the residuals span fewer directions.
+constexpr float kVarianceFloor = 1e-5F;
+
+constexpr int64_t kRowsOfTask = 64;
+
+// So that a few long residuals do not take all the axes.
+std::vector<float> directions_of(const MatrixAlgebra& algebra, MatrixView residuals) {
+  std::vector<float> directions(residuals.values.size());
+  algebra.share(residuals.rows(), kRowsOfTask, [&](Piece rows) {
+    for (int64_t i = rows.start; i < rows.end(); ++i) {
+      const float square = dot_product(residuals[i], residuals[i]);
+      if (!std::isnormal(square)) continue;
+      add_multiple(rows_of(std::span(directions), {i, 1}, residuals.columns), 1 / std::sqrt(square),
+                   residuals[i]);
+    }
+  });
+  return directions;
+}
+
+}  // namespace
+
+// With fewer points than components, the covariance is larger than its two factors, which then
+// multiply the axes in turn.
+std::vector<float> leading_axes(const MatrixAlgebra& algebra, MatrixView residuals, int32_t count,
+                                Random& random) {
+  const int64_t dimension = residuals.columns;
+  const int64_t points = residuals.rows();
+  const std::vector<float> directions = directions_of(algebra, residuals);
+  const std::vector<float> turned = algebra.transposed({directions, dimension});
+  const MatrixView by_component{turned, points};
+  const std::vector<float> covariance =
+      points < dimension ? std::vector<float>() : algebra.row_products(by_component, by_component);
+  const auto times_covariance = [&](MatrixView axes) {
+    if (!covariance.empty()) return algebra.row_products(axes, {covariance, dimension});
+    return algebra.row_products({algebra.row_products(axes, {directions, dimension}), points},
+                                by_component);
+  };
+
+  std::vector<float> axes(count * dimension);
+  std::ranges::generate(axes, [&] { return random.signed_unit(); });
+  for (int32_t i = 0; i < kAxisIterations; ++i) {
+    std::vector<float> next = times_covariance({axes, dimension});
+    add_multiple(next, kVarianceFloor * static_cast<float>(points), axes);
+    axes = std::move(next);
+    algebra.orthonormalise(axes, dimension);
+  }
+  algebra.orthonormalise(axes, dimension);
+  return axes;
+}
+
+uint64_t leading_axes_bytes(int64_t points, int32_t dimension, int32_t count) {
+  return sizeof(float) * dimension *
+         (2 * points + std::min<int64_t>(points, dimension) + 2 * count);
+}
+
+// Each round pairs the rows at random, and turns each pair by 45 degrees one way or the other. So
+// a row is made of twice as many as before, and twice the logarithm of the rows is ample. No column
+// needs another, so a thread takes a slice of columns through all the rounds, in its cache.
+void rotate_at_random(const MatrixAlgebra& algebra, std::span<float> axes, int32_t dimension,
+                      Random& random) {
+  const auto count = static_cast<uint32_t>(axes.size() / dimension);
+  std::vector<uint32_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<uint32_t> pairs;
+  for (uint32_t round = 0; round < 2 * std::bit_width(count) + 1; ++round) {
+    for (uint32_t i = count; i > 1; --i) std::swap(order[i - 1], order[random.next() % i]);
+    pairs.insert(pairs.end(), order.begin(), order.end() - count % 2);
+  }
+
+  constexpr int64_t kColumns = 16;
+  constexpr float kHalfRoot = std::numbers::sqrt2_v<float> / 2;
+  algebra.share(dimension, kColumns, [&](Piece columns) {
+    const auto start = [&](size_t row) { return &axes[row * dimension + columns.start]; };
+    std::vector<std::array<float, kColumns>> slice(count);
+    for (size_t row = 0; row < count; ++row)
+      std::copy_n(start(row), columns.count, slice[row].begin());
+    for (size_t i = 0; i < pairs.size(); i += 2) {
+      const auto a = slice[pairs[i]];
+      const auto b = slice[pairs[i + 1]];
+      for (size_t j = 0; j < kColumns; ++j) slice[pairs[i]][j] = (a[j] + b[j]) * kHalfRoot;
+      for (size_t j = 0; j < kColumns; ++j) slice[pairs[i + 1]][j] = (b[j] - a[j]) * kHalfRoot;
+    }
+    for (size_t row = 0; row < count; ++row)
+      std::copy_n(slice[row].begin(), columns.count, start(row));
+  });
+}
+
+}  // namespace gpuann
