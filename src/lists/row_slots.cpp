@@ -70,7 +70,13 @@ inline uint32_t RowSlots::take() {
 }
 
 void RowSlots::assign(std::span<const Place> places, std::span<uint32_t> slots) {
+  constexpr size_t kPrefetchRows = 16;
+  const size_t last = slots.size() - 1;
   for (size_t i = 0; i < slots.size(); ++i) {
+    __builtin_prefetch(&lists_[places[2 * std::min(i + 2 * kPrefetchRows, last)].list]);
+    const List& coming = lists_[places[2 * std::min(i + kPrefetchRows, last)].list];
+    if (!coming.firsts.empty()) __builtin_prefetch(&coming.firsts.back());
+
     const Place first = places[2 * i];
     slots[i] = take();
     entry(slots[i]) = {first, places[2 * i + 1]};
