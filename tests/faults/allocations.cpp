@@ -53,6 +53,13 @@ const std::vector<Action> kActions = {
        index.train(s.rows.slice(0, 16));
        return Ids{index.info().rotated};
      }},
+    {"train a projection",
+     [](Scene& s) {
+       Index index(s.context, kDimension,
+                   {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 1, .components = 2});
+       index.train(s.rows.slice(0, 16));
+       return Ids{index.info().trained};
+     }},
     {"add", [](Scene& s) { return s.index.add(s.rows), nothing(); }},
     {"upsert", [](Scene& s) { return Ids{s.index.upsert(s.rows, s.mixed)}; }},
     {"remove", [](Scene& s) { return Ids{s.index.remove(s.mixed)}; }},
@@ -182,6 +189,8 @@ const gpuann_index_options kIvfPq{.lists = 3, .subquantizers = 1, .bits = 4, .re
 const gpuann_index_options kSpilled{
     .lists = 3, .subquantizers = 1, .bits = 4, .refine = GPUANN_ON, .second_list = GPUANN_ON};
 
+const gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO, .lists = 3};
+
 gpuann_index_options spread(gpuann_index_options options, int32_t distribution) {
   options.distribution = distribution;
   return options;
@@ -190,6 +199,8 @@ gpuann_index_options spread(gpuann_index_options options, int32_t distribution) 
 void fail_each(Allocations& allocations, const Layout& layout, std::initializer_list<bool> modes) {
   int64_t total = 0;
   for (const Action& action : kActions) {
+    const bool for_faiss = std::string_view(action.name).ends_with("Faiss");
+    if (for_faiss && layout.options.kind == GPUANN_KIND_AUTO) continue;
     SUBCASE(action.name) {
       const Sweep sweep(allocations, layout, action);
       for (const bool for_good : modes) total += sweep.fail_each(for_good);
@@ -238,6 +249,10 @@ TEST_CASE("cpu: each allocation fails with two lists a row") {
   fail_each(host_allocations, {"cpu", kSpilled}, {true});
 }
 
+TEST_CASE("cpu: each allocation fails in an automatic index") {
+  fail_each(host_allocations, {"cpu", kAutomatic}, {false});
+}
+
 TEST_CASE("cpu: each allocation fails in a flat index") {
   fail_each(host_allocations, {"cpu", {.kind = GPUANN_KIND_FLAT}}, {false, true});
 }
@@ -256,6 +271,10 @@ TEST_CASE("cuda: each GPU allocation fails in an IVF-PQ index") {
 
 TEST_CASE("cuda: each GPU allocation fails with two lists a row") {
   fail_each(gpu_allocations, {"cuda", kSpilled}, {true});
+}
+
+TEST_CASE("cuda: each GPU allocation fails in an automatic index") {
+  fail_each(gpu_allocations, {"cuda", kAutomatic}, {true});
 }
 
 TEST_CASE("cuda: each GPU allocation fails in a flat index") {

@@ -136,6 +136,57 @@ EVERY_DEVICE_CASE("a handmade native file with two lists a row is read and writt
   CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(Context(device), file.bytes()), "its second"));
 }
 
+// Two components, of which the projection keeps the second in 4 bits, and vectors of bytes. Id 7 is
+// (1, 5), in the one list, whose centroid is (1, 2).
+struct HandmadeScalar {
+  int32_t components = 1;
+  int32_t bits = 4;
+  Floats projection = {0, 1};
+  uint32_t fields = 1;  // which stands for 24
+  float scale = 0.125F;
+  float vector_scale = 0.25F;
+  uint8_t vector_padding = 0;
+
+  Bytes bytes() const {
+    Fields options;
+    options.i32(2).i32(GPUANN_KIND_IVF_SCALAR).i32(GPUANN_METRIC_L2).i32(1).i32(0).i32(bits);
+    options.i32(GPUANN_ON).i32(GPUANN_TYPE_I8).i32(1).i32(0).i32(GPUANN_TYPE_F16).i32(GPUANN_ON);
+    options.i32(GPUANN_IDS_DEVICE_64).i32(GPUANN_VECTORS_DEVICE).i32(GPUANN_DISTRIBUTION_REPLICAS);
+    options.i32(0).i64(1000).i64(42).i32(components);
+    Fields model;
+    model.i32(0).u8(1).i32(0).u8(0).u8(1).array(Floats{1, 2}).array(projection);
+    Fields rows;
+    rows.i64(1).i64(7).array(std::vector<uint32_t>{fields, 0, 0, 0}).f32(scale).f32(9);
+    rows.f32(vector_scale).u8(4).u8(20).u8(0).u8(vector_padding);
+    return sealed(
+        section("OPTS", options).then(section("MODL", model)).then(section("ROWS", rows)).bytes);
+  }
+};
+
+EVERY_DEVICE_CASE("a handmade native file of scalar codes is read and written back") {
+  const Index index = Index::load(Context(device), HandmadeScalar().bytes());
+  for (const int32_t rerank : {1, GPUANN_OFF}) {
+    const Hits hits = index.search({1, 2, {1, 9}}, 1, {.probes = 1, .rerank = rerank});
+    CHECK(hits.ids == Ids{7});
+    CHECK(hits.distances[0] == doctest::Approx(16).epsilon(0.02));
+  }
+  CHECK(index.save() == HandmadeScalar().bytes());
+}
+
+TEST_CASE("a damaged native file of scalar codes is refused") {
+  check_refusals<HandmadeScalar>({
+      {[](auto& f) { f.components = 0; }, "components is 0"},
+      {[](auto& f) { f.components = 3; }, "components is 3"},
+      {[](auto& f) { f.bits = 0; }, "bits is 0"},
+      {[](auto& f) { f.projection[0] = kNaN; }, "the projection"},
+      {[](auto& f) { f.projection[1] = 1e30F; }, "the projection"},
+      {[](auto& f) { f.fields = 0x101; }, "id 7 has a spare bit"},
+      {[](auto& f) { f.scale = kInfinity; }, "bad scale"},
+      {[](auto& f) { f.vector_scale = kNaN; }, "bad scale"},
+      {[](auto& f) { f.vector_padding = 1; }, "bad padding"},
+  });
+}
+
 Fields recall_section(double recall) {
   return section("rcll", Fields().array(std::vector{recall}));
 }

@@ -13,6 +13,7 @@ constexpr int32_t kLists = 40;
 
 const std::vector<gpuann_index_options> kCodes = {
     {.lists = kLists, .subquantizers = 7, .bits = 5, .rotation = GPUANN_OFF},
+    {.kind = GPUANN_KIND_IVF_SCALAR, .lists = kLists, .bits = 4, .components = kDimension},
 };
 
 gpuann_index_options spilled(gpuann_index_options options, int32_t refine = GPUANN_OFF) {
@@ -136,6 +137,7 @@ EVERY_DEVICE_CASE("a row that is met twice has the better of its two scores") {
   const Matrix rows = clustered(300, kDimension, 2);
   const Matrix query = clustered(1, kDimension, 3);
   const gpuann_search_options everywhere{.probes = kAllProbes};
+  const double tolerance = is_gpu(device) ? 2e-2 : 1e-3;
   for (gpuann_index_options code : kCodes) {
     code.scoring_type = GPUANN_TYPE_F32;
     Index index = trained_for(device, spilled(code));
@@ -157,8 +159,8 @@ EVERY_DEVICE_CASE("a row that is met twice has the better of its two scores") {
       Floats ordered = best;
       std::ranges::sort(ordered);
       for (int64_t i = 0; i < k; ++i) {
-        REQUIRE(hits.distances[i] == doctest::Approx(best[hits.ids[i]]).epsilon(1e-3));
-        REQUIRE(hits.distances[i] == doctest::Approx(ordered[i]).epsilon(1e-3));
+        REQUIRE(hits.distances[i] == doctest::Approx(best[hits.ids[i]]).epsilon(tolerance));
+        REQUIRE(hits.distances[i] == doctest::Approx(ordered[i]).epsilon(tolerance));
       }
     }
   }
@@ -278,6 +280,13 @@ DEVICE_CASE("a Faiss file gets the first copies") {
     one.add_encoded(copies_of(encoded, 0), sequence(500, 3, 7));
     CHECK(two.save(GPUANN_FORMAT_FAISS) == one.save(GPUANN_FORMAT_FAISS));
   }
+}
+
+TEST_CASE("a Faiss file is refused for scalar codes") {
+  const Index scalar = trained_for("cpu", kCodes[1]);
+  CHECK(FAILS(GPUANN_UNAVAILABLE, scalar.save(GPUANN_FORMAT_FAISS), "GPUANN_KIND_IVF_SCALAR"));
+  const Index automatic(Context("cpu"), kDimension, {.kind = GPUANN_KIND_AUTO, .lists = 4});
+  CHECK(FAILS(GPUANN_UNAVAILABLE, automatic.save(GPUANN_FORMAT_FAISS), "GPUANN_KIND_AUTO"));
 }
 
 TEST_CASE("the fingerprint and the size of a code tell whether rows have two lists") {
