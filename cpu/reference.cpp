@@ -4,12 +4,12 @@
 #include <memory>
 #include <numeric>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "cpu/device.hpp"
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
-#include "cpu/search/distinct.hpp"
 #include "cpu/search/evidence.hpp"
 #include "src/backend/stored_vector.hpp"
 
@@ -39,6 +39,14 @@ double compare(const float* a, const Number* b, int32_t dimension, bool inner_pr
 void offer(std::vector<Hit>& hits, const Hit& hit, int64_t k) {
   hits.push_back(hit);
   if (std::ssize(hits) > 2 * k + 4096) keep_best(hits, k);
+}
+
+// Leaves the best k rows, in order, each by its better copy.
+void keep_best_rows(std::vector<Hit>& hits, int64_t k) {
+  std::ranges::sort(hits, {},
+                    [](const Hit& hit) { return std::tuple(hit.id, hit.score, hit.place.list); });
+  hits.erase(std::ranges::unique(hits, {}, &Hit::id).begin(), hits.end());
+  keep_best(hits, k);
 }
 
 class ReferenceAssigner final : public Assigner {

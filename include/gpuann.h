@@ -98,7 +98,7 @@ typedef struct gpuann_limits {
   int32_t max_lists;
   int32_t max_devices; /* in one context */
   int64_t max_k;       /* of a search, and of its re-ranking depth */
-  int64_t max_rows;    /* of one index on one device */
+  int64_t max_rows;    /* of one index on one device; half as many with `second_list` on */
 } gpuann_limits;
 
 typedef struct gpuann_gpu_info {

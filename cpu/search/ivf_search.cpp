@@ -2,17 +2,37 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cpu/codec/codec.hpp"
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/flat/flat_search.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
-#include "cpu/search/distinct.hpp"
 #include "cpu/search/evidence.hpp"
+#include "src/base/id_table.hpp"
 
 namespace gpuann::cpu {
 namespace {
+
+// Leaves the best k rows, in no order, each by its better copy. Those all lie among the best 2 k
+// copies.
+void keep_distinct(std::vector<Hit>& hits, int64_t k) {
+  IdTable<uint32_t> positions;
+  positions.make_room(hits.size());
+  uint32_t kept = 0;
+  for (const Hit hit : hits) {
+    if (positions.insert(hit.id, kept)) {
+      hits[kept++] = hit;
+      continue;
+    }
+    Hit& other = hits[*positions.find(hit.id)];
+    if (std::pair(hit.score, hit.place.list) < std::pair(other.score, other.place.list))
+      other = hit;
+  }
+  if (kept > k) std::nth_element(hits.begin(), hits.begin() + k, hits.begin() + kept);
+  hits.resize(std::min<int64_t>(kept, k));
+}
 
 class IvfSearcher final : public Searcher {
  public:
@@ -78,7 +98,7 @@ class IvfSearcher final : public Searcher {
               std::vector<Hit>& hits) const {
     const Search& search = batch.search();
     Evidence* const evidence = batch.evidence(i);
-    if (copies_ == 2) keep_best_rows(hits, search.depth());
+    if (copies_ == 2) keep_distinct(hits, search.depth());
     batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
     if (evidence != nullptr) std::sort(hits.begin(), hits.end());
     if (search.rerank > 0) Rescorer(vectors_).score(batch.stored()[i], hits);

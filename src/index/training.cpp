@@ -81,6 +81,7 @@ std::unique_ptr<InvertedLists> retrain_invlists(const InvertedLists& old, const 
   }
   const std::shared_ptr<Model> trained = train_on_sample(old, chosen, call);
   auto invlists = std::make_unique<InvertedLists>(old.context(), trained, layout_of(chosen));
+  check_room(*invlists, old.rows());
   invlists->plan_for(old.rows());
   std::vector<float> vectors;
   read_all_rows(old, call, [&](Piece piece, HostRows& rows) {

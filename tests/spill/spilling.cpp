@@ -178,6 +178,20 @@ DEVICE_CASE("scans of two lists a row agree with the reference") {
   }
 }
 
+DEVICE_CASE("shards and replicas of two lists a row give the answers of one device") {
+  const Matrix rows = clustered(2000, kDimension, 2);
+  const Matrix queries = clustered(50, kDimension, 3);
+  const Context two(text(device, ",", device));
+  for (const int32_t distribution : {GPUANN_DISTRIBUTION_SHARDS, GPUANN_DISTRIBUTION_REPLICAS}) {
+    Index index = trained_for(device, spilled(kCodes[0], GPUANN_ON))
+                      .copy_to(two, {.distribution = distribution});
+    index.add(rows);
+    index.upsert(rows.slice(0, 500), sequence(500, 0, 3));
+    index.remove(sequence(300, 1, 5));
+    CHECK(every_scan_agrees(device, index, queries, 10, {.probes = 3, .rerank = 25}));
+  }
+}
+
 DEVICE_CASE("an exact scan meets each row that is left once") {
   const Matrix rows = clustered(2000, kDimension, 2);
   const Matrix queries = clustered(20, kDimension, 3);
