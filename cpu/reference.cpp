@@ -45,7 +45,8 @@ void offer(std::vector<Hit>& hits, const Hit& hit, int64_t k) {
 void keep_best_rows(std::vector<Hit>& hits, int64_t k) {
   std::ranges::sort(hits, {},
                     [](const Hit& hit) { return std::tuple(hit.id, hit.score, hit.place.list); });
-  hits.erase(std::ranges::unique(hits, {}, &Hit::id).begin(), hits.end());
+  const auto same_row = [](const Hit& a, const Hit& b) { return a.id == b.id; };
+  hits.erase(std::unique(hits.begin(), hits.end(), same_row), hits.end());
   keep_best(hits, k);
 }
 

@@ -47,7 +47,8 @@ Encoded copies_of(const Encoded& rows, int copy) {
 Matrix centroids_of(const Index& index) {
   constexpr size_t kBytesBeforeCentroids = 4 + 8 + 4 + 1 + 4 + 2;
   const Bytes file = index.save(GPUANN_FORMAT_MODEL);
-  const auto section = std::ranges::search(file, std::string_view("MODL")).begin();
+  constexpr std::string_view kTag = "MODL";
+  const auto section = std::search(file.begin(), file.end(), kTag.begin(), kTag.end());
   Matrix centroids = filled(kLists, kDimension, 0);
   std::memcpy(centroids.values.data(), &section[kBytesBeforeCentroids],
               centroids.values.size() * sizeof(float));
