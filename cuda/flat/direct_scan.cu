@@ -15,6 +15,7 @@ constexpr int kThreads = kPageRows / kDirectGroup * 32;  // a block takes a page
 template <class StoredVector>
 struct PagedRows {
   using Vector = StoredVector;
+  static constexpr int kLeastBlocks = 4;
 
   Pages pages;
   uint32_t first_position;
@@ -38,6 +39,7 @@ struct PagedRows {
 template <class StoredVector>
 struct GatheredRows {
   using Vector = StoredVector;
+  static constexpr int kLeastBlocks = 4;
 
   // As RowGroup. Lane r holds the address of row r.
   struct Group {
@@ -61,10 +63,12 @@ struct GatheredRows {
   }
 };
 
-// Blocks with the same rows are neighbours, so all but the first find them in L2.
+// Blocks with the same rows are neighbours, so all but the first find them in L2. Unless it is told
+// how few blocks will do, the compiler saves registers by keeping fewer loads in flight.
 template <class Source, int QUERIES>
-__global__ void __launch_bounds__(kThreads) score_rows(const Source source, const Queries queries,
-                                                       const QuerySet set, const DenseKeys keys) {
+__global__ void __launch_bounds__(kThreads, QUERIES > 1 ? 2 : Source::kLeastBlocks)
+    score_rows(const Source source, const Queries queries, const QuerySet set,
+               const DenseKeys keys) {
   pdl_wait();
   const int query_tiles = ceil_div(set.count, QUERIES);
   const int first = blockIdx.x % query_tiles * QUERIES;

@@ -19,6 +19,7 @@ struct RowGroup {
 
 struct MatrixRows {
   using Vector = FloatVector;
+  static constexpr int kLeastBlocks = 3;  // on a multiprocessor, for a lone query
 
   const float* values;
   int dimension;
@@ -47,26 +48,18 @@ __device__ __forceinline__ float sum_group(const Group& rows,
   const Vector vectors[kDirectGroup] = {vector(0), vector(1), vector(2), vector(3),
                                         vector(4), vector(5), vector(6), vector(7)};
   float sums[QUERIES * kDirectGroup] = {};
-  // Left to itself, the compiler may wait for each load before it starts the next.
-  constexpr int kInFlight = QUERIES == 1 ? 4 : 2;
-  for (int start = lane_id(); start < dimension; start += 32 * kInFlight) {
-    float components[kInFlight][kDirectGroup] = {};
-    float of_queries[kInFlight][QUERIES] = {};
+#pragma unroll(QUERIES == 1 ? 4 : 2)
+  for (int i = lane_id(); i < dimension; i += 32) {
+    float components[kDirectGroup];
 #pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      const int i = start + 32 * j;
-      if (i >= dimension) continue;
+    for (int r = 0; r < kDirectGroup; ++r) components[r] = vectors[r][i];
 #pragma unroll
-      for (int r = 0; r < kDirectGroup; ++r) components[j][r] = vectors[r][i];
+    for (int q = 0; q < QUERIES; ++q) {
+      const float query = queries[q][i];
 #pragma unroll
-      for (int q = 0; q < QUERIES; ++q) of_queries[j][q] = queries[q][i];
-    }
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-#pragma unroll
-      for (int at = 0; at < QUERIES * kDirectGroup; ++at) {
-        sums[at] = add_component<INNER_PRODUCT>(sums[at], of_queries[j][at / kDirectGroup],
-                                                components[j][at % kDirectGroup]);
+      for (int r = 0; r < kDirectGroup; ++r) {
+        float& sum = sums[q * kDirectGroup + r];
+        sum = add_component<INNER_PRODUCT>(sum, query, components[r]);
       }
     }
   }
