@@ -79,6 +79,12 @@ constexpr double kListMajorStartSeconds = 45e-6;
 constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
 constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the table is streamed
 
+// The same for scalar codes.
+constexpr double kScalarSecondsPerPair = 6e-9;  // of the query-major scan, to round the query
+constexpr double scalar_row_seconds(double code_bytes) { return (code_bytes + 16) / 2.4e12; }
+constexpr double kScalarListMajorStartSeconds = 60e-6;
+constexpr double scalar_pair_seconds(double components) { return 0.6e-12 + components * 1.5e-15; }
+
 // ---- The time of a whole search, by which rounds are weighed against an exact scan
 
 constexpr double kSearchStartSeconds = 55e-6;
@@ -118,6 +124,11 @@ constexpr bool halving_pays(double query_bytes, double rows, double dimension) {
 constexpr int table_blocks(int queries, int multiprocessors) {
   const int waves = std::clamp(queries / 32, 1, 4);
   return std::max(2 * multiprocessors * waves / queries, 1);
+}
+
+// Likewise for each list of a query-major scan of scalar codes.
+constexpr int64_t list_parts(int64_t pairs, int multiprocessors) {
+  return std::max<int64_t>(8 * multiprocessors / pairs, 1);
 }
 
 // ---- The direct scan

@@ -153,18 +153,12 @@ DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const
                        const Pages& pages, const RowRun& run, uint32_t first_row, DenseKeys keys) {
   const uint32_t first = keys.first_position = run.first + first_row;
   const uint32_t count = std::min(run.rows - first_row, keys.stride);
-  if (run.gathered != nullptr) {
-    const uint32_t* const positions = run.gathered + first;
-    return pages.layout.half_vectors
-               ? scan(workspace, GatheredRows<HalfVector>{pages, positions, count}, queries, set,
-                      keys)
-               : scan(workspace, GatheredRows<FloatVector>{pages, positions, count}, queries, set,
-                      keys);
-  }
-  if (pages.layout.half_vectors) {
-    return scan(workspace, PagedRows<HalfVector>{pages, first, count}, queries, set, keys);
-  }
-  return scan(workspace, PagedRows<FloatVector>{pages, first, count}, queries, set, keys);
+  return with_vector(pages.layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
+    if (run.gathered == nullptr)
+      return scan(workspace, PagedRows<Vector>{pages, first, count}, queries, set, keys);
+    return scan(workspace, GatheredRows<Vector>{pages, run.gathered + first, count}, queries, set,
+                keys);
+  });
 }
 
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
@@ -173,8 +167,10 @@ void rescore_candidates(const Workspace& workspace, const Queries& queries, int 
   const int blocks_wanted = tuning::kRescoringBlocks * workspace.gpu().multiprocessors();
   const int most = ceil_div(candidates.capacity, kRescoreThreads / 32);
   const Grid grid{dim3(count, std::clamp(blocks_wanted / count, 1, most)), kRescoreThreads};
-  launch_pdl(pages.layout.half_vectors ? rescore<HalfVector> : rescore<FloatVector>, grid,
-             workspace, queries, pages, candidates, distances, factor, scored);
+  with_vector(pages.layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
+    launch_pdl(rescore<Vector>, grid, workspace, queries, pages, candidates, distances, factor,
+               scored);
+  });
 }
 
 }  // namespace gpuann::cuda

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "cuda/device/warp.cuh"
+#include "cuda/gemm/product.hpp"
 #include "cuda/runtime/launch.cuh"
 
 namespace gpuann::cuda {
@@ -113,32 +114,6 @@ __global__ void normalise_rows(const float* from, float* to, int count, int dime
   if (row < count) normalise_row(from + row * dimension, to + row * dimension, dimension);
 }
 
-constexpr int kRowsOfWarp = 4;
-
-// Up to here a product is a matter of latency, and not worth loading cuBLAS for.
-constexpr int kMostRowsWithoutBlas = 32;
-
-// A warp for each output of each kRowsOfWarp rows.
-__global__ void multiply_rows(const float* rows, int count, const float* matrix, int inputs,
-                              int outputs, float* out) {
-  const int64_t first = warp_item() / outputs * kRowsOfWarp;
-  const int64_t output = warp_item() % outputs;
-  if (first >= count) return;
-  float sums[kRowsOfWarp] = {};
-  for (int i = lane_id(); i < inputs; i += 32) {
-    const float weight = matrix[output * inputs + i];
-#pragma unroll
-    for (int r = 0; r < kRowsOfWarp; ++r) {
-      if (first + r < count) sums[r] = fmaf(weight, rows[(first + r) * inputs + i], sums[r]);
-    }
-  }
-#pragma unroll
-  for (int r = 0; r < kRowsOfWarp; ++r) {
-    const float sum = warp_sum(sums[r]);
-    if (lane_id() == 0 && first + r < count) out[(first + r) * outputs + output] = sum;
-  }
-}
-
 __global__ void add_bias(float* rows, const float* bias, int count, int dimension) {
   const int64_t i = thread_item();
   if (i < int64_t{count} * dimension) rows[i] += bias[i % dimension];
@@ -214,10 +189,8 @@ float* Transforms::apply(const Workspace& workspace, const Scratch& scratch, flo
                           step.inputs};
     if (step.matrix.bytes() == 0) {
       launch(normalise_rows, warp_each(count), workspace, rows, output, count, step.outputs);
-    } else if (count <= kMostRowsWithoutBlas ||
-               !workspace.gpu().blas().try_multiply(product, scratch.blas, workspace.stream())) {
-      launch(multiply_rows, warp_each(int64_t{ceil_div(count, kRowsOfWarp)} * step.outputs),
-             workspace, rows, count, product.right, step.inputs, step.outputs, output);
+    } else {
+      multiply(workspace, product, scratch.blas);
     }
     if (step.bias.bytes() != 0) {
       launch(add_bias, thread_each(int64_t{count} * step.outputs), workspace, output,

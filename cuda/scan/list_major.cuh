@@ -4,12 +4,12 @@
 // accumulators to an epilogue. A codec's kernel stages the queries, and supplies two parameters.
 //
 // A Decoder, made from the job, serves a lane's two rows of a page. It has
-//   Job, Accumulator            its ScanJob, and the type that multiply_page() adds up
-//   kChunkSteps, kFixedSteps    steps that it decodes at a time; those of a row if fixed, or 0
-//   steps()                     of a row
-//   words_read(job)             how much of a page to prefetch
-//   fetch(rows, step)           starts to load a chunk of codes, and decode(step, out, at) ends
-//   that fetch_terms(job, rows)      starts to load the rows' terms, and terms(findable) gives them
+//   Job, Accumulator          its ScanJob, and the type that multiply_page() adds up
+//   kChunkSteps, steps()      steps that it decodes at a time, and those of a row
+//   kFixedSteps               likewise of a row, for run_resident() only
+//   words_read(job)           how much of a page to prefetch
+//   fetch(rows, step)         starts to load a chunk of codes, which decode(step, out, at) ends
+//   fetch_terms(job, rows)    starts to load the rows' terms, which terms(findable) gives
 //
 // An Epilogue has
 //   start(acc, terms)           gives the accumulators their first values
@@ -19,6 +19,7 @@
 
 #include <type_traits>
 
+#include "cuda/device/block.cuh"
 #include "cuda/device/score.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/gemm/page_gemm.cuh"
@@ -60,6 +61,7 @@ class Team {
   __device__ float* limits() const {
     return reinterpret_cast<float*>(start_ + static_cast<uint32_t>(shape_.query_bytes()));
   }
+  __device__ float* factors() const { return limits() - shape_.queries; }  // in the same order
   __device__ float* offsets() const { return limits() + shape_.queries; }
   __device__ float* units() const { return offsets() + shape_.queries; }
   __device__ Pair* pairs() const { return reinterpret_cast<Pair*>(units() + shape_.queries); }
@@ -321,6 +323,52 @@ class ThresholdEpilogue {
   int queued_ = 0;
 };
 
+// Makes either of those serve integer accumulators, which are first multiplied by a scale of their
+// row's and a factor of their query's.
+struct ScaledTerms {
+  float2 terms;
+  float2 scales;
+};
+
+template <class Inner>
+class ScalingEpilogue {
+ public:
+  __device__ ScalingEpilogue(const Team& team, const Inner& inner)
+      : inner_(inner), factors_(shared_address(team.factors() + lane_id() % 4 * 4)) {}
+
+  template <int COUNT>
+  __device__ __forceinline__ void start(int32_t (&acc)[COUNT], const ScaledTerms& rows) {
+    rows_ = rows;
+#pragma unroll
+    for (int32_t& each : acc) each = 0;
+  }
+
+  template <int COUNT>
+  __device__ __forceinline__ void apply(const int32_t (&acc)[COUNT], int page) {
+    float scores[COUNT];
+    inner_.start(scores, rows_.terms);
+#pragma unroll
+    for (int j = 0; j < COUNT / 8; ++j) {
+      const float4 four = from_shared_address<float4>(factors_)[4 * j];
+      const float factors[4] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float product = factors[i / 4 * 2 + i % 2] * static_cast<float>(acc[8 * j + i]);
+        scores[8 * j + i] =
+            fmaf((i & 2) != 0 ? rows_.scales.y : rows_.scales.x, product, scores[8 * j + i]);
+      }
+    }
+    inner_.apply(scores, page);
+  }
+
+  __device__ __forceinline__ void finish() { inner_.finish(); }
+
+ private:
+  Inner inner_;
+  uint32_t factors_;  // the shared address of the lane's first
+  ScaledTerms rows_{};
+};
+
 // ---- The main loop
 
 // Calls use(std::integral_constant) with `columns`, or N if that is less.
@@ -545,6 +593,26 @@ __device__ __forceinline__ void for_each_item(const Job& job, const Team& team, 
       team.barrier();
     });
   }
+}
+
+// By a block: bounds the `keep` least of the minima that were sampled for a query with these
+// probes. The count is lower if there are not so many.
+template <class Job>
+__device__ Bound<uint32_t> bound_minima(const Job& job, uint32_t query, uint32_t probes,
+                                        uint32_t keep) {
+  const int per_list = job.parts * job.shape.minima();
+  const int fours = min(probes, job.sampled_lists + 0U) * per_list / 4;
+  const auto* minima =
+      reinterpret_cast<const float4*>(job.minima + size_t{query} * job.sampled_lists * per_list);
+  const auto each_key = [&](auto visit) {
+    for (int i = threadIdx.x; i < fours; i += blockDim.x) {
+      const float4 four = minima[i];
+      for (const float least : {four.x, four.y, four.z, four.w}) {
+        if (least < INFINITY) visit(to_key(least));
+      }
+    }
+  };
+  return block_bound<uint32_t>(each_key, keep, keep + keep / 16);
 }
 
 // Calls run(width, epilogue) with the least compiled width that holds `columns`.

@@ -11,6 +11,7 @@
 #include "cuda/flat/gather.hpp"
 #include "cuda/flat/pruned_search.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
+#include "cuda/search/distinct_rows.hpp"
 #include "cuda/search/evidence.hpp"
 #include "cuda/search/picked_rows.hpp"
 #include "cuda/topk/topk.cuh"
@@ -147,13 +148,21 @@ class IvfSearcher final : public Searcher {
     const auto probes = static_cast<int32_t>(
         std::min<int64_t>(plan.search.probes, plan.lists.statistics.probed_lists));
     probes_ = Candidates(arena, plan.queries, probes);
+    float* const distances = arena.take<float>(plan.queries * probes);
+    const int copies = plan.lists.pages.layout.copies;
+    if (copies == 2)
+      distinct_.emplace(arena, plan.lists.pages, plan.queries, plan.keep,
+                        plan.search.evidence != nullptr);
 
     // Probing ends before any scan starts, so they share their scratch.
     const size_t shared = arena.mark();
     probe_selector_.emplace(arena, plan.gpu, ivf_.for_probing(), plan.queries, probes);
     arena.rewind(shared);
-    scans_ = plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
-                                                  plan.keep, inner_product_, plan.search.scan});
+    scans_ =
+        plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
+                                             plan.keep * copies, inner_product_, plan.search.scan});
+    if (scans_.takes_distances && probe_selector_->on_tensor_cores() && !probes_by_product_)
+      distances_ = distances;
   }
 
   void search(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
@@ -163,21 +172,29 @@ class IvfSearcher final : public Searcher {
     probe_selector_->select(
         workspace, centroids,
         {queries.coded, centroids.dimension, probes_by_product_, queries.lengths}, count, excluded_,
-        destination.skipped, probes_);
-    (scans_.fast ? scans_.fast : scans_.fallback)
-        ->run(workspace, input(queries), QuerySet{count}, destination);
+        destination.skipped, probes_, distances_);
+    scan(scans_.fast ? *scans_.fast : *scans_.fallback, workspace, queries, QuerySet{count},
+         destination);
   }
 
   void retry(Workspace& workspace, const RowPreparer::Prepared& queries, const QuerySet& set,
              const Destination& destination) const override {
-    scans_.fallback->run(workspace, input(queries), set, destination);
+    scan(*scans_.fallback, workspace, queries, set, destination);
   }
 
   Candidates probes() const override { return probes_; }
 
  private:
-  ProbedQueries input(const RowPreparer::Prepared& queries) const {
-    return {{queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_};
+  void scan(const CodeScan& how, Workspace& workspace, const RowPreparer::Prepared& queries,
+            const QuerySet& set, const Destination& destination) const {
+    const ProbedQueries input{
+        {queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_, distances_};
+    if (!distinct_) return how.run(workspace, input, set, destination);
+    how.run(workspace, input, set,
+            {.kept = distinct_->copies(),
+             .skipped = destination.skipped,
+             .retries = destination.retries});
+    distinct_->run(workspace, set, probes_, destination);
   }
 
   const GpuIvf& ivf_;
@@ -185,6 +202,8 @@ class IvfSearcher final : public Searcher {
   bool inner_product_;
   bool probes_by_product_;
   Candidates probes_;
+  float* distances_ = nullptr;
+  std::optional<DistinctRows> distinct_;
   std::optional<ProbeSelector> probe_selector_;
   CodeScans scans_;
 };
@@ -483,7 +502,8 @@ double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists
            probes * probe_latency(model.host.ivf->dimension) +
            queries * (coarse + probes * kSecondsPerCandidate + keep * candidate) +
            filter_slowdown(lists.allowed_share) *
-               model.codec->scan_seconds({gpu, seen, search.queries.count, probes, keep,
+               model.codec->scan_seconds({gpu, seen, search.queries.count, probes,
+                                          keep * layout.copies,
                                           traits_of(model.host.metric).inner_product, search.scan});
   }
   if (!positions_fit(gpu, lists)) return INFINITY;

@@ -1,0 +1,221 @@
+// The list-major scan of scalar codes, on the skeleton of scan/list_major.cuh. Shifts and masks
+// turn a code into signed bytes, straight in the registers of a page product on integer tensor
+// cores. It needs no table, and a query's bytes are the same for every list. With m the centre,
+//
+//   L2             score = |q - o|^2 + (|r|^2 + 2 s P (o - m).y) - 2 s P (q - m).y
+//   inner product  score = -q.o                                  -   s P q.y
+//
+// The first part is the pair's base, the second the row's term, and the third the product.
+#include <cfloat>
+
+#include "cuda/codec/scalar/scans.hpp"
+#include "cuda/scan/list_major.cuh"
+#include "cuda/topk/topk.cuh"
+
+namespace gpuann::cuda {
+namespace {
+
+struct ScalarTable {
+  ScalarShape shape;
+  int steps;  // of the page product, two to a chunk
+  const uint32_t* bytes;
+  const float* factors;
+};
+
+using ScalarScanJob = ScanJob<ScalarTable>;
+
+// Lane t of each four decodes group t of a chunk. Its field f is pair f % 4 of step f / 4.
+class ScalarDecoder {
+ public:
+  using Job = ScalarScanJob;
+  using Accumulator = int32_t;
+  static constexpr int kChunkSteps = 2;
+  static_assert(ScalarView::kChunk == 2 * kChunkSteps * kStepDepth &&
+                ScalarView::kChunk == 4 * ScalarShape::kGroupComponents);
+
+  __device__ explicit ScalarDecoder(const Job& job) : table_(job.table) {}
+
+  __device__ int steps() const { return table_.steps; }
+  static __device__ int words_read(const Job& job) { return job.pages.layout.tag_at(); }
+
+  __device__ __forceinline__ void fetch_terms(const Job& job, const uint32_t* rows) {
+    scales_ = __ldcg(reinterpret_cast<const float2*>(rows + table_.shape.scale_word() * kPageRows));
+    if (!job.inner_product)
+      terms_ = __ldcg(reinterpret_cast<const float2*>(rows + job.pages.layout.term_at(0)));
+  }
+
+  // An infinite term keeps a row from being found.
+  __device__ __forceinline__ ScaledTerms terms(uint32_t findable) const {
+    const bool first = (findable & 1) != 0;
+    const bool second = (findable & 2) != 0;
+    return {{first ? terms_.x : INFINITY, second ? terms_.y : INFINITY},
+            {first ? scales_.x : 0, second ? scales_.y : 0}};
+  }
+
+  // The queries are zero past the last group, so any code will do there.
+  __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
+    const int bits = table_.shape.bits;
+    rows += min(2 * step + static_cast<int>(threadIdx.x % 4), table_.shape.groups() - 1) * bits *
+            kPageRows;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (i < bits) words_[i] = __ldcg(reinterpret_cast<const uint2*>(rows + i * kPageRows));
+    }
+  }
+
+  __device__ __forceinline__ void decode(int /*step*/,
+                                         uint32_t (&rows)[kChunkSteps][kStepRegisters],
+                                         uint32_t /*at*/) const {
+    with_bits(table_.shape.bits, [&](auto bits) {
+      constexpr ScalarShape kShape{.bits = bits};
+#pragma unroll
+      for (int f = 0; f < 8; ++f) {
+        rows[f / 4][f % 4 * 2] = kShape.levels(f, [&](int i) { return words_[i].x; });
+        rows[f / 4][f % 4 * 2 + 1] = kShape.levels(f, [&](int i) { return words_[i].y; });
+      }
+    });
+  }
+
+ private:
+  const ScalarTable& table_;
+  uint2 words_[8] = {};  // of the lane's two rows
+  float2 scales_{};      // likewise
+  float2 terms_{};
+};
+
+// Columns past the item's queries keep whatever bytes were there, and can have no hit. A team
+// barrier must follow.
+template <Pass PASS>
+__device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Team& team,
+                                              const WorkItem& item, int columns) {
+  const int queries = item.queries;
+  const int words = job.table.steps * kStepBytes / kGroupPairs / sizeof(uint32_t);  // of a query
+  const int column = 32 * team.warp() + lane_id();
+  const uint32_t place = item.pair + min(column, queries - 1);
+  const Pair pair = job.work.pairs[place];
+  const float base = job.work.bases[place];
+
+  for (int group = team.warp(); 8 * group < queries; group += job.shape.team_warps()) {
+    const size_t query =
+        job.work.pairs[item.pair + min(8 * group + lane_id() % 8, queries - 1)].query;
+    const uint32_t* const from = job.table.bytes + query * words + lane_id() / 8 * 4;
+    const uint32_t to = shared_address(team.halves() + 8 * group * words + 4 * lane_id());
+    for (int step = 0; step < job.table.steps; ++step)
+      copy_async(to + step * kStepBytes, from + 16 * step);
+  }
+  if (column < columns) {
+    float limit = 0;
+    if constexpr (PASS == Pass::gather) {
+      // A sampled minimum is rounded twice, and so is its limit, each time by 2^-24 of the bound,
+      // the base, or a term that is some times larger. If too few rows pass, top-k asks for a
+      // retry.
+      const float bound = job.bounds[pair.query];
+      limit = column < queries ? bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base)) : -INFINITY;
+      team.limits()[Team::limit_slot(column)] = limit;
+      team.units()[column] = 1;
+    }
+    team.factors()[Team::limit_slot(column)] = job.table.factors[pair.query];
+    team.offsets()[column] = base + limit;
+    team.pairs()[column] = pair;
+  }
+  wait_for_copies();
+  fence_async_shared();
+}
+
+template <Pass PASS>
+__global__ void __launch_bounds__(kScanThreads, 1)
+    scan_scalar(const __grid_constant__ ScalarScanJob job) {
+  const Team team(job.shape, uniform(warp_id()));
+  for_each_item<PASS, false>(job, team, [&](const WorkItem& item, int columns, auto prepare) {
+    ItemScanner<ScalarDecoder> scanner(job, team, item);
+    prepare([&] { stage_queries<PASS>(job, team, item, columns); });
+    with_epilogue<PASS>(job, team, item, columns, [&](auto width, auto epilogue) {
+      scanner.template run_held<decltype(width)::value>(ScalingEpilogue(team, epilogue));
+    });
+  });
+}
+
+// A block for each query. With too few minima it guesses at a bound that most rows are under, which
+// is safe: top-k asks for a retry unless `keep` are.
+__global__ void find_bounds(const __grid_constant__ ScalarScanJob job, const Candidates probes,
+                            const float* bases, uint32_t keep, float* bounds) {
+  pdl_wait();
+  const uint32_t query = blockIdx.x;
+  const uint32_t count = probes.counts[query];
+  const Bound<uint32_t> kth = bound_minima(job, query, count, keep);
+  if (threadIdx.x != 0 || count == 0) return;
+  const float* const mine = bases + size_t{query} * probes.capacity;
+  const float guess = mine[count - 1] + fabsf(mine[count - 1]) + fabsf(mine[0]);
+  const float bound = kth.count >= keep ? from_key(kth.key) : guess;
+  bounds[query] = fminf(job.inner_product ? bound : fmaxf(bound, 0), FLT_MAX);
+  if (!(fabsf(bound) < 0x1p120F)) job.retries[query] = 1;  // its limits may overflow
+}
+
+class ListMajorScan final : public CodeScan {
+ public:
+  ListMajorScan(Arena& arena, const CodeSearch& search, const ScalarView& codes)
+      : codes_(codes),
+        pages_(search.lists.pages),
+        plan_(search, codes.decoder_shape()),
+        items_(arena, search, plan_.limits, true),
+        queries_(arena, search, codes),
+        minima_(arena.take<float>(search.queries * plan_.minima())),
+        bounds_(arena.take<float>(search.queries)),
+        candidates_(arena, search.queries, plan_.candidates),
+        topk_(arena, search.queries, search.keep) {}
+
+  void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
+           const Destination& destination) const override {
+    ScalarScanJob job{
+        .shape = plan_.sample,
+        .table = {codes_.shape, plan_.sample.depth / kStepDepth, queries_.bytes, queries_.factors},
+        .pages = pages_,
+        .work = items_.view(),
+        .inner_product = input.queries.inner_product,
+        .minima = minima_,
+        .sampled_lists = plan_.limits.sampled_lists,
+        .parts = plan_.limits.parts,
+        .bounds = bounds_,
+        .candidates = candidates_,
+        .retries = destination.retries};
+    const auto launch_pass = [&](auto kernel) {
+      const auto blocks = static_cast<unsigned>(workspace.gpu().multiprocessors());
+      launch_pdl(kernel, {blocks, kScanThreads, job.shape.shared_bytes()}, workspace, job);
+    };
+
+    workspace.begin(Stage::bound);
+    queries_.make(workspace, codes_, input, set.count, destination.retries, candidates_.counts);
+    items_.make(workspace, input, set.count, queries_.bases);
+    launch_pass(scan_scalar<Pass::sample>);
+    launch_pdl(find_bounds, plan_.bounding_grid(set.count), workspace, job, input.probes,
+               queries_.bases, topk_.keep(), bounds_);
+
+    workspace.begin(Stage::scan);
+    job.shape = plan_.gather;
+    launch_pass(scan_scalar<Pass::gather>);
+
+    workspace.begin(Stage::select);
+    topk_.run(workspace, set, CandidateSource{candidates_, bounds_}, NoRescorer{pages_},
+              destination);
+  }
+
+ private:
+  ScalarView codes_;
+  Pages pages_;
+  ScanPlan plan_;
+  WorkItems items_;
+  ByteQueries queries_;
+  float* minima_;
+  float* bounds_;
+  Candidates candidates_;
+  TopK topk_;
+};
+
+}  // namespace
+
+std::unique_ptr<CodeScan> make_list_major_scan(Arena& arena, const CodeSearch& search,
+                                               const ScalarView& codes) {
+  return std::make_unique<ListMajorScan>(arena, search, codes);
+}
+
+}  // namespace gpuann::cuda
