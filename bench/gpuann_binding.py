@@ -304,6 +304,17 @@ class Index(_Handle):
         self.prepare_search(queries, ids, distances, None, None, None, **options)()
         return ids, distances
 
+    def search_candidates(
+        self, queries: Buffer, k: int, **options: float
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.float32]]:
+        """The ids, the estimated distances, and the bounds on their errors."""
+        ids, distances = _results(len(queries), k)
+        errors = np.empty_like(distances)
+        asked = *_rows(queries, self.dimension), c_int64(k), ctypes.byref(_SearchOptions(**options))
+        outputs = map(address, (ids, distances, errors, None))
+        _prepare("index_search_candidates", self.handle, *asked, *outputs, None)()
+        return ids, distances, errors
+
     def tune(
         self,
         k: int,

@@ -13,7 +13,10 @@
 namespace gpuann {
 
 // The caller's options, with their defaults resolved. Those that training chooses are 0 until then.
-using Settings = gpuann_index_options;
+struct Settings : gpuann_index_options {
+  // A bit for each option that training chose and will choose again; see src/index/settings.cpp.
+  uint64_t chosen = 0;
+};
 
 // On the high side.
 struct CodecMemory {

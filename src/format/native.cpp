@@ -28,11 +28,12 @@ constexpr uint64_t kChecksumBytes = sizeof(uint64_t);
 
 constexpr std::string_view kOptionsTag = "OPTS";
 constexpr std::string_view kRecallTag = "rcll";
+constexpr std::string_view kChosenTag = "chsn";
 constexpr std::string_view kModelTag = "MODL";
 constexpr std::string_view kSpreadsTag = "sprd";
 constexpr std::string_view kBaselineTag = "drft";
 constexpr std::string_view kRowsTag = "ROWS";
-constexpr std::array kKnownTags = {kOptionsTag, kRecallTag,   kModelTag,
+constexpr std::array kKnownTags = {kOptionsTag, kRecallTag,   kChosenTag, kModelTag,
                                    kSpreadsTag, kBaselineTag, kRowsTag};
 
 // The 32-bit options of release 1.0, in the file's order.
@@ -79,7 +80,7 @@ void write_section(Writer& out, std::string_view tag, const Contents& contents) 
   contents(out);
 }
 
-static_assert(sizeof(Settings) ==
+static_assert(sizeof(gpuann_index_options) ==
                   sizeof(int32_t) * (1 + kSavedOptions.size() + kLaterOptions.size()) +
                       3 * sizeof(int64_t),
               "a new option must be saved too, as docs/file-format.md describes");
@@ -93,7 +94,7 @@ void write_options(Writer& out, int32_t dimension, Settings settings) {
   // Where off is the default it is left out, so that release 1.0 can read the file.
   if (settings.kind != GPUANN_KIND_AUTO && settings.second_list == GPUANN_OFF)
     settings.second_list = 0;
-  std::span<int32_t Settings::*const> later = kLaterOptions;
+  std::span<int32_t gpuann_index_options::*const> later = kLaterOptions;
   while (!later.empty() && settings.*later.back() == 0) later = later.first(later.size() - 1);
   for (const auto option : later) out.put<int32_t>(settings.*option);
 }
@@ -176,8 +177,8 @@ int32_t read_checked(Reader& in, const char* what, int32_t low, int32_t high) {
   return checked(what, in.get<int32_t>(), low, high);
 }
 
-gpuann_index_options read_options(Reader& in, Sections& sections) {
-  gpuann_index_options options{};
+Settings read_options(Reader& in, Sections& sections) {
+  Settings options{};
   for (const auto option : kSavedOptions) options.*option = in.get<int32_t>();
   options.expected_rows = in.get<int64_t>();
   options.seed = in.get<uint64_t>();
@@ -193,15 +194,20 @@ gpuann_index_options read_options(Reader& in, Sections& sections) {
     options.recall = in.get<double>();
     sections.advance();
   }
+  if (sections.is_at(kChosenTag)) {
+    options.chosen = in.get<uint64_t>();
+    sections.advance();
+  }
   return options;
 }
 
 // The checksums have held, so an option out of range is taken for one that a later release allows.
-Settings settings_from(int32_t dimension, const gpuann_index_options& saved) {
+Settings settings_from(int32_t dimension, const Settings& saved) {
   Settings settings{};
   try {
     check_range("dimension", dimension, 1, kMaxDimension);
     settings = resolve_settings(kMaxDimension, saved);
+    settings.chosen = saved.chosen;
   } catch (const Error& error) {
     too_new(error.what());
   }
@@ -353,6 +359,9 @@ void write_body(Writer& out, const Snapshot& snapshot, Call& call) {
   if (const double recall = snapshot.settings().recall;
       recall != implied_recall(snapshot.settings())) {
     write_section(out, kRecallTag, [&](Writer& to) { to.put<double>(recall); });
+  }
+  if (const uint64_t chosen = snapshot.settings().chosen; chosen != 0) {
+    write_section(out, kChosenTag, [&](Writer& to) { to.put<uint64_t>(chosen); });
   }
   const std::shared_ptr<const Model> model = snapshot.model();
   if (!model) return;

@@ -91,8 +91,9 @@ void Index::train(const Rows& rows, Call& call) {
            " rows, but must be empty to be trained; "
            "gpuann_index_retrain trains it from its stored vectors");
   }
-  codec_kind_of(settings_).check_trainable(dimension_, settings_, "count is ", rows.count);
-  const Settings chosen = settings_for_training(settings_, rows.count);
+  const Settings wanted = without_choices(settings_);
+  codec_kind_of(wanted).check_trainable(dimension_, wanted, "count is ", rows.count);
+  const Settings chosen = settings_for_training(wanted, rows.count);
   replace_invlists(train_invlists(*context_, chosen, rows, call), chosen, call);
 }
 

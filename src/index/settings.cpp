@@ -7,6 +7,7 @@
 #include "src/base/error.hpp"
 #include "src/codec/pq/pq_kind.hpp"
 #include "src/codec/scalar/scalar_kind.hpp"
+#include "src/index/automatic.hpp"
 #include "src/ivf/training.hpp"
 
 namespace gpuann {
@@ -17,7 +18,7 @@ enum class Life : uint8_t { fixed, changeable };
 // One 32-bit option. Besides 0 it takes the values from `least` to `most`.
 struct Field {
   const char* name;
-  int32_t Settings::*member;
+  int32_t gpuann_index_options::*member;
   Life life;
   int32_t least;
   int32_t most;
@@ -54,7 +55,13 @@ constexpr std::array kScalarFields = {&Settings::components};
 constexpr std::array kIvfFields = {&Settings::lists,  &Settings::bits,   &Settings::refine,
                                    &Settings::probes, &Settings::rerank, &Settings::second_list};
 
-bool has_pq(const Settings& settings) {
+// Their places here are their bits in Settings::chosen, which files hold. The next bit is for
+// `expected_rows`.
+constexpr std::array kChosenFields = {&Settings::lists, &Settings::bits, &Settings::components,
+                                      &Settings::second_list};
+constexpr uint64_t kChoseExpectedRows = 1U << kChosenFields.size();
+
+bool has_pq(const gpuann_index_options& settings) {
   return settings.kind == 0 || settings.kind == GPUANN_KIND_IVF_PQ;
 }
 
@@ -117,20 +124,42 @@ void apply_overrides(const gpuann_index_options& overrides, Settings& settings) 
     }
     value = wanted;
   }
-  if (overrides.expected_rows != 0) settings.expected_rows = overrides.expected_rows;
+  if (overrides.expected_rows != 0) {
+    settings.expected_rows = overrides.expected_rows;
+    settings.chosen &= ~kChoseExpectedRows;
+  }
   if (overrides.probes != 0 || overrides.recall != 0) settings.recall = overrides.recall;
   if (overrides.seed != 0) settings.seed = overrides.seed;
 }
 
 // For settings that were resolved, and then changed. Their sub-quantizers are settled, and only
 // those depend on the dimension.
-Settings revised(const Settings& changed) { return resolve_settings(kMaxDimension, changed); }
+Settings revised(const Settings& changed) {
+  Settings settings = resolve_settings(kMaxDimension, changed);
+  settings.chosen = changed.chosen;
+  return settings;
+}
+
+// Takes on those of the overrides that only retraining may change.
+void reshape(const gpuann_index_options& overrides, Settings& settings) {
+  if (overrides.kind != 0 && overrides.kind != settings.kind &&
+      overrides.kind != GPUANN_KIND_FLAT) {
+    settings.kind = overrides.kind;
+    settings.subquantizers = overrides.subquantizers;
+    settings.bits = overrides.bits;
+    settings.components = settings.second_list = 0;
+  }
+  if (overrides.second_list != 0) settings.second_list = overrides.second_list;
+  if (has_pq(settings)) return;
+  if (overrides.components != 0) settings.components = overrides.components;
+  if (overrides.bits != 0) settings.bits = overrides.bits;
+}
 
 }  // namespace
 
 Settings resolve_settings(int32_t dimension, const gpuann_index_options& options) {
   check_options(dimension, options);
-  Settings settings = options;
+  Settings settings{options};
   fill_defaults(dimension, settings);
   check_rerank(settings, settings.rerank);
   return settings;
@@ -142,21 +171,40 @@ Settings with_overrides(const Settings& settings, const gpuann_index_options& ov
   return revised(changed);
 }
 
+Settings without_choices(const Settings& settings) {
+  if (settings.chosen == 0) return settings;
+  Settings named = settings;
+  for (size_t bit = 0; bit < kChosenFields.size(); ++bit) {
+    if ((settings.chosen >> bit & 1U) != 0) named.*kChosenFields[bit] = 0;
+  }
+  if ((settings.chosen & kChoseExpectedRows) != 0) named.expected_rows = 0;
+  return resolve_settings(kMaxDimension, named);
+}
+
+// Only GPUANN_KIND_AUTO tells the lists that were named from those that were chosen.
 Settings settings_for_training(const Settings& settings, int64_t training_rows) {
+  const bool automatic = settings.kind == GPUANN_KIND_AUTO;
   Settings chosen = settings;
+  for (size_t bit = 0; bit < kChosenFields.size() && !has_pq(settings); ++bit) {
+    const bool remembered = automatic || kChosenFields[bit] != &Settings::lists;
+    if (remembered && settings.*kChosenFields[bit] == 0) chosen.chosen |= 1U << bit;
+  }
+  if (automatic && settings.expected_rows == 0) chosen.chosen |= kChoseExpectedRows;
   if (chosen.expected_rows == 0) chosen.expected_rows = training_rows;
+  if (automatic) choose_lists(chosen, training_rows);
   if (chosen.lists == 0) chosen.lists = default_lists(chosen.expected_rows, training_rows);
-  if (chosen.second_list == 0) chosen.second_list = GPUANN_ON;
   if (chosen.probes == 0) chosen.probes = default_probes(chosen.lists);
   return chosen;
 }
 
 Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,
                                  const gpuann_index_options& overrides) {
-  Settings wanted = settings;
+  Settings wanted = without_choices(settings);
   wanted.expected_rows = 0;
-  if (trained || overrides.lists != 0) wanted.lists = overrides.lists;
+  if ((trained && settings.kind != GPUANN_KIND_AUTO) || overrides.lists != 0)
+    wanted.lists = overrides.lists;
   if (trained) wanted.probes = 0;
+  reshape(overrides, wanted);
   apply_overrides(overrides, wanted);
   return resolve_settings(dimension, wanted);
 }

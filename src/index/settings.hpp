@@ -16,7 +16,10 @@ Settings resolve_settings(int32_t dimension, const gpuann_index_options& options
 // As gpuann_index_copy() describes.
 Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides);
 
-// Resolves what was left to training.
+// Leaves to the next training what the last one chose.
+Settings without_choices(const Settings& settings);
+
+// Resolves what was left to training, but for the shape of a scalar code.
 Settings settings_for_training(const Settings& settings, int64_t training_rows);
 
 // What to pass to settings_for_training(), as gpuann_index_retrain() describes.

@@ -19,15 +19,6 @@ static_assert(kQueries <= HeldOutRows::kFewest && kNeighbours < HeldOutRows::kFe
 // The 2 / D of rows that fill six dimensions. Clusters and copies look like fewer than they have.
 constexpr double kMostCrowdingPower = 1.0 / 3;
 
-// The length of a code's error, over that of z. The grids of Max (1960) lose these shares of a
-// normal variable's square; the scale that makes products unbiased turns a share e into e / (1 -
-// e). A query in bytes adds about as much as 8 bits do.
-double rounding_error(int32_t bits) {
-  constexpr std::array kLost = {0.3634,   0.1188,  0.03744,  0.01154,
-                                0.003495, 0.00104, 0.000304, 0.000088};
-  return std::sqrt(kLost[bits - 1] / (1 - kLost[bits - 1]) + kLost.back());
-}
-
 // Three uniform variables of variance 1/3 are near enough.
 float standard_normal(Random& random) {
   float sum = 0;

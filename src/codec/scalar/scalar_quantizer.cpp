@@ -45,6 +45,15 @@ double product_in_double(std::span<Left> left, const Right* right) {
 
 }  // namespace
 
+// The grids of Max (1960) lose these shares of a
+// normal variable's square; the scale that makes products unbiased turns a share e into e / (1 -
+// e). A query in bytes adds about as much as 8 bits do.
+double rounding_error(int32_t bits) {
+  constexpr std::array kLost = {0.3634,   0.1188,  0.03744,  0.01154,
+                                0.003495, 0.00104, 0.000304, 0.000088};
+  return std::sqrt(kLost[bits - 1] / (1 - kLost[bits - 1]) + kLost.back());
+}
+
 uint64_t ScalarQuantizer::table_bytes() const {
   return sizeof(float) * shape.components * shape.dimension;
 }
@@ -57,7 +66,7 @@ bool ScalarQuantizer::is_valid(const uint8_t* code) const {
   for_each_level(shape, code, shape.components,
                  [&](int32_t, int8_t level) { padded = padded && level == 0x80 >> shape.bits; });
   const auto scale = word_of<float>(code, shape.scale_word());
-  const auto square = word_of<float>(code, shape.length_word());
+  const float square = squared_length(code);
   return padded && scale >= 0 && scale <= kMostScale && square >= 0 && std::isfinite(square);
 }
 
@@ -85,8 +94,39 @@ Codec::Scorer ScalarQuantizer::scorer(std::span<const float> query, std::span<co
                    [&](int32_t i, int8_t level) { product += projected[i] * level; });
     product *= word_of<float>(code, shape.scale_word());
     if (inner_product) return base - product;
-    return std::max(base + word_of<float>(code, shape.length_word()) - 2 * product, 0.0);
+    return std::max(base + squared_length(code) - 2 * product, 0.0);
   };
+}
+
+float ScalarQuantizer::squared_length(const uint8_t* code) const {
+  return word_of<float>(code, shape.length_word());
+}
+
+// The error of rounding is orthogonal to z, and has a random direction otherwise, so its product
+// with b is about normal. The part of r that is dropped has no random direction: near rows share
+// some of it. So b is taken to have as large a share there as r has, at the cosine that the two
+// have as a whole, and a few deviations more.
+double ScalarQuantizer::product_error(const uint8_t* code, double length, double product) const {
+  constexpr double kDeviations = 4;
+  constexpr double kLeastKept = 0.01;
+  int32_t levels = 0;
+  for_each_level(shape, code, 0, [&](int32_t i, int8_t level) {
+    levels += i < shape.components ? level * level : 0;
+  });
+  const double decoded = word_of<float>(code, shape.scale_word()) * std::sqrt(levels);
+  const double square = squared_length(code);
+  const double relative = rounding_error(shape.bits);
+  const double rounded = std::sqrt(std::max(decoded * decoded - square, 0.0));  // at least
+  const double error = length * kDeviations *
+                       std::max(rounded, relative * decoded / std::hypot(1, relative)) /
+                       std::sqrt(shape.components);
+  if (shape.components == shape.dimension || length * square == 0) return error;
+
+  const double dropped = std::max(1 - decoded * decoded / (1 + relative * relative) / square, 0.0);
+  const double most = length * std::sqrt(square);
+  const double cosine = std::abs(product) / most / std::max(1 - dropped, kLeastKept) +
+                        kDeviations / std::sqrt(shape.dimension - shape.components);
+  return error + std::min(cosine, 1.0) * dropped * most;
 }
 
 void ScalarQuantizer::add_to(Hasher& fingerprint) const {

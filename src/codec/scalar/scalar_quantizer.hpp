@@ -74,6 +74,9 @@ struct ScalarShape {
   }
 };
 
+// The length of a code's error, over that of z.
+double rounding_error(int32_t bits);
+
 // decode() gives s P' y.
 struct ScalarQuantizer final : Codec {
   explicit ScalarQuantizer(const ScalarShape& of_codes = {}) : shape(of_codes) {}
@@ -89,6 +92,11 @@ struct ScalarQuantizer final : Codec {
   int64_t default_rerank(int64_t k) const override;
   void write(Writer& out) const override;
   void check_tables() const override;
+
+  float squared_length(const uint8_t* code) const;  // |r|^2
+
+  // How far b.r may be from its estimate `product`, for a b of this length. It is seldom farther.
+  double product_error(const uint8_t* code, double length, double product) const;
 
   std::span<const float> axis(int32_t i) const {
     return rows_of(std::span(projection), {i, 1}, shape.dimension);

@@ -1,0 +1,25 @@
+// What GPUANN_KIND_AUTO chooses before it sees the rows. The shape of its code is chosen from them,
+// in src/codec/scalar/scalar_kind.cpp.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "src/codec/codec_kind.hpp"
+
+namespace gpuann {
+
+// Resolves those of its options that are 0. Scalar codes are scanned so fast, beside the choosing
+// of lists, that about 4 times the square root of the rows is best. Among a few lists, a second for
+// each row would only lengthen them.
+inline void choose_lists(Settings& settings, int64_t training_rows) {
+  constexpr int64_t kListsOverRoot = 4;
+  constexpr int32_t kFewestListsToSpill = 16;
+  const int64_t rows = std::min(settings.expected_rows, int64_t{kMaxLists} * kMaxLists);
+  if (settings.lists == 0)
+    settings.lists = default_lists(kListsOverRoot * kListsOverRoot * rows, training_rows);
+  if (settings.second_list == 0)
+    settings.second_list = settings.lists >= kFewestListsToSpill ? GPUANN_ON : GPUANN_OFF;
+}
+
+}  // namespace gpuann
