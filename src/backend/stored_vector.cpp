@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "src/base/half.hpp"
+#include "src/base/linear_algebra.hpp"
 
 namespace gpuann {
 namespace {
@@ -25,12 +26,6 @@ uint16_t half_at(const uint8_t* bytes, size_t component) {
   uint16_t half = 0;
   std::memcpy(&half, bytes + offset_of_half(component), sizeof half);
   return half;
-}
-
-float largest_magnitude(std::span<const float> vector) {
-  float largest = 0;
-  for (const float x : vector) largest = std::max(largest, std::abs(x));
-  return largest;
 }
 
 void pack_bytes(std::span<const float> vector, uint8_t* bytes) {

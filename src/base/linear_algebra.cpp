@@ -148,6 +148,10 @@ class SymmetricQr {
 
 }  // namespace
 
+float largest_magnitude(std::span<const float> values) {
+  return Eigen::VectorXf::Map(values.data(), std::ssize(values)).lpNorm<Eigen::Infinity>();
+}
+
 float dot_product(std::span<const float> a, std::span<const float> b) {
   return Eigen::VectorXf::Map(a.data(), std::ssize(a))
       .dot(Eigen::VectorXf::Map(b.data(), std::ssize(b)));

@@ -10,6 +10,8 @@
 
 namespace gpuann {
 
+float largest_magnitude(std::span<const float> values);  // 0 if there are none
+
 // These take spans of one length.
 float dot_product(std::span<const float> a, std::span<const float> b);
 void add_multiple(std::span<float> sums, float factor, std::span<const float> terms);

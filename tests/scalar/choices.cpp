@@ -22,18 +22,23 @@ TEST_SUITE_BEGIN("scalar choices");
 DEVICE_CASE("scalar codes keep the components that the rows need") {
   const Context context(device);
   const gpuann_index_options refined{
-      .kind = GPUANN_KIND_IVF_SCALAR, .lists = 16, .refine = GPUANN_ON};
+      .kind = GPUANN_KIND_IVF_SCALAR, .lists = 100, .refine = GPUANN_ON};
   CHECK(trained_on(context, low_rank(3000, 300, 1, 30), refined).components == 64);
-  CHECK(trained_on(context, low_rank(3000, 300, 1, 110, 0.02F), refined).components == 128);
+  CHECK(trained_on(context, low_rank(3000, 300, 1, 120, 0.02F), refined).components == 128);
 
   const Matrix structureless = normal(3000, 300, 1);
   const gpuann_index_options coarse = trained_on(context, structureless, refined);
   const gpuann_index_options fine =
-      trained_on(context, structureless, {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 16});
+      trained_on(context, structureless, {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 100});
   CHECK(coarse.components == 300);
   CHECK(fine.components == 300);
   CHECK(coarse.bits <= 4);
   CHECK(fine.bits > coarse.bits);
+
+  // Among a few rows, those of each small cluster are easy to find.
+  const Matrix small_clusters = clustered(8000, 300, 1, 500, 0.05F);
+  CHECK(trained_on(context, small_clusters, {.kind = GPUANN_KIND_AUTO, .lists = 900}).components ==
+        300);
 
   // Too few rows show nothing.
   CHECK(trained_on(context, low_rank(300, 300, 1, 30), refined).components == 300);

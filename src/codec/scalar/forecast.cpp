@@ -12,7 +12,7 @@ namespace gpuann {
 namespace {
 
 constexpr int64_t kQueries = 256;
-constexpr int64_t kNeighbours = 96;
+constexpr int64_t kNeighbours = 64;
 constexpr int64_t kPairs = kQueries * kNeighbours;
 static_assert(kQueries <= HeldOutRows::kFewest && kNeighbours < HeldOutRows::kFewest);
 
@@ -39,20 +39,16 @@ struct PairSums {
 
 }  // namespace
 
-// The held-out rows, as they are and along the axes. The first kQueries are the queries.
+// The first kQueries of the rows are the queries.
 class RecallForecast::Neighbourhoods {
  public:
-  Neighbourhoods(const MatrixAlgebra& algebra, const HeldOutRows& rows, MatrixView axes)
-      : rows_(rows),
-        axes_(axes.rows()),
-        points_(algebra.row_products(rows.points, axes)),
-        residuals_(algebra.row_products(rows.residuals, axes)),
-        offsets_(rows.points.rows()) {
+  Neighbourhoods(const MatrixAlgebra& algebra, const HeldOutRows& rows)
+      : rows_(rows), offsets_(rows.points.whole.rows()) {
     // Distances are taken from one of the rows, since all may lie far from the origin.
-    std::vector<float> moved(rows.points.values.begin(), rows.points.values.end());
-    const MatrixView centred{moved, rows.points.columns};
+    std::vector<float> moved(rows.points.whole.values.begin(), rows.points.whole.values.end());
+    const MatrixView centred{moved, rows.points.whole.columns};
     for (int64_t i = 0; i < centred.rows() && !rows.inner_product; ++i) {
-      add_multiple(rows_of(std::span(moved), {i, 1}, centred.columns), -1, rows.points[0]);
+      add_multiple(rows_of(std::span(moved), {i, 1}, centred.columns), -1, rows.points.whole[0]);
       offsets_[i] = dot_product(centred[i], centred[i]) / 2;
     }
     products_ = algebra.row_products(centred.slice({0, kQueries}), centred);
@@ -74,7 +70,7 @@ class RecallForecast::Neighbourhoods {
     std::ranges::nth_element(all, all.begin() + kNeighbours, {}, &Neighbour::score);
     all.resize(kNeighbours);
     for (Neighbour& each : all) {
-      const std::vector<float> apart = difference(rows_.points, query, each.row);
+      const std::vector<float> apart = difference(rows_.points.whole, query, each.row);
       each.squared_distance = dot_product(apart, apart);
       if (!rows_.inner_product) each.score = each.squared_distance / 2;
     }
@@ -87,16 +83,17 @@ class RecallForecast::Neighbourhoods {
   void find_errors(int64_t query, int64_t row, std::span<const int32_t> cuts, float normal,
                    Errors* errors) const {
     PairSums whole;
-    whole.add(multiplier(rows_.points, rows_.residuals, query, row), rows_.residuals[row]);
+    whole.add(multiplier(rows_.points.whole, rows_.residuals.whole, query, row),
+              rows_.residuals.whole[row]);
     PairSums kept;
     std::vector<float> b;
     int32_t done = 0;
     for (const int32_t cut : cuts) {
-      if (cut > axes_) {
+      if (cut > rows_.points.axis_count) {
         kept = whole;
       } else {
-        const MatrixView residuals{residuals_, axes_};
-        if (b.empty()) b = multiplier({points_, axes_}, residuals, query, row);
+        const MatrixView residuals = rows_.residuals.along_axes();
+        if (b.empty()) b = multiplier(rows_.points.along_axes(), residuals, query, row);
         kept.add(std::span(b).subspan(done, cut - done), residuals[row].subspan(done, cut - done));
         done = cut;
       }
@@ -124,21 +121,18 @@ class RecallForecast::Neighbourhoods {
   }
 
   const HeldOutRows& rows_;
-  int64_t axes_;
-  std::vector<float> points_;     // [row][axis]
-  std::vector<float> residuals_;  // likewise
-  std::vector<float> offsets_;    // [row]: what a score has beside its product
-  std::vector<float> products_;   // [query][row]
+  std::vector<float> offsets_;   // [row]: what a score has beside its product
+  std::vector<float> products_;  // [query][row]
 };
 
 RecallForecast::RecallForecast(const MatrixAlgebra& algebra, const HeldOutRows& rows,
-                               MatrixView axes, std::vector<int32_t> cuts, Random& random)
+                               std::vector<int32_t> cuts, Random& random)
     : cuts_(std::move(cuts)), scores_(kPairs), errors_(cuts_.size() * kPairs) {
   constexpr int64_t kFarther = 4;  // times kHits: the rank whose distance is compared with theirs
   std::vector<float> normals(kPairs);
   std::ranges::generate(normals, [&] { return standard_normal(random); });
   std::vector<double> powers(kQueries);
-  const Neighbourhoods neighbourhoods(algebra, rows, axes);
+  const Neighbourhoods neighbourhoods(algebra, rows);
   algebra.share(kQueries, 1, [&](Piece task) {
     const int64_t query = task.start;
     auto neighbours = neighbourhoods.of(query);
@@ -152,13 +146,14 @@ RecallForecast::RecallForecast(const MatrixAlgebra& algebra, const HeldOutRows& 
     powers[query] = near > 0 ? std::log(far / near) / std::log(kFarther) : 0;
   });
   std::ranges::nth_element(powers, powers.begin() + kQueries / 2);
-  const double growth = std::max(1.0 * rows.index_rows / rows.points.rows(), 1.0);
+  const double growth = std::max(1.0 * rows.index_rows / rows.points.whole.rows(), 1.0);
   crowding_ = std::pow(growth, std::min(powers[kQueries / 2], kMostCrowdingPower));
 }
 
 uint64_t RecallForecast::bytes(int64_t points, int32_t dimension) {
   constexpr int64_t kMostCuts = 16;
-  return sizeof(float) * points * (3 * dimension + kQueries) + sizeof(Errors) * kPairs * kMostCuts;
+  return sizeof(float) * points * (3 * dimension + kQueries) +
+         sizeof(Errors) * 2 * kPairs * kMostCuts;
 }
 
 // A neighbour that ties with the last hit is as good as that.

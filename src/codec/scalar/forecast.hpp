@@ -22,14 +22,26 @@
 
 namespace gpuann {
 
-// The axes have not seen them. Both matrices have one scale, with components of about 1 at most.
+// Vectors as they are, and along axes that have not seen them.
+struct HeldOutVectors {
+  HeldOutVectors(const MatrixAlgebra& algebra, MatrixView vectors, MatrixView axes)
+      : whole(vectors), projected(algebra.row_products(vectors, axes)), axis_count(axes.rows()) {}
+
+  MatrixView along_axes() const { return {projected, axis_count}; }
+
+  MatrixView whole;
+  std::vector<float> projected;
+  int64_t axis_count;
+};
+
+// The points and their residuals have one scale, with components of about 1 at most.
 struct HeldOutRows {
   static constexpr int64_t kFewest = 512;
 
-  MatrixView points;
-  MatrixView residuals;
-  bool inner_product = false;
-  int64_t index_rows = 0;  // that they stand for
+  const HeldOutVectors& points;
+  const HeldOutVectors& residuals;
+  bool inner_product;
+  int64_t index_rows;  // that they stand for
 };
 
 class RecallForecast {
@@ -38,10 +50,11 @@ class RecallForecast {
 
   // `cuts` are the numbers of components that will be asked about. They ascend, and each is at most
   // the number of axes, or else is the dimension.
-  RecallForecast(const MatrixAlgebra& algebra, const HeldOutRows& rows, MatrixView axes,
-                 std::vector<int32_t> cuts, Random& random);
+  RecallForecast(const MatrixAlgebra& algebra, const HeldOutRows& rows, std::vector<int32_t> cuts,
+                 Random& random);
 
-  static uint64_t bytes(int64_t points, int32_t dimension);  // the most that one takes
+  static uint64_t bytes(int64_t points,
+                        int32_t dimension);  // the most that two take, with their rows
 
   // Of kHits, after re-ranking `depth`, if what is dropped were `margin` times as large.
   double recall(const ScalarShape& shape, int32_t depth, double margin) const;

@@ -22,39 +22,37 @@ constexpr float kVarianceFloor = 1e-5F;
 constexpr int64_t kRowsOfTask = 64;
 
 // So that a few long residuals do not take all the axes.
-std::vector<float> directions_of(const MatrixAlgebra& algebra, MatrixView residuals) {
-  std::vector<float> directions(residuals.values.size());
-  algebra.share(residuals.rows(), kRowsOfTask, [&](Piece rows) {
+void scale_to_unit_length(const MatrixAlgebra& algebra, std::span<float> residuals,
+                          int32_t dimension) {
+  algebra.share(std::ssize(residuals) / dimension, kRowsOfTask, [&](Piece rows) {
     for (int64_t i = rows.start; i < rows.end(); ++i) {
-      const float square = dot_product(residuals[i], residuals[i]);
-      if (!std::isnormal(square)) continue;
-      add_multiple(rows_of(std::span(directions), {i, 1}, residuals.columns), 1 / std::sqrt(square),
-                   residuals[i]);
+      const std::span row = rows_of(residuals, {i, 1}, dimension);
+      const float square = dot_product(row, row);
+      const float factor = std::isnormal(square) ? 1 / std::sqrt(square) : 0;
+      for (float& component : row) component *= factor;
     }
   });
-  return directions;
 }
 
 }  // namespace
 
 // With fewer points than components, the covariance is larger than its two factors, which then
 // multiply the axes in turn.
-std::vector<float> leading_axes(const MatrixAlgebra& algebra, MatrixView residuals, int32_t count,
-                                Random& random) {
-  const int64_t dimension = residuals.columns;
-  const int64_t points = residuals.rows();
-  const std::vector<float> directions = directions_of(algebra, residuals);
-  const std::vector<float> turned = algebra.transposed({directions, dimension});
+std::vector<float> leading_axes(const MatrixAlgebra& algebra, std::span<float> residuals,
+                                int32_t dimension, int32_t count, Random& random) {
+  scale_to_unit_length(algebra, residuals, dimension);
+  const MatrixView directions{residuals, dimension};
+  const int64_t points = directions.rows();
+  const std::vector<float> turned = algebra.transposed(directions);
   const MatrixView by_component{turned, points};
   const std::vector<float> covariance =
       points < dimension ? std::vector<float>() : algebra.row_products(by_component, by_component);
   const auto times_covariance = [&](MatrixView axes) {
     if (!covariance.empty()) return algebra.row_products(axes, {covariance, dimension});
-    return algebra.row_products({algebra.row_products(axes, {directions, dimension}), points},
-                                by_component);
+    return algebra.row_products({algebra.row_products(axes, directions), points}, by_component);
   };
 
-  std::vector<float> axes(count * dimension);
+  std::vector<float> axes(int64_t{count} * dimension);
   std::ranges::generate(axes, [&] { return random.signed_unit(); });
   for (int32_t i = 0; i < kAxisIterations; ++i) {
     std::vector<float> next = times_covariance({axes, dimension});
@@ -67,8 +65,7 @@ std::vector<float> leading_axes(const MatrixAlgebra& algebra, MatrixView residua
 }
 
 uint64_t leading_axes_bytes(int64_t points, int32_t dimension, int32_t count) {
-  return sizeof(float) * dimension *
-         (2 * points + std::min<int64_t>(points, dimension) + 2 * count);
+  return sizeof(float) * dimension * (points + std::min<int64_t>(points, dimension) + 2 * count);
 }
 
 // Each round pairs the rows at random, and turns each pair by 45 degrees one way or the other. So

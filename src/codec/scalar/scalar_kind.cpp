@@ -24,11 +24,18 @@ constexpr int32_t kFewestCodeBits = 256;
 // A scan's time grows as if each component had this many more bits.
 constexpr int32_t kBitsToMultiply = 4;
 
-// What a shape must be forecast to reach, with and without re-ranking. The margin is for queries
-// that are unlike the rows, and so lie more along the axes that are dropped.
-constexpr int32_t kRerankedDepth = 3 * RecallForecast::kHits;
-constexpr double kRerankedRecall = 0.99;
-constexpr double kPlainRecall = 0.95;
+// What a shape must be forecast to reach. Held-out rows may be too few to show the differences
+// within small clusters, so their residuals are judged as rows too. Those are further apart than
+// true neighbours, and have a lower goal.
+struct RecallGoal {
+  int32_t depth;
+  double of_rows;
+  double of_residuals;
+};
+constexpr RecallGoal kRerankedGoal{3 * RecallForecast::kHits, 0.99, 0.95};
+constexpr RecallGoal kPlainGoal{RecallForecast::kHits, 0.95, 0.9};
+
+// For queries that are unlike the rows, and so lie more along the axes that are dropped.
 constexpr double kDroppedMargin = 1.4;
 
 bool reranks(const Settings& settings) { return settings.refine == GPUANN_ON; }
@@ -86,8 +93,8 @@ struct PointCounts {
 
 // A row that is much of its own centroid has too short a residual to judge by.
 PointCounts count_points(const TrainParams& params, const Settings& settings, int64_t sample) {
-  constexpr int64_t kUsualPoints = 4096;
-  constexpr int64_t kPointsPerComponent = 8;
+  constexpr int64_t kUsualPoints = 2048;
+  constexpr int64_t kPointsPerComponent = 6;
   constexpr int64_t kMostFloats = 1 << 25;
   constexpr int64_t kFewestPerList = 8;
   const int64_t most = kMostFloats / params.dimension;
@@ -95,7 +102,7 @@ PointCounts count_points(const TrainParams& params, const Settings& settings, in
   if (held_out < HeldOutRows::kFewest || sample < kFewestPerList * params.lists ||
       (settings.components != 0 && settings.bits != 0))
     held_out = 0;
-  return {held_out, std::min({std::max(kUsualPoints, kPointsPerComponent * params.dimension),
+  return {held_out, std::min({std::max(2 * kUsualPoints, kPointsPerComponent * params.dimension),
                               sample - held_out, most})};
 }
 
@@ -132,9 +139,8 @@ class ProjectionTrainer {
     const Charge charge(meter, working_bytes(counts_, dimension, axes));
     call.report(kProjectionTask, 1, kSteps);
     if (axes != 0)
-      axes_ =
-          leading_axes(algebra_, {residuals.values({counts_.held_out, counts_.fitted}), dimension},
-                       axes, random_);
+      axes_ = leading_axes(algebra_, residuals.values().last(counts_.fitted * dimension), dimension,
+                           axes, random_);
     call.report(kProjectionTask, 2, kSteps);
     if (points) choose_shape(*points, residuals);
   }
@@ -175,18 +181,25 @@ class ProjectionTrainer {
     const double scale = std::min(points.scale(), residuals.scale());
     multiply_all(points.values(), scale / points.scale());
     multiply_all(held_out, scale / residuals.scale());
-    const HeldOutRows rows{{points.values(), dimension},
-                           {held_out, dimension},
-                           traits_of(params_.metric).inner_product,
-                           params_.expected_rows};
-    const RecallForecast forecast(algebra_, rows, {axes_, dimension}, cuts_, random_);
-    for (const ScalarShape& shape : shape_choices(dimension, settings_, cuts_)) {
-      shape_ = shape;
-      const int32_t depth = reranks(settings_) ? kRerankedDepth : RecallForecast::kHits;
-      if (forecast.recall(shape, depth, kDroppedMargin) >=
-          (reranks(settings_) ? kRerankedRecall : kPlainRecall))
-        return;
-    }
+    const HeldOutVectors rows(algebra_, {points.values(), dimension}, {axes_, dimension});
+    const HeldOutVectors rests(algebra_, {held_out, dimension}, {axes_, dimension});
+    const bool by_product = traits_of(params_.metric).inner_product;
+    const RecallForecast of_rows(algebra_, {rows, rests, by_product, params_.expected_rows}, cuts_,
+                                 random_);
+    const RecallForecast of_residuals(algebra_, {rests, rests, by_product, params_.expected_rows},
+                                      cuts_, random_);
+
+    const RecallGoal goal = reranks(settings_) ? kRerankedGoal : kPlainGoal;
+    const std::vector<ScalarShape> shapes = shape_choices(dimension, settings_, cuts_);
+    std::vector<uint8_t> suffices(shapes.size());
+    algebra_.share(std::ssize(shapes), 1, [&](Piece task) {
+      const ScalarShape& shape = shapes[task.start];
+      suffices[task.start] = of_rows.recall(shape, goal.depth, kDroppedMargin) >= goal.of_rows &&
+                                     of_residuals.recall(shape, goal.depth, 1) >= goal.of_residuals
+                                 ? 1
+                                 : 0;
+    });
+    shape_ = shapes[std::find(suffices.begin(), suffices.end() - 1, 1) - suffices.begin()];
   }
 
   const TrainParams& params_;

@@ -61,7 +61,10 @@ fn scalar_codes_give_candidates_with_their_errors() {
     index.add(&line(200)).unwrap();
     index.retrain(&IndexOptions::new()).unwrap();
     let chosen = index.options().unwrap();
-    assert_eq!((chosen.components, chosen.bits, chosen.second_list), (Some(2), Some(3), Some(true)));
+    assert_eq!(
+        (chosen.components, chosen.bits, chosen.second_list),
+        (Some(2), Some(3), Some(true))
+    );
 
     let queries = [[f32::NAN; 4], ORIGIN].concat();
     let found = index.search_candidates(&queries, 5, &SearchOptions::new()).unwrap();
