@@ -93,7 +93,7 @@ void Index::train(const Rows& rows, Call& call) {
   }
   const Settings wanted = without_choices(settings_);
   codec_kind_of(wanted).check_trainable(dimension_, wanted, "count is ", rows.count);
-  const Settings chosen = settings_for_training(wanted, rows.count);
+  const Settings chosen = settings_for_training(wanted, rows.count, context_->has_gpus());
   replace_invlists(train_invlists(*context_, chosen, rows, call), chosen, call);
 }
 
@@ -106,7 +106,7 @@ void Index::retrain(const gpuann_index_options& overrides, Call& call) {
   const Settings wanted = settings_for_retraining(dimension_, settings_, trained(), overrides);
   codec_kind_of(wanted).check_trainable(dimension_, wanted, "the number of rows is ",
                                         invlists_->rows());
-  const Settings chosen = settings_for_training(wanted, invlists_->rows());
+  const Settings chosen = settings_for_training(wanted, invlists_->rows(), context_->has_gpus());
   replace_invlists(retrain_invlists(*invlists_, chosen, call), chosen, call);
 }
 

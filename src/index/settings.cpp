@@ -182,7 +182,7 @@ Settings without_choices(const Settings& settings) {
 }
 
 // Only GPUANN_KIND_AUTO tells the lists that were named from those that were chosen.
-Settings settings_for_training(const Settings& settings, int64_t training_rows) {
+Settings settings_for_training(const Settings& settings, int64_t training_rows, bool on_gpu) {
   const bool automatic = settings.kind == GPUANN_KIND_AUTO;
   Settings chosen = settings;
   for (size_t bit = 0; bit < kChosenFields.size() && !has_pq(settings); ++bit) {
@@ -191,7 +191,7 @@ Settings settings_for_training(const Settings& settings, int64_t training_rows) 
   }
   if (automatic && settings.expected_rows == 0) chosen.chosen |= kChoseExpectedRows;
   if (chosen.expected_rows == 0) chosen.expected_rows = training_rows;
-  if (automatic) choose_lists(chosen, training_rows);
+  if (automatic) choose_lists(chosen, training_rows, on_gpu);
   if (chosen.lists == 0) chosen.lists = default_lists(chosen.expected_rows, training_rows);
   if (chosen.probes == 0) chosen.probes = default_probes(chosen.lists);
   return chosen;

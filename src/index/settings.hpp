@@ -20,7 +20,7 @@ Settings with_overrides(const Settings& settings, const gpuann_index_options& ov
 Settings without_choices(const Settings& settings);
 
 // Resolves what was left to training, but for the shape of a scalar code.
-Settings settings_for_training(const Settings& settings, int64_t training_rows);
+Settings settings_for_training(const Settings& settings, int64_t training_rows, bool on_gpu);
 
 // What to pass to settings_for_training(), as gpuann_index_retrain() describes.
 Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,

@@ -124,7 +124,7 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
   Model shapes = untrained_model(dimension, settings);
   CodecMemory memory;
   if (!is_flat(settings)) {
-    const Settings chosen = settings_for_training(settings, rows);
+    const Settings chosen = settings_for_training(settings, rows, context.has_gpus());
     const TrainParams params = train_params(dimension, chosen);
     const int64_t points = sample_size(params, rows);
     shapes.ivf = untrained_ivf(params);

@@ -79,7 +79,7 @@ def test_seed_decides_the_index(data):
         (1, [], "flat"),
         (99, ["--refine", "--subquantizers", 4, "--probes", 2], "flat"),
         (255, [], "flat"),
-        (256, [], "ivf-pq"),
+        (256, [], "auto"),
         (299, ["--lists", 300], "flat"),
         (16, ["--bits", 4], "ivf-pq"),
     ],

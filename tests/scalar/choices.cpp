@@ -73,7 +73,7 @@ DEVICE_CASE("an automatic index chooses afresh at each training") {
   CHECK(shape_in(index.options()) == Ids{2, 100, 4, GPUANN_OFF});
   const Matrix rows = low_rank(5000, 100, 1, 10, 0.01F);
   index.train(rows);
-  CHECK(shape_in(index.options()) == Ids{128, 64, 4, GPUANN_ON});
+  CHECK(shape_in(index.options()) == Ids{is_gpu(device) ? 128 : 64, 64, 4, GPUANN_ON});
   CHECK(index.options().expected_rows == 5000);
   CHECK(index.info().code_bytes == 2 * (64 * 4 / 8 + 8) + 4);
 
@@ -86,11 +86,11 @@ DEVICE_CASE("an automatic index chooses afresh at each training") {
   CHECK(loaded.options().components == 100);
 }
 
-TEST_CASE("an automatic index has about four times the root of its rows in lists") {
+DEVICE_CASE("an automatic index has the lists that suit its device") {
   const Matrix rows = normal(140'000, 2, 1);
-  CHECK(trained_on(Context("cpu"), rows, {.kind = GPUANN_KIND_AUTO, .expected_rows = 1'000'000})
-            .lists == 4096);
-  CHECK(trained_on(Context("cpu"), rows.slice(0, 100),
+  CHECK(trained_on(Context(device), rows, {.kind = GPUANN_KIND_AUTO, .expected_rows = 1'000'000})
+            .lists == (is_gpu(device) ? 4096 : 1024));
+  CHECK(trained_on(Context(device), rows.slice(0, 100),
                    {.kind = GPUANN_KIND_AUTO, .expected_rows = INT64_MAX})
             .lists == 2);
 }
