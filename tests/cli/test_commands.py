@@ -194,7 +194,18 @@ def test_report_says_what_a_search_did(data):
 
 
 def test_info_gives_the_recall_the_drift_and_the_fingerprint(data):
-    gpuann("build", data / "base.npy", "-o", "index", "--lists", 16, "--recall", 0.9)
+    gpuann(
+        "build",
+        data / "base.npy",
+        "-o",
+        "index",
+        "--kind",
+        "ivf-pq",
+        "--lists",
+        16,
+        "--recall",
+        0.9,
+    )
     about, usual = info("index"), info(data / "refined.idx")
     assert (about["recall"], usual["recall"], usual["refine"]) == ("0.9", "0.95", "on")
     assert (about["drift"], about["training due"]) == ("1.00", "no")
