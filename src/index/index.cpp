@@ -91,8 +91,9 @@ void Index::train(const Rows& rows, Call& call) {
            " rows, but must be empty to be trained; "
            "gpuann_index_retrain trains it from its stored vectors");
   }
-  codec_kind_of(settings_).check_trainable(dimension_, settings_, "count is ", rows.count);
-  const Settings chosen = settings_for_training(settings_, rows.count);
+  const Settings wanted = without_choices(settings_);
+  codec_kind_of(wanted).check_trainable(dimension_, wanted, "count is ", rows.count);
+  const Settings chosen = settings_for_training(wanted, rows.count, context_->has_gpus());
   replace_invlists(train_invlists(*context_, chosen, rows, call), chosen, call);
 }
 
@@ -105,7 +106,7 @@ void Index::retrain(const gpuann_index_options& overrides, Call& call) {
   const Settings wanted = settings_for_retraining(dimension_, settings_, trained(), overrides);
   codec_kind_of(wanted).check_trainable(dimension_, wanted, "the number of rows is ",
                                         invlists_->rows());
-  const Settings chosen = settings_for_training(wanted, invlists_->rows());
+  const Settings chosen = settings_for_training(wanted, invlists_->rows(), context_->has_gpus());
   replace_invlists(retrain_invlists(*invlists_, chosen, call), chosen, call);
 }
 
