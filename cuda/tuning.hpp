@@ -68,7 +68,10 @@ constexpr int64_t select_threads(int queries, int64_t keep, int64_t multiprocess
                   std::min<int64_t>(multiprocessors * 256 / std::max(queries, 1), 256));
 }
 
-constexpr int kRescoringBlocks = 8;  // on each multiprocessor, at the least
+constexpr int kRescoringBlocks = 16;  // on each multiprocessor, at the least
+
+// The vectors of so few candidates are all asked for at once, since L2 holds them.
+constexpr size_t kMostPrefetchedCandidateBytes = size_t{16} << 20;
 
 // ---- Choosing a scan
 
@@ -186,6 +189,10 @@ constexpr int kMinimaPerHit = 4;
 
 // A candidate buffer holds this many, and 12 more for each hit wanted.
 constexpr int64_t kSpareCandidates = 2048;
+
+// A warp that empties its queue of hits holds up its warpgroup, so it had better last for an item.
+// Only scalar codes leave the room.
+constexpr int queue_slots(bool scalar) { return scalar ? 256 : 96; }
 
 // An item has room for this times the mean number of queries on a list, since lists differ.
 constexpr double kCrowding = 2.5;

@@ -39,32 +39,41 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   const T* __restrict__ from = reinterpret_cast<const T*>(input) + row * dimension;
   float* __restrict__ to = output + row * dimension;
 
-  // Reads are gathered by eights: from pinned memory, each waits for the bus.
-  constexpr int kInFlight = 8;
+  // Many reads are started together: from pinned memory, each waits for the bus. The last run of
+  // them stays in registers, where it can be normalised.
+  constexpr int kInFlight = 32;
+  float values[kInFlight];
+  int start = 0;
+  const auto for_run = [&](auto visit) {
+#pragma unroll
+    for (int j = 0; j < kInFlight; ++j) {
+      if (j % 4 == 0 && start + 32 * j >= dimension) break;
+      if (const int i = start + 32 * j + lane_id(); i < dimension) visit(j, i);
+    }
+  };
   float square = 0;
+  float largest = 0;
   double fine_square = 0;  // which does not vanish for a tiny row
   bool finite = true;
-  bool zero = true;
-  for (int start = lane_id(); start < dimension; start += 32 * kInFlight) {
-    T values[kInFlight];
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (start + 32 * j < dimension) values[j] = from[start + 32 * j];
-    }
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (start + 32 * j >= dimension) break;
-      const float value = to[start + 32 * j] = static_cast<float>(values[j]);
+  for (;; start += 32 * kInFlight) {
+    T loaded[kInFlight];
+    for_run([&](int j, int i) { loaded[j] = from[i]; });
+    for_run([&](int j, int) {
+      const float value = values[j] = static_cast<float>(loaded[j]);
       square = fmaf(value, value, square);
-      if (lengths != nullptr) fine_square += double{value} * value;
+      largest = fmaxf(largest, fabsf(value));
       finite = finite && isfinite(value);
-      zero = zero && value == 0;
-    }
+    });
+    if (lengths != nullptr)
+      for_run([&](int j, int) { fine_square += double{values[j]} * values[j]; });
+    if (start + 32 * kInFlight >= dimension) break;
+    for_run([&](int j, int i) { to[i] = values[j]; });
   }
+  square = warp_sum(square);
 
   RowFault fault = RowFault::none;
-  if (__all_sync(kAllLanes, zero) && normalise) fault = RowFault::zero;
-  if (!isfinite(warp_sum(square))) fault = RowFault::overflows;
+  if (__all_sync(kAllLanes, largest == 0) && normalise) fault = RowFault::zero;
+  if (!isfinite(square)) fault = RowFault::overflows;
   if (!__all_sync(kAllLanes, finite)) fault = RowFault::not_finite;
   if (lane_id() == 0) faults[row] = static_cast<uint8_t>(fault);
   if (lengths != nullptr) {
@@ -74,9 +83,14 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   if (fault != RowFault::none) {
     for (int i = lane_id(); i < dimension; i += 32) to[i] = 0;
     if (lane_id() == 0) *any_fault = 1;
-  } else if (normalise) {
-    normalise_row(to, to, dimension);
+    return;
   }
+  const bool is_tiny = square < 0x1p-80F;  // so that squares which count may have vanished
+  const float scale = normalise && !is_tiny ? 1 / sqrtf(square) : 1;
+  for_run([&](int j, int i) { to[i] = values[j] * scale; });
+#pragma unroll 8
+  for (int i = lane_id(); i < start && scale != 1; i += 32) to[i] *= scale;
+  if (normalise && is_tiny) normalise_row(to, to, dimension);
 }
 
 __global__ void find_overflows(float* rows, int count, int dimension, uint8_t* faults,

@@ -69,7 +69,7 @@ class Team {
     return reinterpret_cast<WorkItem*>(pairs() + shape_.queries);
   }
   __device__ QueuedHit* queue() const {
-    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * ScanShape::kQueueSlots;
+    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * shape_.queue_slots;
   }
 
   // Of every 16 columns, a lane's four lie together.
@@ -255,24 +255,28 @@ class ThresholdEpilogue {
     if constexpr (COUNT > 32) enqueue<COUNT - 32>(acc + 32, tag + 32);
   }
 
-  // Every slot is asked for before any is used, so that the warp waits for the atomics only once.
+  // Many slots are asked for before any is used, so that the warp seldom waits for the atomics.
   __device__ __forceinline__ void finish() {
-    constexpr int kEach = ScanShape::kQueueSlots / 32;
+    constexpr int kEach = 3;
     __syncwarp();
-    const QueuedHit* const mine = from_shared_address<QueuedHit>(queue_) + lane_id();
-    uint32_t slots[kEach];
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      slots[i] = UINT32_MAX;
-      if (32 * i + lane_id() < queued_)
-        slots[i] =
-            atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
-    }
 #pragma unroll 1
-    for (int i = 0; 32 * i < queued_; ++i) {
-      if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+    for (uint32_t next = queue_; queued_ > 0;
+         queued_ -= 32 * kEach, next += 32 * kEach * sizeof(QueuedHit)) {
+      const QueuedHit* const mine = from_shared_address<QueuedHit>(next) + lane_id();
+      uint32_t slots[kEach];
 #pragma unroll
-      for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
+      for (int i = 0; i < kEach; ++i) {
+        slots[i] = UINT32_MAX;
+        if (32 * i + lane_id() < queued_)
+          slots[i] =
+              atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
+      }
+#pragma unroll 1
+      for (int i = 0; 32 * i < min(queued_, 32 * kEach); ++i) {
+        if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+#pragma unroll
+        for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
+      }
     }
     queued_ = 0;
     __syncwarp();
@@ -283,7 +287,6 @@ class ThresholdEpilogue {
   static constexpr int kLaneShift = 7;
   static constexpr int kPageShift = kLaneShift + 5;
   static_assert(ScanShape::kMostResidentQueries / 2 <= 1 << kLaneShift);
-  static_assert(ScanShape::kQueueSlots % 32 == 0 && ScanShape::kQueueSlots > 32);
 
   static __device__ uint32_t lane_of(const QueuedHit& hit) { return hit.tag >> kLaneShift & 31; }
   static __device__ uint32_t column_of(const QueuedHit& hit) {
@@ -311,7 +314,7 @@ class ThresholdEpilogue {
         hits ^= 1U << i;
       }
       queued_ += __popc(lanes);
-      if (queued_ > ScanShape::kQueueSlots - 32) finish();
+      if (queued_ > job_.shape.queue_slots - 32) finish();
     }
   }
 
@@ -616,10 +619,10 @@ __device__ Bound<uint32_t> bound_minima(const Job& job, uint32_t query, uint32_t
 }
 
 // Calls run(width, epilogue) with the least compiled width that holds `columns`.
-template <Pass PASS, class Job, class Run>
+template <Pass PASS, bool SCALED = false, class Job, class Run>
 __device__ __forceinline__ void with_epilogue(const Job& job, const Team& team,
                                               const WorkItem& item, int columns, Run run) {
-  with_width<widest(PASS)>(columns, [&](auto width) {
+  with_width<widest(PASS, SCALED)>(columns, [&](auto width) {
     using Epilogue =
         std::conditional_t<PASS == Pass::sample, MinimaEpilogue<Job, decltype(width)::value>,
                            ThresholdEpilogue<Job>>;

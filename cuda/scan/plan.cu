@@ -240,7 +240,8 @@ bool ScanShape::can_hold(const DecoderShape& decoder, size_t shared_bytes) {
                   .depth = decoder.depth,
                   .table_bytes = decoder.table_bytes,
                   .pass = Pass::gather,
-                  .scaled = decoder.scaled};
+                  .scaled = decoder.scaled,
+                  .queue_slots = tuning::queue_slots(decoder.scaled)};
   return fit_held(shape, shared_bytes);
 }
 
@@ -249,8 +250,10 @@ ScanShape ScanShape::fit(const DecoderShape& decoder, size_t shared_bytes, doubl
   ScanShape shape{.depth = decoder.depth,
                   .table_bytes = decoder.table_bytes,
                   .pass = pass,
-                  .scaled = decoder.scaled};
-  const int most = decoder.resident && pass == Pass::gather ? kMostResidentQueries : widest(pass);
+                  .scaled = decoder.scaled,
+                  .queue_slots = tuning::queue_slots(decoder.scaled)};
+  const int most = decoder.resident && pass == Pass::gather ? kMostResidentQueries
+                                                            : widest(pass, decoder.scaled);
   shape.queries =
       columns_for(static_cast<int>(std::clamp<double>(queries, 1, most)), decoder.resident);
   const auto complete = decoder.streamed ? fit_streamed : fit_held;

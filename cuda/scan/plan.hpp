@@ -109,6 +109,12 @@ class WorkItems {
 
 // ---- The shape of a pass
 
+// The widths of the page product that are compiled. Sampling needs registers for its minima too.
+constexpr int widest(Pass pass, bool scaled = false) {
+  if (scaled) return pass == Pass::sample ? 48 : 96;
+  return pass == Pass::sample ? 64 : 128;
+}
+
 // What planning needs to know of a decoder. Its table is whatever it reads from shared memory.
 struct DecoderShape {
   int depth;             // components of a decoded row, in whole steps of the page product
@@ -121,8 +127,6 @@ struct DecoderShape {
 constexpr int kStreamedDepth = 64;    // components of a chunk that is streamed
 constexpr int kResidentColumns = 64;  // queries by which a resident row is multiplied at a time
 
-// The widths of the page product that are compiled. Sampling needs registers for its minima too.
-constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
 constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
 
 // The least that holds `queries`.
@@ -136,7 +140,6 @@ struct ScanShape {
   static constexpr int kWarps = 16;
   static constexpr int kMostResidentQueries = 4 * kResidentColumns;  // of an item
   static constexpr int kMostIterations = 32;  // pages of an item for each warpgroup
-  static constexpr int kQueueSlots = 96;      // hits that a warp gathers between atomics
 
   int warpgroups;  // of a team: 1, 2 or 4
   int queries;     // the most in an item
@@ -145,6 +148,7 @@ struct ScanShape {
   int stages;            // 0 unless it is streamed
   Pass pass;
   bool scaled;
+  int queue_slots;  // hits that a warp gathers between atomics
 
   static bool can_hold(const DecoderShape& decoder, size_t shared_bytes);
 
@@ -169,7 +173,7 @@ struct ScanShape {
     return stages != 0 ? 0 : queries * (size_t{2} * depth + (scaled ? sizeof(float) : 0));
   }
   constexpr size_t team_bytes() const {
-    const size_t queues = pass == Pass::gather ? size_t{8} * kQueueSlots * team_warps() : 0;
+    const size_t queues = pass == Pass::gather ? size_t{8} * queue_slots * team_warps() : 0;
     return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(WorkItem) + queues,
                     size_t{128});
   }

@@ -168,6 +168,7 @@ struct Aim {
   bool finds_probes =
       false;                 // otherwise Search::probes holds, and the recall is within those lists
   bool finds_depth = false;  // Search::rerank is then only a guess
+  bool spills = false;       // see Ivf::spills
 
   bool operator==(const Aim&) const = default;
 };

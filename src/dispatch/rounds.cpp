@@ -33,6 +33,10 @@ constexpr double kFirstDepth = 0.5;
 constexpr double kMostLateness = 0.05;
 constexpr double kMostLateHits = 0.06;
 
+// In their place where rows lie in two lists, so that a neighbour is seldom met late.
+constexpr double kFirstProbesOfTwo = 0.8;
+constexpr double kMostLatenessOfTwo = 0.06;
+
 constexpr int32_t kLeastFirstProbes = 8;
 constexpr int64_t kLeastDepth = 40;
 constexpr int32_t kLeastWitnesses = 16;
@@ -83,7 +87,8 @@ class Rounds {
         call_(call),
         lists_(std::max(store.probed_lists(search.mask), 1)),
         tolerance_((1 - search.aim.recall) / (1 - kDefaultRecall)),
-        most_lateness_(kMostLateness * std::pow(tolerance_, 0.75)),
+        most_lateness_((search.aim.spills ? kMostLatenessOfTwo : kMostLateness) *
+                       std::pow(tolerance_, 0.75)),
         rows_per_probe_(search.rows_per_probe),
         unsettled_(search.queries.count),
         stragglers_(static_cast<int64_t>(kShareForStragglers * (1 - search.aim.recall) *
@@ -110,8 +115,8 @@ class Rounds {
  private:
   Effort first_effort() const {
     const int64_t k = search_.results.k;
-    const double probes =
-        kFirstProbes * std::sqrt(lists_) * std::min(kMostLateness / most_lateness_, 1.0);
+    const double probes = (search_.aim.spills ? kFirstProbesOfTwo : kFirstProbes) *
+                          std::sqrt(lists_) * std::min(std::pow(tolerance_, -0.75), 1.0);
     const int64_t depth = search_.aim.finds_depth
                               ? std::max<int64_t>(3 * k, kFirstDepth * search_.rerank)
                               : std::max(k, search_.rerank);

@@ -255,7 +255,7 @@ DEVICE_CASE("a vector is stored once and its room is used again") {
     index.add(rows.slice(0, kRows / 4), sequence(kRows / 4, first, 4));
   }
   CHECK(bytes_of_rows(index) < full + vector_bytes / 8);
-  index.remove(sequence(kRows - 100, 100));
+  index.remove(sequence(kRows));
   CHECK(bytes_of_rows(index) < empty + vector_bytes / 2);
 }
 

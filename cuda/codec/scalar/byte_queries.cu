@@ -53,10 +53,9 @@ __global__ void scale_queries(const ScalarView codes, const ProbedQueries input,
   if (query >= count) return;
   const Queries& queries = input.queries;
   const int dimension = queries.dimension;
+  const float moved = queries.inner_product ? 0 : -1;
   const auto component = [&](int i) {
-    return i < dimension
-               ? queries[query][i] - (codes.centre != nullptr ? __ldg(codes.centre + i) : 0)
-               : 0;
+    return fmaf(moved, __ldg(codes.centre + i), __ldg(queries[query] + i));
   };
   float square = 0;
 #pragma unroll 8
@@ -65,8 +64,9 @@ __global__ void scale_queries(const ScalarView codes, const ProbedQueries input,
   const float step = reach * fminf(kDeviations * rsqrtf(codes.shape.components), 1) / INT8_MAX;
   const bool has_scale = reach > 0x1p-50F && reach < 0x1p60F;  // its square is far from the limits
   const float scale = has_scale ? 1 / step : 0;
-  write_line<kTileQueries>(out.tiles, query / kTileQueries, query % kTileQueries,
-                           slabs_of(codes.shape), [&](int i) { return component(i) * scale; });
+  write_line<kTileQueries>(
+      out.tiles, query / kTileQueries, query % kTileQueries, slabs_of(codes.shape),
+      [&](int i) { return component(min(i, dimension - 1)) * (i < dimension ? scale : 0); });
 
   const uint32_t probes = input.probes.counts[query];
   const size_t first_pair = query * input.probes.capacity;

@@ -6,6 +6,7 @@
 //   inner product  score = -q.o                                  -   s P q.y
 //
 // The first part is the pair's base, the second the row's term, and the third the product.
+#include <algorithm>
 #include <cfloat>
 
 #include "cuda/codec/scalar/scans.hpp"
@@ -15,9 +16,24 @@
 namespace gpuann::cuda {
 namespace {
 
+// A lane fetches the words of several chunks at once, so that it waits once for a usual row.
 struct ScalarTable {
+  static constexpr int kFetchWords = 12;
+
+  ScalarTable(const ScalarView& codes, const ByteQueries& queries)
+      : shape(codes.shape),
+        steps(codes.decoder_shape().depth / kStepDepth),
+        fetch_chunks(std::min(kFetchWords / shape.bits, steps / 2)),
+        bytes(queries.bytes),
+        factors(queries.factors) {
+    for (int i = 0; i < kFetchWords; ++i)
+      fetch_words[i] = i / shape.bits * 4 * shape.bits + i % shape.bits;
+  }
+
   ScalarShape shape;
   int steps;  // of the page product, two to a chunk
+  int fetch_chunks;
+  int fetch_words[kFetchWords];  // counted from the first
   const uint32_t* bytes;
   const float* factors;
 };
@@ -54,18 +70,20 @@ class ScalarDecoder {
 
   // The queries are zero past the last group, so any code will do there.
   __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
-    const int bits = table_.shape.bits;
-    rows += min(2 * step + static_cast<int>(threadIdx.x % 4), table_.shape.groups() - 1) * bits *
-            kPageRows;
+    if (step != 0 && --chunks_held_ > 0) return;
+    chunks_held_ = table_.fetch_chunks;
+    const int first = (2 * step + threadIdx.x % 4) * table_.shape.bits;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (i < bits) words_[i] = __ldcg(reinterpret_cast<const uint2*>(rows + i * kPageRows));
+    for (int i = 0; i < ScalarTable::kFetchWords; ++i) {
+      const uint32_t word = min(first + table_.fetch_words[i], table_.shape.scale_word());
+      if (i < table_.fetch_chunks * table_.shape.bits)
+        words_[i] = __ldcg(reinterpret_cast<const uint2*>(rows + word * kPageRows));
     }
   }
 
   __device__ __forceinline__ void decode(int /*step*/,
                                          uint32_t (&rows)[kChunkSteps][kStepRegisters],
-                                         uint32_t /*at*/) const {
+                                         uint32_t /*at*/) {
     with_bits(table_.shape.bits, [&](auto bits) {
       constexpr ScalarShape kShape{.bits = bits};
 #pragma unroll
@@ -73,31 +91,49 @@ class ScalarDecoder {
         rows[f / 4][f % 4 * 2] = kShape.levels(f, [&](int i) { return words_[i].x; });
         rows[f / 4][f % 4 * 2 + 1] = kShape.levels(f, [&](int i) { return words_[i].y; });
       }
+#pragma unroll
+      for (int i = bits; i < ScalarTable::kFetchWords / bits * bits; ++i)
+        words_[i - bits] = words_[i];
     });
   }
 
  private:
   const ScalarTable& table_;
-  uint2 words_[8] = {};  // of the lane's two rows
-  float2 scales_{};      // likewise
+  int chunks_held_ = 0;
+  uint2 words_[ScalarTable::kFetchWords] = {};  // of the lane's two rows
+  float2 scales_{};                             // likewise
   float2 terms_{};
+};
+
+// What one thread tells the team of a column. A warp has every team_warps()-th group of eight.
+struct Column {
+  __device__ __forceinline__ Column(const ScalarScanJob& job, const Team& team,
+                                    const WorkItem& item)
+      : number(8 * (team.warp() + lane_id() / 8 * job.shape.team_warps()) + lane_id() % 8) {
+    const uint32_t place = item.pair + min(number, static_cast<int>(item.queries) - 1);
+    pair = job.work.pairs[place];
+    base = job.work.bases[place];
+  }
+
+  int number;
+  Pair pair;
+  float base;
 };
 
 // Columns past the item's queries keep whatever bytes were there, and can have no hit. A team
 // barrier must follow.
 template <Pass PASS>
 __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Team& team,
-                                              const WorkItem& item, int columns) {
+                                              const WorkItem& item, const Column& mine,
+                                              int columns) {
+  const auto [column, pair, base] = mine;
   const int queries = item.queries;
   const int words = job.table.steps * kStepBytes / kGroupPairs / sizeof(uint32_t);  // of a query
-  const int column = 32 * team.warp() + lane_id();
-  const uint32_t place = item.pair + min(column, queries - 1);
-  const Pair pair = job.work.pairs[place];
-  const float base = job.work.bases[place];
-
-  for (int group = team.warp(); 8 * group < queries; group += job.shape.team_warps()) {
-    const size_t query =
-        job.work.pairs[item.pair + min(8 * group + lane_id() % 8, queries - 1)].query;
+  const float factor = job.table.factors[pair.query];
+  const float bound = PASS == Pass::gather ? job.bounds[pair.query] : 0;
+  for (int lane = lane_id() % 8, group = team.warp(); 8 * group < queries;
+       lane += 8, group += job.shape.team_warps()) {
+    const size_t query = __shfl_sync(kAllLanes, pair.query + 0U, lane);
     const uint32_t* const from = job.table.bytes + query * words + lane_id() / 8 * 4;
     const uint32_t to = shared_address(team.halves() + 8 * group * words + 4 * lane_id());
     for (int step = 0; step < job.table.steps; ++step)
@@ -109,12 +145,11 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
       // A sampled minimum is rounded twice, and so is its limit, each time by 2^-24 of the bound,
       // the base, or a term that is some times larger. If too few rows pass, top-k asks for a
       // retry.
-      const float bound = job.bounds[pair.query];
       limit = column < queries ? bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base)) : -INFINITY;
       team.limits()[Team::limit_slot(column)] = limit;
       team.units()[column] = 1;
     }
-    team.factors()[Team::limit_slot(column)] = job.table.factors[pair.query];
+    team.factors()[Team::limit_slot(column)] = factor;
     team.offsets()[column] = base + limit;
     team.pairs()[column] = pair;
   }
@@ -127,9 +162,10 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     scan_scalar(const __grid_constant__ ScalarScanJob job) {
   const Team team(job.shape, uniform(warp_id()));
   for_each_item<PASS, false>(job, team, [&](const WorkItem& item, int columns, auto prepare) {
+    const Column mine(job, team, item);
     ItemScanner<ScalarDecoder> scanner(job, team, item);
-    prepare([&] { stage_queries<PASS>(job, team, item, columns); });
-    with_epilogue<PASS>(job, team, item, columns, [&](auto width, auto epilogue) {
+    prepare([&] { stage_queries<PASS>(job, team, item, mine, columns); });
+    with_epilogue<PASS, true>(job, team, item, columns, [&](auto width, auto epilogue) {
       scanner.template run_held<decltype(width)::value>(ScalingEpilogue(team, epilogue));
     });
   });
@@ -166,18 +202,17 @@ class ListMajorScan final : public CodeScan {
 
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
            const Destination& destination) const override {
-    ScalarScanJob job{
-        .shape = plan_.sample,
-        .table = {codes_.shape, plan_.sample.depth / kStepDepth, queries_.bytes, queries_.factors},
-        .pages = pages_,
-        .work = items_.view(),
-        .inner_product = input.queries.inner_product,
-        .minima = minima_,
-        .sampled_lists = plan_.limits.sampled_lists,
-        .parts = plan_.limits.parts,
-        .bounds = bounds_,
-        .candidates = candidates_,
-        .retries = destination.retries};
+    ScalarScanJob job{.shape = plan_.sample,
+                      .table = {codes_, queries_},
+                      .pages = pages_,
+                      .work = items_.view(),
+                      .inner_product = input.queries.inner_product,
+                      .minima = minima_,
+                      .sampled_lists = plan_.limits.sampled_lists,
+                      .parts = plan_.limits.parts,
+                      .bounds = bounds_,
+                      .candidates = candidates_,
+                      .retries = destination.retries};
     const auto launch_pass = [&](auto kernel) {
       const auto blocks = static_cast<unsigned>(workspace.gpu().multiprocessors());
       launch_pdl(kernel, {blocks, kScanThreads, job.shape.shared_bytes()}, workspace, job);

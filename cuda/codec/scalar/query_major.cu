@@ -37,7 +37,7 @@ __global__ void project_vectors(const ScalarView codes, const float* vectors, co
       const int i = start + 32 * j;
       if (i >= dimension) continue;
       weights[j] = __ldg(codes.projection + component * dimension + i);
-      if (codes.centre != nullptr) centre[j] = __ldg(codes.centre + i);
+      if (codes.projected_origins != nullptr) centre[j] = __ldg(codes.centre + i);
 #pragma unroll
       for (int v = 0; v < kVectorsOfWarp; ++v) values[j][v] = mine[v][i];
     }

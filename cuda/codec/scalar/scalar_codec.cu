@@ -139,11 +139,10 @@ class ScalarCodec final : public GpuCodec {
     const ScalarQuantizer& quantizer = scalar_of(model);
     Arena arena(memory_.data(), nullptr);
     const Tables tables(arena, model);
-    codes_ = {quantizer.shape, tables.projection, ivf.origins()};
+    codes_ = {quantizer.shape, tables.projection, ivf.origins(), ivf.centre()};
     workspace.copy(tables.projection, quantizer.projection.data(),
                    quantizer.projection.size() * sizeof(float));
     if (!traits_of(model.metric).inner_product) {
-      codes_.centre = ivf.centre();
       codes_.projected_origins = tables.projected_origins;
       project(workspace, codes_, codes_.origins, QuerySet{model.lists()}, tables.projected_origins);
     }

@@ -18,8 +18,8 @@ struct ScalarView {
   ScalarShape shape;
   const float* projection;         // P
   const float* origins;            // [list][dimension]
-  const float* centre;             // a point among those; null for zero, under inner product
-  const float* projected_origins;  // [list][components]; null likewise
+  const float* centre;             // a point among those, which counts as zero under inner product
+  const float* projected_origins;  // [list][components]; null under inner product
   const std::byte* tiles;  // P as the rows of a GEMM; null if the list-major scan cannot run
 
   constexpr int padded_components() const { return round_up(shape.components, kChunk); }
