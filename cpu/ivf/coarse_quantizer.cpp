@@ -42,12 +42,19 @@ Probes CentroidSource::probe(const Resources& resources, const RowFilter& filter
     queries = {extended.data(), dimension(), queries.count};
   }
   Probes probes{each, std::vector<uint32_t>(queries.count * each)};
-  std::vector<TopK> tops = scan_all(resources, *this, filter, queries, each);
+  std::vector<TopK> tops = takes_bytes(queries.count)
+                               ? in_bytes_->scan(resources, filter, queries, each)
+                               : scan_all(resources, *this, filter, queries, each);
   const auto keep = [&](int64_t i, auto& hits, Rescorer&) {
     for (int64_t j = 0; j < each; ++j) probes.lists[i * each + j] = hits[j].place.slot;
   };
   for_each_best(resources, *this, filter, tops, each, keep);
   return probes;
+}
+
+double CentroidSource::probing_cycles(double queries) const {
+  return takes_bytes(queries) ? in_bytes_->cycles(queries)
+                              : scan_all_cycles(*this, queries, centroids_.count);
 }
 
 }  // namespace gpuann::cpu

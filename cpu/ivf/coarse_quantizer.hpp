@@ -8,10 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "cpu/engine/engine.hpp"
+#include "cpu/ivf/byte_centroids.hpp"
 #include "cpu/scan/tile_scan.hpp"
 
 namespace gpuann::cpu {
@@ -66,21 +68,28 @@ class CentroidSource : public RowSource {
                   ivf.probes_by_product ? Metric::inner_product : Metric::l2),
         optimistic_(ivf.optimistic_centroids()),
         centroids_{(optimistic_.empty() ? ivf.centroids : optimistic_).data(), dimension(),
-                   ivf.lists} {}
+                   ivf.lists} {
+    if (ByteCentroids::pays(ivf.lists, dimension())) in_bytes_.emplace(*this);
+  }
 
   // The best `each` of the lists that the filter leaves, which must be that many.
   Probes probe(const Resources& resources, const RowFilter& filter, Points queries,
                int64_t each) const;
 
-  uint64_t bytes() const { return optimistic_.size() * sizeof(float); }
+  double probing_cycles(double queries) const;
 
-  uint32_t size(uint32_t /*list*/) const override { return centroids_.count; }
+  uint64_t bytes() const {
+    return optimistic_.size() * sizeof(float) +
+           (in_bytes_ ? ByteCentroids::bytes(centroids_.count, dimension()) : 0);
+  }
+
+  uint32_t size(uint32_t /*list*/) const final { return centroids_.count; }
 
   uint32_t eligible(Place first, const RowFilter& filter) const override {
     return filter.probed().words()[first.slot / kMaskRows];
   }
 
-  Matrix read(Place first, int32_t count, float* /*buffer*/) const override {
+  Matrix read(Place first, int32_t count, float* /*buffer*/) const final {
     return rows_at(centroids_[first.slot], count);
   }
 
@@ -98,15 +107,22 @@ class CentroidSource : public RowSource {
       : RowSource(kernels, lists, centroids.dimension, Metric::l2), centroids_(centroids) {}
 
  private:
+  bool takes_bytes(double queries) const {
+    return in_bytes_ && queries <= ByteCentroids::kMostQueries;
+  }
+
   std::vector<float> optimistic_;
   Points centroids_;
+  std::optional<ByteCentroids> in_bytes_;
 };
 
-// At least what both hold in the fast engine: up to three copies of the centroids, padded.
+// At least what both hold in the fast engine: up to three copies of the centroids, padded, and one
+// in bytes.
 inline uint64_t estimate_coarse_bytes(const Ivf& ivf) {
   constexpr int64_t kPadding = 64;
   return sizeof(float) * (ivf.probes_by_product ? 3 : 2) * (ivf.lists + kPadding) *
-         (ivf.dimension + 2);
+             (ivf.dimension + 2) +
+         ByteCentroids::bytes(ivf.lists, ivf.dimension + 1);
 }
 
 }  // namespace gpuann::cpu

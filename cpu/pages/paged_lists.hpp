@@ -25,7 +25,7 @@ struct RowTerms {
 };
 
 // A code may be read in whole words, up to this many bytes past its end.
-constexpr size_t kCodeSlack = 16;
+constexpr size_t kCodeSlack = 64;
 
 // Memory that is not cleared, so that the part not yet written costs nothing.
 using RawBytes = std::unique_ptr<uint8_t[]>;

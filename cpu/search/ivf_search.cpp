@@ -62,7 +62,7 @@ class IvfSearcher final : public Searcher {
     const auto probes = static_cast<double>(probes_of(search, filter));
     const double candidate =
         kCyclesToKeep + (search.rerank > 0 ? 1.5 * vectors_.dimension() / copies_ : 0);
-    return scan_all_cycles(centroids_, queries, centroids_.size(0)) +
+    return centroids_.probing_cycles(queries) +
            codes_->scan_cycles(queries, probes,
                                search.rows_per_probe != 0 ? search.rows_per_probe
                                                           : vectors_.lists().typical_rows()) +

@@ -89,8 +89,9 @@ struct PqLutKernels {
 
 constexpr int32_t kMostBlockRows = 2 * kMostLanes;  // rows are taken in blocks that divide this
 constexpr int32_t kScalarQueries = 4;               // that share a pass over unpacked rows
+constexpr int32_t kMostArranged = 8 * kMostBytes;
 
-// Codes back to back. They can be read up to a whole block, and for 12 bytes more.
+// Codes back to back. They can be read up to a whole block, and for kMostBytes more.
 struct ScalarRun {
   const uint8_t* codes;
   int32_t rows;
@@ -125,7 +126,6 @@ struct ScalarQuery {
   float* scores;  // [row], up to a whole block
 };
 
-// `spare` has room for kMostBlockRows codes, each with three words more.
 struct ScalarKernels {
   int32_t products_per_cycle;        // roughly, of unpacked rows
   int32_t most_level_beside_8_bits;  // more could overflow; beside fewer bits it is 127
@@ -134,9 +134,13 @@ struct ScalarKernels {
   RoundedQuery (*round_query)(const float* vector, const float* origin, int32_t length,
                               int32_t most_level, int8_t* levels);
 
-  void (*score_codes)(const ScalarRun& run, const ScalarQuery& query, int32_t* spare);
+  // Only for bits that are a power of two. The first puts levels in the order that the second
+  // takes, and pads them to a multiple of kMostArranged at most.
+  void (*arrange_query)(const int8_t* levels, int32_t groups, int32_t bits, int8_t* arranged);
+  void (*score_codes)(const ScalarRun& run, const ScalarQuery& query);
 
-  // Runs of whole blocks may be unpacked one after another. There are kScalarQueries at most.
+  // Runs of whole blocks may be unpacked one after another. `spare` has room for kMostBlockRows
+  // codes, each with three words more. There are kScalarQueries at most.
   void (*unpack)(const ScalarRun& run, int32_t* spare, int32_t* words);
   void (*score_unpacked)(const UnpackedRows& rows, const ScalarQuery* queries, int32_t count);
 

@@ -1,8 +1,11 @@
 // Products of scalar codes with queries in bytes. The instruction that they rest on multiplies the
-// four unsigned bytes of each lane by four signed ones. So each row has a lane, a query's four
-// components are copied to all the lanes, and no sum crosses them. Codes are stored row by row, so
-// a block of rows is first transposed, a word at a time. A field is made unsigned by flipping its
+// four unsigned bytes of each lane by four signed ones. A field is made unsigned by flipping its
 // sign bit, which adds the same to every row's product.
+//
+// For several queries, a block of rows is transposed and unpacked, so that each row has a lane. A
+// query's four components are copied to all the lanes, and no sum crosses them. For one query that
+// would take longer than the product, so a row fills the lanes as it lies, and they are then
+// summed.
 //
 // Here an `Isa` gives:
 //   Ints, Floats            vectors of one size, made of slices of 16 bytes
@@ -24,6 +27,7 @@ class ScalarCodeKernels {
     return {.products_per_cycle = Isa::kProductsPerCycle,
             .most_level_beside_8_bits = Isa::kShortSums ? 64 : 127,
             .round_query = round_query,
+            .arrange_query = arrange_query,
             .score_codes = score_codes,
             .unpack = unpack,
             .score_unpacked = score_unpacked,
@@ -97,33 +101,28 @@ class ScalarCodeKernels {
     }
   }
 
-  // The words of a transposed block, whose fields have `Bits`.
+  // The sign bits of one of a group's words.
   template <int Bits>
-  struct Packed {
-    static constexpr int32_t kWords = Bits;  // of a group
+  static constexpr int32_t signs_of(int32_t word) {
+    constexpr uint64_t kLaneBits = ~uint64_t{0} >> (64 - kFields * Bits);
+    const uint32_t signs = kLaneBits / ((1U << Bits) - 1) << (Bits - 1) >> 8 * word & 0xFFU;
+    return static_cast<int32_t>(signs * kEachByte);
+  }
 
-    [[gnu::always_inline]] static Ints flipped(const int32_t* group, int32_t word, int32_t v) {
-      constexpr uint64_t kSignBits = ~uint64_t{0} >> (64 - kFields * Bits);
-      const uint32_t signs = kSignBits / ((1U << Bits) - 1) << (Bits - 1) >> 8 * word & 0xFFU;
-      return word_of(group, word, v) ^ static_cast<int32_t>(signs * kEachByte);
-    }
+  template <int Bits>
+  static constexpr auto kFieldMask = static_cast<int32_t>(((1U << Bits) - 1) * kEachByte);
 
-    // Field f of each byte lane, unsigned. It may run on into the next word.
-    [[gnu::always_inline]] static Ints field(const int32_t* group, int32_t f, int32_t v) {
-      constexpr auto kMask = static_cast<int32_t>(((1U << Bits) - 1) * kEachByte);
-      const int32_t shift = f * Bits % 8;
-      const Ints low = flipped(group, f * Bits / 8, v) >> shift;
-      if (shift + Bits <= 8) return low & kMask;
-      const auto own = static_cast<int32_t>((0xFFU >> shift) * kEachByte);
-      return (low & own) | (flipped(group, f * Bits / 8 + 1, v) << (8 - shift) & (kMask & ~own));
-    }
-  };
-
-  struct Unpacked {
-    static constexpr int32_t kWords = kFields;
-
-    static Ints field(const int32_t* group, int32_t f, int32_t v) { return word_of(group, f, v); }
-  };
+  // Field f of each byte lane of a transposed group, unsigned. It may run on into the next word.
+  template <int Bits>
+  [[gnu::always_inline]] static Ints field_of(const int32_t* group, int32_t f, int32_t v) {
+    const int32_t word = f * Bits / 8;
+    const int32_t shift = f * Bits % 8;
+    const Ints low = (word_of(group, word, v) ^ signs_of<Bits>(word)) >> shift;
+    if (shift + Bits <= 8) return low & kFieldMask<Bits>;
+    const Ints high = (word_of(group, word + 1, v) ^ signs_of<Bits>(word + 1)) << (8 - shift);
+    const auto own = static_cast<int32_t>((0xFFU >> shift) * kEachByte);
+    return (low & own) | (high & (kFieldMask<Bits> & ~own));
+  }
 
   template <int Bits>
   static void unpack_as(const ScalarRun& run, int32_t* spare, int32_t* out) {
@@ -137,7 +136,7 @@ class ScalarCodeKernels {
         for (int32_t v = 0; v < kVectors; ++v) {
           Ints fields[kFields];
           GPUANN_UNROLL
-          for (int32_t f = 0; f < kFields; ++f) fields[f] = Packed<Bits>::field(group, f, v);
+          for (int32_t f = 0; f < kFields; ++f) fields[f] = field_of<Bits>(group, f, v);
           GPUANN_UNROLL
           for (int32_t f = 0; f < kFields; ++f) V::store(out + f * kRows + v * kLanes, fields[f]);
         }
@@ -158,7 +157,7 @@ class ScalarCodeKernels {
     return !Isa::kShortSums || bits <= 4 ? kFields : bits == 5 ? 4 : bits == 6 ? 2 : 1;
   }
 
-  template <class Layout, int Run, int Queries>
+  template <int Run, int Queries>
   [[gnu::always_inline]] static void score_block(const int32_t* group, int32_t groups,
                                                  const ScalarQuery* queries, int32_t row) {
     Ints totals[Queries][kVectors] = {};
@@ -166,12 +165,12 @@ class ScalarCodeKernels {
     GPUANN_UNROLL
     for (int32_t q = 0; q < Queries; ++q) levels[q] = queries[q].levels;
     for (int64_t first = 0; first < 4 * kFields * groups;
-         first += 4 * kFields, group += Layout::kWords * kRows) {
+         first += 4 * kFields, group += kFields * kRows) {
       Ints partial[Queries][kVectors] = {};
       auto& sums = Isa::kShortSums ? partial : totals;
       GPUANN_UNROLL
       for (int32_t f = 0; f < kFields; ++f) {
-        const Ints fields[kVectors] = {Layout::field(group, f, 0), Layout::field(group, f, 1)};
+        const Ints fields[kVectors] = {word_of(group, f, 0), word_of(group, f, 1)};
         GPUANN_UNROLL
         for (int32_t q = 0; q < Queries; ++q) {
           const Ints four = Ints{} + V::template load<int32_t>(levels[q] + first + 4 * f);
@@ -189,46 +188,112 @@ class ScalarCodeKernels {
     GPUANN_UNROLL
     for (int32_t q = 0; q < Queries; ++q) {
       GPUANN_UNROLL
-      for (int32_t v = 0; v < kVectors; ++v)
-        write_scores(totals[q][v], group + v * kLanes, queries[q], row + v * kLanes);
+      for (int32_t v = 0; v < kVectors; ++v) {
+        const int32_t* numbers = group + v * kLanes;
+        write_scores(totals[q][v], V::load(numbers), V::load(numbers + kRows), queries[q],
+                     row + v * kLanes);
+      }
     }
   }
 
-  // `numbers` has the rows' scales, and then their squared lengths.
-  [[gnu::always_inline]] static void write_scores(Ints totals, const int32_t* numbers,
-                                                  const ScalarQuery& query, int32_t row) {
-    const Floats product =
-        __builtin_convertvector(totals + totals - query.bias, Floats) * V::load(numbers);
-    const Floats score =
-        (V::load(numbers + kRows) * query.length_weight + query.base) + product * query.factor;
-    V::store(query.scores + row,
-             V::greater(V::splat(query.floor),
-                        V::lesser(V::splat(std::numeric_limits<float>::infinity()), score)));
-  }
-
-  template <int Bits>
-  static void score_codes_as(const ScalarRun& run, const ScalarQuery& query, int32_t* spare) {
-    const int64_t words = run.groups * Bits + 2;
-    for (int32_t row = 0; row < run.rows; row += kRows) {
-      fetch(run.upcoming + 4 * words * row, 4 * words * kRows);
-      transpose(run.codes + 4 * words * row, words, spare);
-      score_block<Packed<Bits>, run_for(Bits), 1>(spare, run.groups, &query, row);
-    }
+  template <class Totals, class Numbers>
+  [[gnu::always_inline]] static void write_scores(Totals totals, Numbers scales,
+                                                  Numbers squared_lengths, const ScalarQuery& query,
+                                                  int32_t row) {
+    const Numbers product = __builtin_convertvector(totals + totals - query.bias, Numbers) * scales;
+    const Numbers score =
+        (squared_lengths * query.length_weight + query.base) + product * query.factor;
+    const Numbers most = std::numeric_limits<float>::infinity() - Numbers{};
+    V::store(query.scores + row, V::greater(query.floor - Numbers{}, V::lesser(most, score)));
   }
 
   template <int Run, int Queries>
   static void score_unpacked_as(const UnpackedRows& rows, const ScalarQuery* queries) {
     const int64_t words = rows.groups * kFields + 2;
     for (int32_t row = 0; row < rows.count; row += kRows) {
-      score_block<Unpacked, Run, Queries>(rows.words + row * words, rows.groups, queries, row);
+      score_block<Run, Queries>(rows.words + row * words, rows.groups, queries, row);
+    }
+  }
+
+  // ---- Rows as they lie, four at a time
+
+  using FourInts [[gnu::vector_size(16)]] = int32_t;
+  using FourFloats [[gnu::vector_size(16)]] = float;
+  using TwoWords [[gnu::vector_size(16)]] = uint64_t;
+
+  static Ints merged(Ints a, Ints b) {
+    return Isa::interleave_low(a, b) + Isa::interleave_high(a, b);
+  }
+
+  // The sum of each vector's lanes.
+  [[gnu::always_inline]] static FourInts sum_each(const Ints* four) {
+    const Ints by_slice = merged(merged(four[0], four[2]), merged(four[1], four[3]));
+    FourInts slices[kLanes / 4];
+    std::memcpy(slices, &by_slice, sizeof slices);
+    GPUANN_UNROLL
+    for (int32_t i = 1; i < kLanes / 4; ++i) slices[0] += slices[i];
+    return slices[0];
+  }
+
+  // A vector's worth of each row. Whatever follows the last field meets levels of zero.
+  template <int Bits>
+  [[gnu::always_inline]] static void add_fields(const uint8_t* codes, int64_t stride,
+                                                const int8_t* levels, Ints* totals) {
+    GPUANN_UNROLL
+    for (int32_t r = 0; r < 4; ++r) {
+      const Ints words = V::template load<Ints>(codes + r * stride) ^ signs_of<Bits>(0);
+      Ints sums = Isa::kShortSums ? Ints{} : totals[r];
+      GPUANN_UNROLL
+      for (int32_t f = 0; f < 8 / Bits; ++f) {
+        sums = Isa::multiply_add(sums, words >> f * Bits & kFieldMask<Bits>,
+                                 V::template load<Ints>(levels + f * sizeof words));
+      }
+      if constexpr (Isa::kShortSums) sums = totals[r] + Isa::widen(sums);
+      totals[r] = sums;
+    }
+  }
+
+  template <int Bits>
+  static void score_codes_as(const ScalarRun run, const ScalarQuery query) {
+    const int64_t field_bytes = 4 * run.groups * Bits;
+    const int64_t stride = field_bytes + 2 * sizeof(float);
+    for (int32_t row = 0; row < run.rows; row += 4) {
+      const uint8_t* codes = run.codes + row * stride;
+      fetch(run.upcoming + row * stride, 4 * stride);
+      Ints totals[4] = {};
+      for (int64_t at = 0; at < field_bytes; at += sizeof(Ints))
+        add_fields<Bits>(codes + at, stride, query.levels + at * (8 / Bits), totals);
+      const auto numbers = [&](int32_t r) {
+        const uint8_t* first = codes + r * stride + field_bytes;
+        return reinterpret_cast<FourFloats>(TwoWords{V::template load<uint64_t>(first),
+                                                     V::template load<uint64_t>(first + stride)});
+      };
+      const FourFloats a = numbers(0);
+      const FourFloats b = numbers(2);
+      write_scores(sum_each(totals), FourFloats{a[0], a[2], b[0], b[2]},
+                   FourFloats{a[1], a[3], b[1], b[3]}, query, row);
     }
   }
 
   // ---- The kernels of the table
 
-  static void score_codes(const ScalarRun& run, const ScalarQuery& query, int32_t* spare) {
-    as_constant<1, 8>(run.bits,
-                      [&](auto bits) { score_codes_as<decltype(bits)::value>(run, query, spare); });
+  // Each vector's worth of words gets its levels as [field of a byte][word].
+  static void arrange_query(const int8_t* levels, int32_t groups, int32_t bits, int8_t* arranged) {
+    const int32_t fields = 8 / bits;
+    const int32_t words = groups * bits;
+    for (int32_t first = 0; first < words; first += kLanes) {
+      const int32_t count = V::lesser(words - first, kLanes);
+      for (int32_t f = 0; f < fields; ++f, arranged += sizeof(Ints)) {
+        V::store(arranged, Ints{});
+        for (int32_t i = 0; i < count; ++i)
+          std::memcpy(arranged + 4 * i, levels + 4 * ((first + i) * fields + f), 4);
+      }
+    }
+  }
+
+  static void score_codes(const ScalarRun& run, const ScalarQuery& query) {
+    as_constant<0, 3>(__builtin_ctz(run.bits),
+                      [&](auto power) { score_codes_as<1 << decltype(power)::value>(run, query); });
   }
 
   static void unpack(const ScalarRun& run, int32_t* spare, int32_t* out) {

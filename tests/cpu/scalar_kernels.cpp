@@ -20,7 +20,7 @@ constexpr float kScalarScale = 0.5F;
 
 // Row 0 has the highest field throughout, and row 1 the lowest. Row r has the squared length r.
 std::vector<uint8_t> random_codes(const ScalarShape& shape, Random& random) {
-  std::vector<uint8_t> codes(kScalarRows * shape.code_bytes() + 16);
+  std::vector<uint8_t> codes(kScalarRows * shape.code_bytes() + kMostBytes);
   std::ranges::generate(codes, [&] { return static_cast<uint8_t>(random.next()); });
   for (int32_t row = 0; row < kScalarRows; ++row) {
     uint8_t* code = &codes[row * shape.code_bytes()];
@@ -81,8 +81,15 @@ void check_products(const ScalarKernels& kernels, const ScalarShape& shape, int3
 
   const ScalarRun run{codes.data(), rows, shape.groups(), shape.bits, codes.data()};
   std::vector<int32_t> spare(kMostBlockRows * (shape.code_bytes() / 4 + 3));
-  for (const ScalarQuery& query : queries) kernels.score_codes(run, query, spare.data());
-  CHECK(wrong_scores(kScalarQueries) == 0);
+  if (8 % shape.bits == 0) {
+    std::vector<int8_t> arranged(kMostArranged, 1);
+    for (ScalarQuery query : queries) {
+      kernels.arrange_query(query.levels, shape.groups(), shape.bits, arranged.data());
+      query.levels = arranged.data();
+      kernels.score_codes(run, query);
+    }
+    CHECK(wrong_scores(kScalarQueries) == 0);
+  }
   std::vector<int32_t> words(kScalarRows * (shape.components / 4 + 2));
   kernels.unpack(run, spare.data(), words.data());
   for (int32_t count = 1; count <= kScalarQueries; ++count) {

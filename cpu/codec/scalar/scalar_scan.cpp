@@ -16,7 +16,8 @@
 namespace gpuann::cpu {
 namespace {
 
-static_assert(kPageRows % kMostBlockRows == 0, "the kernels may read and write a whole page");
+static_assert(kPageRows % kMostBlockRows == 0 && kCodeSlack >= kMostBytes,
+              "the kernels may read and write a whole page");
 
 // A task's unpacked rows stay in the second-level cache.
 constexpr int64_t kUnpackedBytes = 256 << 10;
@@ -113,6 +114,7 @@ class ScalarWorker {
         selector_{source.lists(), search.depth},
         spare_(kMostBlockRows * (source.shape().code_bytes() / 4 + 3)),
         levels_(kScalarQueries * source.width()),
+        arranged_(round_up(source.width(), kMostArranged)),
         scores_(kScalarQueries * most_rows_),
         passed_(most_rows_) {}
 
@@ -121,13 +123,17 @@ class ScalarWorker {
     const ScalarTask& task = tasks_[number];
     if (!find_pages(task)) return;
     upcoming_ = &tasks_[std::min<size_t>(number + 1, tasks_.size() - 1)];
+    look_ahead(number);
     const bool shares =
         search_.scan == Scan::fastest ? task.pairs.size() > 1 : search_.scan == Scan::list_major;
-    if (shares) return scan_unpacked(task);
+    if (shares || !std::has_single_bit<uint32_t>(source_.shape().bits)) return scan_unpacked(task);
     for (const uint32_t pair : task.pairs) {
       ScalarQuery query = prepare(pair, 0);
+      kernels_.arrange_query(query.levels, source_.shape().groups(), source_.shape().bits,
+                             arranged_.data());
+      query.levels = arranged_.data();
       for (int32_t page = 0; page < page_count_; ++page, query.scores += kPageRows)
-        kernels_.score_codes(run_of(page), query, spare_.data());
+        kernels_.score_codes(run_of(page), query);
       offer(pair, scores_.data());
     }
   }
@@ -139,6 +145,25 @@ class ScalarWorker {
     uint64_t allowed;
     const uint8_t* codes;
   };
+
+  // Pages lie anywhere, and so do the tables that point to them.
+  void look_ahead(size_t number) const {
+    const PagedLists& lists = source_.lists();
+    const auto first_of = [](const ScalarTask& task, int64_t page) {
+      return Place{task.list, static_cast<uint32_t>((task.pages.start + page) * kPageRows)};
+    };
+    if (number + 2 < tasks_.size()) {
+      const ScalarTask& later = tasks_[number + 2];
+      prefetch(&lists.page(first_of(later, 0)), later.pages.count * sizeof(Page));
+    }
+    prefetch(source_.projected_origin(upcoming_->list), sizeof(float) * source_.width());
+    const size_t page_bytes = kPageRows * lists.code_bytes();
+    for (int64_t page = 0; page < upcoming_->pages.count; ++page) {
+      const uint8_t* codes = lists.code(first_of(*upcoming_, page));
+      __builtin_prefetch(codes);
+      __builtin_prefetch(codes + page_bytes - 1);
+    }
+  }
 
   bool find_pages(const ScalarTask& task) {
     page_count_ = 0;
@@ -240,23 +265,14 @@ class ScalarWorker {
     if (next != passed_.data()) best.offer({passed_.data(), next}, bound, selector_);
   }
 
-  // A value that k of the scores do not exceed, and not many more. Rows are dealt to about 2 k
-  // buckets, so that few of the best share one, and it is the k-th least of the buckets' minima.
   float first_bound(float* scores) {
     if (allowed_ < search_.depth) return kInfinity;
     for (int32_t page = 0; page < page_count_; ++page) {
       for (uint64_t others = ~pages_[page].allowed; others != 0; others &= others - 1)
         scores[page * kPageRows + std::countr_zero(others)] = kInfinity;
     }
-    const int64_t rows = page_count_ * kPageRows;
-    Uncleared<float>& minima = selector_.scores;
-    minima.assign(scores, scores + std::min(round_up(2 * search_.depth, kMostLanes), rows));
-    for (int64_t first = std::ssize(minima); first < rows; first += std::ssize(minima)) {
-      source_.kernels().keep_least(scores + first,
-                                   static_cast<int32_t>(std::min(std::ssize(minima), rows - first)),
-                                   minima.data());
-    }
-    return value_at_rank(minima, search_.depth - 1);
+    return bound_of_least(source_.kernels(), {scores, scores + page_count_ * kPageRows},
+                          search_.depth, selector_.scores);
   }
 
   const ScalarSource& source_;
@@ -276,7 +292,8 @@ class ScalarWorker {
   Uncleared<int32_t> unpacked_;
   Uncleared<float> own_projection_;
   Uncleared<int8_t> levels_;  // [slot][width]
-  Uncleared<float> scores_;   // [slot][page][row]
+  Uncleared<int8_t> arranged_;
+  Uncleared<float> scores_;  // [slot][page][row]
   Uncleared<ScoredRow> passed_;
 };
 
