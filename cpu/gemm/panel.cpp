@@ -93,12 +93,7 @@ void Panel::multiply(Matrix rows, const float* offsets, float* out) const {
     openblas_add_product(rows, values_.data(), columns_, out);
     return;
   }
-  multiply_strips(rows, offsets, {0, strips()}, out);
-}
-
-void Panel::multiply_strips(Matrix rows, const float* offsets, Piece strips, float* out) const {
-  for (int64_t number = strips.start; number < strips.end(); ++number) {
-    const auto column = static_cast<int32_t>(number * strip_columns_);
+  for (int32_t column = 0; column < columns_; column += strip_columns_) {
     kernels_.multiply(rows, offsets, strip(column, 0), out + column, columns_);
   }
 }
@@ -114,12 +109,17 @@ void transform_points(const Kernels& kernels, const Transform& transform, Points
   panel.fill(vectors, std::vector<float>(inputs).data(), 1, Multiplier::simd);
 
   std::vector<float> bias = transform.bias;
-  bias.resize(transform.outputs);
+  bias.resize(round_up(transform.outputs, kRowStep));
+  std::vector<float> last_rows;  // of the matrix, if they need padding
   std::vector<float> products(static_cast<size_t>(kRowStep) * panel.columns());
   for_each_piece(transform.outputs, kRowStep, [&](Piece outputs) {
     const float* rows = &transform.matrix[outputs.start * inputs];
-    panel.multiply({rows, inputs, static_cast<int32_t>(outputs.count), inputs},
-                   &bias[outputs.start], products.data());
+    if (outputs.count < kRowStep) {
+      last_rows.resize(static_cast<size_t>(kRowStep) * inputs);
+      std::copy_n(rows, outputs.count * inputs, last_rows.begin());
+      rows = last_rows.data();
+    }
+    panel.multiply({rows, inputs, kRowStep, inputs}, &bias[outputs.start], products.data());
     for (int64_t point = 0; point < points.count; ++point) {
       for (int64_t i = 0; i < outputs.count; ++i) {
         out[point * transform.outputs + outputs.start + i] = products[i * panel.columns() + point];

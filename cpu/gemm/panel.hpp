@@ -32,12 +32,8 @@ class Panel {
   // The strip that starts at `column`, from one of its components on.
   Strip strip(int32_t column, int32_t component) const;
 
-  // out[row][column] = offsets[row] + their product.
+  // out[row][column] = offsets[row] + their product. The rows are a multiple of kRowStep.
   void multiply(Matrix rows, const float* offsets, float* out) const;
-
-  // The same for the columns of some strips. The panel must not be for OpenBLAS.
-  int32_t strips() const { return ceil_div(columns_, strip_columns_); }
-  void multiply_strips(Matrix rows, const float* offsets, Piece strips, float* out) const;
 
  private:
   const Kernels& kernels_;

@@ -1,14 +1,12 @@
 // A few queries take as long to choose their lists as it takes to read the centroids. So they read
-// a copy that has a byte for each component, through the kernels of 8-bit scalar codes.
-//
-// With q and c taken from a point among the centroids, and q' and c' what their bytes stand for,
-// q.c is within |q - q'| |c'| + |q| |c - c'| of q'.c', by Cauchy-Schwarz. That is the margin of an
-// estimate, so the top-k ends with the same lists as it would from floats.
+// a copy in bytes. Its error is in the margin of each estimate, so the top-k ends with the same
+// lists as it would from floats.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "cpu/gemm/byte_matrix.hpp"
 #include "cpu/topk/top_k.hpp"
 
 namespace gpuann::cpu {
@@ -16,10 +14,10 @@ namespace gpuann::cpu {
 // Thread-safe.
 class ByteCentroids {
  public:
-  // The source has one list, which it reads in place.
-  explicit ByteCentroids(const RowSource& source);
+  // The source has the centroids as its one list.
+  ByteCentroids(const RowSource& source, Points centroids);
 
-  // Whether this is faster than scan_all(), for a source of these sizes.
+  // Whether this is faster than scan_all(), for centroids of these sizes and so many queries.
   static bool pays(int64_t lists, int32_t dimension) {
     constexpr int32_t kFewestComponents = 64;
     constexpr int64_t kFewestFloats = 1 << 15;
@@ -30,19 +28,12 @@ class ByteCentroids {
   // As scan_all(), and its rough cost in processor cycles.
   std::vector<TopK> scan(const Resources& resources, const RowFilter& filter, Points queries,
                          int64_t k) const;
-  double cycles(double queries) const;
-
-  static uint64_t bytes(int64_t lists, int32_t dimension);
+  double cycles(double queries) const { return source_.size(0) * matrix_.cycles(queries); }
 
  private:
-  class Worker;
-
   const RowSource& source_;
-  int32_t width_;  // the dimension, up to whole groups
-  std::vector<float> centre_;
-  Aligned<uint8_t> codes_;
-  float most_length_ = 0;  // |c| and |c'|
-  float most_error_ = 0;   // |c - c'|
+  std::vector<float> centre_;  // a point among the centroids, which they are taken from
+  ByteMatrix matrix_;
 };
 
 }  // namespace gpuann::cpu

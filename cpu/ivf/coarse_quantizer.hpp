@@ -69,7 +69,7 @@ class CentroidSource : public RowSource {
         optimistic_(ivf.optimistic_centroids()),
         centroids_{(optimistic_.empty() ? ivf.centroids : optimistic_).data(), dimension(),
                    ivf.lists} {
-    if (ByteCentroids::pays(ivf.lists, dimension())) in_bytes_.emplace(*this);
+    if (ByteCentroids::pays(ivf.lists, dimension())) in_bytes_.emplace(*this, centroids_);
   }
 
   // The best `each` of the lists that the filter leaves, which must be that many.
@@ -80,16 +80,16 @@ class CentroidSource : public RowSource {
 
   uint64_t bytes() const {
     return optimistic_.size() * sizeof(float) +
-           (in_bytes_ ? ByteCentroids::bytes(centroids_.count, dimension()) : 0);
+           (in_bytes_ ? ByteMatrix::bytes(centroids_.count, dimension()) : 0);
   }
 
-  uint32_t size(uint32_t /*list*/) const final { return centroids_.count; }
+  uint32_t size(uint32_t /*list*/) const override { return centroids_.count; }
 
   uint32_t eligible(Place first, const RowFilter& filter) const override {
     return filter.probed().words()[first.slot / kMaskRows];
   }
 
-  Matrix read(Place first, int32_t count, float* /*buffer*/) const final {
+  Matrix read(Place first, int32_t count, float* /*buffer*/) const override {
     return rows_at(centroids_[first.slot], count);
   }
 
@@ -122,7 +122,7 @@ inline uint64_t estimate_coarse_bytes(const Ivf& ivf) {
   constexpr int64_t kPadding = 64;
   return sizeof(float) * (ivf.probes_by_product ? 3 : 2) * (ivf.lists + kPadding) *
              (ivf.dimension + 2) +
-         ByteCentroids::bytes(ivf.lists, ivf.dimension + 1);
+         ByteMatrix::bytes(ivf.lists, ivf.dimension + 1);
 }
 
 }  // namespace gpuann::cpu

@@ -122,10 +122,22 @@ struct Avx2Products : Avx2 {
     return ints(_mm256_unpackhi_epi32(raw(a), raw(b)));
   }
 
-  static void store_bytes(int8_t* to, Ints levels) {
-    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(raw(levels)),
-                                          _mm256_extracti128_si256(raw(levels), 1));
-    _mm_storeu_si64(to, _mm_packs_epi16(words, words));
+  static __m128i narrow(Ints levels) {
+    return _mm_packs_epi32(_mm256_castsi256_si128(raw(levels)),
+                           _mm256_extracti128_si256(raw(levels), 1));
+  }
+  static void store_levels(int8_t* to, Ints levels) {
+    _mm_storeu_si64(to, _mm_packs_epi16(narrow(levels), __m128i{}));
+  }
+  static void store_levels(int16_t* to, Ints levels) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), narrow(levels));
+  }
+
+  static Ints load_as_shorts(const int8_t* bytes) {
+    return ints(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes))));
+  }
+  static Ints multiply_add_shorts(Ints sums, Ints a, Ints b) {
+    return sums + ints(_mm256_madd_epi16(raw(a), raw(b)));
   }
 };
 

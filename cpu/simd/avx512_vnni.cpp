@@ -5,7 +5,7 @@
 
 #include "cpu/simd/target.hpp"
 
-GPUANN_BEGIN_TARGET("avx512f,avx512vnni,avx2,fma")
+GPUANN_BEGIN_TARGET("avx512f,avx512bw,avx512vnni,avx2,fma")
 
 #include "cpu/simd/scalar_kernels.hpp"
 
@@ -45,8 +45,20 @@ struct Vnni {
     return ints(_mm512_maskz_unpackhi_epi32(kAll, raw(a), raw(b)));
   }
 
-  static void store_bytes(int8_t* to, Ints levels) {
+  static void store_levels(int8_t* to, Ints levels) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_maskz_cvtepi32_epi8(kAll, raw(levels)));
+  }
+
+  static void store_levels(int16_t* to, Ints levels) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                        _mm512_maskz_cvtepi32_epi16(kAll, raw(levels)));
+  }
+
+  static Ints load_as_shorts(const int8_t* bytes) {
+    return ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes))));
+  }
+  static Ints multiply_add_shorts(Ints sums, Ints a, Ints b) {
+    return ints(_mm512_dpwssd_epi32(raw(sums), raw(a), raw(b)));
   }
 
   static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }

@@ -217,15 +217,15 @@ struct FloatKernels {
   // ---- Products with a strip
 
   // The accumulators of some rows and a strip: [row][SIMD vector].
-  template <int Vectors, int Rows = Vectors == 1 ? kRowStep : Isa::kRows>
+  template <int Vectors>
   struct Block {
-    static constexpr int kRows = Rows;
+    static constexpr int kRows = Vectors == 1 ? kRowStep : Isa::kRows;
     Floats sums[kRows][Vectors];
   };
 
   // Adds the products of the strip with the rows from `first` on.
-  template <int Vectors, int Rows>
-  [[gnu::always_inline]] static void accumulate(Block<Vectors, Rows>& block, const Matrix& rows,
+  template <int Vectors>
+  [[gnu::always_inline]] static void accumulate(Block<Vectors>& block, const Matrix& rows,
                                                 int32_t first, const float* strip) {
     const float* row = rows.values + first * rows.stride;
     for (int32_t i = 0; i < rows.length; ++i, strip += Vectors * kLanes) {
@@ -239,13 +239,11 @@ struct FloatKernels {
     }
   }
 
-  // Takes whole blocks from `first` on, and gives the row after them.
-  template <int Vectors, int Rows>
-  [[gnu::always_inline]] static int32_t multiply_blocks(Block<Vectors, Rows> block, Matrix rows,
-                                                        int32_t first, const float* offsets,
-                                                        const float* strip, float* out,
-                                                        int64_t stride) {
-    for (out += first * stride; first + block.kRows <= rows.rows; first += block.kRows) {
+  template <int Vectors>
+  static void multiply_strip(Matrix rows, const float* offsets, const float* strip, float* out,
+                             int64_t stride) {
+    Block<Vectors> block;
+    for (int32_t first = 0; first < rows.rows; first += block.kRows) {
       GPUANN_UNROLL
       for (int r = 0; r < block.kRows; ++r) {
         GPUANN_UNROLL
@@ -258,14 +256,6 @@ struct FloatKernels {
         for (int v = 0; v < Vectors; ++v) V::store(out + v * kLanes, block.sums[r][v]);
       }
     }
-    return first;
-  }
-
-  template <int Vectors>
-  static void multiply_strip(Matrix rows, const float* offsets, const float* strip, float* out,
-                             int64_t stride) {
-    const int32_t done = multiply_blocks(Block<Vectors>{}, rows, 0, offsets, strip, out, stride);
-    multiply_blocks(Block<Vectors, 1>{}, rows, done, offsets, strip, out, stride);
   }
 
   static void multiply(Matrix rows, const float* offsets, Strip strip, float* out, int64_t stride) {

@@ -12,7 +12,7 @@ namespace gpuann::cpu {
 constexpr int32_t kMostLanes = 16;
 constexpr int32_t kMostBytes = 4 * kMostLanes;  // in a SIMD vector
 constexpr int32_t kStripVectors = 3;            // SIMD vectors across a full strip
-constexpr int32_t kRowStep = 8;                 // rows meet a strip fastest in multiples of this
+constexpr int32_t kRowStep = 8;                 // rows that meet a strip come in multiples of this
 constexpr int32_t kColumnRun = 2 * kMostLanes;
 constexpr int32_t kMaskRows = 32;    // rows that one mask covers
 constexpr int32_t kKeyedRows = 256;  // most rows that a key of NearestTwo can name
@@ -85,7 +85,7 @@ struct PqLutKernels {
   void (*sum)(const CodeRun& run, ByteLut table, float offset, float* out);
 };
 
-// ---- Scalar codes
+// ---- Scalar codes, and other rows of bytes
 
 constexpr int32_t kMostBlockRows = 2 * kMostLanes;  // rows are taken in blocks that divide this
 constexpr int32_t kScalarQueries = 4;               // that share a pass over unpacked rows
@@ -126,6 +126,21 @@ struct ScalarQuery {
   float* scores;  // [row], up to a whole block
 };
 
+// Element [row][i] stands for its level times the row's scale. The rows are a multiple of 4.
+struct ByteRows {
+  const int8_t* levels;
+  const float* scales;
+  const float* offsets;
+  int32_t count;
+  int32_t width;  // a multiple of 32
+};
+
+struct ShortVectors {
+  const int16_t* levels;  // [vector][width]
+  const float* factors;
+  int32_t count;
+};
+
 struct ScalarKernels {
   int32_t products_per_cycle;        // roughly, of unpacked rows
   int32_t most_level_beside_8_bits;  // more could overflow; beside fewer bits it is 127
@@ -133,6 +148,12 @@ struct ScalarKernels {
   // Rounds vector - origin to levels of at most this size. The length is a multiple of 32.
   RoundedQuery (*round_query)(const float* vector, const float* origin, int32_t length,
                               int32_t most_level, int8_t* levels);
+  RoundedQuery (*round_to_shorts)(const float* vector, const float* origin, int32_t length,
+                                  int32_t most_level, int16_t* levels);
+
+  // out[vector * stride + row] = the row's offset + their product, whose levels' must fit 32 bits.
+  void (*multiply_bytes)(const ByteRows& rows, const ShortVectors& vectors, float* out,
+                         int64_t stride);
 
   // Only for bits that are a power of two. The first puts levels in the order that the second
   // takes, and pads them to a multiple of kMostArranged at most.
@@ -186,8 +207,7 @@ struct Kernels {
 
   // ---- Products with a strip
 
-  // out[row * stride + column] = offsets[row] + the product of the row and the column. What a
-  // row gives does not depend on the others.
+  // out[row * stride + column] = offsets[row] + the product of the row and the column.
   void (*multiply)(Matrix rows, const float* offsets, Strip strip, float* out, int64_t stride);
 
   // The strip holds points times -2.

@@ -72,7 +72,7 @@ struct Lanes {
   }
 
   // Into the second-level cache.
-  static void prefetch(const float* from, uintptr_t bytes_ahead) {
+  static void prefetch(const void* from, uintptr_t bytes_ahead) {
     __builtin_prefetch(
         reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + bytes_ahead), 0, 2);
   }

@@ -50,8 +50,19 @@ struct PortableProducts : Portable {
   static Ints interleave_low(Ints a, Ints b) { return Ints{a[0], b[0], a[1], b[1]}; }
   static Ints interleave_high(Ints a, Ints b) { return Ints{a[2], b[2], a[3], b[3]}; }
 
-  static void store_bytes(int8_t* to, Ints levels) {
-    for (int i = 0; i < 4; ++i) to[i] = static_cast<int8_t>(levels[i]);
+  template <class Level>
+  static void store_levels(Level* to, Ints levels) {
+    for (int i = 0; i < 4; ++i) to[i] = static_cast<Level>(levels[i]);
+  }
+
+  static Ints load_as_shorts(const int8_t* bytes) {
+    using Bytes = int8_t __attribute__((vector_size(8)));
+    return reinterpret_cast<Ints>(
+        __builtin_convertvector(Lanes<Portable>::load<Bytes>(bytes), Shorts));
+  }
+
+  static Ints multiply_add_shorts(Ints sums, Ints a, Ints b) {
+    return sums + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
   }
 };
 

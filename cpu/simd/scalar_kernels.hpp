@@ -8,12 +8,16 @@
 // summed.
 //
 // Here an `Isa` gives:
-//   Ints, Floats            vectors of one size, made of slices of 16 bytes
-//   kShortSums              whether multiply_add() sums pairs of products in 16 bits, not all four
-//   in 32 multiply_add(sums, unsigned_bytes, signed_bytes), widen(sums) gather(bytes, apart) loads
-//   each slice from `apart` bytes after the one before interleave_low, interleave_high   of the
-//   words in one half of each slice of two vectors store_bytes(to, Ints)   the low byte of each
-//   lane not_above(a, b)         as in lanes.hpp
+//   Ints, Floats                     vectors of one size, made of slices of 16 bytes
+//   multiply_add(sums, u, s)         adds the products of unsigned and signed bytes
+//   kShortSums, widen(sums)          if that sums pairs in 16 bits, which must then be widened
+//   multiply_add_shorts(sums, a, b)  adds the two products of 16-bit numbers in each lane
+//   load_as_shorts(bytes)            a vector of those
+//   store_levels(to, Ints)           each lane as a byte, or in 16 bits
+//   gather(bytes, apart)             loads each slice from `apart` bytes after the one before
+//   interleave_low, interleave_high  of the words in one half of each slice of two vectors
+//   not_above(a, b)                  as in lanes.hpp
+//   kProductsPerCycle                for the cost model
 #pragma once
 
 #include "cpu/simd/lanes.hpp"
@@ -26,7 +30,9 @@ class ScalarCodeKernels {
   static constexpr ScalarKernels table() {
     return {.products_per_cycle = Isa::kProductsPerCycle,
             .most_level_beside_8_bits = Isa::kShortSums ? 64 : 127,
-            .round_query = round_query,
+            .round_query = round_query<int8_t>,
+            .round_to_shorts = round_query<int16_t>,
+            .multiply_bytes = multiply_bytes,
             .arrange_query = arrange_query,
             .score_codes = score_codes,
             .unpack = unpack,
@@ -46,8 +52,9 @@ class ScalarCodeKernels {
   static_assert(kRows <= kMostBlockRows);
 
   // Adding 1.5 * 2^23 leaves a float's nearest integer in its low bits.
+  template <class Level>
   static RoundedQuery round_query(const float* vector, const float* origin, int32_t length,
-                                  int32_t most_level, int8_t* levels) {
+                                  int32_t most_level, Level* levels) {
     constexpr float kRounder = 0x1.8p23F;
     Floats most[kVectors] = {};
     for (int32_t i = 0; i < length; i += kRows) {
@@ -65,7 +72,7 @@ class ScalarCodeKernels {
       const Floats steps = (V::load(vector + i) - V::load(origin + i)) * per_step;
       const Ints level =
           reinterpret_cast<Ints>(steps + kRounder) - reinterpret_cast<Ints>(V::splat(kRounder));
-      Isa::store_bytes(levels + i, level);
+      Isa::store_levels(levels + i, level);
       sums += level;
     }
     return {step, V::template sum_lanes<int32_t>(sums)};
@@ -275,7 +282,46 @@ class ScalarCodeKernels {
     }
   }
 
+  // Four rows, for a few vectors.
+  template <int Vectors>
+  static void multiply_four(const ByteRows& rows, int32_t row, const int16_t* vectors,
+                            const float* factors, float* out, int64_t stride) {
+    constexpr int64_t kFetchAhead = 8;  // rows
+    const int64_t width = rows.width;
+    const int8_t* levels = rows.levels + row * width;
+    Ints sums[Vectors][4] = {};
+    for (int64_t i = 0; i < width; i += 2 * kLanes) {
+      V::prefetch(levels, kFetchAhead * width + 4 * i);
+      GPUANN_UNROLL
+      for (int32_t r = 0; r < 4; ++r) {
+        const Ints shorts = Isa::load_as_shorts(levels + r * width + i);
+        GPUANN_UNROLL
+        for (int32_t v = 0; v < Vectors; ++v)
+          sums[v][r] = Isa::multiply_add_shorts(sums[v][r], shorts,
+                                                V::template load<Ints>(vectors + v * width + i));
+      }
+    }
+    GPUANN_UNROLL
+    for (int32_t v = 0; v < Vectors; ++v) {
+      const FourFloats products = __builtin_convertvector(sum_each(sums[v]), FourFloats) *
+                                  V::template load<FourFloats>(rows.scales + row);
+      V::store(out + v * stride + row,
+               V::template load<FourFloats>(rows.offsets + row) + products * factors[v]);
+    }
+  }
+
   // ---- The kernels of the table
+
+  static void multiply_bytes(const ByteRows& rows, const ShortVectors& vectors, float* out,
+                             int64_t stride) {
+    for (int32_t row = 0; row < rows.count; row += 4) {
+      for (int64_t v = 0; v < vectors.count; v += 2) {
+        const auto kernel = v + 1 < vectors.count ? multiply_four<2> : multiply_four<1>;
+        kernel(rows, row, vectors.levels + v * rows.width, vectors.factors + v, out + v * stride,
+               stride);
+      }
+    }
+  }
 
   // Each vector's worth of words gets its levels as [field of a byte][word].
   static void arrange_query(const int8_t* levels, int32_t groups, int32_t bits, int8_t* arranged) {

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "cpu/simd/kernels.hpp"
+#include "cpu/gemm/byte_matrix.hpp"
 #include "src/base/random.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
 
@@ -106,6 +106,44 @@ TEST_CASE("scalar codes of every width are multiplied exactly") {
         INFO(doctest::String(kernels->name), ", ", bits, " bits");
         check_products(*kernels->scalar, {components, components, bits}, rows, random);
       }
+    }
+  }
+}
+
+TEST_CASE("a matrix of bytes keeps to its error bound and treats each vector alike") {
+  constexpr int64_t kRows = 37;
+  constexpr int64_t kVectors = 3;
+  Random random(3);
+  for (const int32_t dimension : {1, 70, 16384}) {
+    // The first row and vector have the largest sum that there can be.
+    std::vector<float> values((kRows + kVectors) * dimension);
+    std::ranges::generate(values, [&] { return random.signed_unit(); });
+    const Points rows{values.data(), dimension, kRows};
+    const Points points{rows[kRows], dimension, kVectors};
+    for (const int64_t row : {int64_t{0}, kRows})
+      std::fill_n(&values[row * dimension], dimension, 1);
+    const std::vector<float> zeros(dimension + 2 * kRows);
+    for (const Kernels* kernels : supported_kernels()) {
+      INFO(doctest::String(kernels->name), ", dimension ", dimension);
+      const ByteMatrix matrix(*kernels, rows, zeros.data());
+      ByteMatrix::Vectors vectors;
+      const auto products = [&](Points some) {
+        std::vector<float> out(some.count * matrix.rows());
+        matrix.round(some, zeros.data(), -2, vectors);
+        matrix.multiply(vectors, {0, matrix.rows()}, zeros.data(), out.data(), matrix.rows());
+        return out;
+      };
+      const std::vector<float> alone = products(points.slice({1, 1}));
+      const std::vector<float> all = products(points);
+      CHECK(std::equal(alone.begin(), alone.end(), &all[matrix.rows()]));
+      double worst = 0;
+      for (int64_t i = 0; i < kVectors * kRows; ++i) {
+        const double exact =
+            std::inner_product(rows[i % kRows], rows[i % kRows + 1], points[i / kRows], 0.0);
+        worst = std::max(worst, std::abs(all[i / kRows * matrix.rows() + i % kRows] + 2 * exact));
+      }
+      CHECK(worst <= vectors.most_error);
+      CHECK(vectors.most_error < 0.01 * dimension);
     }
   }
 }

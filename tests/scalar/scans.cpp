@@ -125,6 +125,53 @@ DEVICE_CASE("scalar codes tell apart the rows of tight clusters that lie far apa
   }
 }
 
+TEST_CASE("a few queries choose the reference's lists from centroids in bytes") {
+  const Context context("cpu", {.threads = 3});
+  const Filter filter(context, GPUANN_FILTER_ALLOW_IDS, sequence(1100, 0, 2));
+  struct Spread {
+    float within;
+    float scale;
+    float offset;
+  };
+  for (const Spread spread :
+       {Spread{0.5F, 1, 0}, {1e-4F, 1, 100}, {0, 1, 0}, {1, 1e-21F, 0}, {1, 8e17F, 0}}) {
+    for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_INNER_PRODUCT}) {
+      NOTE(metric_name(metric), ", spread ", spread.within, ", scale ", spread.scale);
+      const Matrix all =
+          scaled(clustered(2208, 70, 1, 10, spread.within), spread.scale, spread.offset);
+      const Index index =
+          Index::build(context, all.slice(8, 2200), scalar_codes(metric, 1, 501, 8));
+      const Index reference = index.copy_to(Context("cpu:reference"));
+      const Matrix queries = all.slice(0, 8);
+      for (const gpuann_search_options options : {gpuann_search_options{.probes = 1},
+                                                  {.probes = 40},
+                                                  {.probes = 7, .filter = filter.get()}}) {
+        const int64_t k = options.filter != nullptr ? 1 : 2200;
+        const auto rows_met = [&](const Index& searched, int64_t batch) {
+          Ids met;
+          const gpuann_search_report report = report_of([&](const Call& call) {
+            met = searched.search(queries.slice(0, batch), k, options, call).ids;
+          });
+          return k == 1 ? Ids{report.rows_scanned} : sorted(met);
+        };
+        for (const int64_t batch : {1, 7})
+          CHECK(rows_met(index, batch) == rows_met(reference, batch));
+      }
+    }
+  }
+}
+
+TEST_CASE("the CPU gives scalar codes the same scores in any batch and by either scan") {
+  const Matrix rows = clustered(3000, 150, 1);
+  const Matrix queries = clustered(50, 150, 2);
+  for (const int32_t bits : {1, 2, 3, 4, 8}) {
+    const Index index = Index::build(Context("cpu", {.threads = 3}), rows,
+                                     scalar_codes(GPUANN_METRIC_L2, bits, 4, 150));
+    const Hits expected = index.search(queries, 20, {.probes = 3, .scan = GPUANN_SCAN_LIST_MAJOR});
+    CHECK(same_bytes(index.search_in_batches(queries, 1, 20, {.probes = 3}), expected));
+  }
+}
+
 EVERY_DEVICE_CASE("the estimates of scalar codes have no bias and improve with each bit") {
   const Matrix rows = normal(1500, 96, 1);
   const Matrix query = normal(1, 96, 2);

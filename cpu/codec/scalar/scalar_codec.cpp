@@ -53,7 +53,8 @@ std::unique_ptr<CodeSource> make_scalar_source(const Model& model, const PagedLi
 uint64_t estimate_scalar_bytes(const Model& model) {
   const ScalarShape& shape = scalar_of(model).shape;
   return sizeof(float) * round_up(shape.components, shape.kGroupComponents) *
-         (int64_t{2} * shape.dimension + model.lists());
+             (shape.dimension + model.lists()) +
+         ByteMatrix::bytes(shape.components, shape.dimension);
 }
 
 }  // namespace
@@ -68,40 +69,40 @@ ScalarSource::ScalarSource(const Model& model, const PagedLists& lists, const Ke
       shape_(scalar_of(model).shape),
       metric_(model.metric),
       origins_(*model.ivf),
-      zeros_(std::max<int64_t>(round_up(shape_.dimension, shape_.kGroupComponents),
-                               kPointsInProjection)),
-      projection_(kernels, shape_.dimension) {
-  std::vector<const float*> axes(round_up(shape_.components, shape_.kGroupComponents), zeros());
-  for (int32_t i = 0; i < shape_.components; ++i) axes[i] = scalar_of(model).axis(i).data();
-  projection_.fill(axes, zeros(), 1, Multiplier::simd);
+      zeros_(round_up(shape_.dimension, shape_.kGroupComponents)),
+      projection_(kernels,
+                  {scalar_of(model).projection.data(), shape_.dimension, shape_.components},
+                  zeros_.data()) {
   if (inner_product() || !model.ivf->by_residual) return;
   projected_origins_.resize(int64_t{model.lists()} * width());
   project(resources.threads, {model.ivf->centroids.data(), shape_.dimension, model.lists()},
           origins_.centre(), projected_origins_.data());
 }
 
-// Threads that outnumber the blocks of points share out the strips of the projection.
+// Threads that outnumber the blocks of points share out the rows of the projection.
 void ScalarSource::project(ThreadPool& threads, Points points, const float* from,
                            float* out) const {
-  const int32_t dimension = shape_.dimension;
-  const int64_t blocks = ceil_div(points.count, kPointsInProjection);
-  const int64_t worthwhile = int64_t{dimension} * width() / kernels_.lanes / kCyclesWorthSharing;
-  const int64_t parts = std::clamp<int64_t>(std::min(threads.threads() / blocks, worthwhile), 1,
-                                            projection_.strips());
+  constexpr int64_t kPointsOfTask = 16;
+  const int64_t blocks = ceil_div(points.count, kPointsOfTask);
+  const auto worthwhile =
+      static_cast<int64_t>(projecting_cycles(points.count)) / kCyclesWorthSharing;
+  const int64_t parts =
+      std::clamp<int64_t>(std::min(threads.threads() / blocks, worthwhile), 1, shape_.groups());
   threads.parallel_for(blocks * parts, [&](int64_t task) {
-    const int64_t first = task / parts * kPointsInProjection;
-    const auto count = static_cast<int32_t>(std::min(kPointsInProjection, points.count - first));
-    Uncleared<float> centred(int64_t{count} * dimension);
-    for (int64_t i = 0; i < count; ++i)
-      kernels_.centre(points[first + i], from, dimension, &centred[i * dimension]);
-    projection_.multiply_strips({centred.data(), dimension, count, dimension}, zeros(),
-                                even_share(projection_.strips(), parts, task % parts),
-                                out + first * width());
+    const int64_t first = task / parts * kPointsOfTask;
+    ByteMatrix::Vectors vectors;
+    projection_.round(points.slice({first, std::min(kPointsOfTask, points.count - first)}), from, 1,
+                      vectors);
+    const Piece groups = even_share(shape_.groups(), parts, task % parts);
+    const Piece rows{groups.start * shape_.kGroupComponents,
+                     groups.count * shape_.kGroupComponents};
+    projection_.multiply(vectors, rows, zeros(), out + first * width() + rows.start, width());
   });
 }
 
 uint64_t ScalarSource::bytes() const {
-  return sizeof(float) * (int64_t{width()} * shape_.dimension + projected_origins_.size());
+  return ByteMatrix::bytes(shape_.components, shape_.dimension) +
+         sizeof(float) * projected_origins_.size();
 }
 
 }  // namespace gpuann::cpu

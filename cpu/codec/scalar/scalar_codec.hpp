@@ -1,16 +1,17 @@
 // Scalar codes on the CPU; src/codec/scalar/scalar_quantizer.hpp has their estimator.
 //
-// A query is projected once, and so is each list's origin. Their difference is rounded to bytes for
-// each list that the query probes, which keeps its error small beside the distances in that list,
-// however far from the others it lies. Its products with the codes are then exact in integers, so a
-// row's score is the same in any batch, by either scan, and on any number of threads.
+// A query is projected once, by P in bytes, and so is each list's origin. Their difference is
+// rounded to bytes for each list that the query probes, which keeps its error small beside the
+// distances in that list, however far from the others it lies. Its products with the codes are then
+// exact in integers, so a row's score is the same in any batch, by either scan, and on any number
+// of threads.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
 #include "cpu/codec/codec.hpp"
-#include "cpu/gemm/panel.hpp"
+#include "cpu/gemm/byte_matrix.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
 
 namespace gpuann::cpu {
@@ -29,7 +30,8 @@ class ScalarSource final : public CodeSource {
   const Origins& origins() const { return origins_; }
 
   // The floats of a projected vector, which ends in zeros up to a whole group.
-  int32_t width() const { return projection_.columns(); }
+  int32_t width() const { return static_cast<int32_t>(projection_.rows()); }
+  double projecting_cycles(double points) const { return width() * projection_.cycles(points); }
 
   // Writes P (point - from) to out[point][width()]. What a point gives does not depend on the
   // others.
@@ -58,7 +60,7 @@ class ScalarSource final : public CodeSource {
   Metric metric_;
   Origins origins_;
   std::vector<float> zeros_;
-  Panel projection_;
+  ByteMatrix projection_;
   Aligned<float> projected_origins_;  // [list][width()], or empty if all are zero
 };
 

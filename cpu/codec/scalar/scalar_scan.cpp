@@ -24,19 +24,17 @@ constexpr int64_t kUnpackedBytes = 256 << 10;
 constexpr int64_t kMostTaskPages = 16;
 constexpr int64_t kMostTaskQueries = 256;
 
-// A projection errs by some 2^-20 of its vector's length. So the difference of two is good to
-// 2^-10, finer than a byte, unless its squared length is under this share of theirs.
-constexpr float kLeastShareOfCentred = 0x1p-20F;
+// A projection rounds its vector to about 2^-15 of its length. So the difference of two is good to
+// 2^-8, as fine as a byte, unless its squared length is under this share of theirs.
+constexpr float kLeastShareOfCentred = 0x1p-14F;
 
 // Rough costs in processor cycles.
 struct ScalarCosts {
   explicit ScalarCosts(const ScalarSource& source)
-      : query(1.0 * source.width() * source.shape().dimension / source.kernels().lanes / 1.5),
-        pair(source.shape().dimension / 6.0 + source.width() / 3.0 + 300),
+      : pair(source.shape().dimension / 6.0 + source.width() / 3.0 + 300),
         unpacking(source.width() / 24.0 + source.shape().code_bytes() / 8.0),
         score(1.0 * source.width() / source.kernels().scalar->products_per_cycle + 0.7) {}
 
-  double query;      // projecting it
   double pair;       // of a query and a list
   double unpacking;  // a row, from memory
   double score;      // of a row for a query
@@ -376,8 +374,8 @@ double ScalarSource::scan_cycles(double queries, double probes, double list_rows
   const double all_rows = std::max<double>(lists_.rows(), 1);
   const double scores = queries * std::min(all_rows, probes * list_rows);
   const double unpacked = all_rows * -std::expm1(-scores / all_rows);
-  return std::max(queries, 3.0) * costs.query + queries * probes * costs.pair +
-         unpacked * costs.unpacking + scores * costs.score;
+  return projecting_cycles(queries) + queries * probes * costs.pair + unpacked * costs.unpacking +
+         scores * costs.score;
 }
 
 }  // namespace gpuann::cpu
