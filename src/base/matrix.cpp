@@ -1,6 +1,7 @@
 #include "src/base/matrix.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "src/base/integers.hpp"
 #include "src/base/linear_algebra.hpp"
@@ -22,33 +23,36 @@ void transpose_rows(MatrixView matrix, Piece rows, float* out) {
 
 }  // namespace
 
-std::vector<float> MatrixAlgebra::transposed(MatrixView matrix) const {
+OwnedMatrix MatrixAlgebra::transposed(MatrixView matrix) const {
   constexpr int64_t kFloatsInLine = 16;
-  std::vector<float> out(matrix.values.size());
+  OwnedMatrix out(matrix.columns, matrix.rows());
   share(matrix.rows(), 2 * kFloatsInLine,
-        [&](Piece rows) { transpose_rows(matrix, rows, out.data()); });
+        [&](Piece rows) { transpose_rows(matrix, rows, out.values().data()); });
   return out;
 }
 
 // A matrix times itself is symmetric, so half of its tiles are copied.
-std::vector<float> MatrixAlgebra::row_products(MatrixView left, MatrixView right) const {
+OwnedMatrix MatrixAlgebra::row_products(MatrixView left, MatrixView right) const {
   const int64_t width = right.rows();
   const int64_t across = ceil_div(width, kTileSide);
   const bool symmetric = left.values.data() == right.values.data() && left.rows() == width;
-  std::vector<float> out(left.rows() * width);
+  OwnedMatrix products(left.rows(), width);
+  const std::span out = products.values();
   share(ceil_div(left.rows(), kTileSide) * across, 1, [&](Piece tile) {
     const int64_t top = tile.start / across * kTileSide;
     const int64_t side = tile.start % across * kTileSide;
     if (symmetric && side > top) return;
     const Piece rows{top, std::min(kTileSide, left.rows() - top)};
     const Piece columns{side, std::min(kTileSide, width - side)};
+    for (int64_t i = top; i < rows.end(); ++i)
+      std::fill_n(&out[i * width + side], columns.count, 0);
     add_row_products(left.slice(rows).values, right.slice(columns).values, left.columns, 1,
                      &out[top * width + side], width);
     for (int64_t j = side; symmetric && side < top && j < columns.end(); ++j) {
       for (int64_t i = top; i < rows.end(); ++i) out[j * width + i] = out[i * width + j];
     }
   });
-  return out;
+  return products;
 }
 
 // A panel of rows is done on one thread, and then all the threads take it out of the later rows.

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
 #include "src/base/call.hpp"
 #include "src/base/integers.hpp"
@@ -23,6 +23,24 @@ struct MatrixView {
   std::span<const float> operator[](int64_t row) const { return slice({row, 1}).values; }
 };
 
+// It is not cleared, so that the threads that fill it also take its page faults.
+class OwnedMatrix {
+ public:
+  OwnedMatrix() = default;
+  OwnedMatrix(int64_t rows, int64_t columns)
+      : values_(std::make_unique_for_overwrite<float[]>(rows * columns)),
+        size_(rows * columns),
+        columns_(columns) {}
+
+  std::span<float> values() { return {values_.get(), size_}; }
+  MatrixView view() const { return {{values_.get(), size_}, columns_}; }
+
+ private:
+  std::unique_ptr<float[]> values_;
+  size_t size_ = 0;
+  int64_t columns_ = 1;
+};
+
 class MatrixAlgebra {
  public:
   MatrixAlgebra(ThreadPool& threads, const Call& call) : threads_(threads), call_(call) {}
@@ -38,10 +56,10 @@ class MatrixAlgebra {
     });
   }
 
-  std::vector<float> transposed(MatrixView matrix) const;
+  OwnedMatrix transposed(MatrixView matrix) const;
 
   // The product of each row of `left` with each row of `right`: [left's row][right's row].
-  std::vector<float> row_products(MatrixView left, MatrixView right) const;
+  OwnedMatrix row_products(MatrixView left, MatrixView right) const;
 
   // Makes each row a unit vector, orthogonal to those before it, by Gram-Schmidt. They must be
   // independent. What is left of their products grows with how nearly they are not, and a second

@@ -15,7 +15,7 @@
 namespace gpuann::cpu {
 namespace {
 
-constexpr int32_t kScalarRows = 2 * kMostBlockRows;
+constexpr int32_t kScalarRows = 2 * kMostBlockMatrixRows;
 constexpr float kScalarScale = 0.5F;
 
 // Row 0 has the highest field throughout, and row 1 the lowest. Row r has the squared length r.
@@ -80,7 +80,7 @@ void check_products(const ScalarKernels& kernels, const ScalarShape& shape, int3
   };
 
   const ScalarRun run{codes.data(), rows, shape.groups(), shape.bits, codes.data()};
-  std::vector<int32_t> spare(kMostBlockRows * (shape.code_bytes() / 4 + 3));
+  std::vector<int32_t> spare(kMostBlockMatrixRows * (shape.code_bytes() / 4 + 3));
   if (8 % shape.bits == 0) {
     std::vector<int8_t> arranged(kMostArranged, 1);
     for (ScalarQuery query : queries) {
@@ -111,18 +111,18 @@ TEST_CASE("scalar codes of every width are multiplied exactly") {
 }
 
 TEST_CASE("a matrix of bytes keeps to its error bound and treats each vector alike") {
-  constexpr int64_t kRows = 37;
+  constexpr int64_t kMatrixRows = 37;
   constexpr int64_t kVectors = 3;
   Random random(3);
   for (const int32_t dimension : {1, 70, 16384}) {
     // The first row and vector have the largest sum that there can be.
-    std::vector<float> values((kRows + kVectors) * dimension);
+    std::vector<float> values((kMatrixRows + kVectors) * dimension);
     std::ranges::generate(values, [&] { return random.signed_unit(); });
-    const Points rows{values.data(), dimension, kRows};
-    const Points points{rows[kRows], dimension, kVectors};
-    for (const int64_t row : {int64_t{0}, kRows})
+    const Points rows{values.data(), dimension, kMatrixRows};
+    const Points points{rows[kMatrixRows], dimension, kVectors};
+    for (const int64_t row : {int64_t{0}, kMatrixRows})
       std::fill_n(&values[row * dimension], dimension, 1);
-    const std::vector<float> zeros(dimension + 2 * kRows);
+    const std::vector<float> zeros(dimension + 2 * kMatrixRows);
     for (const Kernels* kernels : supported_kernels()) {
       INFO(doctest::String(kernels->name), ", dimension ", dimension);
       const ByteMatrix matrix(*kernels, rows, zeros.data());
@@ -137,10 +137,10 @@ TEST_CASE("a matrix of bytes keeps to its error bound and treats each vector ali
       const std::vector<float> all = products(points);
       CHECK(std::equal(alone.begin(), alone.end(), &all[matrix.rows()]));
       double worst = 0;
-      for (int64_t i = 0; i < kVectors * kRows; ++i) {
+      for (int64_t i = 0; i < kVectors * kMatrixRows; ++i) {
         const double exact =
-            std::inner_product(rows[i % kRows], rows[i % kRows + 1], points[i / kRows], 0.0);
-        worst = std::max(worst, std::abs(all[i / kRows * matrix.rows() + i % kRows] + 2 * exact));
+            std::inner_product(rows[i % kMatrixRows], rows[i % kMatrixRows + 1], points[i / kMatrixRows], 0.0);
+        worst = std::max(worst, std::abs(all[i / kMatrixRows * matrix.rows() + i % kMatrixRows] + 2 * exact));
       }
       CHECK(worst <= vectors.most_error);
       CHECK(vectors.most_error < 0.01 * dimension);

@@ -1,4 +1,7 @@
 // What training chooses for scalar codes and for GPUANN_KIND_AUTO, and what it leaves as named.
+#include <algorithm>
+#include <cmath>
+
 #include "tests/scalar/judging.hpp"
 
 namespace gpuann::test {
@@ -42,6 +45,20 @@ DEVICE_CASE("scalar codes keep the components that the rows need") {
 
   // Too few rows show nothing.
   CHECK(trained_on(context, low_rank(300, 300, 1, 30), refined).components == 300);
+}
+
+TEST_CASE("rows that span fewer directions than are kept lose nothing to the projection") {
+  for (const int64_t count : {3, 40, 700}) {
+    const Matrix rows = low_rank(count, 100, 1, 5, 0);
+    const Index index =
+        Index::build(Context("cpu"), rows,
+                     {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 1, .bits = 8, .components = 90});
+    const Matrix decoded = Index::load(Context("cpu"), index.save()).read(sequence(count));
+    double worst = 0;
+    for (size_t i = 0; i < rows.values.size(); ++i)
+      worst = std::max<double>(worst, std::abs(decoded.values[i] - rows.values[i]));
+    CHECK(worst < 0.15);
+  }
 }
 
 DEVICE_CASE("the default scalar codes reach their recall") {

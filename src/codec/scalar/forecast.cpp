@@ -45,12 +45,17 @@ class RecallForecast::Neighbourhoods {
   Neighbourhoods(const MatrixAlgebra& algebra, const HeldOutRows& rows)
       : rows_(rows), offsets_(rows.points.whole.rows()) {
     // Distances are taken from one of the rows, since all may lie far from the origin.
-    std::vector<float> moved(rows.points.whole.values.begin(), rows.points.whole.values.end());
-    const MatrixView centred{moved, rows.points.whole.columns};
-    for (int64_t i = 0; i < centred.rows() && !rows.inner_product; ++i) {
-      add_multiple(rows_of(std::span(moved), {i, 1}, centred.columns), -1, rows.points.whole[0]);
-      offsets_[i] = dot_product(centred[i], centred[i]) / 2;
-    }
+    const MatrixView points = rows.points.whole;
+    OwnedMatrix moved(rows.inner_product ? 0 : points.rows(), points.columns);
+    algebra.share(moved.view().rows(), kNeighbours, [&](Piece some) {
+      for (int64_t i = some.start; i < some.end(); ++i) {
+        const std::span row = rows_of(moved.values(), {i, 1}, points.columns);
+        std::ranges::copy(points[i], row.begin());
+        add_multiple(row, -1, points[0]);
+        offsets_[i] = dot_product(row, row) / 2;
+      }
+    });
+    const MatrixView centred = rows.inner_product ? points : moved.view();
     products_ = algebra.row_products(centred.slice({0, kQueries}), centred);
   }
 
@@ -64,8 +69,7 @@ class RecallForecast::Neighbourhoods {
   std::vector<Neighbour> of(int64_t query) const {
     std::vector<Neighbour> all;
     for (int64_t row = 0; row < std::ssize(offsets_); ++row) {
-      if (row != query)
-        all.push_back({offsets_[row] - products_[query * offsets_.size() + row], row, 0});
+      if (row != query) all.push_back({offsets_[row] - products_.view()[query][row], row, 0});
     }
     std::ranges::nth_element(all, all.begin() + kNeighbours, {}, &Neighbour::score);
     all.resize(kNeighbours);
@@ -89,11 +93,11 @@ class RecallForecast::Neighbourhoods {
     std::vector<float> b;
     int32_t done = 0;
     for (const int32_t cut : cuts) {
-      if (cut > rows_.points.axis_count) {
+      if (cut == std::ssize(rows_.points.whole[row])) {
         kept = whole;
       } else {
-        const MatrixView residuals = rows_.residuals.along_axes();
-        if (b.empty()) b = multiplier(rows_.points.along_axes(), residuals, query, row);
+        const MatrixView residuals = rows_.residuals.along_axes.view();
+        if (b.empty()) b = multiplier(rows_.points.along_axes.view(), residuals, query, row);
         kept.add(std::span(b).subspan(done, cut - done), residuals[row].subspan(done, cut - done));
         done = cut;
       }
@@ -121,8 +125,8 @@ class RecallForecast::Neighbourhoods {
   }
 
   const HeldOutRows& rows_;
-  std::vector<float> offsets_;   // [row]: what a score has beside its product
-  std::vector<float> products_;  // [query][row]
+  std::vector<float> offsets_;  // [row]: what a score has beside its product
+  OwnedMatrix products_;        // [query][row]
 };
 
 RecallForecast::RecallForecast(const MatrixAlgebra& algebra, const HeldOutRows& rows,

@@ -25,13 +25,10 @@ namespace gpuann {
 // Vectors as they are, and along axes that have not seen them.
 struct HeldOutVectors {
   HeldOutVectors(const MatrixAlgebra& algebra, MatrixView vectors, MatrixView axes)
-      : whole(vectors), projected(algebra.row_products(vectors, axes)), axis_count(axes.rows()) {}
-
-  MatrixView along_axes() const { return {projected, axis_count}; }
+      : whole(vectors), along_axes(algebra.row_products(vectors, axes)) {}
 
   MatrixView whole;
-  std::vector<float> projected;
-  int64_t axis_count;
+  OwnedMatrix along_axes;
 };
 
 // The points and their residuals have one scale, with components of about 1 at most.

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "src/base/linear_algebra.hpp"
 
@@ -38,34 +39,33 @@ void scale_to_unit_length(const MatrixAlgebra& algebra, std::span<float> residua
 
 // With fewer points than components, the covariance is larger than its two factors, which then
 // multiply the axes in turn.
-std::vector<float> leading_axes(const MatrixAlgebra& algebra, std::span<float> residuals,
-                                int32_t dimension, int32_t count, Random& random) {
+OwnedMatrix leading_axes(const MatrixAlgebra& algebra, std::span<float> residuals,
+                         int32_t dimension, int32_t count, Random& random) {
   scale_to_unit_length(algebra, residuals, dimension);
   const MatrixView directions{residuals, dimension};
   const int64_t points = directions.rows();
-  const std::vector<float> turned = algebra.transposed(directions);
-  const MatrixView by_component{turned, points};
-  const std::vector<float> covariance =
-      points < dimension ? std::vector<float>() : algebra.row_products(by_component, by_component);
+  const OwnedMatrix turned = algebra.transposed(directions);
+  const OwnedMatrix covariance =
+      points < dimension ? OwnedMatrix() : algebra.row_products(turned.view(), turned.view());
   const auto times_covariance = [&](MatrixView axes) {
-    if (!covariance.empty()) return algebra.row_products(axes, {covariance, dimension});
-    return algebra.row_products({algebra.row_products(axes, directions), points}, by_component);
+    if (points >= dimension) return algebra.row_products(axes, covariance.view());
+    return algebra.row_products(algebra.row_products(axes, directions).view(), turned.view());
   };
 
-  std::vector<float> axes(int64_t{count} * dimension);
-  std::ranges::generate(axes, [&] { return random.signed_unit(); });
+  OwnedMatrix axes(count, dimension);
+  std::ranges::generate(axes.values(), [&] { return random.signed_unit(); });
   for (int32_t i = 0; i < kAxisIterations; ++i) {
-    std::vector<float> next = times_covariance({axes, dimension});
-    add_multiple(next, kVarianceFloor * static_cast<float>(points), axes);
+    OwnedMatrix next = times_covariance(axes.view());
+    add_multiple(next.values(), kVarianceFloor * static_cast<float>(points), axes.values());
     axes = std::move(next);
-    algebra.orthonormalise(axes, dimension);
+    algebra.orthonormalise(axes.values(), dimension);
   }
-  algebra.orthonormalise(axes, dimension);
+  algebra.orthonormalise(axes.values(), dimension);
   return axes;
 }
 
 uint64_t leading_axes_bytes(int64_t points, int32_t dimension, int32_t count) {
-  return sizeof(float) * dimension * (points + std::min<int64_t>(points, dimension) + 2 * count);
+  return sizeof(float) * dimension * (points + std::min<int64_t>(points, dimension) + 3 * count);
 }
 
 // Each round pairs the rows at random, and turns each pair by 45 degrees one way or the other. So

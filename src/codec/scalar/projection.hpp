@@ -9,7 +9,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "src/base/matrix.hpp"
 #include "src/base/random.hpp"
@@ -19,8 +18,8 @@ namespace gpuann {
 // `count` orthonormal rows. However many of the first are taken, they hold about as much of the
 // residuals' variance as so many can. The residuals' largest components must be about 1, and it
 // scales them further.
-std::vector<float> leading_axes(const MatrixAlgebra& algebra, std::span<float> residuals,
-                                int32_t dimension, int32_t count, Random& random);
+OwnedMatrix leading_axes(const MatrixAlgebra& algebra, std::span<float> residuals,
+                         int32_t dimension, int32_t count, Random& random);
 
 // The most memory that this takes.
 uint64_t leading_axes_bytes(int64_t points, int32_t dimension, int32_t count);

@@ -1,6 +1,7 @@
 #include "src/codec/scalar/scalar_kind.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <vector>
 
@@ -94,8 +95,8 @@ struct PointCounts {
 // A row that is much of its own centroid has too short a residual to judge by.
 PointCounts count_points(const TrainParams& params, const Settings& settings, int64_t sample) {
   constexpr int64_t kUsualPoints = 2048;
-  constexpr int64_t kPointsPerComponent = 6;
-  constexpr int64_t kMostFloats = 1 << 25;
+  constexpr int64_t kPointsPerComponent = 4;
+  constexpr int64_t kMostFloats = 3 << 23;
   constexpr int64_t kFewestPerList = 8;
   const int64_t most = kMostFloats / params.dimension;
   int64_t held_out = std::min({kUsualPoints, sample / 2, most / 2});
@@ -161,8 +162,7 @@ class ProjectionTrainer {
     for (int64_t i = 0; i < shape_.components; ++i) {
       algebra_.checkpoint();
       if (shape_.components < dimension) {
-        projection.insert(projection.end(), &axes_[i * dimension],
-                          &axes_[i * dimension] + dimension);
+        std::ranges::copy(axes_.view()[i], std::back_inserter(projection));
       } else {
         projection.resize(projection.size() + dimension);
         projection[i * dimension + i] = 1;
@@ -181,8 +181,8 @@ class ProjectionTrainer {
     const double scale = std::min(points.scale(), residuals.scale());
     multiply_all(points.values(), scale / points.scale());
     multiply_all(held_out, scale / residuals.scale());
-    const HeldOutVectors rows(algebra_, {points.values(), dimension}, {axes_, dimension});
-    const HeldOutVectors rests(algebra_, {held_out, dimension}, {axes_, dimension});
+    const HeldOutVectors rows(algebra_, {points.values(), dimension}, axes_.view());
+    const HeldOutVectors rests(algebra_, {held_out, dimension}, axes_.view());
     const bool by_product = traits_of(params_.metric).inner_product;
     const RecallForecast of_rows(algebra_, {rows, rests, by_product, params_.expected_rows}, cuts_,
                                  random_);
@@ -194,10 +194,9 @@ class ProjectionTrainer {
     std::vector<uint8_t> suffices(shapes.size());
     algebra_.share(std::ssize(shapes), 1, [&](Piece task) {
       const ScalarShape& shape = shapes[task.start];
-      suffices[task.start] = of_rows.recall(shape, goal.depth, kDroppedMargin) >= goal.of_rows &&
-                                     of_residuals.recall(shape, goal.depth, 1) >= goal.of_residuals
-                                 ? 1
-                                 : 0;
+      const bool finds_rows = of_rows.recall(shape, goal.depth, kDroppedMargin) >= goal.of_rows;
+      suffices[task.start] = static_cast<uint8_t>(
+          finds_rows && of_residuals.recall(shape, goal.depth, 1) >= goal.of_residuals);
     });
     shape_ = shapes[std::find(suffices.begin(), suffices.end() - 1, 1) - suffices.begin()];
   }
@@ -209,7 +208,7 @@ class ProjectionTrainer {
   PointCounts counts_;
   ScalarShape shape_;
   std::vector<int32_t> cuts_;  // the numbers of components to choose among
-  std::vector<float> axes_;    // [axis][dimension]
+  OwnedMatrix axes_;
 };
 
 class ScalarKind final : public CodecKind {
