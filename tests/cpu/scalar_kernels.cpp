@@ -15,7 +15,7 @@
 namespace gpuann::cpu {
 namespace {
 
-constexpr int32_t kScalarRows = 2 * kMostBlockMatrixRows;
+constexpr int32_t kScalarRows = 2 * kMostBlockRows;
 constexpr float kScalarScale = 0.5F;
 
 // Row 0 has the highest field throughout, and row 1 the lowest. Row r has the squared length r.
@@ -80,7 +80,7 @@ void check_products(const ScalarKernels& kernels, const ScalarShape& shape, int3
   };
 
   const ScalarRun run{codes.data(), rows, shape.groups(), shape.bits, codes.data()};
-  std::vector<int32_t> spare(kMostBlockMatrixRows * (shape.code_bytes() / 4 + 3));
+  std::vector<int32_t> spare(kMostBlockRows * (shape.code_bytes() / 4 + 3));
   if (8 % shape.bits == 0) {
     std::vector<int8_t> arranged(kMostArranged, 1);
     for (ScalarQuery query : queries) {
@@ -138,9 +138,10 @@ TEST_CASE("a matrix of bytes keeps to its error bound and treats each vector ali
       CHECK(std::equal(alone.begin(), alone.end(), &all[matrix.rows()]));
       double worst = 0;
       for (int64_t i = 0; i < kVectors * kMatrixRows; ++i) {
-        const double exact =
-            std::inner_product(rows[i % kMatrixRows], rows[i % kMatrixRows + 1], points[i / kMatrixRows], 0.0);
-        worst = std::max(worst, std::abs(all[i / kMatrixRows * matrix.rows() + i % kMatrixRows] + 2 * exact));
+        const double exact = std::inner_product(rows[i % kMatrixRows], rows[i % kMatrixRows + 1],
+                                                points[i / kMatrixRows], 0.0);
+        worst = std::max(
+            worst, std::abs(all[i / kMatrixRows * matrix.rows() + i % kMatrixRows] + 2 * exact));
       }
       CHECK(worst <= vectors.most_error);
       CHECK(vectors.most_error < 0.01 * dimension);

@@ -45,13 +45,13 @@ double product_in_double(std::span<Left> left, const Right* right) {
 
 }  // namespace
 
-// The grids of Max (1960) lose these shares of a
-// normal variable's square; the scale that makes products unbiased turns a share e into e / (1 -
-// e). A query in bytes adds about as much as 8 bits do.
+// The grids of Max (1960) lose these shares of a normal variable's square; the scale that makes
+// products unbiased turns a share e into e / (1 - e). A query in bytes adds 1 or 2% of its length.
 double rounding_error(int32_t bits) {
+  constexpr double kLostOfQuery = 0.00025;
   constexpr std::array kLost = {0.3634,   0.1188,  0.03744,  0.01154,
                                 0.003495, 0.00104, 0.000304, 0.000088};
-  return std::sqrt(kLost[bits - 1] / (1 - kLost[bits - 1]) + kLost.back());
+  return std::sqrt(kLost[bits - 1] / (1 - kLost[bits - 1]) + kLostOfQuery);
 }
 
 uint64_t ScalarQuantizer::table_bytes() const {
