@@ -155,8 +155,8 @@ struct ScalarKernels {
   void (*multiply_bytes)(const ByteRows& rows, const ShortVectors& vectors, float* out,
                          int64_t stride);
 
-  // Only for bits that are a power of two. The first puts levels in the order that the second
-  // takes, and pads them to a multiple of kMostArranged at most.
+  // Only for bits that are a power of two; a block is then 4 rows. The first puts levels in the
+  // order that the second takes, and pads them to a multiple of kMostArranged at most.
   void (*arrange_query)(const int8_t* levels, int32_t groups, int32_t bits, int8_t* arranged);
   void (*score_codes)(const ScalarRun& run, const ScalarQuery& query);
 

@@ -58,27 +58,32 @@ struct ScalarBatch {
     const int32_t dimension = search.queries.dimension;
     const int64_t each = search.probes.each;
     ThreadPool& threads = search.resources.threads;
-    for_each_piece(
-        search.queries.count,
-        search.resources.cached_rows(int64_t{dimension} * ceil_div(source.width(), kPageRows)),
-        [&](Piece piece) {
-          search.filter.checkpoint();
-          source.project(threads, search.queries.slice(piece), source.query_centre(),
-                         &projected[piece.start * source.width()]);
-        });
+    const int64_t between_checkpoints =
+        search.resources.cached_rows(int64_t{dimension} * ceil_div(source.width(), kPageRows));
+    for_each_piece(search.queries.count, between_checkpoints, [&](Piece piece) {
+      search.filter.checkpoint();
+      source.project(threads, search.queries.slice(piece), source.query_centre(),
+                     &projected[piece.start * source.width()]);
+    });
+
     const auto compare =
         source.inner_product() ? kernels.negated_product : kernels.squared_distance;
-    for_each_block(
-        threads, std::ssize(bases), 4 * rows_per_block(dimension), [&](int64_t first, int64_t end) {
-          search.filter.checkpoint();
-          for (int64_t pair = first; pair < end; ++pair) {
-            const float* query = search.queries[pair / each];
-            bases[pair] = compare(query, source.origins().of(search.probes.lists[pair]), dimension);
-            if (pair % each == 0)
-              from_centre[pair / each] =
-                  kernels.squared_distance(query, source.query_centre(), dimension);
-          }
-        });
+    const auto origin_of = [&](int64_t pair) {
+      return source.origins().of(search.probes.lists[pair]);
+    };
+    const auto score_origins = [&](int64_t first, int64_t end) {
+      constexpr size_t kBytesAhead = 512;  // from there the processor follows on by itself
+      search.filter.checkpoint();
+      for (int64_t pair = first; pair < end; ++pair) {
+        prefetch(origin_of(std::min(pair + 2, end - 1)), kBytesAhead);
+        const float* query = search.queries[pair / each];
+        bases[pair] = compare(query, origin_of(pair), dimension);
+        if (pair % each != 0) continue;
+        from_centre[pair / each] =
+            kernels.squared_distance(query, source.query_centre(), dimension);
+      }
+    };
+    for_each_block(threads, std::ssize(bases), 4 * rows_per_block(dimension), score_origins);
   }
 
   Uncleared<float> projected;    // [query][width]
@@ -125,15 +130,7 @@ class ScalarWorker {
     const bool shares =
         search_.scan == Scan::fastest ? task.pairs.size() > 1 : search_.scan == Scan::list_major;
     if (shares || !std::has_single_bit<uint32_t>(source_.shape().bits)) return scan_unpacked(task);
-    for (const uint32_t pair : task.pairs) {
-      ScalarQuery query = prepare(pair, 0);
-      kernels_.arrange_query(query.levels, source_.shape().groups(), source_.shape().bits,
-                             arranged_.data());
-      query.levels = arranged_.data();
-      for (int32_t page = 0; page < page_count_; ++page, query.scores += kPageRows)
-        kernels_.score_codes(run_of(page), query);
-      offer(pair, scores_.data());
-    }
+    for (const uint32_t pair : task.pairs) scan_alone(pair);
   }
 
  private:
@@ -183,6 +180,33 @@ class ScalarWorker {
     const Place next{upcoming_->list, static_cast<uint32_t>(upcoming_->pages.start * kPageRows)};
     return {pages_[page].codes, static_cast<int32_t>(std::bit_width(pages_[page].allowed)),
             shape.groups(), shape.bits, source_.lists().code(next)};
+  }
+
+  // This is bound by memory, so it fetches just the rows that it will score, a page's worth ahead.
+  // The next task's first page thus starts to come before a short last page is reached.
+  void scan_alone(uint32_t pair) {
+    ScalarQuery query = prepare(pair, 0);
+    kernels_.arrange_query(query.levels, source_.shape().groups(), source_.shape().bits,
+                           arranged_.data());
+    query.levels = arranged_.data();
+    const auto score = [&](ScalarRun run, int32_t first, int32_t end, const uint8_t* upcoming) {
+      kernels_.score_codes({run.codes + first * source_.lists().code_bytes(), end - first,
+                            run.groups, run.bits, upcoming},
+                           query);
+      query.scores += end - first;
+    };
+    ScalarRun last = run_of(page_count_ - 1);
+    const int32_t last_rows = round_up(last.rows, 4);
+    for (int32_t page = 0; page + 1 < page_count_; ++page) {
+      const ScalarRun run = run_of(page);
+      const int32_t next_rows = page + 2 < page_count_ ? kPageRows : last_rows;
+      score(run, 0, next_rows, run.upcoming);
+      if (next_rows == kPageRows) continue;
+      score(run, next_rows, kPageRows, last.upcoming);
+      last.upcoming += (kPageRows - next_rows) * source_.lists().code_bytes();
+    }
+    score(last, 0, last_rows, last.upcoming);
+    offer(pair, scores_.data());
   }
 
   void scan_unpacked(const ScalarTask& task) {
