@@ -83,9 +83,9 @@ constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that 
 constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the table is streamed
 
 // The same for scalar codes.
-constexpr double kScalarSecondsPerPair = 6e-9;  // of the query-major scan, to round the query
+constexpr double kScalarSecondsPerPair = 10e-9;  // of the query-major scan, to round the query
 constexpr double scalar_row_seconds(double code_bytes) { return (code_bytes + 16) / 2.4e12; }
-constexpr double kScalarListMajorStartSeconds = 60e-6;
+constexpr double kScalarListMajorStartSeconds = 100e-6;
 constexpr double scalar_pair_seconds(double components) { return 0.6e-12 + components * 1.5e-15; }
 
 // ---- The time of a whole search, by which rounds are weighed against an exact scan
@@ -112,6 +112,9 @@ inline double filter_slowdown(double allowed_share) {
 
 // A flat index under a filter gathers its rows if at most this share of them is allowed.
 constexpr double kMostGatheredShare = 0.9;
+
+// To gather so few rows would be a good part of their search, so their mask does it once.
+constexpr int64_t kMostKeptPositions = 1 << 16;
 
 // Searching two halves of a batch side by side hides half of its way from pageable memory, and
 // decodes the lists twice. That takes 11% off embed1m, and would add 60% to deep20m.

@@ -1,5 +1,6 @@
 // Every GPU path and option on small data, for tools that run kernels slowly. Only the last case
 // needs the CUDA driver itself.
+#include "tests/scalar/judging.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/faiss_model.hpp"
 #include "tests/support/rounds.hpp"
@@ -190,6 +191,28 @@ DEVICE_CASE("small removals and upserts") {
     CHECK(index.remove({499}) == contents.remove({499}));
     CHECK(holds(device, index, contents));
     CHECK(every_scan_agrees(device, index, queries, 40));
+  }
+}
+
+// Rows of one chunk, of part of a second, and of more chunks than are fetched at once.
+DEVICE_CASE("small scans of scalar codes") {
+  for (const auto& [bits, dimension] : {std::pair{2, 520}, {4, 140}, {5, 40}}) {
+    const Matrix vectors = clustered(700, dimension, 1);
+    const gpuann_index_options options{
+        .kind = GPUANN_KIND_IVF_SCALAR,
+        .metric = bits == 4 ? GPUANN_METRIC_INNER_PRODUCT : GPUANN_METRIC_L2,
+        .lists = 3,
+        .bits = bits,
+        .components = dimension,
+        .second_list = GPUANN_ON};
+    Index model(Context("cpu"), dimension, options);
+    model.train(vectors);
+    Index index = model.copy_to(Context(device));
+    index.add(vectors);
+    const Matrix queries = clustered(90, dimension, 2);
+    const ScalarReference reference(index, vectors, queries, 10, {.probes = 2});
+    for (const int32_t scan : {GPUANN_SCAN_LIST_MAJOR, GPUANN_SCAN_QUERY_MAJOR})
+      CHECK(reference.accepts(index.search(queries, 10, {.probes = 2, .scan = scan})));
   }
 }
 

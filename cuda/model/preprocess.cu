@@ -86,10 +86,10 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
     return;
   }
   const bool is_tiny = square < 0x1p-80F;  // so that squares which count may have vanished
-  const float scale = normalise && !is_tiny ? 1 / sqrtf(square) : 1;
-  for_run([&](int j, int i) { to[i] = values[j] * scale; });
+  const float length = normalise && !is_tiny ? sqrtf(square) : 1;
+  for_run([&](int j, int i) { to[i] = length != 1 ? values[j] / length : values[j]; });
 #pragma unroll 8
-  for (int i = lane_id(); i < start && scale != 1; i += 32) to[i] *= scale;
+  for (int i = lane_id(); i < start && length != 1; i += 32) to[i] /= length;
   if (normalise && is_tiny) normalise_row(to, to, dimension);
 }
 

@@ -3,7 +3,9 @@
 #include <bit>
 #include <numeric>
 
+#include "cuda/pages/gather.hpp"
 #include "cuda/pages/row_io.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -53,6 +55,7 @@ StoreMemory operator+(const StoreMemory& a, const StoreMemory& b) {
 struct GpuMask final : Mask {
   Allocation words;  // see Pages::allowed
   Allocation excluded;
+  Allocation positions;
   int64_t probed_lists = 0;
   int64_t rows = 0;
 };
@@ -335,6 +338,7 @@ SearchedLists SearchedLists::of(const PagedLists& lists, const Mask* mask) {
   all.probed_lists = own.probed_lists;
   searched.pages.allowed = own.words.data<uint64_t>();
   searched.excluded = own.probed_lists < all.lists ? own.excluded.data<uint8_t>() : nullptr;
+  searched.positions = own.positions.data<uint32_t>();
   searched.allowed_rows = own.rows / searched.pages.layout.copies;
   searched.allowed_share = static_cast<double>(own.rows + 1) / static_cast<double>(all.rows + 1);
   return searched;
@@ -355,6 +359,12 @@ std::unique_ptr<Mask> make_mask(Workspace& workspace, const PagedLists& lists,
   for (const uint64_t word : rows.words) mask->rows += std::popcount(word);
   mask->words = workspace.upload<uint64_t>(words);
   mask->excluded = workspace.upload<uint8_t>(excluded);
+  const SearchedLists searched = SearchedLists::of(lists, mask.get());
+  if (searched.allowed_rows <= tuning::kMostKeptPositions && searched.allowed_rows > 0) {
+    mask->positions =
+        Allocation(workspace.gpu().heap(), (searched.allowed_rows + 1) * sizeof(uint32_t));
+    gather_positions(workspace, searched, mask->positions.data<uint32_t>());
+  }
   workspace.finish();
   return mask;
 }

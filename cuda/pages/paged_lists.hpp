@@ -207,6 +207,7 @@ struct SearchedLists {
   int64_t allowed_rows;      // distinct
   double allowed_share = 1;  // of the rows
   bool vectors_on_host = false;
+  const uint32_t* positions = nullptr;  // see gather_positions(); a mask of few rows keeps them
 
   // `mask`, if not null, must be from make_mask() on these lists.
   static SearchedLists of(const PagedLists& lists, const Mask* mask);

@@ -9,6 +9,8 @@
 //   kFixedSteps               likewise of a row, for run_resident() only
 //   words_read(job)           how much of a page to prefetch
 //   fetch(rows, step)         starts to load a chunk of codes, which decode(step, out, at) ends
+//   kSlots                    for run_slotted() only: chunks that it holds, each in a slot that
+//                             fetch(slot, rows, step) fills and decode(slot, out) empties
 //   fetch_terms(job, rows)    starts to load the rows' terms, which terms(findable) gives
 //
 // An Epilogue has
@@ -452,6 +454,36 @@ class ItemScanner {
         multiply_page<N>(acc, rows, steps() - step, queries + step * kStepBytes, depth());
         step += kChunkSteps;
       } while (step < steps());
+      epilogue.apply(acc, page_at(iteration));
+    }
+    epilogue.finish();
+  }
+
+  // Likewise, but a chunk is fetched as many chunks ahead as the decoder has slots: for a short
+  // row, a page ahead.
+  template <int N, class Epilogue>
+  __device__ __forceinline__ void run_slotted(Epilogue epilogue) {
+    constexpr int kAhead = Decoder::kSlots * kChunkSteps;
+    const uint32_t queries = uniform(shared_address(team_.halves()));
+    for (int iteration = 0; iteration < iterations_; ++iteration) {
+      Accumulator acc[N / 2];
+      epilogue.start(acc, begin(reader_, iteration));
+      const uint32_t* const codes = reader_.codes;
+      open(reader_, iteration + 1);
+#pragma unroll 1
+      for (int first = 0; first < steps(); first += kAhead) {
+#pragma unroll
+        for (int slot = 0; slot < Decoder::kSlots; ++slot) {
+          const int step = first + slot * kChunkSteps;
+          if (slot > 0 && step >= steps()) break;
+          uint32_t rows[kChunkSteps][kStepRegisters];
+          reader_.decoder.decode(slot, rows);
+          const bool same_page = step + kAhead < steps();
+          reader_.decoder.fetch(slot, same_page ? codes : reader_.codes,
+                                same_page ? step + kAhead : slot * kChunkSteps);
+          multiply_page<N>(acc, rows, kChunkSteps, queries + step * kStepBytes, depth());
+        }
+      }
       epilogue.apply(acc, page_at(iteration));
     }
     epilogue.finish();

@@ -111,7 +111,7 @@ class WorkItems {
 
 // The widths of the page product that are compiled. Sampling needs registers for its minima too.
 constexpr int widest(Pass pass, bool scaled = false) {
-  if (scaled) return pass == Pass::sample ? 48 : 96;
+  if (scaled) return pass == Pass::sample ? 32 : 64;
   return pass == Pass::sample ? 64 : 128;
 }
 

@@ -37,9 +37,16 @@ __device__ uint32_t enter(Entry* table, uint32_t size, uint32_t slot, uint32_t n
 __device__ uint32_t probed_first(const Job& job, uint32_t query, uint32_t a, uint32_t b) {
   const uint32_t list_a = job.pages.entries[a / kPageRows].list;
   const uint32_t list_b = job.pages.entries[b / kPageRows].list;
-  for (const Candidate* probe = job.probes.of(query);; ++probe) {
-    if (probe->position == list_a) return a;
-    if (probe->position == list_b) return b;
+  constexpr int kInFlight = 8;
+  for (uint32_t first = 0;; first += kInFlight) {
+    uint32_t lists[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i)
+      lists[i] = job.probes.of(query)[min(first + i, job.probes.capacity - 1)].position;
+#pragma unroll
+    for (const uint32_t list : lists) {
+      if (list == list_a || list == list_b) return list == list_a ? a : b;
+    }
   }
 }
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "cuda/flat/direct_scan.hpp"
-#include "cuda/flat/gather.hpp"
 #include "cuda/flat/pruned_search.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
+#include "cuda/pages/gather.hpp"
 #include "cuda/search/distinct_rows.hpp"
 #include "cuda/search/evidence.hpp"
 #include "cuda/search/picked_rows.hpp"
@@ -89,7 +89,7 @@ class FlatSearcher final : public Searcher {
 
   void search(Workspace& workspace, const RowPreparer::Prepared& prepared, int count,
               const Destination& destination) const override {
-    if (positions_ != nullptr) gather_positions(workspace, lists_, positions_);
+    if (to_gather_ != nullptr) gather_positions(workspace, lists_, to_gather_);
     if (pruned_) {
       pruned_->run(workspace, stored(prepared), count, lists_.pages, run_, destination);
     } else {
@@ -102,7 +102,7 @@ class FlatSearcher final : public Searcher {
     const auto scan = [&](const QuerySet& set, const DenseKeys& keys, uint32_t first_row) {
       return scan_vectors(workspace, stored(prepared), set, lists_.pages, run_, first_row, keys);
     };
-    dense_.run(workspace, all, scan, NoRescorer{lists_.pages, positions_}, destination);
+    dense_.run(workspace, all, scan, NoRescorer{lists_.pages, run_.gathered}, destination);
   }
 
  private:
@@ -121,8 +121,9 @@ class FlatSearcher final : public Searcher {
              .budget = std::min(plan.gpu.scratch_cap() / 4,
                                 pruned_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes)}) {
     if (size.rows == 0 || !gathers(plan.gpu, lists_)) return;
-    positions_ = plan.positions != nullptr ? plan.positions : arena.take<uint32_t>(size.rows + 1);
-    run_ = {0, run_.rows, positions_};
+    if (lists_.positions == nullptr)
+      to_gather_ = plan.positions != nullptr ? plan.positions : arena.take<uint32_t>(size.rows + 1);
+    run_ = {0, run_.rows, to_gather_ != nullptr ? to_gather_ : lists_.positions};
   }
 
   Queries stored(const RowPreparer::Prepared& prepared) const {
@@ -132,7 +133,7 @@ class FlatSearcher final : public Searcher {
   const SearchedLists& lists_;
   bool inner_product_;
   RowRun run_;
-  uint32_t* positions_ = nullptr;
+  uint32_t* to_gather_ = nullptr;
   std::optional<PrunedSearch> pruned_;
   DenseSearch dense_;
 };

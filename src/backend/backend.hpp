@@ -169,6 +169,7 @@ struct Aim {
       false;                 // otherwise Search::probes holds, and the recall is within those lists
   bool finds_depth = false;  // Search::rerank is then only a guess
   bool spills = false;       // see Ivf::spills
+  bool clustered = false;    // see is_clustered()
 
   bool operator==(const Aim&) const = default;
 };

@@ -34,7 +34,7 @@ constexpr double kMostLateness = 0.05;
 constexpr double kMostLateHits = 0.06;
 
 // In their place where rows lie in two lists, so that a neighbour is seldom met late.
-constexpr double kFirstProbesOfTwo = 0.8;
+constexpr double kFirstProbesOfTwo = 1.2;
 constexpr double kMostLatenessOfTwo = 0.06;
 
 constexpr int32_t kLeastFirstProbes = 8;
@@ -63,6 +63,10 @@ constexpr int64_t kSmallestTrial = 16;
 // The last few queries of a large batch would add whole rounds, each with its fixed cost. Past the
 // first round they keep their answers, while that risks at most this share of the misses allowed.
 constexpr double kShareForStragglers = 0.2;
+
+// A first round that is expected to settle most queries is not held to the budget, if it costs no
+// more than this share of it. Otherwise a search with a quick exact scan could never try one.
+constexpr double kMostShareOnTrust = 0.35;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
@@ -100,7 +104,11 @@ class Rounds {
     std::iota(all.begin(), all.end(), 0);
     if (search_.aim.finds_probes) {
       first_ = first_effort();
-      plan_round(first_, std::move(all));
+      if (is_trusted(first_)) {
+        run_round(first_, all);
+      } else {
+        plan_round(first_, std::move(all));
+      }
     } else {
       first_ = {std::min(search_.probes, lists_), search_.rerank};
       run_round(first_, all);
@@ -121,6 +129,11 @@ class Rounds {
                               ? std::max<int64_t>(3 * k, kFirstDepth * search_.rerank)
                               : std::max(k, search_.rerank);
     return bounded(std::max<double>(probes, kLeastFirstProbes), std::max(depth, kLeastDepth));
+  }
+
+  bool is_trusted(Effort effort) const {
+    return search_.aim.clustered && search_.mask == nullptr && effort.probes < lists_ &&
+           seconds(effort, unsettled_) <= kMostShareOnTrust * budget_;
   }
 
   // Past half of the lists, the rest cost less than a further round would.

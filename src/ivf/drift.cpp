@@ -68,6 +68,20 @@ Ivf::Baseline baseline_of(const Centres& centres) {
   return baseline;
 }
 
+// Two centroids are on average twice their variance apart, in squared distance. With the default
+// lists, that variance is about a tenth of the whole for 128 Gaussian components.
+bool is_clustered(const Ivf& ivf) {
+  constexpr double kLeastShare = 0.2;
+  constexpr int32_t kMostPairs = 256;
+  const int32_t pairs = std::min(ivf.lists / 2, kMostPairs);
+  double variance = 0;
+  for (int32_t list = 0; list < pairs; ++list) {
+    const auto other = std::span(ivf.centroids).last(size_t{1} * (list + 1) * ivf.dimension);
+    variance += squared_residual(ivf, list, other.first(ivf.dimension)) / (2 * pairs);
+  }
+  return variance >= kLeastShare * (variance + ivf.baseline.error);
+}
+
 void Imbalance::add_list(int64_t rows) {
   const auto count = static_cast<double>(rows);
   lists_ += 1;

@@ -46,6 +46,7 @@ class InvertedLists {
   Context& context() const { return context_; }
   const std::shared_ptr<const Model>& model() const { return model_; }
   const Layout& layout() const { return layout_; }
+  bool clustered() const { return clustered_; }  // is_clustered() of the model
 
   int64_t rows() const;
   int64_t list_rows(uint32_t list) const;             // with the second copies
@@ -99,6 +100,7 @@ class InvertedLists {
   mutable std::atomic<uint64_t> fingerprint_ = 0;  // of the model, once it has been asked for
   Charge model_charge_;
   Layout layout_;
+  bool clustered_;
   std::vector<std::unique_ptr<Store>> stores_;  // [device]
   std::vector<ListIds> list_ids_;               // [shard]
   IdMap id_map_;

@@ -77,7 +77,7 @@ void search_index(const View& view, const Rows& queries, const SearchOptions& op
     const bool finds_depth = search.rerank > 0 && given.rerank == 0 && settings.rerank == 0;
     if (recall != 0 || finds_depth)
       search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth,
-                    model.ivf->spills};
+                    model.ivf->spills, invlists.clustered()};
     // By inner product queries are not drawn to the crowded lists, as they are by distance.
     if (model.ivf->is_optimistic())
       search.rows_per_probe =

@@ -106,7 +106,7 @@ DEVICE_CASE("an automatic index chooses afresh at each training") {
 DEVICE_CASE("an automatic index has the lists that suit its device") {
   const Matrix rows = normal(140'000, 2, 1);
   CHECK(trained_on(Context(device), rows, {.kind = GPUANN_KIND_AUTO, .expected_rows = 1'000'000})
-            .lists == (is_gpu(device) ? 4096 : 1024));
+            .lists == (is_gpu(device) ? 2048 : 1024));
   CHECK(trained_on(Context(device), rows.slice(0, 100),
                    {.kind = GPUANN_KIND_AUTO, .expected_rows = INT64_MAX})
             .lists == 2);

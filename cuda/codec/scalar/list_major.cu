@@ -6,7 +6,6 @@
 //   inner product  score = -q.o                                  -   s P q.y
 //
 // The first part is the pair's base, the second the row's term, and the third the product.
-#include <algorithm>
 #include <cfloat>
 
 #include "cuda/codec/scalar/scans.hpp"
@@ -16,24 +15,10 @@
 namespace gpuann::cuda {
 namespace {
 
-// A lane fetches the words of several chunks at once, so that it waits once for a usual row.
 struct ScalarTable {
-  static constexpr int kFetchWords = 12;
-
-  ScalarTable(const ScalarView& codes, const ByteQueries& queries)
-      : shape(codes.shape),
-        steps(codes.decoder_shape().depth / kStepDepth),
-        fetch_chunks(std::min(kFetchWords / shape.bits, steps / 2)),
-        bytes(queries.bytes),
-        factors(queries.factors) {
-    for (int i = 0; i < kFetchWords; ++i)
-      fetch_words[i] = i / shape.bits * 4 * shape.bits + i % shape.bits;
-  }
-
   ScalarShape shape;
   int steps;  // of the page product, two to a chunk
-  int fetch_chunks;
-  int fetch_words[kFetchWords];  // counted from the first
+  int groups;
   const uint32_t* bytes;
   const float* factors;
 };
@@ -41,21 +26,27 @@ struct ScalarTable {
 using ScalarScanJob = ScanJob<ScalarTable>;
 
 // Lane t of each four decodes group t of a chunk. Its field f is pair f % 4 of step f / 4.
+//
+// The widths that are chosen most have kernels of their own, since the choice among the others, for
+// which BITS is 0, doubles the instructions of a page and overflows their cache.
+template <int BITS>
 class ScalarDecoder {
  public:
   using Job = ScalarScanJob;
   using Accumulator = int32_t;
   static constexpr int kChunkSteps = 2;
+  static constexpr int kSlots = BITS != 0 ? 3 : 1;
   static_assert(ScalarView::kChunk == 2 * kChunkSteps * kStepDepth &&
                 ScalarView::kChunk == 4 * ScalarShape::kGroupComponents);
 
-  __device__ explicit ScalarDecoder(const Job& job) : table_(job.table) {}
+  __device__ explicit ScalarDecoder(const Job& job)
+      : table_(job.table), half_steps_(in_register(kHalfSteps)) {}
 
   __device__ int steps() const { return table_.steps; }
   static __device__ int words_read(const Job& job) { return job.pages.layout.tag_at(); }
 
   __device__ __forceinline__ void fetch_terms(const Job& job, const uint32_t* rows) {
-    scales_ = __ldcg(reinterpret_cast<const float2*>(rows + table_.shape.scale_word() * kPageRows));
+    scales_ = __ldcg(reinterpret_cast<const float2*>(rows + table_.groups * bits() * kPageRows));
     if (!job.inner_product)
       terms_ = __ldcg(reinterpret_cast<const float2*>(rows + job.pages.layout.term_at(0)));
   }
@@ -69,39 +60,48 @@ class ScalarDecoder {
   }
 
   // The queries are zero past the last group, so any code will do there.
-  __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
-    if (step != 0 && --chunks_held_ > 0) return;
-    chunks_held_ = table_.fetch_chunks;
-    const int first = (2 * step + threadIdx.x % 4) * table_.shape.bits;
+  __device__ __forceinline__ void fetch(int slot, const uint32_t* rows, int step) {
+    const uint32_t group = 2 * step + threadIdx.x % 4;
+    const auto* const from = reinterpret_cast<const uint2*>(rows + group * (bits() * kPageRows));
 #pragma unroll
-    for (int i = 0; i < ScalarTable::kFetchWords; ++i) {
-      const uint32_t word = min(first + table_.fetch_words[i], table_.shape.scale_word());
-      if (i < table_.fetch_chunks * table_.shape.bits)
-        words_[i] = __ldcg(reinterpret_cast<const uint2*>(rows + word * kPageRows));
+    for (int i = 0; i < kWords; ++i) {
+      if (i < bits() && group < table_.groups) words_[slot][i] = __ldcg(from + i * kPageRows / 2);
     }
   }
 
-  __device__ __forceinline__ void decode(int /*step*/,
-                                         uint32_t (&rows)[kChunkSteps][kStepRegisters],
-                                         uint32_t /*at*/) {
-    with_bits(table_.shape.bits, [&](auto bits) {
-      constexpr ScalarShape kShape{.bits = bits};
+  __device__ __forceinline__ void fetch(const uint32_t* rows, int step) {
 #pragma unroll
-      for (int f = 0; f < 8; ++f) {
-        rows[f / 4][f % 4 * 2] = kShape.levels(f, [&](int i) { return words_[i].x; });
-        rows[f / 4][f % 4 * 2 + 1] = kShape.levels(f, [&](int i) { return words_[i].y; });
+    for (int slot = 0; slot < kSlots; ++slot) fetch(slot, rows, step + slot * kChunkSteps);
+  }
+
+  __device__ __forceinline__ void decode(int slot,
+                                         uint32_t (&rows)[kChunkSteps][kStepRegisters]) const {
+    const auto unpack = [&](auto width) {
+      constexpr ScalarShape kShape{.bits = width};
+#pragma unroll
+      for (int at = 0; at < 16; ++at) {
+        const uint32_t levels = kShape.levels(
+            at / 2, [&](int i) { return at % 2 == 0 ? words_[slot][i].x : words_[slot][i].y; });
+        rows[at / 8][at % 8] = BITS != 0 ? (levels & ~kHalfSteps) | half_steps_ : levels;
       }
-#pragma unroll
-      for (int i = bits; i < ScalarTable::kFetchWords / bits * bits; ++i)
-        words_[i - bits] = words_[i];
-    });
+    };
+    if constexpr (BITS != 0) {
+      unpack(std::integral_constant<int, BITS>{});
+    } else {
+      with_bits(bits(), unpack);
+    }
   }
 
  private:
+  static constexpr int kWords = BITS != 0 ? BITS : 8;
+  static constexpr uint32_t kHalfSteps = (0x80U >> BITS) * 0x01010101U;
+
+  __device__ int bits() const { return BITS != 0 ? BITS : table_.shape.bits; }
+
   const ScalarTable& table_;
-  int chunks_held_ = 0;
-  uint2 words_[ScalarTable::kFetchWords] = {};  // of the lane's two rows
-  float2 scales_{};                             // likewise
+  uint32_t half_steps_;  // in a register, so that one instruction both masks and sets them
+  uint2 words_[kSlots][kWords] = {};  // of the lane's two rows
+  float2 scales_{};                   // likewise
   float2 terms_{};
 };
 
@@ -157,18 +157,23 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
   fence_async_shared();
 }
 
-template <Pass PASS>
+template <int BITS, Pass PASS>
 __global__ void __launch_bounds__(kScanThreads, 1)
     scan_scalar(const __grid_constant__ ScalarScanJob job) {
   const Team team(job.shape, uniform(warp_id()));
   for_each_item<PASS, false>(job, team, [&](const WorkItem& item, int columns, auto prepare) {
     const Column mine(job, team, item);
-    ItemScanner<ScalarDecoder> scanner(job, team, item);
+    ItemScanner<ScalarDecoder<BITS>> scanner(job, team, item);
     prepare([&] { stage_queries<PASS>(job, team, item, mine, columns); });
     with_epilogue<PASS, true>(job, team, item, columns, [&](auto width, auto epilogue) {
-      scanner.template run_held<decltype(width)::value>(ScalingEpilogue(team, epilogue));
+      scanner.template run_slotted<decltype(width)::value>(ScalingEpilogue(team, epilogue));
     });
   });
+}
+
+template <Pass PASS>
+auto kernel_for(int bits) {
+  return bits == 4 ? scan_scalar<4, PASS> : bits == 2 ? scan_scalar<2, PASS> : scan_scalar<0, PASS>;
 }
 
 // A block for each query. With too few minima it guesses at a bound that most rows are under, which
@@ -203,7 +208,8 @@ class ListMajorScan final : public CodeScan {
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
            const Destination& destination) const override {
     ScalarScanJob job{.shape = plan_.sample,
-                      .table = {codes_, queries_},
+                      .table = {codes_.shape, plan_.sample.depth / kStepDepth,
+                                codes_.shape.groups(), queries_.bytes, queries_.factors},
                       .pages = pages_,
                       .work = items_.view(),
                       .inner_product = input.queries.inner_product,
@@ -221,13 +227,13 @@ class ListMajorScan final : public CodeScan {
     workspace.begin(Stage::bound);
     queries_.make(workspace, codes_, input, set.count, destination.retries, candidates_.counts);
     items_.make(workspace, input, set.count, queries_.bases);
-    launch_pass(scan_scalar<Pass::sample>);
+    launch_pass(kernel_for<Pass::sample>(codes_.shape.bits));
     launch_pdl(find_bounds, plan_.bounding_grid(set.count), workspace, job, input.probes,
                queries_.bases, topk_.keep(), bounds_);
 
     workspace.begin(Stage::scan);
     job.shape = plan_.gather;
-    launch_pass(scan_scalar<Pass::gather>);
+    launch_pass(kernel_for<Pass::gather>(codes_.shape.bits));
 
     workspace.begin(Stage::select);
     topk_.run(workspace, set, CandidateSource{candidates_, bounds_}, NoRescorer{pages_},

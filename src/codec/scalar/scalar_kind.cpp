@@ -34,6 +34,7 @@ struct RecallGoal {
   double of_residuals;
 };
 constexpr RecallGoal kRerankedGoal{3 * RecallForecast::kHits, 0.99, 0.95};
+constexpr RecallGoal kRerankedGpuGoal{2 * RecallForecast::kHits, 0.99, 0.9};  // bits cost it less
 constexpr RecallGoal kPlainGoal{RecallForecast::kHits, 0.95, 0.9};
 
 // For queries that are unlike the rows, and so lie more along the axes that are dropped.
@@ -119,6 +120,9 @@ class ProjectionTrainer {
                     TrainingSample& sample, const Ivf& ivf, Call& call)
       : params_(params),
         settings_(settings),
+        goal_(!reranks(settings)   ? kPlainGoal
+              : context.has_gpus() ? kRerankedGpuGoal
+                                   : kRerankedGoal),
         random_(sample.random),
         algebra_(context.threads(), call),
         counts_(count_points(params, settings, sample.count)),
@@ -189,20 +193,20 @@ class ProjectionTrainer {
     const RecallForecast of_residuals(algebra_, {rests, rests, by_product, params_.expected_rows},
                                       cuts_, random_);
 
-    const RecallGoal goal = reranks(settings_) ? kRerankedGoal : kPlainGoal;
     const std::vector<ScalarShape> shapes = shape_choices(dimension, settings_, cuts_);
     std::vector<uint8_t> suffices(shapes.size());
     algebra_.share(std::ssize(shapes), 1, [&](Piece task) {
       const ScalarShape& shape = shapes[task.start];
-      const bool finds_rows = of_rows.recall(shape, goal.depth, kDroppedMargin) >= goal.of_rows;
+      const bool finds_rows = of_rows.recall(shape, goal_.depth, kDroppedMargin) >= goal_.of_rows;
       suffices[task.start] = static_cast<uint8_t>(
-          finds_rows && of_residuals.recall(shape, goal.depth, 1) >= goal.of_residuals);
+          finds_rows && of_residuals.recall(shape, goal_.depth, 1) >= goal_.of_residuals);
     });
     shape_ = shapes[std::find(suffices.begin(), suffices.end() - 1, 1) - suffices.begin()];
   }
 
   const TrainParams& params_;
   const Settings& settings_;
+  RecallGoal goal_;
   Random& random_;
   MatrixAlgebra algebra_;
   PointCounts counts_;

@@ -1,4 +1,4 @@
-#include "cuda/flat/gather.hpp"
+#include "cuda/pages/gather.hpp"
 
 #include <cub/block/block_scan.cuh>
 
