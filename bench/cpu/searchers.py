@@ -69,7 +69,7 @@ def build_fast_scans(data: Data, lists: int) -> Iterator[tuple[str, FaissIndex]]
     """Faiss's FastScan indexes of PQ and of RaBitQ, by name. Each re-ranks from the vectors."""
     dimension, metric = data.settings.dimension, _metric(data)
     vectors = build_flat(data)
-    kmeans = faiss.Kmeans(dimension, lists, niter=10, spherical=data.settings.by_product)
+    kmeans: Any = faiss.Kmeans(dimension, lists, niter=10, spherical=data.settings.by_product)
     kmeans.train(data.base)
 
     def quantizer(centroids: Vectors) -> FaissIndex:

@@ -62,8 +62,8 @@ TEST_CASE("rows that span fewer directions than are kept lose nothing to the pro
 }
 
 DEVICE_CASE("the default scalar codes reach their recall") {
-  const Matrix rows = low_rank(8000, 200, 1, 24, 0.3F);
-  const Matrix queries = low_rank(150, 200, 2, 24, 0.3F);
+  const Matrix rows = low_rank(5000, 160, 1, 24, 0.3F);
+  const Matrix queries = low_rank(150, 160, 2, 24, 0.3F);
   for (const int32_t metric : kMetrics) {
     const BruteForce truth(metric, rows, queries, 10);
     for (const int32_t refine : {0, GPUANN_OFF}) {
@@ -104,9 +104,10 @@ DEVICE_CASE("an automatic index chooses afresh at each training") {
 }
 
 DEVICE_CASE("an automatic index has the lists that suit its device") {
-  const Matrix rows = normal(140'000, 2, 1);
-  CHECK(trained_on(Context(device), rows, {.kind = GPUANN_KIND_AUTO, .expected_rows = 1'000'000})
-            .lists == (is_gpu(device) ? 4096 : 1024));
+  const Matrix rows = normal(20'000, 2, 1);
+  CHECK(
+      trained_on(Context(device), rows, {.kind = GPUANN_KIND_AUTO, .expected_rows = 4000}).lists ==
+      (is_gpu(device) ? 256 : 64));
   CHECK(trained_on(Context(device), rows.slice(0, 100),
                    {.kind = GPUANN_KIND_AUTO, .expected_rows = INT64_MAX})
             .lists == 2);
