@@ -426,8 +426,8 @@ gpuann_status gpuann_index_train(gpuann_index* index, const void* vectors, int32
  * and `expected_rows` are chosen for the present rows unless `options` gives them; a first training
  * keeps the `lists` and `probes` given at creation. Since 1.1, `options` may also change
  * `second_list`, a scalar code's `components` and `bits`, or the `kind` to any but flat, which
- * chooses its code afresh. Otherwise they are as for gpuann_index_copy. On a flat index this does
- * nothing.
+ * chooses its code afresh; and GPUANN_KIND_AUTO keeps any `lists` that it was ever given. Otherwise
+ * they are as for gpuann_index_copy. On a flat index this does nothing.
  * Memory   The index is held twice until the call ends.
  * Threads  Changes the index. Searches go on meanwhile.
  * Errors   GPUANN_INVALID_ARGUMENT: `refine` is off, or there are fewer than `min_training_rows`.
@@ -567,7 +567,7 @@ typedef struct gpuann_search_options {
    * at most 1; not beside `probes`. Each query probes and re-ranks more until its own hits show
    * that little is missing, and gets k hits if there are k rows. Where an exact scan is faster,
    * which may depend on the device and the batch, it gets that. At 1 every row is scanned. Without
-   * re-ranking, the rows are their decoded codes. Default: the index's. */
+   * re-ranking, it is of the nearest by their codes. Default: the index's. */
   double recall;
 } gpuann_search_options;
 
@@ -600,17 +600,19 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
                                         const gpuann_call_options* call, gpuann_error* error);
 
 /* Since 1.1. For a caller that keeps the vectors, and re-ranks for itself. As gpuann_index_search
- * with no re-ranking, and writes count x k `errors` too: a row's true distance lies within that of
- * its estimate in `distances`, for all but about one hit in 1,000. So a hit need not be scored if
- * enough others are better than it could be. An error is 0 in a spare slot or an exact index.
- * Memory   GPU or host: `queries`, `ids`, `distances`, `errors`, `hit_counts`.
+ * with no re-ranking, and writes count x k `error_bounds` too: a row's true distance lies within
+ * that of its estimate in `distances`, for all but about one hit in 1,000. So a hit need not be
+ * scored if enough others are better than it could be. A bound is 0 in a spare slot or an exact
+ * index, and infinite for a row that its code cannot describe.
+ * Memory   GPU or host: `queries`, `ids`, `distances`, `error_bounds`, `hit_counts`.
  * Threads  As gpuann_index_search.
  * Errors   GPUANN_INVALID_ARGUMENT: the index is IVF-PQ, or `rerank` is above 0. */
 gpuann_status gpuann_index_search_candidates(const gpuann_index* index, const void* queries,
                                              int32_t type, int64_t count, int64_t k,
                                              const gpuann_search_options* options, int64_t* ids,
-                                             float* distances, float* errors, int64_t* hit_counts,
-                                             const gpuann_call_options* call, gpuann_error* error);
+                                             float* distances, float* error_bounds,
+                                             int64_t* hit_counts, const gpuann_call_options* call,
+                                             gpuann_error* error);
 
 /* The neighbours of one query, for as long as the caller wants more. */
 typedef struct gpuann_cursor gpuann_cursor;

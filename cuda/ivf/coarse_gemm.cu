@@ -40,7 +40,9 @@ __global__ void round_vectors(const CentroidView centroids, const Queries vector
                            column);
 
   if (lane_id() != 0) return;
-  frames[vector] = {1 / scale / centroids.scale, near ? 0 : length * length};
+  const float unit = 1 / scale / centroids.scale;
+  const float lost = column(dimension) - __half2float(__float2half(column(dimension)));
+  frames[vector] = {unit, near ? lost * unit : length * length};
   // The product is 2 x.c, so the margin is half_rounding() |x| |c|. A centroid that competes is
   // taken to be no farther from x than a typical one, so |c| <= |x| + (|x| + typical length).
   const float reach =

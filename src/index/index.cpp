@@ -222,6 +222,7 @@ gpuann_index_info View::describe() const {
   info.trained = trained() ? 1 : 0;
   if (!is_flat(settings())) {
     info.code_bytes = codec_kind_of(settings()).code_bytes(settings());
+    if (settings().second_list != GPUANN_OFF) info.code_bytes = 0;
     if (trained()) info.code_bytes = invlists()->model()->code_bytes();
     info.min_training_rows = codec_kind_of(settings()).min_training_rows(settings());
   }

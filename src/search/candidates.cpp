@@ -138,6 +138,7 @@ void search_candidates(const View& view, const Rows& queries, SearchOptions opti
            ", but candidates are left to the caller to re-rank");
   options.given.rerank = GPUANN_OFF;
   check_search_options(view.settings(), options.given);
+  options.given.scan = GPUANN_SCAN_QUERY_MAJOR;  // the other rounds more than the bounds allow
 
   // A piece's queries and codes take about as much memory as its results may.
   constexpr int64_t kSlotBytes = 16;

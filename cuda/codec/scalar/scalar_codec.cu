@@ -34,7 +34,7 @@ __global__ void subtract_origins(const Residuals rows, const ScalarShape shape, 
 
 // Sums are of components over the largest, so that they neither overflow nor vanish.
 __global__ void round_components(const float* projected, int64_t count, const ScalarShape shape,
-                                 uint32_t* codes) {
+                                 float most_dropped, uint32_t* codes) {
   const int64_t row = warp_item();
   if (row >= count) return;
   const float* const z = projected + row * shape.components;
@@ -53,8 +53,7 @@ __global__ void round_components(const float* projected, int64_t count, const Sc
   for (int group = 0; group < shape.groups(); ++group) {
     const float mine = component(group * ScalarShape::kGroupComponents + lane_id());
     const uint32_t field = shape.field_of(mine * to_steps);
-    product =
-        fmaf(mine, static_cast<int8_t>(field << (8 - shape.bits) | 0x80U >> shape.bits), product);
+    product = fmaf(mine, shape.level_of(field), product);
     // Lane 8 b + j fetches bit j of byte b.
     for (int word = 0; word < shape.bits; ++word) {
       const int bit = 8 * word + lane_id() % 8;
@@ -64,8 +63,11 @@ __global__ void round_components(const float* projected, int64_t count, const Sc
     }
   }
   product = warp_sum(product);
-  if (lane_id() == 0)
-    code[shape.scale_word()] = __float_as_uint(product > 0 ? square / product * largest : 0);
+  if (lane_id() != 0) return;
+  code[shape.scale_word()] = __float_as_uint(product > 0 ? square / product * largest : 0);
+  const float whole = __uint_as_float(code[shape.length_word()]);
+  code[shape.length_word()] =
+      length_bits(whole, fminf(square * largest * largest, whole), most_dropped);
 }
 
 // For write_to_pages(): the term of the list-major scan under L2.
@@ -135,7 +137,8 @@ class ScalarCodec final : public GpuCodec {
  public:
   ScalarCodec(const Workspace& workspace, const Model& model, const GpuIvf& ivf,
               const StoreOptions& options)
-      : memory_(workspace.gpu().heap(), estimate_bytes(model)) {
+      : memory_(workspace.gpu().heap(), estimate_bytes(model)),
+        most_dropped_(scalar_of(model).most_dropped) {
     const ScalarQuantizer& quantizer = scalar_of(model);
     Arena arena(memory_.data(), nullptr);
     const Tables tables(arena, model);
@@ -171,7 +174,8 @@ class ScalarCodec final : public GpuCodec {
         workspace,
         {residuals, codes_.projection, projected, count, shape().components, shape().dimension},
         reinterpret_cast<std::byte*>(scratch));
-    launch(round_components, warp_each(count), workspace, projected, rows.count, shape(), words);
+    launch(round_components, warp_each(count), workspace, projected, rows.count, shape(),
+           most_dropped_, words);
   }
 
   void write_rows(const Workspace& workspace, const Pages& pages,
@@ -211,6 +215,7 @@ class ScalarCodec final : public GpuCodec {
   }
 
   Allocation memory_;
+  float most_dropped_;
   ScalarView codes_{};
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -147,7 +148,12 @@ class ProjectionTrainer {
       axes_ = leading_axes(algebra_, residuals.values().last(counts_.fitted * dimension), dimension,
                            axes, random_);
     call.report(kProjectionTask, 2, kSteps);
+    const double scale = residuals.scale();
+    const std::span first =
+        residuals.values().first(std::min(count, kPointsForDropped) * dimension);
+    const std::vector<float> some(first.begin(), first.end());
     if (points) choose_shape(*points, residuals);
+    if (reranks(settings) && shape_.components < dimension) limit_dropped(some, scale, ivf);
   }
 
   static constexpr int64_t kSteps = 3;
@@ -160,6 +166,7 @@ class ProjectionTrainer {
   std::unique_ptr<ScalarQuantizer> finish(MemoryMeter& meter) {
     auto quantizer = std::make_unique<ScalarQuantizer>(shape_);
     const Charge charge(meter, quantizer->table_bytes());
+    quantizer->most_dropped = most_dropped_;
     const int64_t dimension = shape_.dimension;
     std::vector<float>& projection = quantizer->projection;
     projection.reserve(shape_.components * dimension);
@@ -177,6 +184,32 @@ class ProjectionTrainer {
   }
 
  private:
+  static constexpr int64_t kPointsForDropped = 512;
+
+  double most_dropped_of(std::span<const float> vectors) const {
+    const MatrixView rows(vectors, shape_.dimension);
+    const std::vector<float> along = algebra_.row_products(rows, axes_.view());
+    double most = 0;
+    for (int64_t i = 0; i < rows.rows(); ++i) {
+      const auto kept = std::span(along).subspan(i * axes_.view().rows(), shape_.components);
+      most = std::max<double>(most, dot_product(rows[i], rows[i]) - dot_product(kept, kept));
+    }
+    return most;
+  }
+
+  // The residual of a second copy also holds the difference of two centroids. `residuals` have been
+  // multiplied by `scale`.
+  void limit_dropped(std::span<const float> residuals, double scale, const Ivf& ivf) {
+    constexpr double kMargin = 2;
+    std::vector<float> steps(std::min<int64_t>(ivf.lists - 1, kPointsForDropped) * ivf.dimension);
+    for (size_t i = 0; i < steps.size(); ++i)
+      steps[i] =
+          static_cast<float>(scale * (double{ivf.centroids[i + ivf.dimension]} - ivf.centroids[i]));
+    const double most =
+        kMargin * (most_dropped_of(residuals) + most_dropped_of(steps)) / scale / scale;
+    if (most < most_dropped_) most_dropped_ = static_cast<float>(most);
+  }
+
   // The cheapest that is forecast to do; or else the finest.
   void choose_shape(Residuals& points, Residuals& residuals) {
     const int32_t dimension = params_.dimension;
@@ -213,6 +246,7 @@ class ProjectionTrainer {
   ScalarShape shape_;
   std::vector<int32_t> cuts_;  // the numbers of components to choose among
   OwnedMatrix axes_;
+  float most_dropped_ = std::numeric_limits<float>::max();
 };
 
 class ScalarKind final : public CodecKind {
@@ -282,6 +316,7 @@ class ScalarKind final : public CodecKind {
         checked("the number of bits", settings.bits, 1, kMaxScalarBits)});
     quantizer->projection =
         in.array<float>(quantizer->table_bytes() / sizeof(float), "the projection");
+    quantizer->most_dropped = in.array<float>(1, "the limit on what a code drops")[0];
     return quantizer;
   }
 };

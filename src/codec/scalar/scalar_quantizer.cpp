@@ -109,6 +109,7 @@ float ScalarQuantizer::squared_length(const uint8_t* code) const {
 double ScalarQuantizer::product_error(const uint8_t* code, double length, double product) const {
   constexpr double kDeviations = 4;
   constexpr double kLeastKept = 0.01;
+  if (word_of<uint32_t>(code, shape.length_word()) % 2 != 0) return INFINITY;  // it is foreign
   int32_t levels = 0;
   for_each_level(shape, code, 0, [&](int32_t i, int8_t level) {
     levels += i < shape.components ? level * level : 0;
@@ -140,12 +141,16 @@ int64_t ScalarQuantizer::default_rerank(int64_t k) const {
   return std::clamp((shape.bits == 1 ? 8 : 4) * k, kLeastDepth, kMaxK);
 }
 
-void ScalarQuantizer::write(Writer& out) const { out.array(projection); }
+void ScalarQuantizer::write(Writer& out) const {
+  out.array(projection);
+  out.array(std::span(&most_dropped, 1));
+}
 
 // Unit rows keep every product in range. To check that they are orthogonal would take longer than
 // the rest of loading, and rows that are not only make the scores wrong.
 void ScalarQuantizer::check_tables() const {
   constexpr float kTolerance = 1e-3F;
+  if (!(most_dropped >= 0)) corrupt("the limit on what a code drops is not a length");
   for (int32_t i = 0; i < shape.components; ++i) {
     if (!(std::abs(dot_product(axis(i), axis(i)) - 1) < kTolerance)) {
       corrupt("row ", i, " of the projection is not a unit vector");
@@ -153,12 +158,11 @@ void ScalarQuantizer::check_tables() const {
   }
 }
 
-void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
+void encode_scalars(const ScalarShape& shape, float most_dropped, std::span<const float> residual,
                     std::span<const float> z, uint8_t* code) {
   const double square = product_in_double(z, z.data());
   const double per_step =
       square > 0 ? 1 / (shape.step() * std::sqrt(square / shape.components)) : 0;
-  const int32_t spare_bits = 8 - shape.bits;
   double product = 0;  // z.y
   for (int32_t group = 0; group < shape.groups(); ++group) {
     std::array<uint64_t, kLanes> lanes{};
@@ -166,8 +170,7 @@ void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
     for (int32_t i = 0; i < std::min(shape.kGroupComponents, shape.components - first); ++i) {
       const uint32_t field = shape.field_of(static_cast<float>(z[first + i] * per_step));
       lanes[i % kLanes] |= uint64_t{field} << (i / kLanes * shape.bits);
-      product +=
-          double{z[first + i]} * static_cast<int8_t>(field << spare_bits | 0x80U >> shape.bits);
+      product += double{z[first + i]} * shape.level_of(field);
     }
     for (int32_t byte = 0; byte < kLanes * shape.bits; ++byte) {
       *code++ = static_cast<uint8_t>(lanes[byte % kLanes] >> byte / kLanes * 8);
@@ -175,8 +178,10 @@ void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
   }
   const double length = std::min<double>(product_in_double(residual, residual.data()),
                                          std::numeric_limits<float>::max());
-  const std::array numbers = {static_cast<float>(square > 0 ? square / product : 0),
-                              static_cast<float>(length)};
+  const std::array numbers = {
+      std::bit_cast<uint32_t>(static_cast<float>(square > 0 ? square / product : 0)),
+      length_bits(static_cast<float>(length), static_cast<float>(std::min(square, length)),
+                  most_dropped)};
   std::memcpy(code, numbers.data(), sizeof numbers);
 }
 

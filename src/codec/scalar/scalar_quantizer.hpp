@@ -15,8 +15,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -58,6 +60,10 @@ struct ScalarShape {
     return static_cast<int32_t>(std::clamp(point, -half, half - 1)) & ((1U << bits) - 1);
   }
 
+  constexpr int8_t level_of(uint32_t field) const {
+    return static_cast<int8_t>(field << (8 - bits) | 0x80U >> bits);
+  }
+
   // The y of field f of all four lanes, as signed bytes: the field in the top bits, and under them
   // the bit that stands for half a step. word(i) gives word i of the group.
   template <class Word>
@@ -76,6 +82,16 @@ struct ScalarShape {
 
 // The length of a code's error, over that of z.
 double rounding_error(int32_t bits);
+
+// A row is foreign if far more of its residual lies along the dropped axes than training ever saw.
+// That part counts against it in every estimate, even for a query that shares it, so the row would
+// never be a candidate. Its code therefore has |z|^2 in place of |r|^2, which errs the other way:
+// re-ranking sees the error, and goes deeper. The lowest bit of the float says that it is foreign.
+constexpr uint32_t length_bits(float square, float projected_square, float most_dropped) {
+  constexpr float kRounding = 0x1p-10F;  // far more than the two sums can differ by
+  const bool foreign = square * (1 - kRounding) - projected_square > most_dropped;
+  return (std::bit_cast<uint32_t>(foreign ? projected_square : square) & ~1U) | (foreign ? 1U : 0U);
+}
 
 // decode() gives s P' y.
 struct ScalarQuantizer final : Codec {
@@ -104,11 +120,13 @@ struct ScalarQuantizer final : Codec {
 
   ScalarShape shape;
   std::vector<float> projection;  // P, [components][dimension], with orthonormal rows
+  float most_dropped =
+      std::numeric_limits<float>::max();  // |r|^2 - |z|^2 of a row that is not foreign
 };
 
 // Writes the code of a residual, whose projection is z. A z of zero has the scale 0, and a squared
 // length that overflows is kept as the largest float.
-void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
+void encode_scalars(const ScalarShape& shape, float most_dropped, std::span<const float> residual,
                     std::span<const float> z, uint8_t* code);
 
 // The model must have scalar codes, and be trained.
