@@ -188,10 +188,10 @@ class ProjectionTrainer {
 
   double most_dropped_of(std::span<const float> vectors) const {
     const MatrixView rows(vectors, shape_.dimension);
-    const std::vector<float> along = algebra_.row_products(rows, axes_.view());
+    const OwnedMatrix along = algebra_.row_products(rows, axes_.view());
     double most = 0;
     for (int64_t i = 0; i < rows.rows(); ++i) {
-      const auto kept = std::span(along).subspan(i * axes_.view().rows(), shape_.components);
+      const auto kept = along.view()[i].first(shape_.components);
       most = std::max<double>(most, dot_product(rows[i], rows[i]) - dot_product(kept, kept));
     }
     return most;

@@ -143,7 +143,7 @@ int64_t ScalarQuantizer::default_rerank(int64_t k) const {
 
 void ScalarQuantizer::write(Writer& out) const {
   out.array(projection);
-  out.array(std::span(&most_dropped, 1));
+  out.array(std::vector{most_dropped});
 }
 
 // Unit rows keep every product in range. To check that they are orthogonal would take longer than
