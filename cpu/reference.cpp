@@ -149,9 +149,10 @@ class ReferenceSearcher final : public Searcher {
         scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth() * lists_.copies());
     keep_best_rows(hits, search.depth());
     batch.count_scan(probes, lists_, std::ssize(hits));
+    const EstimateRange estimates = range_of(hits);
     if (search.rerank > 0) rescore(batch.stored()[i], hits);
     if (Evidence* evidence = batch.evidence(i))
-      *evidence = gather_evidence(lists_, search, probes, hits);
+      *evidence = gather_evidence(lists_, search, probes, hits, estimates);
     keep_best(hits, search.results.k);
     batch.answer(i, hits);
     if (search.exact_distances != nullptr) {

@@ -101,8 +101,10 @@ class IvfSearcher final : public Searcher {
     if (copies_ == 2) keep_distinct(hits, search.depth());
     batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
     if (evidence != nullptr) std::sort(hits.begin(), hits.end());
+    const EstimateRange estimates = range_of(hits);
     if (search.rerank > 0) Rescorer(vectors_).score(batch.stored()[i], hits);
-    if (evidence != nullptr) *evidence = gather_evidence(vectors_.lists(), search, probes, hits);
+    if (evidence != nullptr)
+      *evidence = gather_evidence(vectors_.lists(), search, probes, hits, estimates);
     keep_best(hits, search.results.k);
     batch.answer(i, hits);
     if (search.exact_distances != nullptr) {

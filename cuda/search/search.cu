@@ -247,8 +247,10 @@ class PieceSearch {
       if (search_.rerank != 0 || plan.keep > k) final_topk_.emplace(arena, plan.queries, k);
       if (final_topk_ || search_.exact_distances != nullptr || search_.evidence != nullptr)
         kept_ = Candidates(arena, plan.queries, plan.keep);
-      if (search_.rerank != 0 && search_.evidence != nullptr)
+      if (search_.rerank != 0 && search_.evidence != nullptr) {
         hits_ = Candidates(arena, plan.queries, k);
+        ranges_ = arena.take<EstimateRange>(plan.queries);
+      }
     }
     searcher_ = make_searcher(arena, plan);
   }
@@ -263,6 +265,7 @@ class PieceSearch {
                              .kept = hits_};
     Destination found = final_topk_ ? Destination{} : output;
     found.kept = kept_;
+    found.ranges = ranges_;
     found.skipped = preparer_.converter().faults();
     found.retries = retries_;
     std::memset(retries_, 0, count);
@@ -293,8 +296,14 @@ class PieceSearch {
   bool rescores() const { return search_.rerank != 0 || search_.exact_distances != nullptr; }
 
   FinishedSearch finished() const {
-    return {lists_.pages,      searcher_->probes(), kept_, hits_, preparer_.converter().faults(),
-            search_.results.k, rescores()};
+    return {lists_.pages,
+            searcher_->probes(),
+            kept_,
+            hits_,
+            ranges_,
+            preparer_.converter().faults(),
+            search_.results.k,
+            rescores()};
   }
 
   // From the candidates to the results and their evidence. It waits for them.
@@ -363,6 +372,7 @@ class PieceSearch {
   uint32_t* retry_numbers_;
   Candidates kept_;  // the best by their codes, if more is to be done with them
   Candidates hits_;  // the best of those by their stored vectors, for the evidence
+  EstimateRange* ranges_ = nullptr;
   std::optional<TopK> final_topk_;
   std::unique_ptr<Searcher> searcher_;
 };

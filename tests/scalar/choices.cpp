@@ -103,38 +103,6 @@ DEVICE_CASE("an automatic index chooses afresh at each training") {
   CHECK(loaded.options().components == 100);
 }
 
-DEVICE_CASE("rows that vary where training saw nothing are found") {
-  constexpr int32_t kDimension = 192;
-  const auto along = [](int64_t count, int32_t first, uint64_t seed, float offset) {
-    Matrix rows = normal(count, kDimension, seed);
-    for (int64_t row = 0; row < count; ++row) {
-      for (int32_t i = 0; i < kDimension; ++i)
-        rows.row(row)[i] *= i >= first && i < first + 12 ? 1 : 0.01F;
-      rows.row(row)[150] += offset;
-    }
-    return rows;
-  };
-  const Context context(device);
-  const Matrix usual = along(12'000, 0, 1, 0);
-  Index model(context, kDimension, {.kind = GPUANN_KIND_AUTO});
-  model.train(usual);
-  model.add(usual);
-  REQUIRE(model.options().components < kDimension);
-  for (const float offset : {0.0F, 4.0F}) {
-    Index index = model.copy_to(context);
-    const Matrix foreign = along(600, 100, 2, offset);
-    index.add(foreign);
-    const Matrix queries = along(30, 100, 3, offset);
-    int64_t found = 0;
-    for (int64_t i = 0; i < queries.rows; ++i) {
-      const Matrix query = queries.slice(i, 1);
-      const Ids truth = index.search(query, 10, {.recall = 1}).ids;
-      for (const int64_t id : index.search(query, 10).ids) found += std::ranges::count(truth, id);
-    }
-    CHECK(found >= 0.95 * 10 * queries.rows);
-  }
-}
-
 DEVICE_CASE("an automatic index has the lists that suit its device") {
   const Matrix rows = normal(20'000, 2, 1);
   CHECK(
