@@ -47,7 +47,7 @@ double add(const Index& index, const Vectors& base, const std::vector<int64_t>& 
 // Fewer rows get an exact index. So any that `convert` meets has enough to be trained for Faiss.
 constexpr int64_t kFewestRowsForAuto = 256;
 
-// A flag that only PQ has a use for asks for PQ. So does --bits, which it had first.
+// A flag that only PQ has a use for asks for PQ. So do --bits and --scoring, which it had first.
 int32_t default_kind(const gpuann_index_options& given) {
   const bool pq = given.subquantizers != 0 || given.rotation != 0 || given.scoring_type != 0 ||
                   given.precomputed_terms != 0;
