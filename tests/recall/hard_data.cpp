@@ -202,8 +202,10 @@ DEVICE_CASE("rows that vary where training saw nothing are found") {
   };
   const Context context(device);
   const Matrix usual = along(12'000, 0, 1, 0);
-  for (const gpuann_index_options& options :
-       {gpuann_index_options{.kind = GPUANN_KIND_AUTO}, kByProduct}) {
+  constexpr gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO};
+  constexpr gpuann_index_options kAutomaticByProduct{.kind = GPUANN_KIND_AUTO,
+                                                     .metric = GPUANN_METRIC_INNER_PRODUCT};
+  for (const gpuann_index_options& options : {kAutomatic, kAutomaticByProduct, kByDistance}) {
     Index model(context, kDimension, options);
     model.train(usual);
     model.add(usual);
