@@ -86,7 +86,12 @@ constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the t
 constexpr double kScalarSecondsPerPair = 10e-9;  // of the query-major scan, to round the query
 constexpr double scalar_row_seconds(double code_bytes) { return (code_bytes + 16) / 2.4e12; }
 constexpr double kScalarListMajorStartSeconds = 100e-6;
-constexpr double scalar_pair_seconds(double components) { return 0.6e-12 + components * 1.5e-15; }
+constexpr double scalar_pair_seconds(double components) { return 0.9e-12 + components * 1.2e-15; }
+constexpr double kMostEvenImbalance = 2.5;
+constexpr double kLeastEvenShare = 0.75;  // of the rows, that a filter allows
+
+// A pass of its list-major scan costs as much as to retry one query in so many.
+constexpr int kRetriesInAPass = 32;
 
 // ---- The time of a whole search, by which rounds are weighed against an exact scan
 

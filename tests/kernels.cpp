@@ -216,6 +216,21 @@ DEVICE_CASE("small scans of scalar codes") {
   }
 }
 
+// The sample is of a list's first rows, which the filter denies.
+DEVICE_CASE("small scans of scalar codes whose candidates overflow") {
+  const Context context(device);
+  const Matrix vectors = normal(9000, 16, 1);
+  const Matrix queries = normal(40, 16, 2);
+  const gpuann_index_options options{
+      .kind = GPUANN_KIND_IVF_SCALAR, .lists = 1, .bits = 4, .components = 16};
+  const Index index = Index::build(Context("cpu"), vectors, options).copy_to(context);
+  const Filter late(context, GPUANN_FILTER_DENY_IDS, sequence(3000));
+  const gpuann_search_options search{
+      .probes = 1, .scan = GPUANN_SCAN_LIST_MAJOR, .filter = late.get()};
+  CHECK(ScalarReference(index, vectors, queries, 10, search)
+            .accepts(index.search(queries, 10, search)));
+}
+
 DEVICE_CASE("small filters") {
   const Context context(device);
   const Matrix vectors = clustered(6000, 16, 1);

@@ -45,6 +45,24 @@ __global__ void write_tiles(const ScalarView codes, std::byte* tiles) {
                         });
 }
 
+__device__ float base_of(const ScalarView& codes, const ProbedQueries& input, uint32_t query,
+                         uint32_t probe) {
+  const Queries& queries = input.queries;
+  const FloatVector origin(codes.origins + size_t{input.list(query, probe)} * queries.dimension);
+  return exact_score(queries[query], origin, queries.dimension, queries.inner_product);
+}
+
+// A warp for each pair, where probing gave no distances.
+__global__ void score_origins(const ScalarView codes, const ProbedQueries input, int count,
+                              float* bases) {
+  pdl_wait();
+  const int64_t query = warp_item() / input.probes.capacity;
+  const uint32_t probe = warp_item() % input.probes.capacity;
+  if (query >= count || probe >= input.probes.counts[query]) return;
+  const float base = base_of(codes, input, query, probe);
+  if (lane_id() == 0) bases[warp_item()] = base;
+}
+
 // A warp for each query writes its side of the product, its factor and its bases.
 __global__ void scale_queries(const ScalarView codes, const ProbedQueries input, int count,
                               const ByteQueries out, uint8_t* retries, uint32_t* counts_to_clear) {
@@ -73,13 +91,10 @@ __global__ void scale_queries(const ScalarView codes, const ProbedQueries input,
   float nearest = INFINITY;
   for (uint32_t first = 0; first < probes; first += 32) {
     const uint32_t mine = first + lane_id();
-    float base = mine >= probes               ? INFINITY
-                 : input.distances != nullptr ? input.distances[first_pair + mine]
-                                              : NAN;
+    float base = mine < probes ? input.distances[first_pair + mine] : INFINITY;
     for (unsigned lanes = __ballot_sync(kAllLanes, isnan(base)); lanes != 0; lanes &= lanes - 1) {
       const int lane = __ffs(lanes) - 1;
-      const FloatVector origin(codes.origins + size_t{input.list(query, first + lane)} * dimension);
-      const float exact = exact_score(queries[query], origin, dimension, queries.inner_product);
+      const float exact = base_of(codes, input, query, first + lane);
       if (lane_id() == lane) base = exact;
     }
     if (mine < probes) out.bases[first_pair + mine] = base;
@@ -150,7 +165,13 @@ ByteQueries::ByteQueries(Arena& arena, const CodeSearch& search, const ScalarVie
 void ByteQueries::make(const Workspace& workspace, const ScalarView& codes,
                        const ProbedQueries& input, int count, uint8_t* retries,
                        uint32_t* counts_to_clear) const {
-  launch_pdl(scale_queries, warp_each(count), workspace, codes, input, count, *this, retries,
+  ProbedQueries scored = input;
+  if (input.distances == nullptr) {
+    launch_pdl(score_origins, warp_each(int64_t{count} * input.probes.capacity), workspace, codes,
+               input, count, bases);
+    scored.distances = bases;
+  }
+  launch_pdl(scale_queries, warp_each(count), workspace, codes, scored, count, *this, retries,
              counts_to_clear);
   const int bytes_each = codes.padded_components();
   launch_gemm(project_tiles, workspace,

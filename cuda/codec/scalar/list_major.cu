@@ -6,6 +6,10 @@
 //   inner product  score = -q.o                                  -   s P q.y
 //
 // The first part is the pair's base, the second the row's term, and the third the product.
+//
+// A sample can be unlike the rest of its list, when rows came in by topic or a filter follows their
+// order. The bound is then loose, and the candidates overflow. Those that were kept give a far
+// tighter one, and if that befalls many queries they are gathered again together.
 #include <cfloat>
 
 #include "cuda/codec/scalar/scans.hpp"
@@ -21,6 +25,8 @@ struct ScalarTable {
   int groups;
   const uint32_t* bytes;
   const float* factors;
+  uint32_t* overflows;       // how many queries have
+  uint32_t least_overflows;  // for which this pass is run
 };
 
 using ScalarScanJob = ScanJob<ScalarTable>;
@@ -131,6 +137,8 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
   const int words = job.table.steps * kStepBytes / kGroupPairs / sizeof(uint32_t);  // of a query
   const float factor = job.table.factors[pair.query];
   const float bound = PASS == Pass::gather ? job.bounds[pair.query] : 0;
+  const bool is_full =
+      PASS == Pass::gather && __ldcg(job.candidates.counts + pair.query) > job.candidates.capacity;
   for (int lane = lane_id() % 8, group = team.warp(); 8 * group < queries;
        lane += 8, group += job.shape.team_warps()) {
     const size_t query = __shfl_sync(kAllLanes, pair.query + 0U, lane);
@@ -145,7 +153,8 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
       // A sampled minimum is rounded twice, and so is its limit, each time by 2^-24 of the bound,
       // the base, or a term that is some times larger. If too few rows pass, top-k asks for a
       // retry.
-      limit = column < queries ? bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base)) : -INFINITY;
+      const bool gathers = column < queries && bound > -INFINITY && !is_full;
+      limit = gathers ? bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base)) : -INFINITY;
       team.limits()[Team::limit_slot(column)] = limit;
       team.units()[column] = 1;
     }
@@ -160,6 +169,10 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
 template <int BITS, Pass PASS>
 __global__ void __launch_bounds__(kScanThreads, 1)
     scan_scalar(const __grid_constant__ ScalarScanJob job) {
+  if (job.table.least_overflows != 0) {
+    pdl_wait();
+    if (*job.table.overflows < job.table.least_overflows) return;
+  }
   const Team team(job.shape, uniform(warp_id()));
   for_each_item<PASS, false>(job, team, [&](const WorkItem& item, int columns, auto prepare) {
     const Column mine(job, team, item);
@@ -184,12 +197,42 @@ __global__ void find_bounds(const __grid_constant__ ScalarScanJob job, const Can
   const uint32_t query = blockIdx.x;
   const uint32_t count = probes.counts[query];
   const Bound<uint32_t> kth = bound_minima(job, query, count, keep);
+  if (thread_item() == 0) *job.table.overflows = 0;
   if (threadIdx.x != 0 || count == 0) return;
   const float* const mine = bases + size_t{query} * probes.capacity;
   const float guess = mine[count - 1] + fabsf(mine[count - 1]) + fabsf(mine[0]);
   const float bound = kth.count >= keep ? from_key(kth.key) : guess;
   bounds[query] = fminf(job.inner_product ? bound : fmaxf(bound, 0), FLT_MAX);
   if (!(fabsf(bound) < 0x1p120F)) job.retries[query] = 1;  // its limits may overflow
+}
+
+constexpr int kTighteningThreads = 256;
+
+// A block for each 32 queries. One that overflowed loses its candidates, so that top-k asks for a
+// retry unless it is gathered again. The others get a bound that no row is under.
+__global__ void tighten_bounds(const __grid_constant__ ScalarScanJob job, uint32_t count,
+                               uint32_t keep, float* bounds) {
+  pdl_wait();
+  const Candidates& candidates = job.candidates;
+  const uint32_t first = 32 * blockIdx.x;
+  const uint32_t mine = first + lane_id();
+  const bool overflowed = mine < count && candidates.counts[mine] > candidates.capacity;
+  if (warp_id() == 0 && mine < count && !overflowed) bounds[mine] = -INFINITY;
+  if (thread_item() == 0) job.work.counters->tickets[static_cast<int>(Pass::gather)] = 0;
+  __syncthreads();
+  for (unsigned lanes = __ballot_sync(kAllLanes, overflowed); lanes != 0; lanes &= lanes - 1) {
+    const uint32_t query = first + __ffs(lanes) - 1;
+    const auto each_key = [&](auto visit) {
+      for (uint32_t i = threadIdx.x; i < candidates.capacity; i += blockDim.x)
+        visit(candidates.of(query)[i].key);
+    };
+    const uint32_t key = block_bound<uint32_t>(each_key, keep, keep + keep / 16).key;
+    if (threadIdx.x == 0) {
+      bounds[query] = from_key(key);
+      candidates.counts[query] = 0;
+      atomicAdd(job.table.overflows, 1U);
+    }
+  }
 }
 
 class ListMajorScan final : public CodeScan {
@@ -202,23 +245,26 @@ class ListMajorScan final : public CodeScan {
         queries_(arena, search, codes),
         minima_(arena.take<float>(search.queries * plan_.minima())),
         bounds_(arena.take<float>(search.queries)),
+        tight_bounds_(arena.take<float>(search.queries)),
+        overflows_(arena.take<uint32_t>(1)),
         candidates_(arena, search.queries, plan_.candidates),
         topk_(arena, search.queries, search.keep) {}
 
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
            const Destination& destination) const override {
-    ScalarScanJob job{.shape = plan_.sample,
-                      .table = {codes_.shape, plan_.sample.depth / kStepDepth,
-                                codes_.shape.groups(), queries_.bytes, queries_.factors},
-                      .pages = pages_,
-                      .work = items_.view(),
-                      .inner_product = input.queries.inner_product,
-                      .minima = minima_,
-                      .sampled_lists = plan_.limits.sampled_lists,
-                      .parts = plan_.limits.parts,
-                      .bounds = bounds_,
-                      .candidates = candidates_,
-                      .retries = destination.retries};
+    ScalarScanJob job{
+        .shape = plan_.sample,
+        .table = {codes_.shape, plan_.sample.depth / kStepDepth, codes_.shape.groups(),
+                  queries_.bytes, queries_.factors, overflows_, 0},
+        .pages = pages_,
+        .work = items_.view(),
+        .inner_product = input.queries.inner_product,
+        .minima = minima_,
+        .sampled_lists = plan_.limits.sampled_lists,
+        .parts = plan_.limits.parts,
+        .bounds = bounds_,
+        .candidates = candidates_,
+        .retries = destination.retries};
     const auto launch_pass = [&](auto kernel) {
       const auto blocks = static_cast<unsigned>(workspace.gpu().multiprocessors());
       launch_pdl(kernel, {blocks, kScanThreads, job.shape.shared_bytes()}, workspace, job);
@@ -234,6 +280,11 @@ class ListMajorScan final : public CodeScan {
     workspace.begin(Stage::scan);
     job.shape = plan_.gather;
     launch_pass(kernel_for<Pass::gather>(codes_.shape.bits));
+    launch_pdl(tighten_bounds, {ceil_div(set.count + 0U, 32U), kTighteningThreads}, workspace, job,
+               set.count, topk_.keep(), tight_bounds_);
+    job.bounds = tight_bounds_;
+    job.table.least_overflows = 1 + set.count / tuning::kRetriesInAPass;
+    launch_pass(kernel_for<Pass::gather>(codes_.shape.bits));
 
     workspace.begin(Stage::select);
     topk_.run(workspace, set, CandidateSource{candidates_, bounds_}, NoRescorer{pages_},
@@ -248,6 +299,8 @@ class ListMajorScan final : public CodeScan {
   ByteQueries queries_;
   float* minima_;
   float* bounds_;
+  float* tight_bounds_;
+  uint32_t* overflows_;
   Candidates candidates_;
   TopK topk_;
 };

@@ -105,13 +105,17 @@ double query_major_seconds(const CodeSearch& search, const ScalarShape& shape) {
          scores_of(search) * tuning::scalar_row_seconds(shape.code_bytes());
 }
 
-// It costs more to start, but reads a row once for all the queries that probe it.
+// It costs more to start, but reads a row once for all the queries that probe it. Under a filter,
+// or in lists that have drifted, it is likely to gather twice.
 double list_major_seconds(const CodeSearch& search, const ScalarView& codes) {
   const auto rows = static_cast<double>(search.lists.statistics.rows);
   const double rows_read = rows * -std::expm1(-scores_of(search) / std::max(rows, 1.0));
+  const double pass = rows_read * tuning::scalar_row_seconds(codes.shape.code_bytes()) +
+                      scores_of(search) * tuning::scalar_pair_seconds(codes.padded_components());
+  const ListStatistics& all = search.lists.statistics;
+  const bool is_uneven = all.typical_rows() * all.lists > tuning::kMostEvenImbalance * rows;
   return tuning::kScalarListMajorStartSeconds +
-         rows_read * tuning::scalar_row_seconds(codes.shape.code_bytes()) +
-         scores_of(search) * tuning::scalar_pair_seconds(codes.padded_components());
+         (is_uneven || search.lists.allowed_share < tuning::kLeastEvenShare ? 2 : 1) * pass;
 }
 
 struct Tables {

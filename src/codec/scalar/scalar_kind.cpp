@@ -187,7 +187,7 @@ class ProjectionTrainer {
   static constexpr int64_t kPointsForDropped = 512;
 
   double most_dropped_of(std::span<const float> vectors) const {
-    const MatrixView rows(vectors, shape_.dimension);
+    const MatrixView rows{vectors, shape_.dimension};
     const OwnedMatrix along = algebra_.row_products(rows, axes_.view());
     double most = 0;
     for (int64_t i = 0; i < rows.rows(); ++i) {
