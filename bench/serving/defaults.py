@@ -1,4 +1,4 @@
-"""An index of the automatic kind with no other option, beside an exact search of the allowed rows."""
+"""An automatic index with no other option, beside an exact search of the allowed rows."""
 
 import functools
 import itertools
