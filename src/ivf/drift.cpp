@@ -75,9 +75,10 @@ bool is_clustered(const Ivf& ivf) {
   constexpr int32_t kMostPairs = 256;
   const int32_t pairs = std::min(ivf.lists / 2, kMostPairs);
   double variance = 0;
-  for (int32_t list = 0; list < pairs; ++list) {
-    const auto other = std::span(ivf.centroids).last(size_t{1} * (list + 1) * ivf.dimension);
-    variance += squared_residual(ivf, list, other.first(ivf.dimension)) / (2 * pairs);
+  const size_t components = static_cast<size_t>(pairs) * ivf.dimension;
+  for (size_t i = 0; i < components; ++i) {
+    const double apart = double{ivf.centroids[i]} - ivf.centroids[components + i];
+    variance += apart * apart / (2 * pairs);
   }
   return variance >= kLeastShare * (variance + ivf.baseline.error);
 }

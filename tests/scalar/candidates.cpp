@@ -121,7 +121,7 @@ TEST_CASE("candidates are refused where they have no meaning") {
   float distance = 0;
   CHECK(REFUSED(checked(gpuann_index_search_candidates, index.get(), query.values.data(),
                         GPUANN_TYPE_F32, 1, 1, nullptr, &id, &distance, nullptr, nullptr, nullptr),
-                "errors is NULL"));
+                "error_bounds is NULL"));
 }
 
 TEST_SUITE_END();
