@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_U8, TYPE_I8 = 1, 2, 3, 4, 5
 METRIC_L2, METRIC_INNER_PRODUCT, METRIC_COSINE = 1, 2, 3
 ON, OFF = 1, -1
-KIND_IVF_PQ, KIND_FLAT = 1, 2
+KIND_IVF_PQ, KIND_FLAT, KIND_IVF_SCALAR, KIND_AUTO = 1, 2, 3, 4
 IDS_DEVICE_32, IDS_HOST = 2, 3
 VECTORS_HOST = 2
 SCAN_LIST_MAJOR, SCAN_QUERY_MAJOR, SCAN_RESIDUAL_TABLES = 1, 2, 3
@@ -104,6 +104,7 @@ class IndexOptions(_Sized):
         + _fields(c_int64, "expected_rows")
         + _fields(c_uint64, "seed")
         + _fields(c_double, "recall")
+        + _fields(c_int32, "components second_list")
     )
 
 
@@ -302,6 +303,17 @@ class Index(_Handle):
         ids, distances = _results(len(queries), k)
         self.prepare_search(queries, ids, distances, None, None, None, **options)()
         return ids, distances
+
+    def search_candidates(
+        self, queries: Buffer, k: int, **options: float
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.float32]]:
+        """The ids, the estimated distances, and the bounds on their errors."""
+        ids, distances = _results(len(queries), k)
+        errors = np.empty_like(distances)
+        asked = *_rows(queries, self.dimension), c_int64(k), ctypes.byref(_SearchOptions(**options))
+        outputs = map(address, (ids, distances, errors, None))
+        _prepare("index_search_candidates", self.handle, *asked, *outputs, None)()
+        return ids, distances, errors
 
     def tune(
         self,

@@ -84,18 +84,21 @@ void declare(Flags& flags, BuildCommand& command) {
   flags.path("BASE", command.base, "a file of vectors")->required();
   flags.path("-o,--output", command.output, "the index file to write")->required();
   flags.choice("--metric", options.metric, kMetrics, "the distance (l2)");
-  flags.number("--lists", options.lists, "inverted lists (about the square root of the rows)", 1,
-               limits().max_lists);
-  flags.number("--subquantizers", options.subquantizers, "parts of a code (by the dimension)", 1,
+  flags.choice("--kind", options.kind, kKinds, "the index (auto, or ivf-pq beside a flag of PQ)");
+  flags.number("--lists", options.lists, "inverted lists (by the rows)", 1, limits().max_lists);
+  flags.choice("--second-list", options.second_list, kSwitch,
+               "keep each row in two lists (by the kind)");
+  flags.number("--components", options.components,
+               "principal components in a scalar code (by the data)", 1, limits().max_dimension);
+  flags.number("--subquantizers", options.subquantizers, "parts of a PQ code (by the dimension)", 1,
                limits().max_dimension);
-  flags.number("--bits", options.bits, "bits of each sub-quantizer (8)", 4, 8);
+  flags.number("--bits", options.bits, "bits of each component (by the data) or part (8)", 1, 8);
   CLI::Option* refine = flags.flag("--refine", options.refine, GPUANN_ON,
                                    "store the vectors, and re-rank (the default)");
   flags
       .flag("--no-refine", options.refine, GPUANN_OFF, "store codes alone, and measure the recall")
       ->excludes(refine);
-  flags.choice("--vector-type", options.vector_type, kPrecisions, "of stored vectors (fp32)");
-  flags.choice("--kind", options.kind, kKinds, "compressed, or exact (ivf-pq)");
+  flags.choice("--vector-type", options.vector_type, kVectorTypes, "of stored vectors (fp32)");
   flags.choice("--rotation", options.rotation, kSwitch, "learn a rotation, OPQ (where it pays)");
   declare_tuning(flags, command);
   flags.path("--row-ids", command.row_ids, "an id for each vector (its row number)");

@@ -100,9 +100,12 @@ std::string Index::description() const {
   std::string words = text(word_for(kKinds, chosen.kind), ", ", about.rows, " x ", about.dimension,
                            ", ", word_for(kMetrics, chosen.metric));
   if (chosen.kind == GPUANN_KIND_FLAT) return words;
-  return text(words, ", ", counted(chosen.lists, "list", "lists"), ", ",
-              counted(chosen.subquantizers, "sub-quantizer", "sub-quantizers"), " of ", chosen.bits,
-              " bits", about.rotated != 0 ? ", rotated" : "",
+  const std::string parts = chosen.kind == GPUANN_KIND_IVF_PQ
+                                ? counted(chosen.subquantizers, "sub-quantizer", "sub-quantizers")
+                                : counted(chosen.components, "component", "components");
+  return text(words, ", ", counted(chosen.lists, "list", "lists"),
+              chosen.second_list == GPUANN_ON ? ", two for each row, " : ", ", parts, " of ",
+              counted(chosen.bits, "bit", "bits"), about.rotated != 0 ? ", rotated" : "",
               chosen.refine == GPUANN_ON ? ", refined" : "");
 }
 

@@ -22,13 +22,23 @@ constexpr std::string_view word_for(std::span<const Name> names, int32_t value) 
 }
 
 inline constexpr Name kSwitch[] = {{"on", GPUANN_ON}, {"off", GPUANN_OFF}};
-inline constexpr Name kKinds[] = {{"ivf-pq", GPUANN_KIND_IVF_PQ}, {"flat", GPUANN_KIND_FLAT}};
+inline constexpr Name kKinds[] = {
+    {"auto", GPUANN_KIND_AUTO},
+    {"ivf-pq", GPUANN_KIND_IVF_PQ},
+    {"ivf-scalar", GPUANN_KIND_IVF_SCALAR},
+    {"flat", GPUANN_KIND_FLAT},
+};
 inline constexpr Name kMetrics[] = {
     {"l2", GPUANN_METRIC_L2},
     {"ip", GPUANN_METRIC_INNER_PRODUCT},
     {"cosine", GPUANN_METRIC_COSINE},
 };
 inline constexpr Name kPrecisions[] = {{"fp16", GPUANN_TYPE_F16}, {"fp32", GPUANN_TYPE_F32}};
+inline constexpr Name kVectorTypes[] = {
+    {"int8", GPUANN_TYPE_I8},
+    {"fp16", GPUANN_TYPE_F16},
+    {"fp32", GPUANN_TYPE_F32},
+};
 inline constexpr Name kIdStorages[] = {
     {"64", GPUANN_IDS_DEVICE_64},
     {"32", GPUANN_IDS_DEVICE_32},

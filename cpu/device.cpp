@@ -14,6 +14,7 @@
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
 #include "cpu/ivf/kmeans.hpp"
+#include "src/backend/spilled_code.hpp"
 #include "src/backend/stored_vector.hpp"
 
 namespace gpuann::cpu {
@@ -24,7 +25,8 @@ constexpr uint64_t kDefaultScratchBytes = uint64_t{256} << 20U;
 // Larger batches are no faster, and leave longer between reports of progress.
 constexpr int64_t kMostBatchRows = 8192;
 
-// The memory behind the EncodedRows of a batch that was encoded here.
+// A batch has its rows as EncodedRows, but with a list and a plain code for each copy. This is the
+// memory behind those parts that are not the caller's.
 struct Encoding {
   std::vector<uint32_t> lists;
   std::vector<uint8_t> codes;
@@ -45,22 +47,34 @@ class HostBatch final : public Batch {
 
   std::span<const uint32_t> lists() const override { return rows_.lists; }
 
-  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+  void write(std::span<const Place> places, std::span<const int64_t> ids,
+             std::span<const uint32_t> row_slots) override {
     for (size_t i = 0; i < places.size(); ++i) target_.reserve(places[i], terms_[i]);
-    const auto code_bytes = static_cast<int64_t>(target_.code_bytes());
+    if (!row_slots.empty()) target_.reserve_row_slot(std::ranges::max(row_slots));
+    const int64_t copies = target_.copies();
+    const auto code_bytes = copies * static_cast<int64_t>(target_.code_bytes());
     const auto vector_bytes = static_cast<int64_t>(target_.vector_bytes());
     const int64_t block = rows_per_block(ceil_div(code_bytes + vector_bytes, 4));
-    for_each_block(threads_, std::ssize(places), block, [&](int64_t first, int64_t end) {
+    for_each_block(threads_, std::ssize(ids), block, [&](int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {
-        target_.write(places[i], ids[i], rows_.codes.data() + i * code_bytes, terms_[i],
+        target_.write(&places[i * copies], row_slots.empty() ? 0 : row_slots[i], ids[i],
+                      rows_.codes.data() + i * code_bytes, &terms_[i * copies],
                       rows_.vectors.data() + i * vector_bytes);
       }
     });
   }
 
   void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) override {
-    if (!codes.empty()) std::ranges::copy(rows_.codes, codes.begin());
     if (!vectors.empty()) std::ranges::copy(rows_.vectors, vectors.begin());
+    if (codes.empty()) return;
+    if (target_.copies() == 1) return void(std::ranges::copy(rows_.codes, codes.begin()));
+    const size_t copy_bytes = target_.code_bytes();
+    const size_t rows = rows_.lists.size() / 2;
+    for (size_t i = 0; i < rows; ++i) {
+      const uint8_t* first = &rows_.codes[2 * i * copy_bytes];
+      const SpilledCode code{first, rows_.lists[2 * i + 1], first + copy_bytes};
+      code.join(copy_bytes, &codes[i * (codes.size() / rows)]);
+    }
   }
 
  private:
@@ -92,8 +106,7 @@ class HostStore final : public Store {
         searcher_(engine.searcher(*model_, lists_, resources)) {
     if (const auto& ivf = model_->ivf) {
       coded_dimension_ = ivf->dimension;
-      list_assigner_.emplace(Codebook::of_centroids(ivf->centroids, ivf->dimension), engine,
-                             resources);
+      list_assigner_.emplace(*ivf, lists_, engine, resources);
       encoder_ = kind_of(*model_->codec).encoder(*model_, engine, resources);
       tables_ =
           Charge(resources.meter, searcher_->bytes() + list_assigner_->bytes() + encoder_->bytes());
@@ -101,19 +114,20 @@ class HostStore final : public Store {
   }
 
   int64_t batch_rows() const override {
-    const size_t row_bytes = sizeof(uint32_t) + sizeof(float) * coded_dimension_ +
-                             (encoder_ ? encoder_->scratch_per_row() : 0) + sizeof(RowTerms) +
-                             lists_.code_bytes() + lists_.vector_bytes();
+    const size_t copy_bytes = sizeof(uint32_t) + sizeof(float) * coded_dimension_ +
+                              (encoder_ ? encoder_->scratch_per_row() : 0) + sizeof(RowTerms) +
+                              lists_.code_bytes();
+    const size_t row_bytes = model_->copies() * copy_bytes + lists_.vector_bytes();
     return std::min(
         {kMostBatchRows, resources_.cached_rows(model_->dimension), resources_.fit(row_bytes, 2)});
   }
 
   std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
     const size_t vector_bytes = rows.count * lists_.vector_bytes();
-    Encoding encoding{std::vector<uint32_t>(rows.count),
-                      std::vector<uint8_t>(rows.count * lists_.code_bytes()),
-                      raw_bytes(vector_bytes)};
-    std::vector<float> coded(rows.count * coded_dimension_);
+    const int64_t copies = rows.count * model_->copies();
+    Encoding encoding{std::vector<uint32_t>(copies),
+                      std::vector<uint8_t>(copies * lists_.code_bytes()), raw_bytes(vector_bytes)};
+    std::vector<float> coded(copies * coded_dimension_);
     const auto keep = [&](int64_t i, const PreparedRow& row) {
       if (row.fault != RowFault::none) refuse_row(rows.first + i, row.fault);
       pack_vector(row.stored, model_->vector_type,
@@ -123,14 +137,26 @@ class HostStore final : public Store {
     RowPreparer::prepare(*model_, engine_, resources_.threads, rows, call, keep);
     if (list_assigner_) {
       list_assigner_->assign(coded.data(), encoding.lists, model_->ivf->by_residual, call);
-      encoder_->encode({coded.data(), coded_dimension_, rows.count}, encoding.codes.data(), call);
+      encoder_->encode({coded.data(), coded_dimension_, copies}, encoding.codes.data(), call);
     }
     const EncodedRows view{encoding.lists, encoding.codes, {encoding.vectors.get(), vector_bytes}};
     return batch_of(view, std::move(encoding));
   }
 
   std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& /*call*/) override {
-    return batch_of(rows, {});
+    if (model_->copies() == 1) return batch_of(rows, {});
+    const size_t copy_bytes = model_->copy_bytes();
+    Encoding apart;
+    apart.lists.reserve(2 * rows.lists.size());
+    apart.codes.reserve(2 * rows.lists.size() * copy_bytes);
+    for (size_t i = 0; i < rows.lists.size(); ++i) {
+      const auto code = SpilledCode::split(&rows.codes[i * model_->code_bytes()], copy_bytes);
+      apart.lists.insert(apart.lists.end(), {rows.lists[i], code.second_list});
+      apart.codes.insert(apart.codes.end(), code.first, code.first + copy_bytes);
+      apart.codes.insert(apart.codes.end(), code.second, code.second + copy_bytes);
+    }
+    const EncodedRows view{apart.lists, apart.codes, rows.vectors};
+    return batch_of(view, std::move(apart));
   }
 
   std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves,
@@ -144,11 +170,18 @@ class HostStore final : public Store {
 
   void read(std::span<const Place> places, std::span<uint8_t> codes, std::span<uint8_t> vectors,
             Call& /*call*/) const override {
-    const size_t code_bytes = codes.empty() ? 0 : lists_.code_bytes();
+    const size_t code_bytes = codes.empty() ? 0 : model_->code_bytes();
     const size_t vector_bytes = vectors.empty() ? 0 : lists_.vector_bytes();
-    for (size_t i = 0; i < places.size(); ++i) {
-      std::copy_n(lists_.code(places[i]), code_bytes, codes.data() + i * code_bytes);
-      std::copy_n(lists_.vector(places[i]), vector_bytes, vectors.data() + i * vector_bytes);
+    const size_t copies = model_->copies();
+    for (size_t i = 0; i < places.size() / copies; ++i) {
+      const Place* own = &places[i * copies];
+      if (copies == 2 && code_bytes != 0) {
+        const SpilledCode code{lists_.code(own[0]), own[1].list, lists_.code(own[1])};
+        code.join(lists_.code_bytes(), &codes[i * code_bytes]);
+      } else {
+        std::copy_n(lists_.code(*own), code_bytes, codes.data() + i * code_bytes);
+      }
+      std::copy_n(lists_.vector(*own), vector_bytes, vectors.data() + i * vector_bytes);
     }
   }
 
@@ -199,7 +232,7 @@ class HostStore final : public Store {
                                                size_t query_bytes, const Call& call) const {
     constexpr size_t kCandidateBytes = 64;
     constexpr uint64_t kLittleShares = 64;
-    const size_t candidates = search.depth() + search.probes;
+    const size_t candidates = search.depth() * model_->copies() + search.probes;
     const bool little =
         queries < resources_.fit(query_bytes + kCandidateBytes * candidates, kLittleShares);
     if (resources_.scratch_turns == nullptr || little) return {};

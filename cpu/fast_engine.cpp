@@ -9,6 +9,7 @@
 #include "cpu/device.hpp"
 #include "cpu/flat/flat_search.hpp"
 #include "cpu/gemm/panel.hpp"
+#include "cpu/ivf/coarse_quantizer.hpp"
 #include "cpu/ivf/kmeans.hpp"
 #include "cpu/search/ivf_search.hpp"
 #include "cpu/topk/select.hpp"
@@ -25,6 +26,11 @@ class FastEngine final : public Engine {
   std::unique_ptr<Assigner> assigner(const Codebook& codebook,
                                      const Resources& resources) const override {
     return make_assigner(codebook, kernels_, resources);
+  }
+
+  std::unique_ptr<Assigner> spill_assigner(const Ivf& ivf, const PagedLists& lists,
+                                           const Resources& resources) const override {
+    return make_spill_assigner(ivf, lists, kernels_, resources);
   }
 
   std::unique_ptr<Searcher> searcher(const Model& model, const PagedLists& lists,

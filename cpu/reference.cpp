@@ -4,6 +4,7 @@
 #include <memory>
 #include <numeric>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "cpu/device.hpp"
@@ -40,6 +41,15 @@ void offer(std::vector<Hit>& hits, const Hit& hit, int64_t k) {
   if (std::ssize(hits) > 2 * k + 4096) keep_best(hits, k);
 }
 
+// Leaves the best k rows, in order, each by its better copy.
+void keep_best_rows(std::vector<Hit>& hits, int64_t k) {
+  std::ranges::sort(hits, {},
+                    [](const Hit& hit) { return std::tuple(hit.id, hit.score, hit.place.list); });
+  const auto same_row = [](const Hit& a, const Hit& b) { return a.id == b.id; };
+  hits.erase(std::unique(hits.begin(), hits.end(), same_row), hits.end());
+  keep_best(hits, k);
+}
+
 class ReferenceAssigner final : public Assigner {
  public:
   explicit ReferenceAssigner(const Codebook& codebook) : codebook_(codebook) {}
@@ -69,6 +79,37 @@ class ReferenceAssigner final : public Assigner {
   }
 
   Codebook codebook_;
+};
+
+class ReferenceSpillAssigner final : public Assigner {
+ public:
+  explicit ReferenceSpillAssigner(const Ivf& ivf)
+      : centroids_{ivf.centroids.data(), ivf.dimension, ivf.lists} {}
+
+  void assign(Points points, uint32_t* lists, const Call& call) const override {
+    for (int64_t i = 0; i < points.count; ++i) {
+      call.checkpoint();
+      std::vector<Hit> nearest;
+      for (int64_t list = 0; list < centroids_.count; ++list) {
+        nearest.push_back({squared_distance(points[i], centroids_[list], points.dimension), list});
+      }
+      keep_best(nearest, Ivf::kSpillCandidates);
+      const Hit first = nearest.front();
+      for (Hit& other : std::span(nearest).subspan(1)) {
+        double product = 0;
+        for (int32_t j = 0; j < points.dimension; ++j) {
+          const double x = points[i][j];
+          product += (x - centroids_[first.id][j]) * (x - centroids_[other.id][j]);
+        }
+        other.score = spill_loss(first.score, other.score, product);
+      }
+      *lists++ = first.id;
+      *lists++ = std::min_element(nearest.begin() + 1, nearest.end())->id;
+    }
+  }
+
+ private:
+  Points centroids_;
 };
 
 class ReferenceSearcher final : public Searcher {
@@ -105,11 +146,13 @@ class ReferenceSearcher final : public Searcher {
     const std::vector<uint32_t> probes =
         choose_lists(ivf, batch.filter(), batch.coded()[i], search.probes);
     std::vector<Hit> hits =
-        scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth());
+        scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth() * lists_.copies());
+    keep_best_rows(hits, search.depth());
     batch.count_scan(probes, lists_, std::ssize(hits));
+    const EstimateRange estimates = range_of(hits);
     if (search.rerank > 0) rescore(batch.stored()[i], hits);
     if (Evidence* evidence = batch.evidence(i))
-      *evidence = gather_evidence(lists_, search, probes, hits);
+      *evidence = gather_evidence(lists_, search, probes, hits, estimates);
     keep_best(hits, search.results.k);
     batch.answer(i, hits);
     if (search.exact_distances != nullptr) {
@@ -124,7 +167,7 @@ class ReferenceSearcher final : public Searcher {
     for (uint32_t list = 0; list < lists_.count(); ++list) {
       for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
         filter.checkpoint();
-        if (!filter.allows(place)) continue;
+        if (!filter.allows(place) || !lists_.is_first_copy(place)) continue;
         unpack_vector(lists_.vector(place), model_.vector_type, vector);
         offer(hits, hit_at(place, query, vector), k);
       }
@@ -135,19 +178,18 @@ class ReferenceSearcher final : public Searcher {
 
   std::vector<Hit> scan_codes(const Ivf& ivf, const RowFilter& filter, const float* query,
                               std::span<const uint32_t> probes, int64_t k) const {
-    std::vector<float> residual(ivf.dimension);
-    std::vector<double> decoded(ivf.dimension);
+    const std::vector<float> zero(ivf.dimension);
     std::vector<Hit> hits;
     for (const uint32_t list : probes) {
-      const float* centroid = &ivf.centroids[int64_t{list} * ivf.dimension];
+      const std::span centroid = rows_of(std::span(ivf.centroids), {list, 1}, ivf.dimension);
+      const Codec::Scorer score =
+          model_.codec->scorer({query, zero.size()}, ivf.by_residual ? centroid : zero,
+                               traits_of(model_.metric).inner_product);
       for (Place place{list, 0}; place.slot < lists_.size(list); ++place.slot) {
         filter.checkpoint();
         if (!filter.allows(place)) continue;
-        model_.codec->decode(lists_.code(place), residual);
-        for (int32_t i = 0; i < ivf.dimension; ++i) {
-          decoded[i] = (ivf.by_residual ? centroid[i] : 0.0) + residual[i];
-        }
-        offer(hits, hit_at(place, query, decoded), k);
+        offer(hits, {row_score(model_.metric, score(lists_.code(place))), lists_.id(place), place},
+              k);
       }
     }
     keep_best(hits, k);
@@ -202,6 +244,11 @@ class ReferenceEngine final : public Engine {
   std::unique_ptr<Assigner> assigner(const Codebook& codebook,
                                      const Resources& /*resources*/) const override {
     return std::make_unique<ReferenceAssigner>(codebook);
+  }
+
+  std::unique_ptr<Assigner> spill_assigner(const Ivf& ivf, const PagedLists& /*lists*/,
+                                           const Resources& /*resources*/) const override {
+    return std::make_unique<ReferenceSpillAssigner>(ivf);
   }
 
   std::unique_ptr<Searcher> searcher(const Model& model, const PagedLists& lists,

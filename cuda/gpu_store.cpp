@@ -11,6 +11,7 @@
 #include "cuda/runtime/workspace.hpp"
 #include "cuda/search/search.hpp"
 #include "cuda/tuning.hpp"
+#include "src/backend/spilled_code.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -20,12 +21,14 @@ namespace {
 struct Placement {
   static constexpr size_t kMostPinnedRows = 1024;
 
-  Placement(Arena& arena, size_t most)
-      : places(arena, Location::host, most, kMostPinnedRows),
-        ids(arena, Location::host, most, kMostPinnedRows) {}
+  Placement(Arena& arena, size_t most, int copies)
+      : places(arena, Location::host, most * copies, kMostPinnedRows),
+        ids(arena, Location::host, most, kMostPinnedRows),
+        row_slots(arena, Location::host, copies == 2 ? most : 0, kMostPinnedRows) {}
 
   Staged<Place> places;
   Staged<int64_t> ids;
+  Staged<uint32_t> row_slots;
 };
 
 // For work that leaves a store unusable if it stops half way.
@@ -48,11 +51,11 @@ class GpuBatch final : public Batch {
   void encode(const Rows& rows) {
     const Location location = workspace_.locate(rows.data);
     const auto [staged_lists, encoder] = workspace_.divide_scratch([&](Arena& arena) {
-      placement_.emplace(arena, rows.count);
-      const Staged<uint32_t> lists(arena, Location::host, rows.count);
+      placement_.emplace(arena, rows.count, copies());
+      const Staged<uint32_t> lists(arena, Location::host, rows.count * copies());
       return std::pair{lists, Encoder(arena, workspace_.gpu(), model_, rows, location, rows.count)};
     });
-    lists_.resize(rows.count);
+    lists_.resize(rows.count * copies());
     const Encoder::Encoded encoded =
         encoder.encode(workspace_, rows, staged_lists.target(lists_.data()));
     codes_ = encoded.codes;
@@ -63,9 +66,16 @@ class GpuBatch final : public Batch {
   }
 
   void adopt(const EncodedRows& rows) {
-    lists_.assign(rows.lists.begin(), rows.lists.end());
+    lists_.resize(rows.lists.size() * copies());
+    for (int64_t row = 0; row < std::ssize(rows.lists); ++row) {
+      lists_[row * copies()] = rows.lists[row];
+      if (copies() == 1) continue;
+      const Model& model = model_.host;
+      lists_[2 * row + 1] =
+          SpilledCode::split(&rows.codes[row * model.code_bytes()], model.copy_bytes()).second_list;
+    }
     const auto [codes, vectors] = workspace_.divide_scratch([&](Arena& arena) {
-      placement_.emplace(arena, lists_.size());
+      placement_.emplace(arena, rows.lists.size(), copies());
       auto* const first = arena.take<uint8_t>(rows.codes.size());
       return std::pair{first, arena.take<uint8_t>(rows.vectors.size())};
     });
@@ -79,13 +89,19 @@ class GpuBatch final : public Batch {
 
   std::span<const uint32_t> lists() const override { return lists_; }
 
-  void write(std::span<const Place> places, std::span<const int64_t> ids) override {
+  void write(std::span<const Place> places, std::span<const int64_t> ids,
+             std::span<const uint32_t> row_slots) override {
     const ContextScope scope = workspace_.reenter();
-    paged_.reach(workspace_, places);
+    paged_.reach(workspace_, places, row_slots);
     workspace_.begin(Stage::encode);
-    const PlacedRows rows{
-        std::ssize(places), placement_->places.fetch(workspace_, places.data(), places.size()),
-        placement_->ids.fetch(workspace_, ids.data(), ids.size()), codes_, vectors_};
+    const PlacedRows rows{std::ssize(ids),
+                          placement_->places.fetch(workspace_, places.data(), places.size()),
+                          placement_->ids.fetch(workspace_, ids.data(), ids.size()),
+                          row_slots.empty() ? nullptr
+                                            : placement_->row_slots.fetch(
+                                                  workspace_, row_slots.data(), row_slots.size()),
+                          codes_,
+                          vectors_};
     if (model_.codec) {
       model_.codec->write_rows(workspace_, paged_.view(), rows);
     } else {
@@ -102,6 +118,8 @@ class GpuBatch final : public Batch {
   }
 
  private:
+  int copies() const { return model_.host.copies(); }
+
   const GpuModel& model_;
   PagedLists& paged_;
   std::vector<uint32_t> lists_;
@@ -163,7 +181,10 @@ class GpuStore final : public Store {
     size_t bytes = 64;  // for its list, place, id and the like
     if (model.ivf) {
       for (const Transform& step : model.ivf->transforms) floats += step.outputs;
-      bytes += 2 * model_.codec->encode_scratch_bytes();  // and as much for the code
+      const GpuCodec& codec = *model_.codec;
+      bytes += codec.encode_scratch_bytes(1) - codec.encode_scratch_bytes(0) +
+               model.copies() * model.code_bytes() +
+               (model.copies() - 1) * Ivf::kSpillCandidates * sizeof(Candidate);
     }
     const auto fitting =
         static_cast<int64_t>(gpu_.scratch_cap() / 8 / (bytes + floats * sizeof(float)));
@@ -206,7 +227,8 @@ class GpuStore final : public Store {
         });
     workspace.begin(Stage::transfer);
     read_rows(workspace, *host_model_, lists_.view(),
-              staged_places.fetch(workspace, places.data(), places.size()), std::ssize(places),
+              staged_places.fetch(workspace, places.data(), places.size()),
+              std::ssize(places) / host_model_->copies(),
               codes.empty() ? nullptr : staged_codes.target(codes.data()),
               vectors.empty() ? nullptr : staged_vectors.target(vectors.data()));
     workspace.finish();

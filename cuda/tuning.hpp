@@ -68,7 +68,10 @@ constexpr int64_t select_threads(int queries, int64_t keep, int64_t multiprocess
                   std::min<int64_t>(multiprocessors * 256 / std::max(queries, 1), 256));
 }
 
-constexpr int kRescoringBlocks = 8;  // on each multiprocessor, at the least
+constexpr int kRescoringBlocks = 16;  // on each multiprocessor, at the least
+
+// The vectors of so few candidates are all asked for at once, since L2 holds them.
+constexpr size_t kMostPrefetchedCandidateBytes = size_t{16} << 20;
 
 // ---- Choosing a scan
 
@@ -78,6 +81,17 @@ constexpr int kLookUpsAtOnce = 32;  // a row costs whole runs of so many
 constexpr double kListMajorStartSeconds = 45e-6;
 constexpr double kListMajorSecondsPerComponent = 0.29e-12;  // of each row that is decoded
 constexpr double kStagingSecondsPerComponent = 1e-12;  // of each pair, if the table is streamed
+
+// The same for scalar codes.
+constexpr double kScalarSecondsPerPair = 10e-9;  // of the query-major scan, to round the query
+constexpr double scalar_row_seconds(double code_bytes) { return (code_bytes + 16) / 2.4e12; }
+constexpr double kScalarListMajorStartSeconds = 100e-6;
+constexpr double scalar_pair_seconds(double components) { return 0.9e-12 + components * 1.2e-15; }
+constexpr double kMostEvenImbalance = 2.5;
+constexpr double kLeastEvenShare = 0.75;  // of the rows, that a filter allows
+
+// A pass of its list-major scan costs as much as to retry one query in so many.
+constexpr int kRetriesInAPass = 32;
 
 // ---- The time of a whole search, by which rounds are weighed against an exact scan
 
@@ -104,6 +118,9 @@ inline double filter_slowdown(double allowed_share) {
 // A flat index under a filter gathers its rows if at most this share of them is allowed.
 constexpr double kMostGatheredShare = 0.9;
 
+// To gather so few rows would be a good part of their search, so their mask does it once.
+constexpr int64_t kMostKeptPositions = 1 << 16;
+
 // Searching two halves of a batch side by side hides half of its way from pageable memory, and
 // decodes the lists twice. That takes 11% off embed1m, and would add 60% to deep20m.
 constexpr bool halving_pays(double query_bytes, double rows, double dimension) {
@@ -118,6 +135,11 @@ constexpr bool halving_pays(double query_bytes, double rows, double dimension) {
 constexpr int table_blocks(int queries, int multiprocessors) {
   const int waves = std::clamp(queries / 32, 1, 4);
   return std::max(2 * multiprocessors * waves / queries, 1);
+}
+
+// Likewise for each list of a query-major scan of scalar codes.
+constexpr int64_t list_parts(int64_t pairs, int multiprocessors) {
+  return std::max<int64_t>(8 * multiprocessors / pairs, 1);
 }
 
 // ---- The direct scan
@@ -175,6 +197,10 @@ constexpr int kMinimaPerHit = 4;
 
 // A candidate buffer holds this many, and 12 more for each hit wanted.
 constexpr int64_t kSpareCandidates = 2048;
+
+// A warp that empties its queue of hits holds up its warpgroup, so it had better last for an item.
+// Only scalar codes leave the room.
+constexpr int queue_slots(bool scalar) { return scalar ? 256 : 96; }
 
 // An item has room for this times the mean number of queries on a list, since lists differ.
 constexpr double kCrowding = 2.5;

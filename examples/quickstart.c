@@ -1,4 +1,4 @@
-/* Trains an IVF-PQ index, adds vectors and searches them: on the GPU if there is one.
+/* Trains an index, adds vectors and searches them: on the GPU if there is one.
  *
  *   cc quickstart.c $(pkg-config --cflags --libs gpuann)
  */
@@ -29,9 +29,9 @@ int main(void) {
   printf("gpuann %s on %s\n", gpuann_version(), info.devices);
   if (info.fallback_reason[0] != '\0') printf("no GPU: %s\n", info.fallback_reason);
 
-  /* Every option that is left at zero takes its default. `refine` stores the vectors beside their
-   * codes, which lets a search find 0.95 of the true neighbours. */
-  gpuann_index_options options = {.struct_size = sizeof options, .refine = GPUANN_ON};
+  /* Every option that is left at zero takes its default. This kind stores the vectors and chooses
+   * its own lists and codes, and a search aims to find 0.95 of the true neighbours. */
+  gpuann_index_options options = {.struct_size = sizeof options, .kind = GPUANN_KIND_AUTO};
   gpuann_index* index;
   check(gpuann_index_create(context, DIMENSION, &options, &index, &error));
   check(gpuann_index_train(index, vectors, GPUANN_TYPE_F32, ROWS, NULL, &error));

@@ -53,7 +53,7 @@ extern "C" {
 #endif
 
 #define GPUANN_VERSION "1.0.0"
-#define GPUANN_API_VERSION 1 /* grows with each release that adds a function */
+#define GPUANN_API_VERSION 2 /* grows with each release that adds a function */
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -98,7 +98,7 @@ typedef struct gpuann_limits {
   int32_t max_lists;
   int32_t max_devices; /* in one context */
   int64_t max_k;       /* of a search, and of its re-ranking depth */
-  int64_t max_rows;    /* of one index on one device */
+  int64_t max_rows;    /* of one index on one device; half as many with `second_list` on */
 } gpuann_limits;
 
 typedef struct gpuann_gpu_info {
@@ -262,6 +262,11 @@ typedef struct gpuann_index gpuann_index;
 
 #define GPUANN_KIND_IVF_PQ 1 /* compressed and approximate; needs training */
 #define GPUANN_KIND_FLAT 2   /* exact */
+/* Since 1.1. As IVF-PQ, with scalar codes (RaBitQ), which are faster to scan. */
+#define GPUANN_KIND_IVF_SCALAR 3
+/* Since 1.1. Stores the vectors unless `refine` is off. Each training chooses the code, `lists` and
+ * `second_list` that are fastest for them, but keeps those that you have named. */
+#define GPUANN_KIND_AUTO 4
 
 #define GPUANN_IDS_DEVICE_64 1
 #define GPUANN_IDS_DEVICE_32 2 /* refuses ids from 2^32 up, on every device */
@@ -277,14 +282,14 @@ typedef struct gpuann_index gpuann_index;
 typedef struct gpuann_index_options {
   uint32_t struct_size;
 
-  /* What the index is. These are fixed for its life, except that retraining chooses `lists`. */
+  /* What the index is. These are fixed for its life, but see gpuann_index_retrain. */
   int32_t kind;          /* GPUANN_KIND_*; default IVF-PQ */
   int32_t metric;        /* GPUANN_METRIC_*; default L2 */
   int32_t lists;         /* default: about the square root of the rows, chosen by training */
   int32_t subquantizers; /* 1 to the dimension; default: one for every 2 to 8 components */
-  int32_t bits;          /* of each sub-quantizer, 4 to 8; default 8 */
-  int32_t refine;        /* a switch: store the vectors and re-rank from them; default off */
-  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, or GPUANN_TYPE_F16 */
+  int32_t bits;          /* of each sub-quantizer, 4 to 8, default 8; or see `components` */
+  int32_t refine;        /* a switch: store the vectors and re-rank from them; default by kind */
+  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, _F16 or (1.1) _I8 */
 
   /* How it is held and searched. These are saved, and loading or copying may change them. */
   int32_t probes;            /* for searches that give neither probes nor recall; see `recall` */
@@ -307,12 +312,20 @@ typedef struct gpuann_index_options {
    * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. While it
    * is not 0, `probes` shows a number that suits the lists, which only a Faiss file is given. */
   double recall;
+
+  /* Since 1.1, and fixed as `lists` is. */
+  /* Principal components that a scalar code keeps, 1 to the dimension, each in 1 to 8 `bits`. By
+   * default each training chooses both, as small as rows that it holds out show to be enough. */
+  int32_t components;
+  /* A switch: keep each row in a second list too. That doubles its code, but not its stored vector,
+   * and searches need far fewer probes. Default: off, except that GPUANN_KIND_AUTO chooses. */
+  int32_t second_list;
 } gpuann_index_options;
 
 typedef struct gpuann_index_info {
   uint32_t struct_size;
   int32_t dimension;
-  int32_t code_bytes;   /* of one row; 0 for a flat index */
+  int32_t code_bytes;   /* of one row; 0 for a flat index, or until training chooses it */
   int32_t vector_bytes; /* of one stored vector; 0 if the index stores none */
   int64_t rows;
   int64_t longest_list; /* in rows */
@@ -321,7 +334,7 @@ typedef struct gpuann_index_info {
   int32_t rotated;      /* 1 if vectors are rotated before they are encoded */
   int32_t training_due; /* 1 if it has outgrown exact search or its model, or see `drift` */
   uint32_t reserved;
-  int64_t min_training_rows; /* the larger of `lists` and 2^bits; 0 for a flat index */
+  int64_t min_training_rows; /* `lists`, and in IVF-PQ at least 2^bits; 0 for a flat index */
 
   /* Memory held, summed over the devices. */
   uint64_t gpu_model_bytes;  /* centroids, codebooks and per-list tables */
@@ -411,8 +424,10 @@ gpuann_status gpuann_index_train(gpuann_index* index, const void* vectors, int32
 
 /* Trains an index that has `refine` on from its own rows, and encodes them anew. `lists`, `probes`
  * and `expected_rows` are chosen for the present rows unless `options` gives them; a first training
- * keeps the `lists` and `probes` given at creation. Otherwise `options` is as for
- * gpuann_index_copy. On a flat index this does nothing.
+ * keeps the `lists` and `probes` given at creation. Since 1.1, `options` may also change
+ * `second_list`, a scalar code's `components` and `bits`, or the `kind` to any but flat, which
+ * chooses its code afresh; and GPUANN_KIND_AUTO keeps any `lists` that it was ever given. Otherwise
+ * they are as for gpuann_index_copy. On a flat index this does nothing.
  * Memory   The index is held twice until the call ends.
  * Threads  Changes the index. Searches go on meanwhile.
  * Errors   GPUANN_INVALID_ARGUMENT: `refine` is off, or there are fewer than `min_training_rows`.
@@ -528,7 +543,7 @@ void gpuann_filter_destroy(gpuann_filter* filter);
 
 /* Ways to scan IVF-PQ lists on a GPU. They round differently: under fp16 scoring the distance to a
  * code may differ by 1%, and about one hit in 200 may give way to another that is as near as that.
- */
+ * Scalar codes meet a query that is rounded to bytes, which does about as much, on any device. */
 #define GPUANN_SCAN_LIST_MAJOR 1      /* tensor cores; for large batches */
 #define GPUANN_SCAN_QUERY_MAJOR 2     /* one table a query, with precomputed terms */
 #define GPUANN_SCAN_RESIDUAL_TABLES 3 /* one table for each query and list; takes every index */
@@ -552,14 +567,14 @@ typedef struct gpuann_search_options {
    * at most 1; not beside `probes`. Each query probes and re-ranks more until its own hits show
    * that little is missing, and gets k hits if there are k rows. Where an exact scan is faster,
    * which may depend on the device and the batch, it gets that. At 1 every row is scanned. Without
-   * re-ranking, the rows are their decoded codes. Default: the index's. */
+   * re-ranking, it is of the nearest by their codes. Default: the index's. */
   double recall;
 } gpuann_search_options;
 
 /* Finds the k nearest rows of each of `count` queries. Writes count x k `ids` and `distances`, and
  * the number of hits of each query to `hit_counts`, which may be NULL. An index with no rows,
  * trained or not, gives no hits. Distances are to the stored vectors in a flat index and after
- * re-ranking, and otherwise to the decoded codes.
+ * re-ranking, and otherwise to the decoded PQ codes, or estimated from the scalar ones.
  * Memory   GPU or host: `queries`, `ids`, `distances`, `hit_counts`.
  * Threads  Reads the index. On a GPU, small concurrent searches in host memory are merged into one
  *          batch if they differ only in their queries and have no stream, progress callback,
@@ -583,6 +598,21 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
                                         const gpuann_search_options* options, int64_t capacity,
                                         int64_t* ids, float* distances, int64_t* offsets,
                                         const gpuann_call_options* call, gpuann_error* error);
+
+/* Since 1.1. For a caller that keeps the vectors, and re-ranks for itself. As gpuann_index_search
+ * with no re-ranking, and writes count x k `error_bounds` too: a row's true distance lies within
+ * that of its estimate in `distances`, for all but about one hit in 1,000. So a hit need not be
+ * scored if enough others are better than it could be. A bound is 0 in a spare slot or an exact
+ * index, and infinite for a row that its code cannot describe.
+ * Memory   GPU or host: `queries`, `ids`, `distances`, `error_bounds`, `hit_counts`.
+ * Threads  As gpuann_index_search.
+ * Errors   GPUANN_INVALID_ARGUMENT: the index is IVF-PQ, or `rerank` is above 0. */
+gpuann_status gpuann_index_search_candidates(const gpuann_index* index, const void* queries,
+                                             int32_t type, int64_t count, int64_t k,
+                                             const gpuann_search_options* options, int64_t* ids,
+                                             float* distances, float* error_bounds,
+                                             int64_t* hit_counts, const gpuann_call_options* call,
+                                             gpuann_error* error);
 
 /* The neighbours of one query, for as long as the caller wants more. */
 typedef struct gpuann_cursor gpuann_cursor;
@@ -788,7 +818,7 @@ gpuann_status gpuann_merge(const gpuann_context* context, int32_t metric, const 
 
 /* ---- The function table ---------------------------------------------------------------------- */
 
-/* Every function above, in the same order, for hosts that use dlopen. It grows at its end. */
+/* Every function above, for hosts that use dlopen. It grows at its end. */
 typedef struct gpuann_api {
   const char* (*version)(void);
   const char* (*status_name)(gpuann_status);
@@ -881,6 +911,12 @@ typedef struct gpuann_api {
   gpuann_status (*merge)(const gpuann_context*, int32_t, const int64_t*, const float*, int64_t,
                          int64_t, int64_t, int64_t*, float*, int64_t*, const gpuann_call_options*,
                          gpuann_error*);
+
+  /* Since version 2. */
+  gpuann_status (*index_search_candidates)(const gpuann_index*, const void*, int32_t, int64_t,
+                                           int64_t, const gpuann_search_options*, int64_t*, float*,
+                                           float*, int64_t*, const gpuann_call_options*,
+                                           gpuann_error*);
 } gpuann_api;
 
 /* Pass GPUANN_API_VERSION. This is the one symbol that a host needs from dlsym.

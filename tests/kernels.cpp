@@ -1,5 +1,6 @@
 // Every GPU path and option on small data, for tools that run kernels slowly. Only the last case
 // needs the CUDA driver itself.
+#include "tests/scalar/judging.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/faiss_model.hpp"
 #include "tests/support/rounds.hpp"
@@ -191,6 +192,43 @@ DEVICE_CASE("small removals and upserts") {
     CHECK(holds(device, index, contents));
     CHECK(every_scan_agrees(device, index, queries, 40));
   }
+}
+
+// Rows of one chunk, of part of a second, and of more chunks than are fetched at once.
+DEVICE_CASE("small scans of scalar codes") {
+  for (const auto& [bits, dimension] : {std::pair{2, 520}, {4, 140}, {5, 40}}) {
+    const Matrix vectors = clustered(700, dimension, 1);
+    const gpuann_index_options options{
+        .kind = GPUANN_KIND_IVF_SCALAR,
+        .metric = bits == 4 ? GPUANN_METRIC_INNER_PRODUCT : GPUANN_METRIC_L2,
+        .lists = 3,
+        .bits = bits,
+        .components = dimension,
+        .second_list = GPUANN_ON};
+    Index model(Context("cpu"), dimension, options);
+    model.train(vectors);
+    Index index = model.copy_to(Context(device));
+    index.add(vectors);
+    const Matrix queries = clustered(90, dimension, 2);
+    const ScalarReference reference(index, vectors, queries, 10, {.probes = 2});
+    for (const int32_t scan : {GPUANN_SCAN_LIST_MAJOR, GPUANN_SCAN_QUERY_MAJOR})
+      CHECK(reference.accepts(index.search(queries, 10, {.probes = 2, .scan = scan})));
+  }
+}
+
+// The sample is of a list's first rows, which the filter denies.
+DEVICE_CASE("small scans of scalar codes whose candidates overflow") {
+  const Context context(device);
+  const Matrix vectors = normal(9000, 16, 1);
+  const Matrix queries = normal(40, 16, 2);
+  const gpuann_index_options options{
+      .kind = GPUANN_KIND_IVF_SCALAR, .lists = 1, .bits = 4, .components = 16};
+  const Index index = Index::build(Context("cpu"), vectors, options).copy_to(context);
+  const Filter late(context, GPUANN_FILTER_DENY_IDS, sequence(3000));
+  const gpuann_search_options search{
+      .probes = 1, .scan = GPUANN_SCAN_LIST_MAJOR, .filter = late.get()};
+  CHECK(ScalarReference(index, vectors, queries, 10, search)
+            .accepts(index.search(queries, 10, search)));
 }
 
 DEVICE_CASE("small filters") {

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
@@ -12,7 +13,7 @@ import faiss
 from bench import gpuann_binding as gpuann
 from bench.cpu.contests import Contests, Outcome
 from bench.cpu.timing import Figure
-from bench.cpu.workloads import WORKLOADS, make_data
+from bench.cpu.workloads import WORKLOADS, Data, make_data, read_data
 from bench.databases.data_sets import FASHION_FOLDER
 from bench.databases.markdown import table
 
@@ -20,7 +21,7 @@ _PARTS = {
     "ivfpq": Contests.ivfpq,
     "exact": Contests.exact,
     "build": Contests.build,
-    "fastscan": Contests.fastscan,
+    "recall": Contests.recall,
 }
 _HEADER = "Workload", "Task", "Batch", "gpuann", "Faiss", "Speed-up", "Goal"
 
@@ -28,12 +29,14 @@ _HEADER = "Workload", "Task", "Batch", "gpuann", "Faiss", "Speed-up", "Goal"
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 -m bench.cpu", description=__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
+    add("--workloads", nargs="+", choices=WORKLOADS, help="default: all, unless --files")
+    add("--files", nargs="+", type=Path, default=[], help="more workloads: .npy files of vectors")
     add("--parts", nargs="+", choices=_PARTS, default=list(_PARTS), help="default: all")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
     add("--fashion", type=Path, default=FASHION_FOLDER, help="the folder of Fashion-MNIST")
     add("--tiny", action="store_true", help="a few rows and queries, to check the set-up")
     flags = parser.parse_args()
+    flags.workloads = flags.workloads or ([] if flags.files else list(WORKLOADS))
     if flags.threads < 1:
         parser.error(f"--threads is {flags.threads}, and must be at least 1")
     if "fashion" in flags.workloads and not flags.fashion.is_dir():
@@ -64,13 +67,24 @@ def cells(workload: str, outcome: Outcome) -> list[str]:
     return [workload, outcome.task, batch, *figures, f"{speed_up:.2f}", verdict]
 
 
+def each_workload(flags: argparse.Namespace) -> Iterator[tuple[str, Data]]:
+    for path in flags.files:
+        try:
+            data = read_data(path)
+        except (OSError, ValueError) as error:
+            sys.exit(str(error))
+        yield path.stem, data
+    for name in flags.workloads:
+        settings = WORKLOADS[name].tiny() if flags.tiny else WORKLOADS[name]
+        yield name, make_data(name, settings, flags.fashion)
+
+
 def main() -> int:
     flags = parse_flags()
     rows = []
     failed = False
-    for name in flags.workloads:
-        settings = WORKLOADS[name].tiny() if flags.tiny else WORKLOADS[name]
-        contests = Contests(make_data(name, settings, flags.fashion), flags.threads)
+    for name, data in each_workload(flags):
+        contests = Contests(data, flags.threads)
         for part in flags.parts:
             try:
                 for outcome in _PARTS[part](contests):

@@ -16,8 +16,8 @@ from bench.databases.data_sets import nearest_rows
 
 WANTED_RECALL = 0.95
 
-_PROBES: tuple[int, ...] = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
-_DEPTHS = 160, 80, 40, 20
+_PROBES: tuple[int, ...] = (*range(1, 8), *range(8, 20, 2), *range(20, 48, 4), 48, 56, 64, 80, 96)
+_DEPTHS = 160, 80, 50, 30, 20, 15
 _EXACT_SINGLES = 10
 
 # Two indexes are compared over these. Over 500, equally good ones differ in recall by up to 0.015.
@@ -70,36 +70,35 @@ class Contests:
         yield self._race("exact", ours, theirs, self._settings.judged_queries, 1)
         yield self._race("exact", ours, theirs, 1, 1, _EXACT_SINGLES)
 
-    def fastscan(self) -> Iterator[Outcome]:
-        """Each at its fastest setting that reaches the wanted recall, with re-ranking."""
-        short_codes = self._build_ours(bits=4, subquantizers=self._settings.dimension // 2)
-        ours = self._reaching(self._our_setting(self._built[1]), "8 bits")
-        ours += self._reaching(self._our_setting(short_codes), "4 bits")
-        theirs = []
-        for by_residual, note in (True, "residuals"), (False, "no residuals"):
+    def recall(self) -> Iterator[Outcome]:
+        """Each at its fastest index and setting that reach the wanted recall, with re-ranking."""
+        ours, theirs = [], []
+        for lists in self._settings.lists, 2 * self._settings.lists:
+            for second_list, note in (gpuann.ON, ", two a row"), (gpuann.OFF, ""):
+                options = {"kind": gpuann.KIND_AUTO, "lists": lists, "second_list": second_list}
+                index = searchers.build_ours(self._context, self._data, **options)
+                code = f"{index.options().components} x {index.options().bits} bits"
+                ours += self._reaching(self._our_setting(index), f"{code}, {lists} lists{note}")
             faiss.omp_set_num_threads(self._threads)
-            lists = self._exported_codes.quantizer
-            index = searchers.build_fast_scan(self._data, lists, by_residual)
-            theirs += self._reaching(
-                functools.partial(searchers.theirs, index, self._threads), note
-            )
-        for name, found in ("gpuann", ours), ("FastScan", theirs):
+            for note, peer in searchers.build_fast_scans(self._data, lists):
+                setting = functools.partial(searchers.theirs, peer, self._threads)
+                theirs += self._reaching(setting, f"{note}, {lists} lists")
+                faiss.omp_set_num_threads(self._threads)
+        for name, found in ("gpuann", ours), ("Faiss", theirs):
             if not found:
                 raise ValueError(f"no setting of {name} reaches a recall of {WANTED_RECALL}")
         for batch in self._settings.queries, 1:
-            yield self._race(f"FastScan, recall {WANTED_RECALL}", ours, theirs, batch, None)
+            yield self._race(f"recall {WANTED_RECALL}", ours, theirs, batch, 1.5)
 
     @functools.cached_property
     def _built(self) -> tuple[float, gpuann.Index]:
-        return timed(lambda: self._build_ours(subquantizers=self._settings.subquantizers))
+        shape = {"lists": self._settings.lists, "subquantizers": self._settings.subquantizers}
+        options = {**shape, "refine": gpuann.ON, "rotation": gpuann.OFF}
+        return timed(lambda: searchers.build_ours(self._context, self._data, **options))
 
     @functools.cached_property
     def _exported_codes(self) -> FaissIndex:
         return searchers.export_codes(self._built[1])
-
-    def _build_ours(self, **options: int) -> gpuann.Index:
-        shared = {"lists": self._settings.lists, "refine": gpuann.ON, "rotation": gpuann.OFF}
-        return searchers.build_ours(self._context, self._data, **shared, **options)
 
     def _our_codes(self, index: gpuann.Index) -> Searcher:
         return searchers.ours(index, probes=self._settings.probes, rerank=gpuann.OFF)
@@ -129,7 +128,7 @@ class Contests:
             else:
                 break
             found.append(ways)
-            # Halving the depth saves too little to pay for more than twice the probes.
+            # Less depth saves too little to pay for more than twice the probes.
             candidates = tuple(more for more in _PROBES if probes <= more <= 2 * probes)
         return found
 

@@ -1,7 +1,7 @@
 """Indexes of gpuann and of Faiss, each with its settings, behind one way of searching."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from bench.databases.data_sets import NEIGHBOURS, RowNumbers, Vectors
 
 FaissIndex = Any  # Faiss's stubs lack the attributes that it finds at run time
 
+_CODEBOOK_ROWS = 8192  # twice as many as Faiss takes for 16 codewords
 _PARALLEL_QUERIES, _PARALLEL_LISTS = 0, 1  # Faiss's parallel_mode
 
 
@@ -64,12 +65,38 @@ def build_ivfpq(data: Data) -> FaissIndex:
     return _filled(faiss.IndexIVFPQ(lists, *shape, _metric(data)), data)
 
 
-def build_fast_scan(data: Data, lists: FaissIndex, by_residual: bool) -> FaissIndex:
-    """Two components a sub-code, on centroids that are trained already, with re-ranking."""
-    shape = lists.d, lists.ntotal, lists.d // 2, 4
-    codes = faiss.IndexIVFPQFastScan(lists, *shape, _metric(data))
-    codes.by_residual = by_residual
-    return _filled(faiss.IndexRefineFlat(codes), data)
+def build_fast_scans(data: Data, lists: int) -> Iterator[tuple[str, FaissIndex]]:
+    """Faiss's FastScan indexes of PQ and of RaBitQ, by name. Each re-ranks from the vectors."""
+    dimension, metric = data.settings.dimension, _metric(data)
+    vectors = build_flat(data)
+    kmeans: Any = faiss.Kmeans(dimension, lists, niter=10, spherical=data.settings.by_product)
+    kmeans.train(data.base)
+
+    def quantizer(centroids: Vectors) -> FaissIndex:
+        flat: FaissIndex = faiss.IndexFlat(dimension, metric)
+        flat.add(centroids)
+        return flat
+
+    def refined(codes: FaissIndex) -> FaissIndex:
+        codes.train(data.base[:: 1 + len(data.base) // _CODEBOOK_ROWS])
+        codes.add(data.base)
+        return faiss.IndexRefine(codes, vectors)
+
+    for width, by_residual in (2, False), (4, False), (4, True):
+        shape = dimension, lists, dimension // width, 4
+        pq: FaissIndex = faiss.IndexIVFPQFastScan(quantizer(kmeans.centroids), *shape, metric)
+        pq.by_residual = by_residual
+        yield f"PQ {pq.M} x 4 bits{' of residuals' if by_residual else ''}", refined(pq)
+
+    rotation: FaissIndex = faiss.RandomRotationMatrix(dimension, dimension)
+    rotation.init(1)
+    for bits in 1, 4:
+        turned = quantizer(rotation.apply(kmeans.centroids))
+        rabitq = faiss.IndexIVFRaBitQFastScan(turned, dimension, lists, metric, 32, True, bits)
+        yield (
+            f"RaBitQ {dimension} x {bits} bits",
+            refined(faiss.IndexPreTransform(rotation, rabitq)),
+        )
 
 
 def export_codes(index: gpuann.Index) -> FaissIndex:

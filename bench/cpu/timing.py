@@ -11,7 +11,7 @@ from bench.cpu.searchers import Searcher
 from bench.cpu.workloads import Data
 from bench.databases.data_sets import NEIGHBOURS, recall
 
-_TRIAL_SINGLES = 20
+_TRIAL_SINGLES = 100
 _MOST_TURNS = 3
 _BUDGET_SECONDS = 0.5
 
@@ -57,5 +57,5 @@ def fastest(searchers: Sequence[Searcher], data: Data, batch: int) -> Searcher:
     if len(searchers) == 1:
         return searchers[0]
     size = min(batch, len(data.truth))
-    count = _TRIAL_SINGLES if batch == 1 else size
+    count = min(_TRIAL_SINGLES, len(data.truth)) if batch == 1 else size
     return min(searchers, key=lambda searcher: search_once(searcher, data, size, count).seconds)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.databases.data_sets import RowNumbers, Vectors, fashion_images, nearest_rows
 
+_OWN_QUERIES = 1000
 _TOPICS = 2000
 _LATENT_COMPONENTS = 32
 
@@ -65,4 +66,18 @@ def make_data(name: str, settings: Workload, fashion: Path) -> Data:
     else:
         vectors = _topics(settings.queries + settings.rows, settings.dimension, settings.by_product)
         queries, base = np.split(vectors, [settings.queries])
+    return Data(settings, base, queries, nearest_rows(base, queries[: settings.judged_queries]))
+
+
+def read_data(path: Path) -> Data:
+    """For L2. The last rows are the queries, and are repeated to fill a batch."""
+    vectors = np.load(path).astype(np.float32)
+    if vectors.ndim != 2 or len(vectors) < 10 * _OWN_QUERIES or vectors.shape[1] % 8 != 0:
+        wanted = f"{10 * _OWN_QUERIES:,} rows or more, of a multiple of 8 components"
+        raise ValueError(f"{path} has the shape {vectors.shape}, but must have {wanted}")
+    base, asked = np.split(vectors, [-_OWN_QUERIES])
+    rows, dimension = base.shape
+    lists = 1 << rows.bit_length() // 2
+    settings = Workload(rows, dimension, False, lists, dimension // 8, probes=16)
+    queries = np.resize(asked, (settings.queries, dimension))
     return Data(settings, base, queries, nearest_rows(base, queries[: settings.judged_queries]))

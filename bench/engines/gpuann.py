@@ -1,6 +1,7 @@
 """gpuann's side of each cell."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -30,16 +31,10 @@ from bench.serving.growth import Growth
 
 _SLOW_BUILD_SECONDS = 2  # past this, a warm-up would change little
 
-# By workload, the curves' indexes: (lists, as a multiple of the workload's; sub-quantizers).
-_CURVE_INDEXES = {
-    "text384": ((4, 96), (2, 96), (4, 192), (1, 96)),
-    "text768": ((4, 192), (2, 192), (4, 96), (4, 384), (1, 192)),
-    "text1536": ((4, 192), (4, 384), (2, 384), (1, 384)),
-    "sift1m": ((1, 64), (1, 128), (2, 64), (4, 64), (2, 32)),
-    "deep20m": ((1, 48), (0.25, 48)),
-    "embed1m": ((1, 192), (4, 192), (2, 96), (2, 384)),
-}
-_CURVE_DEPTHS = (gpuann.OFF, 14, 20, 32, 64, 128)
+# The curves' indexes have these multiples of the workload's lists, and two lists for each row.
+_CURVE_LIST_FACTORS = {"deep20m": (1, 0.25), "sift1m": (1, 2)}
+_USUAL_LIST_FACTORS = (2, 4)
+_CURVE_DEPTHS = (gpuann.OFF, 12, 16, 24, 32, 64)
 
 
 class Gpuann:
@@ -125,11 +120,18 @@ class Gpuann:
         return result
 
     def _families(self, data: Data) -> Iterator[Family]:
-        for factor, subquantizers in _CURVE_INDEXES[data.source]:
+        codes = (
+            {"kind": gpuann.KIND_AUTO},
+            {"kind": gpuann.KIND_AUTO, "bits": 8},
+            {"subquantizers": data.settings.subquantizers},
+        )
+        factors = _CURVE_LIST_FACTORS.get(data.source, _USUAL_LIST_FACTORS)
+        for code, factor in itertools.product(codes, factors):
             with self._context.create_index(
                 data.base.shape[1],
+                **code,
                 lists=round(factor * data.settings.lists),
-                subquantizers=subquantizers,
+                second_list=gpuann.ON,
                 refine=gpuann.ON,
                 vector_type=gpuann.TYPE_F16,
             ) as index:

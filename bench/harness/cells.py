@@ -126,7 +126,7 @@ EXACT, FIXED_PROBES = "exact", "fixed probes"  # what a default search is timed 
 
 # part: (title, unit)
 PARTS = {
-    "defaults": ("Stored vectors and no other option", "ms"),
+    "defaults": ("The automatic kind, with no other option", "ms"),
     "build": ("Train and add, data on the device (embed1m as cosine)", "s"),
     "memory": ("GPU memory, spare room included", "bytes a row"),
     "ivfpq": ("IVF-PQ, large batches", "ms"),

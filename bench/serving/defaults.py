@@ -1,4 +1,4 @@
-"""An index with stored vectors and no other option, beside an exact search of the allowed rows."""
+"""An automatic index with no other option, beside an exact search of the allowed rows."""
 
 import functools
 import itertools
@@ -30,6 +30,7 @@ _WRITE_ALLOWED_SHARE = 0.3
 _WRITES = 300
 _MOST_SMALL_BATCHES = 2000
 _QUERIES_A_TENANT = 10
+_DEPTH_OVER_K = 4  # at which the library starts beside fixed probes
 _EXACT_TENANTS = 40  # that get a flat index; the time is scaled to all
 
 
@@ -63,8 +64,11 @@ class _Trial:
 
 
 def describe_model(index: gpuann.Index) -> str:
-    options, rotated = index.options(), ", rotated" * index.info().rotated
-    return f"{options.lists} lists, {options.subquantizers} sub-quantizers{rotated}"
+    options = index.options()
+    lists = f"{options.lists} lists" + ", two a row" * (options.second_list == gpuann.ON)
+    if options.components:
+        return f"{lists}, {options.components} x {options.bits} bits"
+    return f"{lists}, {options.subquantizers} sub-quantizers" + ", rotated" * index.info().rotated
 
 
 def _in_turn(*calls: Call) -> Call:
@@ -157,7 +161,7 @@ class Defaults:
         return self._context.create_index(dimension, metric=metric, **options)
 
     def _build(self, trained_share: float = 1, **options: int) -> gpuann.Index:
-        base, index = self._data.base, self._create(refine=gpuann.ON, **options)
+        base, index = self._data.base, self._create(kind=gpuann.KIND_AUTO, **options)
         index.train(base[: round(trained_share * len(base))])
         index.add(base)
         return index
@@ -236,18 +240,12 @@ def _time(trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
     return result
 
 
-def _starting_depth(index: gpuann.Index, k: int) -> int:
-    """At which the library starts beside fixed probes."""
-    info = index.info()
-    return k * min(max(round(2 * info.dimension / info.code_bytes), 4), 16)
-
-
 def _compare_with_fixed_probes(trial: _Trial, cell: Cell, result: Result) -> None:
     """Adds the fewest probes that match the default's recall on the queries that are for tuning."""
 
     def with_probes(probes: int) -> Callable[..., Call]:
         """A named depth spares fixed probes the check that the default depth makes."""
-        depth = _starting_depth(trial.index, cell.k) if probes else 0
+        depth = _DEPTH_OVER_K * cell.k if probes else 0
         return functools.partial(trial.prepare, probes=probes, rerank=depth)
 
     def recalls(probes: int) -> tuple[float, float]:

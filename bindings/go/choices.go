@@ -7,8 +7,10 @@ import "C"
 type Kind int32
 
 const (
-	IVFPQ Kind = C.GPUANN_KIND_IVF_PQ // compressed and approximate; needs training
-	Flat  Kind = C.GPUANN_KIND_FLAT   // exact
+	IVFPQ     Kind = C.GPUANN_KIND_IVF_PQ     // compressed and approximate; needs training
+	Flat      Kind = C.GPUANN_KIND_FLAT       // exact
+	IVFScalar Kind = C.GPUANN_KIND_IVF_SCALAR // as IVFPQ, with scalar codes, which scan faster
+	Auto      Kind = C.GPUANN_KIND_AUTO       // stores the vectors; each training chooses the rest
 )
 
 // Metric is what a distance is.
@@ -34,6 +36,7 @@ type Precision int32
 const (
 	Float32 Precision = C.GPUANN_TYPE_F32
 	Float16 Precision = C.GPUANN_TYPE_F16
+	Int8    Precision = C.GPUANN_TYPE_I8 // with a scale for each vector; only for stored vectors
 )
 
 // IDStorage is where an index keeps its ids.

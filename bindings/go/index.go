@@ -117,7 +117,8 @@ func (x *Index) Train(ctx context.Context, vectors Vectors) error {
 }
 
 // Retrain trains an index that has Refine on from its own rows, while searches go on. Lists and
-// Probes are chosen anew unless options gives them.
+// Probes are chosen anew unless options gives them. It may also change the Kind, SecondList, and
+// the Components and Bits of a scalar code.
 func (x *Index) Retrain(ctx context.Context, options *IndexOptions) error {
 	var a arguments
 	defer a.release()

@@ -21,7 +21,7 @@ func TestOptionsComeBackAsTheyWereGiven(t *testing.T) {
 		Kind: IVFPQ, Metric: Cosine, Lists: 7, Subquantizers: 2, Bits: 5, Refine: On,
 		VectorType: Float16, Probes: 3, Rerank: NoRerank, ScoringType: Float32,
 		PrecomputedTerms: Off, IDStorage: IDsOnDevice32, VectorStorage: VectorsOnHost,
-		Distribution: Shards, Rotation: Off, ExpectedRows: 1000, Seed: math.MaxUint64,
+		Distribution: Shards, SecondList: On, Rotation: Off, ExpectedRows: 1000, Seed: math.MaxUint64,
 	}
 	equal(t, must(must(cpu(t).NewIndex(8, &options)).Options()), options)
 }

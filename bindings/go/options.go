@@ -29,13 +29,15 @@ func (a *arguments) contextOptions(o *ContextOptions) *C.gpuann_context_options 
 type IndexOptions struct {
 	_ struct{}
 
-	// These are fixed for the index's life, except that retraining chooses Lists.
+	// These are fixed for the index's life, except as Retrain says.
 	Kind          Kind      // default IVFPQ
 	Metric        Metric    // default L2
 	Lists         int       // default: about the square root of the rows
 	Subquantizers int       // 1 to the dimension; default: one for every 2 to 8 components
-	Bits          int       // of each sub-quantizer, 4 to 8; default 8
-	Refine        Switch    // store the vectors and re-rank from them; default Off
+	Bits          int       // of each sub-quantizer, 4 to 8, default 8; or of each component, 1 to 8
+	Components    int       // that a scalar code keeps; default: training chooses, with Bits
+	SecondList    Switch    // keep each row in two lists; default Off, except that Auto chooses
+	Refine        Switch    // store the vectors and re-rank from them; default Off, except under Auto
 	VectorType    Precision // of stored vectors; default Float32
 
 	// These are saved, and loading or copying may change them.
@@ -77,6 +79,8 @@ func (a *arguments) indexOptions(o *IndexOptions) *C.gpuann_index_options {
 		rotation:          C.int32_t(o.Rotation),
 		expected_rows:     C.int64_t(o.ExpectedRows),
 		seed:              C.uint64_t(o.Seed),
+		components:        a.int32("Components", o.Components),
+		second_list:       C.int32_t(o.SecondList),
 		recall:            C.double(o.Recall),
 	}
 }
@@ -100,6 +104,8 @@ func newIndexOptions(c *C.gpuann_index_options) IndexOptions {
 		Rotation:         Switch(c.rotation),
 		ExpectedRows:     int(c.expected_rows),
 		Seed:             uint64(c.seed),
+		Components:       int(c.components),
+		SecondList:       Switch(c.second_list),
 		Recall:           float64(c.recall),
 	}
 }

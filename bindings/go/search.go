@@ -30,6 +30,41 @@ func (x *Index) Search(
 	return out.byQuery(k), nil
 }
 
+// A Candidate is a Hit whose Distance is an estimate.
+type Candidate struct {
+	Hit
+	Error float32 // how far its true distance may be from that
+}
+
+// SearchCandidates is for a caller that keeps the vectors and re-ranks for itself. It returns the
+// best k rows of each of queries by their scalar codes.
+func (x *Index) SearchCandidates(
+	ctx context.Context, queries Vectors, k int, options *SearchOptions,
+) ([][]Candidate, error) {
+	var a arguments
+	defer a.release()
+	index, q := a.indexAndRows(x, "queries", queries)
+	how, out := a.searchOptions(options), a.slots(int(q.count), k)
+	bounds, all := allocate[C.float](&a, int(q.count), k), allocate[Candidate](&a, int(q.count), k)
+	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
+		return C.gpuann_index_search_candidates(index, unsafe.Pointer(&q.data[0]), q.kind, q.count,
+			C.int64_t(k), how, out.idsAt(), out.distancesAt(), (*C.float)(address(bounds)),
+			out.countsAt(), &call.options, cause)
+	})
+	if err != nil {
+		return nil, err
+	}
+	results := make([][]Candidate, q.count)
+	for query, hits := range out.byQuery(k) {
+		start, end := query*k, query*k+len(hits)
+		for i, hit := range hits {
+			all[start+i] = Candidate{hit, float32(bounds[start+i])}
+		}
+		results[query] = all[start:end:end]
+	}
+	return results, nil
+}
+
 // Room for the hits of a range search, at its first try.
 const (
 	firstCapacity         = 1024

@@ -29,6 +29,22 @@ func TestBadShapesAreRefused(t *testing.T) {
 	}
 }
 
+func TestScalarCodesGiveCandidatesWithTheirErrors(t *testing.T) {
+	options := IndexOptions{Kind: Auto, VectorType: Int8, SecondList: On, Components: 2, Bits: 3}
+	index := must(cpu(t).NewIndex(4, &options))
+	check(index.Add(background, line(200), nil))
+	check(index.Retrain(background, nil))
+	queries := F32{float32(math.NaN()), 0, 0, 0, 0, 0, 0, 0}
+	found := must(index.SearchCandidates(background, queries, 5, nil))
+	equal(t, []int{len(found[0]), len(found[1])}, []int{0, 5})
+	for _, each := range found[1] {
+		off := math.Abs(float64(each.Distance) - float64(each.ID*each.ID))
+		equal(t, each.Error > 0 && off <= float64(each.Error), true)
+	}
+	refused(t, failure(trained(cpu(t), 200).SearchCandidates(background, origin, 5, nil)), "bounds")
+	refused(t, failure(index.SearchCandidates(background, origin, -1, nil)), "k is")
+}
+
 func TestResultsThatCannotFitAreAnError(t *testing.T) {
 	for _, rows := range []int{1 << 40, math.MaxInt} {
 		var a arguments

@@ -20,6 +20,7 @@ constexpr int64_t kQueriesPerCell = 256;
 constexpr double kSecondsPerCell = 0.02;
 // Each of two devices may differ from the reference in 0.5% of its hits.
 constexpr double kLeastAgreement = 0.99;
+constexpr double kLeastScalarAgreement = 0.9;  // each device rounds the queries in its own way
 // Distances this close, relative to their size, are a tie that rounding may break either way.
 constexpr float kTieTolerance = 1e-5F;
 
@@ -175,11 +176,11 @@ std::string csv(const Grid& grid) {
 }
 
 // Fails if the devices disagree.
-std::string verdict(const Grid& grid) {
+std::string verdict(const Grid& grid, const gpuann_index_options& options) {
   if (grid.baseline.empty()) return "the device is also the baseline, so nothing is compared";
   const Cell& worst = *std::ranges::min_element(grid.cells, {}, &Cell::agreement);
   const std::string share = text(decimal(100 * worst.agreement, 2), "% of hits");
-  if (worst.agreement < kLeastAgreement) {
+  if (worst.agreement < (options.components != 0 ? kLeastScalarAgreement : kLeastAgreement)) {
     fail(grid.device, " and ", grid.baseline, " agree on only ", share, " at batch ", worst.batch,
          ", probes ", probes_label(worst));
   }
@@ -207,7 +208,7 @@ void run(const BenchGridCommand& command) {
 
   if (csv_to_file) concerning(command.csv, [&] { replace_file(command.csv, csv(grid)); });
   print(command.csv == "-" ? csv(grid) : tables(grid));
-  const std::string agreed = verdict(grid);
+  const std::string agreed = verdict(grid, index.options());
   note(text("device: ", context.description()));
   if (baseline_context.description() != context.description()) {
     note(text("baseline: ", baseline_context.description()));

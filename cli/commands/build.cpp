@@ -44,10 +44,28 @@ double add(const Index& index, const Vectors& base, const std::vector<int64_t>& 
   return watch.seconds();
 }
 
+// Fewer rows get an exact index. So any that `convert` meets has enough to be trained for Faiss.
+constexpr int64_t kFewestRowsForAuto = 256;
+
+// A flag that only PQ has a use for asks for PQ. So do --bits and --scoring, which it had first.
+int32_t default_kind(const gpuann_index_options& given) {
+  const bool pq = given.subquantizers != 0 || given.rotation != 0 || given.scoring_type != 0 ||
+                  given.precomputed_terms != 0;
+  if (given.subquantizers != 0 && given.components != 0) {
+    throw UsageError("--subquantizers is for PQ codes, and --components for scalar ones");
+  }
+  return (pq || given.bits != 0) && given.components == 0 ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_AUTO;
+}
+
 // Stored rows are no guide to the probes that real queries need, so a target with no queries to
 // tune on is left to each search.
 gpuann_index_options options_of(const BuildCommand& command) {
   gpuann_index_options options = command.options;
+  if (options.kind == 0) options.kind = default_kind(options);
+  if (options.kind == GPUANN_KIND_IVF_PQ && options.bits != 0 && options.bits < 4) {
+    throw UsageError(text("--bits is ", options.bits,
+                          ", but PQ takes 4 to 8; for scalar codes, add --kind auto"));
+  }
   if (options.refine == 0) options.refine = GPUANN_ON;
   if (command.target.recall == 0 || !command.queries.empty()) return options;
   if (options.refine == GPUANN_OFF && options.kind != GPUANN_KIND_FLAT) {
@@ -86,7 +104,8 @@ void run(const BuildCommand& command) {
   TuningSample sample = read_sample(command, base.dimension);
 
   Index index = Index::create(context, base.dimension, options);
-  const int64_t rows_to_train = index.info().min_training_rows;
+  const int64_t rows_to_train = std::max(index.info().min_training_rows,
+                                         options.kind == GPUANN_KIND_AUTO ? kFewestRowsForAuto : 0);
   const bool too_few = base.count < rows_to_train;
   if (too_few) index = Index::create(context, base.dimension, as_flat(options));
 

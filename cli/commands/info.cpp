@@ -59,9 +59,10 @@ void print_index(const Context& context, const Index& index) {
   print_field("metric", word_for(kMetrics, options.metric));
   print_field("dimension", info.dimension);
   print_field("rows", info.rows);
-  if (options.kind == GPUANN_KIND_IVF_PQ) {
+  if (options.kind != GPUANN_KIND_FLAT) {
     print_field("trained", info.trained ? "yes" : "no");
     print_field("lists", options.lists);
+    print_field("second list", options.second_list == GPUANN_ON ? "on" : "off");
     print_field("longest list", info.longest_list);
     print_field("drift", decimal(info.drift, 2));
     print_field("training due", info.training_due ? "yes" : "no");
@@ -69,6 +70,7 @@ void print_index(const Context& context, const Index& index) {
     print_field("probes", options.probes);
     if (options.rerank != 0) print_field("rerank", std::max(options.rerank, 0));
     print_field("subquantizers", options.subquantizers);
+    print_field("components", options.components);
     print_field("bits", options.bits);
     print_field("code bytes", info.code_bytes);
     print_field("rotated", info.rotated ? "yes" : "no");
@@ -77,7 +79,7 @@ void print_index(const Context& context, const Index& index) {
     print_field("refine", word_for(kSwitch, options.refine));
   }
   if (options.kind == GPUANN_KIND_FLAT || options.refine == GPUANN_ON) {
-    print_field("vector type", word_for(kPrecisions, options.vector_type));
+    print_field("vector type", word_for(kVectorTypes, options.vector_type));
     print_field("vector storage", word_for(kVectorStorages, options.vector_storage));
   }
   print_field("id storage", word_for(kIdStorages, options.id_storage));

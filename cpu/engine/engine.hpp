@@ -30,7 +30,7 @@ class Searcher {
  public:
   virtual ~Searcher() = default;
 
-  // Fills in what its scans want kept beside each of these codes.
+  // Fills in what its scans want kept beside each of these codes. Each copy comes as a row.
   virtual void compute_terms(const EncodedRows& /*rows*/, std::span<RowTerms> /*terms*/) const {}
 
   // The scratch that search() takes for each query of its batch; at least 1.
@@ -52,6 +52,11 @@ class Engine {
   virtual ThreadPool& threads() = 0;
   virtual std::unique_ptr<Assigner> assigner(const Codebook& codebook,
                                              const Resources& resources) const = 0;
+
+  // For a model that spills. It writes the lists of each point, [point][copy].
+  virtual std::unique_ptr<Assigner> spill_assigner(const Ivf& ivf, const PagedLists& lists,
+                                                   const Resources& resources) const = 0;
+
   virtual std::unique_ptr<Searcher> searcher(const Model& model, const PagedLists& lists,
                                              const Resources& resources) const = 0;
 

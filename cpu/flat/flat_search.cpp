@@ -90,8 +90,10 @@ class GatheredVectors final : public RowSource {
       filter.checkpoint();
       for (uint32_t slot = 0; slot < lists().size(list); slot += kPageRows) {
         uint64_t rows = filter.allowed_from({list, slot});
-        for (; rows != 0; rows &= rows - 1)
-          places_.push_back({list, slot + std::countr_zero(rows)});
+        for (; rows != 0; rows &= rows - 1) {
+          const Place place{list, slot + std::countr_zero(rows)};
+          if (lists().is_first_copy(place)) places_.push_back(place);
+        }
       }
     }
   }
@@ -107,7 +109,7 @@ class GatheredVectors final : public RowSource {
   Matrix read(Place first, int32_t count, float* buffer) const override {
     const Place* const places = &places_[first.slot];
     for (int32_t start = 0, end = 1; start < count; start = end++) {
-      while (end < count && follows(places[end - 1], places[end])) ++end;
+      while (end < count && lists().vector_follows(places[end - 1], places[end])) ++end;
       float* const to = buffer + int64_t{start} * dimension();
       if (end < count) prefetch(vectors_.memory(places[end]).data(), lists().vector_bytes());
       const Matrix run = vectors_.read(places[start], end - start, to);
@@ -128,11 +130,6 @@ class GatheredVectors final : public RowSource {
   }
 
  private:
-  static bool follows(Place before, Place place) {
-    return place.list == before.list && place.slot == before.slot + 1 &&
-           place.slot % kPageRows != 0;
-  }
-
   const VectorSource& vectors_;
   std::vector<Place> places_;
 };
@@ -187,7 +184,8 @@ Matrix VectorSource::read(Place first, int32_t count, float* buffer) const {
   for (int64_t i = 0; i < count; ++i, bytes += lists().vector_bytes()) {
     float scale = 0;
     std::memcpy(&scale, bytes, sizeof scale);
-    kernels().scale_halves(bytes + sizeof scale, scale, dimension(), buffer + i * dimension());
+    const auto unpack = type_ == VectorType::f16 ? kernels().scale_halves : kernels().scale_bytes;
+    unpack(bytes + sizeof scale, scale, dimension(), buffer + i * dimension());
   }
   return rows_at(buffer, count);
 }

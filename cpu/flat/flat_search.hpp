@@ -16,7 +16,7 @@
 
 namespace gpuann::cpu {
 
-// The stored vectors, in f32 or f16.
+// The stored vectors, of any type.
 class VectorSource : public RowSource {
  public:
   VectorSource(const Kernels& kernels, const PagedLists& lists, const Model& model)

@@ -1,12 +1,14 @@
 // The storage of rows: the inverted lists of one index in host memory, and the filter that a search
 // sees them through. Each list is a run of pages of kPageRows rows, so adding never moves a row. A
-// code is only bytes here.
+// code is only bytes here. A row that lies in two lists has its vector apart from both, in pages of
+// row slots, and each copy has a Link in its stead.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <vector>
@@ -23,7 +25,7 @@ struct RowTerms {
 };
 
 // A code may be read in whole words, up to this many bytes past its end.
-constexpr size_t kCodeSlack = 16;
+constexpr size_t kCodeSlack = 64;
 
 // Memory that is not cleared, so that the part not yet written costs nothing.
 using RawBytes = std::unique_ptr<uint8_t[]>;
@@ -36,11 +38,17 @@ struct RowMetadata {
   std::array<float, kPageRows> codec_terms{};
 };
 
+struct Link {
+  uint32_t row_slot;
+  uint32_t other_list : 31;  // of the row's other copy
+  uint32_t is_first : 1;
+};
+
 // A list's Page structs are contiguous, so a scan can read their pointers early, to prefetch.
 struct Page {
   std::unique_ptr<RowMetadata> metadata;
-  RawBytes codes;                 // [row][Model::code_bytes()], then kCodeSlack; all can be read
-  RawBytes vectors;               // [row][Model::vector_bytes()]
+  RawBytes codes;                 // [row][Model::copy_bytes()], then kCodeSlack; all can be read
+  RawBytes vectors;               // [row][Model::vector_bytes()], or a Link for each
   float most_squared_length = 0;  // of any code that it has held
 };
 
@@ -68,10 +76,11 @@ class PagedLists {
  public:
   PagedLists(const Model& model, MemoryMeter& meter);
 
-  size_t code_bytes() const { return code_bytes_; }
+  int32_t copies() const { return spills_ ? 2 : 1; }  // of each row
+  size_t code_bytes() const { return code_bytes_; }   // of one copy
   size_t vector_bytes() const { return vector_bytes_; }
 
-  // As published.
+  // As published. Each copy counts as a row.
   uint32_t size(uint32_t list) const { return lists_[list].rows; }
   int64_t rows() const { return rows_; }
   uint32_t count() const { return lists_.size(); }
@@ -90,14 +99,33 @@ class PagedLists {
   }
 
   const uint8_t* vector(Place place) const {
-    return page(place).vectors.get() + place.slot % kPageRows * vector_bytes_;
+    return spills_ ? slot_vector(link(place).row_slot) : attached(place);
   }
+
+  // Whether the vector at `place` lies right after that at `before`.
+  bool vector_follows(Place before, Place place) const {
+    if (spills_) before = {0, link(before).row_slot}, place = {0, link(place).row_slot};
+    return place.list == before.list && place.slot == before.slot + 1 &&
+           place.slot % kPageRows != 0;
+  }
+
+  // Only if rows have two copies.
+  Link link(Place place) const {
+    Link found;
+    std::memcpy(&found, attached(place), sizeof found);
+    return found;
+  }
+  bool is_first_copy(Place place) const { return !spills_ || link(place).is_first != 0; }
 
   // Grows the list to hold a code with these terms at the place.
   void reserve(Place place, RowTerms terms);
 
-  // The place must have been reserved. Threads may write different places side by side.
-  void write(Place place, int64_t id, const uint8_t* code, RowTerms terms, const uint8_t* vector);
+  void reserve_row_slot(uint32_t slot);
+
+  // The places and the slot must have been reserved; each copy has its place, code and terms.
+  // Threads may write different rows side by side.
+  void write(const Place* places, uint32_t row_slot, int64_t id, const uint8_t* codes,
+             const RowTerms* terms, const uint8_t* vector);
 
   void move(std::span<const Move> moves) noexcept;
   void publish(const ListState& state) noexcept;
@@ -113,12 +141,26 @@ class PagedLists {
 
   static uint64_t page_bytes(const Model& model);
   void note_length(Place place, RowTerms terms);
+  void write_copy(Place place, int64_t id, const uint8_t* code, RowTerms terms,
+                  const void* attachment);
+
+  // What a page has beside the code: the vector, or the Link.
+  uint8_t* attached(Place place) const {
+    return page(place).vectors.get() + place.slot % kPageRows * attached_bytes_;
+  }
+
+  uint8_t* slot_vector(uint32_t slot) const {
+    return slot_pages_[slot / kPageRows].get() + slot % kPageRows * vector_bytes_;
+  }
 
   Charge charge_;
   uint64_t page_bytes_;
   size_t code_bytes_;
   size_t vector_bytes_;
+  bool spills_;
+  size_t attached_bytes_;
   std::vector<List> lists_;
+  std::vector<RawBytes> slot_pages_;  // [row slot][Model::vector_bytes()]
   ListSet probed_;
   int64_t rows_ = 0;
   uint64_t squared_rows_ = 0;  // summed over the lists
@@ -154,7 +196,10 @@ class RowFilter {
 
   const ListSet& probed() const { return mask_ != nullptr ? mask_->probed() : lists_.probed(); }
 
-  int64_t allowed_rows() const { return mask_ != nullptr ? mask_->allowed() : lists_.rows(); }
+  // Distinct ones.
+  int64_t allowed_rows() const {
+    return (mask_ != nullptr ? mask_->allowed() : lists_.rows()) / lists_.copies();
+  }
 
   // One bit for each row from `first`, which is published, to the end of its page.
   uint64_t allowed_from(Place first) const {

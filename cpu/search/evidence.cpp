@@ -17,6 +17,13 @@ CodeSample sample_code(const PagedLists& lists, Place place) {
   return sample;
 }
 
+// Of the first of the probes that met the row.
+int32_t rank_of_probe(const PagedLists& lists, std::span<const uint32_t> probes, Place place) {
+  const uint32_t other = lists.copies() == 2 ? lists.link(place).other_list : place.list;
+  const auto met = [&](uint32_t list) { return list == place.list || list == other; };
+  return static_cast<int32_t>(std::ranges::find_if(probes, met) - probes.begin());
+}
+
 void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
                      std::span<const Hit> candidates, int64_t wanted, Evidence& evidence) {
   struct Witness {
@@ -35,17 +42,18 @@ void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
     };
     if (std::ranges::any_of(remembered, is_original)) continue;
     remembered[witnesses++ % remembered.size()] = {place.list, code};
-    const auto rank = std::ranges::find(probes, place.list) - probes.begin();
-    lateness += lateness_of(static_cast<int32_t>(rank), static_cast<int32_t>(probes.size()));
+    lateness +=
+        lateness_of(rank_of_probe(lists, probes, place), static_cast<int32_t>(probes.size()));
   }
   evidence.lateness = lateness / static_cast<float>(witnesses);
   evidence.witnesses = witnesses;
 }
 
-float late_hits(std::span<const Hit> candidates, int64_t k) {
+float late_hits(std::span<const Hit> candidates, EstimateRange estimates, int64_t k) {
   std::vector<double> scores(candidates.size());
   std::ranges::transform(candidates, scores.begin(), &Hit::score);
   std::ranges::nth_element(scores, scores.begin() + k - 1);
+  if (estimates.is_belied_by(scores[k - 1])) return 1;
   LateCandidates late;
   for (const Hit& hit : candidates.subspan(candidates.size() / 2))
     late.add(hit.score - scores[k - 1]);
@@ -55,12 +63,13 @@ float late_hits(std::span<const Hit> candidates, int64_t k) {
 }  // namespace
 
 Evidence gather_evidence(const PagedLists& lists, const Search& search,
-                         std::span<const uint32_t> probes, std::span<const Hit> candidates) {
+                         std::span<const uint32_t> probes, std::span<const Hit> candidates,
+                         EstimateRange estimates) {
   Evidence evidence{.witnesses = 0};
   for (const uint32_t list : probes) evidence.rows += lists.size(list);
   if (std::ssize(candidates) < search.depth()) return evidence;
   weigh_witnesses(lists, probes, candidates, witnesses_wanted(search.results.k), evidence);
-  if (search.rerank > 0) evidence.late_hits = late_hits(candidates, search.results.k);
+  if (search.rerank > 0) evidence.late_hits = late_hits(candidates, estimates, search.results.k);
   return evidence;
 }
 

@@ -10,9 +10,17 @@
 
 namespace gpuann::cpu {
 
+// Of candidates that are in order, and have their codes' scores.
+inline EstimateRange range_of(std::span<const Hit> candidates) {
+  if (candidates.empty()) return {};
+  return {static_cast<float>(candidates.front().score),
+          static_cast<float>(candidates.back().score)};
+}
+
 // `probes` is in order, and so are the candidates, by their codes. If the search re-ranks, they
 // have their exact scores.
 Evidence gather_evidence(const PagedLists& lists, const Search& search,
-                         std::span<const uint32_t> probes, std::span<const Hit> candidates);
+                         std::span<const uint32_t> probes, std::span<const Hit> candidates,
+                         EstimateRange estimates);
 
 }  // namespace gpuann::cpu

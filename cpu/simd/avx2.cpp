@@ -9,6 +9,7 @@ GPUANN_BEGIN_TARGET("avx2,fma,f16c")
 
 #include "cpu/simd/float_kernels.hpp"
 #include "cpu/simd/pq_lut_kernels.hpp"
+#include "cpu/simd/scalar_kernels.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -23,6 +24,10 @@ struct Avx2 {
 
   static Floats from_halves(const uint8_t* bytes) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)));
+  }
+
+  static Ints from_bytes(const uint8_t* bytes) {
+    return reinterpret_cast<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
   }
 
   static uint32_t not_above(Floats a, Floats b) {
@@ -93,12 +98,58 @@ struct Avx2Bytes {
   }
 };
 
+struct Avx2Products : Avx2 {
+  static constexpr bool kShortSums = true;
+  static constexpr int32_t kProductsPerCycle = 48;
+
+  static __m256i raw(Ints words) { return reinterpret_cast<__m256i>(words); }
+  static Ints ints(__m256i words) { return reinterpret_cast<Ints>(words); }
+
+  // The empty statement keeps the compiler from regrouping the sums, which it then has to spill.
+  static Ints multiply_add(Ints sums, Ints fields, Ints levels) {
+    __m256i added = _mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(fields), raw(levels)));
+    asm("" : "+x"(added));
+    return ints(added);
+  }
+
+  static Ints widen(Ints sums) { return ints(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1))); }
+
+  static Ints gather(const uint8_t* bytes, int64_t apart) {
+    return ints(Avx2Bytes::gather(bytes, apart));
+  }
+  static Ints interleave_low(Ints a, Ints b) { return ints(_mm256_unpacklo_epi32(raw(a), raw(b))); }
+  static Ints interleave_high(Ints a, Ints b) {
+    return ints(_mm256_unpackhi_epi32(raw(a), raw(b)));
+  }
+
+  static __m128i narrow(Ints levels) {
+    return _mm_packs_epi32(_mm256_castsi256_si128(raw(levels)),
+                           _mm256_extracti128_si256(raw(levels), 1));
+  }
+  static void store_levels(int8_t* to, Ints levels) {
+    _mm_storeu_si64(to, _mm_packs_epi16(narrow(levels), __m128i{}));
+  }
+  static void store_levels(int16_t* to, Ints levels) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), narrow(levels));
+  }
+
+  static Ints load_as_shorts(const int8_t* bytes) {
+    return ints(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes))));
+  }
+  static Ints multiply_add_shorts(Ints sums, Ints a, Ints b) {
+    return sums + ints(_mm256_madd_epi16(raw(a), raw(b)));
+  }
+};
+
 }  // namespace
+
+constinit const ScalarKernels kAvx2ScalarKernels = ScalarCodeKernels<Avx2Products>::table();
 
 constinit const PqLutKernels kAvx2PqLutKernels = {2, ByteLutKernels<Avx2Bytes>::quantize,
                                                   ByteLutKernels<Avx2Bytes>::sum};
 
-constinit const Kernels kAvx2Kernels = kernels_for<Avx2>("AVX2", &kAvx2PqLutKernels);
+constinit const Kernels kAvx2Kernels =
+    kernels_for<Avx2>("AVX2", &kAvx2PqLutKernels, &kAvx2ScalarKernels);
 
 }  // namespace gpuann::cpu
 

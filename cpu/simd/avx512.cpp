@@ -28,14 +28,23 @@ struct Avx512 {
                                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes)));
   }
 
+  static Ints from_bytes(const uint8_t* bytes) {
+    return reinterpret_cast<Ints>(_mm512_maskz_cvtepi8_epi32(
+        0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes))));
+  }
+
   static uint32_t not_above(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
 };
 
 }  // namespace
 
 // Without VBMI its byte shuffle is twice as wide as AVX2's, and runs half as often.
-constinit const Kernels kAvx512Kernels = kernels_for<Avx512>("AVX-512", &kAvx2PqLutKernels);
-constinit const Kernels kVbmiKernels = kernels_for<Avx512>("AVX-512 VBMI", &kVbmiPqLutKernels);
+constinit const Kernels kAvx512Kernels =
+    kernels_for<Avx512>("AVX-512", &kAvx2PqLutKernels, &kAvx2ScalarKernels);
+constinit const Kernels kVnniKernels =
+    kernels_for<Avx512>("AVX-512 VNNI", &kAvx2PqLutKernels, &kVnniScalarKernels);
+constinit const Kernels kVbmiKernels =
+    kernels_for<Avx512>("AVX-512 VBMI", &kVbmiPqLutKernels, &kVnniScalarKernels);
 
 }  // namespace gpuann::cpu
 

@@ -101,10 +101,30 @@ struct FloatKernels {
       out[i] = f16_to_float(V::template load<uint16_t>(halves + 2 * i)) * scale;
   }
 
-  static float magnitude(float value) { return __builtin_fabsf(value); }
-  static Floats magnitude(Floats values) {
-    return reinterpret_cast<Floats>(reinterpret_cast<Ints>(values) &
-                                    std::numeric_limits<int32_t>::max());
+  static void scale_bytes(const uint8_t* bytes, float scale, int32_t length, float* out) {
+    int32_t i = 0;
+    for (; i + kLanes <= length; i += kLanes) {
+      V::store(out + i, __builtin_convertvector(Isa::from_bytes(bytes + i), Floats) * scale);
+    }
+    for (; i < length; ++i) out[i] = static_cast<float>(static_cast<int8_t>(bytes[i])) * scale;
+  }
+
+  template <bool InnerProduct>
+  static float compare_pair(const float* a, const float* b, int32_t length) {
+    Floats sums[kChains] = {};
+    const auto add = [&](Floats sum, int32_t at) {
+      return V::template add_term<InnerProduct>(sum, V::load(a + at), V::load(b + at));
+    };
+    int32_t i = 0;
+    while (i + kChains * kLanes <= length) {
+      GPUANN_UNROLL
+      for (int32_t chain = 0; chain < kChains; ++chain, i += kLanes)
+        sums[chain] = add(sums[chain], i);
+    }
+    for (; i + kLanes <= length; i += kLanes) sums[0] = add(sums[0], i);
+    auto sum = V::template sum_lanes<float>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < length; ++i) sum = V::template add_term<InnerProduct>(sum, a[i], b[i]);
+    return sum;
   }
 
   // A score, and the sum of the magnitudes of its terms, which for a distance is the score.
@@ -115,7 +135,7 @@ struct FloatKernels {
 
     void add(Number query, Number row) {
       sum = V::template add_term<InnerProduct>(sum, query, row);
-      size = InnerProduct ? size + magnitude(query) * magnitude(row) : sum;
+      size = InnerProduct ? size + V::magnitude(query) * V::magnitude(row) : sum;
     }
   };
 
@@ -351,16 +371,21 @@ struct FloatKernels {
 };
 
 template <class Isa>
-constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut) {
+constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut,
+                              const ScalarKernels* scalar) {
   using K = FloatKernels<Isa>;
   return {.name = name,
           .lanes = K::kLanes,
           .pq_lut = pq_lut,
+          .scalar = scalar,
           .widen = K::widen,
           .squared_distances = K::template compare<false>,
           .negated_products = K::template compare<true>,
           .nearest_column = K::nearest_column,
           .scale_halves = K::scale_halves,
+          .scale_bytes = K::scale_bytes,
+          .squared_distance = K::template compare_pair<false>,
+          .negated_product = K::template compare_pair<true>,
           .estimate_distances = K::template estimate<false>,
           .estimate_products = K::template estimate<true>,
           .centre = K::centre,

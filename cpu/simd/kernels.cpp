@@ -16,8 +16,10 @@ std::vector<const Kernels*> supported_kernels() {
   supported.push_back(&kAvx2Kernels);
   if (!GPUANN_USE_AVX512 || !__builtin_cpu_supports("avx512f")) return supported;
   supported.push_back(&kAvx512Kernels);
-  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vbmi"))
+  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vnni"))
     return supported;
+  supported.push_back(&kVnniKernels);
+  if (!__builtin_cpu_supports("avx512vbmi")) return supported;
   supported.push_back(&kVbmiKernels);
 #endif
   return supported;

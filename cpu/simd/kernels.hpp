@@ -1,9 +1,10 @@
-// The inner loops of the fast engine. They are written once, in float_kernels.hpp and
-// pq_lut_kernels.hpp, and compiled for each instruction set; the processor picks among them at run
-// time.
+// The inner loops of the fast engine. They are written once, in float_kernels.hpp,
+// pq_lut_kernels.hpp and scalar_kernels.hpp, and compiled for each instruction set; the processor
+// picks among them at run time.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 namespace gpuann::cpu {
@@ -15,6 +16,15 @@ constexpr int32_t kRowStep = 8;                 // rows that meet a strip come i
 constexpr int32_t kColumnRun = 2 * kMostLanes;
 constexpr int32_t kMaskRows = 32;    // rows that one mask covers
 constexpr int32_t kKeyedRows = 256;  // most rows that a key of NearestTwo can name
+
+// Calls use() with the value as a compile-time constant, or with `Last` if it is not below that.
+template <int First, int Last, class Use>
+void as_constant(int32_t value, const Use& use) {
+  if constexpr (First < Last) {
+    if (value != First) return as_constant<First + 1, Last>(value, use);
+  }
+  use(std::integral_constant<int, First>{});
+}
 
 // Rows, which need not lie back to back.
 struct Matrix {
@@ -75,10 +85,97 @@ struct PqLutKernels {
   void (*sum)(const CodeRun& run, ByteLut table, float offset, float* out);
 };
 
+// ---- Scalar codes, and other rows of bytes
+
+constexpr int32_t kMostBlockRows = 2 * kMostLanes;  // rows are taken in blocks that divide this
+constexpr int32_t kScalarQueries = 4;               // that share a pass over unpacked rows
+constexpr int32_t kMostArranged = 8 * kMostBytes;
+
+// Codes back to back. They can be read up to a whole block, and for kMostBytes more.
+struct ScalarRun {
+  const uint8_t* codes;
+  int32_t rows;
+  int32_t groups;  // of 32 components
+  int32_t bits;
+  const uint8_t* upcoming;  // as many codes, to be fetched meanwhile
+};
+
+// In a form of the kernels' own, which has a byte for each component of a row, and its two floats.
+struct UnpackedRows {
+  const int32_t* words;
+  int32_t count;
+  int32_t groups;
+  int32_t bits;
+};
+
+struct RoundedQuery {
+  float step;   // what a level of 1 stands for
+  int32_t sum;  // of the levels
+};
+
+// With u a row's fields plus 2^(bits - 1), and s and l its two floats, it scores
+//   max(floor, base + length_weight l + factor s (2 u.levels - bias)),
+// or infinity if that is NaN.
+struct ScalarQuery {
+  const int8_t* levels;
+  int32_t bias;
+  float factor;
+  float base;
+  float length_weight;
+  float floor;
+  float* scores;  // [row], up to a whole block
+};
+
+// Element [row][i] stands for its level times the row's scale. The rows are a multiple of 4.
+struct ByteRows {
+  const int8_t* levels;
+  const float* scales;
+  const float* offsets;
+  int32_t count;
+  int32_t width;  // a multiple of 32
+};
+
+struct ShortVectors {
+  const int16_t* levels;  // [vector][width]
+  const float* factors;
+  int32_t count;
+};
+
+struct ScalarKernels {
+  int32_t products_per_cycle;        // roughly, of unpacked rows
+  int32_t most_level_beside_8_bits;  // more could overflow; beside fewer bits it is 127
+
+  // Rounds vector - origin to levels of at most this size. The length is a multiple of 32.
+  RoundedQuery (*round_query)(const float* vector, const float* origin, int32_t length,
+                              int32_t most_level, int8_t* levels);
+  RoundedQuery (*round_to_shorts)(const float* vector, const float* origin, int32_t length,
+                                  int32_t most_level, int16_t* levels);
+
+  // out[vector * stride + row] = the row's offset + their product, whose levels' must fit 32 bits.
+  void (*multiply_bytes)(const ByteRows& rows, const ShortVectors& vectors, float* out,
+                         int64_t stride);
+
+  // Only for bits that are a power of two; a block is then 4 rows. The first puts levels in the
+  // order that the second takes, and pads them to a multiple of kMostArranged at most.
+  void (*arrange_query)(const int8_t* levels, int32_t groups, int32_t bits, int8_t* arranged);
+  void (*score_codes)(const ScalarRun& run, const ScalarQuery& query);
+
+  // Runs of whole blocks may be unpacked one after another. `spare` has room for kMostBlockRows
+  // codes, each with three words more. There are kScalarQueries at most.
+  void (*unpack)(const ScalarRun& run, int32_t* spare, int32_t* words);
+  void (*score_unpacked)(const UnpackedRows& rows, const ScalarQuery* queries, int32_t count);
+
+  // Sets a bit for each of 64 scores a word, unless it is above the limit.
+  void (*mask_scores)(const float* scores, int32_t words, float limit, uint64_t* masks);
+};
+
+// ---- All of an instruction set's kernels
+
 struct Kernels {
   const char* name;
   int32_t lanes;               // floats in a SIMD vector
   const PqLutKernels* pq_lut;  // null if the instruction set cannot shuffle bytes
+  const ScalarKernels* scalar;
 
   // ---- In double
 
@@ -93,6 +190,10 @@ struct Kernels {
   // ---- Rows of floats
 
   void (*scale_halves)(const uint8_t* halves, float scale, int32_t length, float* out);
+  void (*scale_bytes)(const uint8_t* signed_bytes, float scale, int32_t length, float* out);
+
+  float (*squared_distance)(const float* a, const float* b, int32_t length);
+  float (*negated_product)(const float* a, const float* b, int32_t length);
 
   // Each returns the largest sum of the magnitudes of one row's terms, which bounds its error.
   float (*estimate_distances)(const float* query, Matrix rows, float* out);
@@ -135,8 +236,11 @@ std::vector<const Kernels*> supported_kernels();
 extern const Kernels kPortableKernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvx512Kernels;
+extern const Kernels kVnniKernels;
 extern const Kernels kVbmiKernels;
 extern const PqLutKernels kAvx2PqLutKernels;
 extern const PqLutKernels kVbmiPqLutKernels;
+extern const ScalarKernels kAvx2ScalarKernels;
+extern const ScalarKernels kVnniScalarKernels;
 
 }  // namespace gpuann::cpu

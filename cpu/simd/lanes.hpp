@@ -4,6 +4,7 @@
 //   kRows                  rows whose sums with a full strip fit in the registers
 //   widen(floats)          loads Doubles from floats
 //   from_halves(bytes)     loads Floats from halves
+//   from_bytes(bytes)      loads Ints from signed bytes
 //   not_above(a, b)        a bit for each lane in which a > b is false
 // Each Isa is local to its file, so that no two instruction sets share a compiled function.
 #pragma once
@@ -32,6 +33,12 @@ struct Lanes {
   }
 
   static Floats splat(float value) { return value - Floats{}; }
+
+  static float magnitude(float value) { return __builtin_fabsf(value); }
+  static Floats magnitude(Floats values) {
+    return reinterpret_cast<Floats>(reinterpret_cast<typename Isa::Ints>(values) &
+                                    std::numeric_limits<int32_t>::max());
+  }
 
   // Combines the lanes: first the vector's 16-byte parts, and then the lanes of one.
   template <class Number, class Vector, class Combine>
@@ -65,7 +72,7 @@ struct Lanes {
   }
 
   // Into the second-level cache.
-  static void prefetch(const float* from, uintptr_t bytes_ahead) {
+  static void prefetch(const void* from, uintptr_t bytes_ahead) {
     __builtin_prefetch(
         reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + bytes_ahead), 0, 2);
   }

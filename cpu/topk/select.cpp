@@ -94,4 +94,18 @@ float value_at_rank(std::span<float> values, size_t rank) {
   return values[rank];
 }
 
+// Value i goes to bucket i modulo about 2 `count`, so that few of the least share one, and the
+// bound is the count-th least of the buckets' minima.
+float bound_of_least(const Kernels& kernels, std::span<const float> values, int64_t count,
+                     Uncleared<float>& spare) {
+  if (std::ssize(values) < count) return kInfinity;
+  const int64_t buckets = std::min(round_up(2 * count, kMostLanes), std::ssize(values));
+  spare.resize(buckets);
+  std::copy_n(values.begin(), buckets, spare.begin());
+  for_each_piece(std::ssize(values) - buckets, buckets, [&](Piece run) {
+    kernels.keep_least(&values[buckets + run.start], static_cast<int32_t>(run.count), spare.data());
+  });
+  return value_at_rank(spare, count - 1);
+}
+
 }  // namespace gpuann::cpu

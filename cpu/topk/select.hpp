@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/runtime/memory.hpp"
 #include "cpu/simd/kernels.hpp"
 
 namespace gpuann::cpu {
@@ -16,5 +17,10 @@ void select_best(const Kernels& kernels, std::span<const float> row, bool larges
 
 // The value that would be at `rank` if they were sorted. It overwrites them. None may be NaN.
 float value_at_rank(std::span<float> values, size_t rank);
+
+// A value that `count` of the values do not exceed, and not many more; infinity if they are fewer.
+// They are a multiple of kMostLanes, and none is NaN.
+float bound_of_least(const Kernels& kernels, std::span<const float> values, int64_t count,
+                     Uncleared<float>& spare);
 
 }  // namespace gpuann::cpu

@@ -31,9 +31,11 @@ void prefetch_addresses(const RowSource& source, std::span<const Hit> hits, size
 void look_ahead(const RowSource& source, std::span<const Hit> hits, size_t i) {
   if (i == 0) prefetch_addresses(source, hits, 0);
   if (i % kTlbBatch == 0) prefetch_addresses(source, hits, i + kTlbBatch);
-  if (i + kRowsAhead >= hits.size()) return;
-  const auto memory = source.memory(hits[i + kRowsAhead].place);
-  prefetch(memory.data(), std::min(memory.size(), kMostBytesAhead));
+  for (size_t next = i == 0 ? 0 : i + kRowsAhead; next < std::min(hits.size(), i + kRowsAhead + 1);
+       ++next) {
+    const auto memory = source.memory(hits[next].place);
+    prefetch(memory.data(), std::min(memory.size(), kMostBytesAhead));
+  }
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ namespace gpuann::cuda {
 struct CodeScans {
   std::unique_ptr<CodeScan> fast;      // may ask for retries; null if the other is the fastest
   std::unique_ptr<CodeScan> fallback;  // never asks for one
+  bool takes_distances = false;        // the first is faster with ProbedQueries::distances
 };
 
 // Pointers are for kernels, and each function only queues its work.
@@ -24,10 +25,10 @@ class GpuCodec {
  public:
   virtual ~GpuCodec() = default;
 
-  virtual size_t bytes() const = 0;                 // of GPU memory
-  virtual size_t encode_scratch_bytes() const = 0;  // for each row
+  virtual size_t bytes() const = 0;  // of GPU memory
+  virtual size_t encode_scratch_bytes(int64_t rows) const = 0;
 
-  // Writes [row][Model::code_bytes()].
+  // Writes [row][Model::copy_bytes()].
   virtual void encode(const Workspace& workspace, const Residuals& residuals, uint8_t* scratch,
                       uint8_t* codes) const = 0;
 

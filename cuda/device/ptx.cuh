@@ -47,6 +47,18 @@ __device__ __forceinline__ uint32_t pack_halves(float low, float high) {
   return packed;
 }
 
+// Four signed bytes in one register, rounded to the nearest that there is.
+__device__ __forceinline__ uint32_t pack_bytes(float first, float second, float third,
+                                               float fourth) {
+  uint32_t packed;
+  asm("{ .reg .b32 high; cvt.pack.sat.s8.s32.b32 high, %4, %3, 0;"
+      "cvt.pack.sat.s8.s32.b32 %0, %2, %1, high; }"
+      : "=r"(packed)
+      : "r"(__float2int_rn(first)), "r"(__float2int_rn(second)), "r"(__float2int_rn(third)),
+        "r"(__float2int_rn(fourth)));
+  return packed;
+}
+
 // Loads four 8 x 8 matrices of halves. Lane i gives the address of row i % 8 of matrix i / 8.
 __device__ __forceinline__ void load_matrices(uint32_t (&fragments)[4], uint32_t address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
@@ -59,6 +71,14 @@ __device__ __forceinline__ void mma(float* c, const uint32_t* a, uint32_t b0, ui
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// Likewise c (16 x 8 integers) += a (16 x 32 signed bytes) b (32 x 8 signed bytes).
+__device__ __forceinline__ void mma(int32_t* c, const uint32_t* a, uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
@@ -122,7 +142,12 @@ __device__ __forceinline__ void copy_async(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
-// Likewise for a multiple of 16 bytes, which `barrier` counts as they land. Hopper only.
+// Waits for all that this thread has started.
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// Starts to copy a multiple of 16 bytes, which `barrier` counts as they land. Hopper only.
 __device__ __forceinline__ void copy_bulk(uint32_t to, const void* from, uint32_t bytes,
                                           uint32_t barrier) {
   asm volatile(

@@ -7,8 +7,10 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "cuda/device/warp.cuh"
+#include "src/backend/model.hpp"
 
 namespace gpuann::cuda {
 
@@ -51,6 +53,25 @@ struct HalfVector {
         scale(__ldg(static_cast<const float*>(start))) {}
   __device__ float operator[](int i) const { return __half2float(components[i]) * scale; }
 };
+
+// A stored vector of VectorType::i8.
+struct ByteVector {
+  const int8_t* components;
+  float scale;
+
+  __device__ explicit ByteVector(const void* start)
+      : components(static_cast<const int8_t*>(start) + 4),
+        scale(__ldg(static_cast<const float*>(start))) {}
+  __device__ float operator[](int i) const { return __fmul_rn(components[i], scale); }
+};
+
+// Gives use(std::type_identity) of whichever of those three reads this type.
+template <class Use>
+auto with_vector(VectorType type, Use use) {
+  if (type == VectorType::f16) return use(std::type_identity<HalfVector>{});
+  if (type == VectorType::i8) return use(std::type_identity<ByteVector>{});
+  return use(std::type_identity<FloatVector>{});
+}
 
 // By one warp; every lane gets the result.
 template <class Vector>

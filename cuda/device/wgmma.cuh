@@ -2,6 +2,7 @@
 // multiple of four. Only for sm_90a.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 namespace gpuann::cuda::wgmma {
@@ -14,10 +15,10 @@ __device__ __forceinline__ void pin(float (&values)[N]) {
   for (float& value : values) asm volatile("" : "+f"(value));
 }
 
-template <int N>
-__device__ __forceinline__ void pin(uint32_t (&values)[N]) {
+template <std::integral T, int N>
+__device__ __forceinline__ void pin(T (&values)[N]) {
 #pragma unroll
-  for (uint32_t& value : values) asm volatile("" : "+r"(value));
+  for (T& value : values) asm volatile("" : "+r"(value));
 }
 
 __device__ __forceinline__ void fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -43,43 +44,45 @@ __device__ __forceinline__ uint64_t advance(uint64_t operand, uint32_t bytes) {
   return operand + bytes / 16;
 }
 
-#define GPUANN_C8(i)                                                                          \
-  "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), \
-      "+f"(c[i + 6]), "+f"(c[i + 7])
+#define GPUANN_C8(r, i) \
+  r(c[i]), r(c[i + 1]), r(c[i + 2]), r(c[i + 3]), r(c[i + 4]), r(c[i + 5]), r(c[i + 6]), r(c[i + 7])
+#define GPUANN_C16(r, i) GPUANN_C8(r, i), GPUANN_C8(r, i + 8)
+#define GPUANN_C32(r, i) GPUANN_C16(r, i), GPUANN_C16(r, i + 16)
+#define GPUANN_OUT8(r) GPUANN_C8(r, 0)
+#define GPUANN_OUT16(r) GPUANN_C16(r, 0)
+#define GPUANN_OUT24(r) GPUANN_C16(r, 0), GPUANN_C8(r, 16)
+#define GPUANN_OUT32(r) GPUANN_C32(r, 0)
+#define GPUANN_OUT48(r) GPUANN_C32(r, 0), GPUANN_C16(r, 32)
+#define GPUANN_OUT64(r) GPUANN_C32(r, 0), GPUANN_C32(r, 32)
 #define GPUANN_R8 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define GPUANN_R16 GPUANN_R8 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define GPUANN_R24 GPUANN_R16 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define GPUANN_R32 GPUANN_R24 ",%24,%25,%26,%27,%28,%29,%30,%31"
 #define GPUANN_R48 GPUANN_R32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define GPUANN_R64 GPUANN_R48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define GPUANN_WGMMA(n, accumulators, operands, ...)                                   \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" accumulators \
-               "}, " operands ", 1, 1, 1, 0;"                                          \
-               : __VA_ARGS__                                                           \
+#define GPUANN_WGMMA(types, accumulators, operands, ...)                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" types " {" accumulators "}, " operands \
+:__VA_ARGS__                                                                              \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
-
-// c (64 x N floats) += a (64 x 16 halves, in registers) b (16 x N halves, described).
-template <int N>
-__device__ __forceinline__ void multiply(float (&c)[N / 2], const uint32_t* a, uint64_t b) {
-  if constexpr (N == 16) {
-    GPUANN_WGMMA(16, GPUANN_R8, "{%8,%9,%10,%11}, %12", GPUANN_C8(0));
-  } else if constexpr (N == 32) {
-    GPUANN_WGMMA(32, GPUANN_R16, "{%16,%17,%18,%19}, %20", GPUANN_C8(0), GPUANN_C8(8));
-  } else if constexpr (N == 48) {
-    GPUANN_WGMMA(48, GPUANN_R24, "{%24,%25,%26,%27}, %28", GPUANN_C8(0), GPUANN_C8(8),
-                 GPUANN_C8(16));
-  } else if constexpr (N == 64) {
-    GPUANN_WGMMA(64, GPUANN_R32, "{%32,%33,%34,%35}, %36", GPUANN_C8(0), GPUANN_C8(8),
-                 GPUANN_C8(16), GPUANN_C8(24));
-  } else if constexpr (N == 96) {
-    GPUANN_WGMMA(96, GPUANN_R48, "{%48,%49,%50,%51}, %52", GPUANN_C8(0), GPUANN_C8(8),
-                 GPUANN_C8(16), GPUANN_C8(24), GPUANN_C8(32), GPUANN_C8(40));
-  } else {
-    static_assert(N == 128);
-    GPUANN_WGMMA(128, GPUANN_R64, "{%64,%65,%66,%67}, %68", GPUANN_C8(0), GPUANN_C8(8),
-                 GPUANN_C8(16), GPUANN_C8(24), GPUANN_C8(32), GPUANN_C8(40), GPUANN_C8(48),
-                 GPUANN_C8(56));
+#define GPUANN_WIDTH(n, half, operands)                                                        \
+  if constexpr (N == n && std::integral<T>) {                                                  \
+    GPUANN_WGMMA(#n "k32.s32.s8.s8", GPUANN_R##half, operands ", 1;", GPUANN_OUT##half("+r")); \
+  } else if constexpr (N == n) {                                                               \
+    GPUANN_WGMMA(#n "k16.f32.f16.f16", GPUANN_R##half, operands ", 1, 1, 1, 0;",               \
+                 GPUANN_OUT##half("+f"));                                                      \
   }
+
+// c (64 x N floats) += a (64 x 16 halves, in registers) b (16 x N halves, described); or with
+// integers for c, 32 signed bytes in place of 16 halves.
+template <int N, class T>
+__device__ __forceinline__ void multiply(T (&c)[N / 2], const uint32_t* a, uint64_t b) {
+  static_assert(N % (N <= 64 ? 16 : 32) == 0 && N <= 128);
+  GPUANN_WIDTH(16, 8, "{%8,%9,%10,%11}, %12")
+  GPUANN_WIDTH(32, 16, "{%16,%17,%18,%19}, %20")
+  GPUANN_WIDTH(48, 24, "{%24,%25,%26,%27}, %28")
+  GPUANN_WIDTH(64, 32, "{%32,%33,%34,%35}, %36")
+  GPUANN_WIDTH(96, 48, "{%48,%49,%50,%51}, %52")
+  GPUANN_WIDTH(128, 64, "{%64,%65,%66,%67}, %68")
 }
 
 // Describes an operand made of lines of 128 bytes, in which the 16-byte unit u of line r lies at
@@ -88,7 +91,6 @@ __device__ __forceinline__ uint64_t describe_swizzled(uint32_t address) {
   return uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32 | 1 << 16 | (address & 0x3ffff) >> 4;
 }
 
-#define GPUANN_C32(i) GPUANN_C8(i), GPUANN_C8(i + 8), GPUANN_C8(i + 16), GPUANN_C8(i + 24)
 #define GPUANN_R128                                                                            \
   GPUANN_R64                                                                                   \
   ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82,%83,%84,%85"   \
@@ -104,7 +106,7 @@ __device__ __forceinline__ void multiply_described(float (&c)[128], uint64_t a, 
       "{ .reg .pred p; setp.ne.b32 p, %130, 0;"
       "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" GPUANN_R128
       "}, %128, %129, p, 1, 1, 0, 0; }"
-      : GPUANN_C32(0), GPUANN_C32(32), GPUANN_C32(64), GPUANN_C32(96)
+      : GPUANN_OUT64("+f"), GPUANN_C32("+f", 64), GPUANN_C32("+f", 96)
       : "l"(a), "l"(b), "r"(static_cast<int>(add)));
 }
 

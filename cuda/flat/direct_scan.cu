@@ -36,27 +36,27 @@ struct PagedRows {
   }
 };
 
+// As RowGroup. Lane r holds the address of row r.
+struct GatheredGroup {
+  unsigned long long mine;
+  int count;
+  uint32_t allowed = kAllLanes;
+
+  __device__ const std::byte* address(int row) const {
+    return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
+  }
+};
+
 template <class StoredVector>
 struct GatheredRows {
   using Vector = StoredVector;
   static constexpr int kLeastBlocks = 4;
 
-  // As RowGroup. Lane r holds the address of row r.
-  struct Group {
-    unsigned long long mine;
-    int count;
-    uint32_t allowed = kAllLanes;
-
-    __device__ const std::byte* address(int row) const {
-      return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
-    }
-  };
-
   Pages pages;
   const uint32_t* positions;
   uint32_t count;
 
-  __device__ Group group(uint32_t row) const {
+  __device__ GatheredGroup group(uint32_t row) const {
     const uint32_t position = positions[min(row + lane_id() % kDirectGroup, count - 1)];
     return {reinterpret_cast<unsigned long long>(pages.vector(position)),
             static_cast<int>(count - row)};
@@ -106,39 +106,39 @@ DenseKeys scan(const Workspace& workspace, const Source& source, const Queries& 
 
 // ---- Re-ranking
 
-constexpr int kRescoreThreads = 256;
+constexpr int kRescoreThreads = 128;
 
-// Block (query, y) takes every gridDim.y-th run of candidates, one for each warp.
+// Block (query, y) takes every gridDim.y-th run of candidates, with a group of them for each warp.
 template <class Vector>
-__global__ void __launch_bounds__(kRescoreThreads)
+__global__ void __launch_bounds__(kRescoreThreads, 8)
     rescore(const Queries queries, const Pages pages, const Candidates candidates, float* distances,
-            float factor, uint32_t scored) {
+            float factor, uint32_t scored, bool prefetches) {
+  constexpr int kLanesOfRow = 32 / kDirectGroup;
   pdl_wait();
   const uint32_t query = blockIdx.x;
   const uint32_t count = min(candidates.counts[query], candidates.capacity);
+  const float* const values[] = {queries[query]};
   Candidate* const items = candidates.of(query);
-  const uint32_t warps = gridDim.y * warp_count();
-  // Each lane first looks up one vector's address, so that the look-ups overlap.
-  for (uint32_t first = scored + blockIdx.y * warp_count() + warp_id(); first < count;
-       first += 32 * warps) {
-    const uint32_t mine = first + lane_id() * warps;
-    const auto address = reinterpret_cast<unsigned long long>(
-        mine < count ? pages.vector(items[mine].position) : nullptr);
-    float my_score = 0;
-    for (int lane = 0; lane < 32 && first + lane * warps < count; ++lane) {
-      const Vector row(reinterpret_cast<const void*>(__shfl_sync(kAllLanes, address, lane)));
-      const float score =
-          exact_score(queries[query], row, queries.dimension, queries.inner_product);
-      if (lane_id() == lane) my_score = score;
-    }
-    if (mine >= count) continue;
-    const uint32_t position = items[mine].position;
+  for (uint32_t first = scored + (blockIdx.y * warp_count() + warp_id()) * kDirectGroup;
+       first < count; first += gridDim.y * warp_count() * kDirectGroup) {
+    const uint32_t mine = first + lane_id() % kDirectGroup;
+    const uint32_t position = items[min(mine, count - 1)].position;
+    const GatheredGroup rows{reinterpret_cast<unsigned long long>(pages.vector(position)),
+                             kDirectGroup};
+    const bool is_writer = lane_id() < kDirectGroup && mine < count;
+    if (prefetches && is_writer && pages.layout.vector_bytes >= 32)
+      prefetch_to_l2(reinterpret_cast<const void*>(round_up(rows.mine, 16ULL)),
+                     pages.layout.vector_bytes / 16 * 16 - 16);
+    const float sum = queries.inner_product
+                          ? sum_group<Vector, true>(rows, values, queries.dimension)
+                          : sum_group<Vector, false>(rows, values, queries.dimension);
+    const float score = __shfl_sync(kAllLanes, sum, lane_id() * kLanesOfRow);
+    if (!is_writer) continue;
     const bool allowed =
         (pages.allowed_rows(position / kPageRows) >> position % kPageRows & 1) != 0;
-    items[mine].key = allowed ? to_key(my_score) : kNoKey;
-    if (distances != nullptr) {
-      distances[size_t{query} * candidates.capacity + mine] = fmaf(factor, my_score, 0.0F);
-    }
+    items[mine].key = allowed ? to_key(score) : kNoKey;
+    if (distances != nullptr)
+      distances[size_t{query} * candidates.capacity + mine] = fmaf(factor, score, 0.0F);
   }
 }
 
@@ -153,28 +153,28 @@ DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const
                        const Pages& pages, const RowRun& run, uint32_t first_row, DenseKeys keys) {
   const uint32_t first = keys.first_position = run.first + first_row;
   const uint32_t count = std::min(run.rows - first_row, keys.stride);
-  if (run.gathered != nullptr) {
-    const uint32_t* const positions = run.gathered + first;
-    return pages.layout.half_vectors
-               ? scan(workspace, GatheredRows<HalfVector>{pages, positions, count}, queries, set,
-                      keys)
-               : scan(workspace, GatheredRows<FloatVector>{pages, positions, count}, queries, set,
-                      keys);
-  }
-  if (pages.layout.half_vectors) {
-    return scan(workspace, PagedRows<HalfVector>{pages, first, count}, queries, set, keys);
-  }
-  return scan(workspace, PagedRows<FloatVector>{pages, first, count}, queries, set, keys);
+  return with_vector(pages.layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
+    if (run.gathered == nullptr)
+      return scan(workspace, PagedRows<Vector>{pages, first, count}, queries, set, keys);
+    return scan(workspace, GatheredRows<Vector>{pages, run.gathered + first, count}, queries, set,
+                keys);
+  });
 }
 
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
                         const Pages& pages, const Candidates& candidates, float* distances,
                         float factor, uint32_t scored) {
   const int blocks_wanted = tuning::kRescoringBlocks * workspace.gpu().multiprocessors();
-  const int most = ceil_div(candidates.capacity, kRescoreThreads / 32);
-  const Grid grid{dim3(count, std::clamp(blocks_wanted / count, 1, most)), kRescoreThreads};
-  launch_pdl(pages.layout.half_vectors ? rescore<HalfVector> : rescore<FloatVector>, grid,
-             workspace, queries, pages, candidates, distances, factor, scored);
+  const int groups = ceil_div(candidates.capacity, kDirectGroup);
+  const int warps = std::min(groups, kRescoreThreads / 32);
+  const Grid grid{dim3(count, std::clamp(blocks_wanted / count, 1, ceil_div(groups, warps))),
+                  32 * warps};
+  const bool prefetches = size_t{candidates.capacity} * count * pages.layout.vector_bytes <=
+                          tuning::kMostPrefetchedCandidateBytes;
+  with_vector(pages.layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
+    launch_pdl(rescore<Vector>, grid, workspace, queries, pages, candidates, distances, factor,
+               scored, prefetches);
+  });
 }
 
 }  // namespace gpuann::cuda

@@ -430,9 +430,11 @@ void PrunedSearch::run(Workspace& workspace, const Queries& queries, int count, 
 
   workspace.begin(Stage::bound);
   workspace.zero(candidates_.counts, count * sizeof(uint32_t));
-  const bool halves = pages.layout.half_vectors;
-  launch_pdl(halves ? fit_frame<HalfVector> : fit_frame<FloatVector>, {1, kFrameThreads}, workspace,
-             pages, StridedRun(run, kFrameRows), frame_);
+  const auto [fit, round] =
+      with_vector(pages.layout.vector_type, []<class Vector>(std::type_identity<Vector>) {
+        return std::pair{&fit_frame<Vector>, &round_groups<Vector>};
+      });
+  launch_pdl(fit, {1, kFrameThreads}, workspace, pages, StridedRun(run, kFrameRows), frame_);
   const unsigned query_blocks = round_up(count, kTileQueries) / kTeamsOfBlock;
   launch_pdl(round_each_query, {query_blocks, kRoundingThreads}, workspace, queries, count,
              destination.skipped, frame_, queries_, lines_);
@@ -440,8 +442,7 @@ void PrunedSearch::run(Workspace& workspace, const Queries& queries, int count, 
   StridedRun piece(run, first_rows_);
   for (uint32_t scored = 0;; scored = keep) {
     const unsigned groups = ceil_div(piece.rows(), kTileRows) * kTileGroups;
-    launch_pdl(halves ? round_groups<HalfVector> : round_groups<FloatVector>,
-               {groups, kRoundingThreads}, workspace, pages, piece, frame_, rows_);
+    launch_pdl(round, {groups, kRoundingThreads}, workspace, pages, piece, frame_, rows_);
     workspace.begin(Stage::scan);
     launch_gemm(prune_tiles, workspace, {queries_.tiles, count, rows_.tiles, piece.rows(), slabs_},
                 PruneJob{queries_, count, rows_, piece, slabs_, candidates_});

@@ -9,6 +9,8 @@
 //            (4s + p) * 32 in the 4 * depth words of group j; lane (g, t) writes word `lane` there,
 //            for query 8j + g.
 //   acc      Number 4j + 2h + e of a lane is row 2g + h against query 8j + 2t + e.
+//
+// With integer accumulators, each component of this account is two signed bytes, and not a half.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +28,8 @@ constexpr int kStepBytes = 512;  // of a group of 8 queries
 // Adds the first `steps` steps, COUNT at the most, to `acc`. `queries` is the shared
 // address of the first of those steps, and `depth` the components of a whole query. Each thread
 // that wrote queries must have called fence_async_shared() before the barrier that hands them over.
-template <int N, int STEPS, int COUNT = STEPS>
-__device__ __forceinline__ void multiply_page(float (&acc)[N / 2],
+template <int N, int STEPS, int COUNT = STEPS, class Accumulator>
+__device__ __forceinline__ void multiply_page(Accumulator (&acc)[N / 2],
                                               uint32_t (&rows)[STEPS][kStepRegisters], int steps,
                                               uint32_t queries, int depth) {
   static_assert(N % 16 == 0 && N <= 128 && COUNT <= STEPS);

@@ -11,7 +11,7 @@ namespace {
 // For inner product the line is (x / 2, 0, |x| / 2 or 0, 0, 1) at any scale, and is not moved.
 __global__ void round_vectors(const CentroidView centroids, const Queries vectors,
                               const QuerySet set, std::byte* tiles, float* margins,
-                              uint8_t* failures) {
+                              ScoreFrame* frames, uint8_t* failures) {
   pdl_wait();
   const int64_t place = warp_item();
   if (place >= set.count) return;
@@ -40,6 +40,9 @@ __global__ void round_vectors(const CentroidView centroids, const Queries vector
                            column);
 
   if (lane_id() != 0) return;
+  const float unit = 1 / scale / centroids.scale;
+  const float lost = column(dimension) - __half2float(__float2half(column(dimension)));
+  frames[vector] = {unit, near ? lost * unit : length * length};
   // The product is 2 x.c, so the margin is half_rounding() |x| |c|. A centroid that competes is
   // taken to be no farther from x than a typical one, so |c| <= |x| + (|x| + typical length).
   const float reach =
@@ -185,12 +188,13 @@ void estimate(const Workspace& workspace, const CentroidView& centroids, const s
 CoarseGemm::CoarseGemm(Arena& arena, const CentroidView& shape, int batch, int64_t most)
     : tiles_(arena.take<std::byte>(round_up(batch, kTileQueries) * bytes_each(shape))),
       margins_(arena.take<float>(most)),
+      frames_(arena.take<ScoreFrame>(most)),
       failures_(arena.take<uint8_t>(most)) {}
 
 void CoarseGemm::round(const Workspace& workspace, const CentroidView& centroids,
                        const Queries& vectors, const QuerySet& set) const {
   launch_pdl(round_vectors, warp_each(set.count), workspace, centroids, vectors, set, tiles_,
-             margins_, failures_);
+             margins_, frames_, failures_);
 }
 
 void CoarseGemm::estimate_all(const Workspace& workspace, const CentroidView& centroids,

@@ -30,6 +30,12 @@ struct GroupBest {
   float score;
 };
 
+// Under L2, a vector's squared distance from a centroid is unit * score + offset.
+struct alignas(8) ScoreFrame {
+  float unit;
+  float offset;
+};
+
 class CoarseGemm {
  public:
   // Takes scratch for sets of up to `batch` of `most` vectors.
@@ -48,6 +54,8 @@ class CoarseGemm {
   // [vector]: how far apart two of its scores can be, and still be in the wrong order.
   const float* margins() const { return margins_; }
 
+  const ScoreFrame* frames() const { return frames_; }  // [vector]
+
   // [vector]: non-zero if its scores mean nothing, since no scale suits it.
   uint8_t* failures() const { return failures_; }
 
@@ -57,6 +65,7 @@ class CoarseGemm {
 
   std::byte* tiles_;
   float* margins_;
+  ScoreFrame* frames_;
   uint8_t* failures_;
 };
 

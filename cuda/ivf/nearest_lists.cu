@@ -161,6 +161,21 @@ __global__ void __launch_bounds__(kMostSelectThreads)
   }
 }
 
+// A thread for each probe.
+__global__ void read_distances(const QuerySet set, const Candidates chosen, const __half* scores,
+                               size_t stride, const ScoreFrame* frames, const uint8_t* failures,
+                               float* distances) {
+  pdl_wait();
+  const uint32_t place = thread_item() / chosen.capacity;
+  const uint32_t probe = thread_item() % chosen.capacity;
+  if (place >= set.count) return;
+  const uint32_t vector = set[place];
+  if (probe >= chosen.counts[vector]) return;
+  const float score = __half2float(scores[place * stride + chosen.of(vector)[probe].position]);
+  distances[size_t{vector} * chosen.capacity + probe] =
+      failures[vector] == 0 ? fmaf(frames[vector].unit, score, frames[vector].offset) : NAN;
+}
+
 uint32_t direct_stride(const CentroidView& shape) { return round_up(shape.count, kPageRows); }
 
 int fitting(const Gpu& gpu, size_t bytes_each, uint32_t keep, int64_t most) {
@@ -334,7 +349,8 @@ ProbeSelector::ProbeSelector(Arena& arena, const Gpu& gpu, const CentroidView& s
 
 void ProbeSelector::select(const Workspace& workspace, const CentroidView& centroids,
                            const Queries& vectors, int count, const uint8_t* excluded,
-                           const uint8_t* skipped, const Candidates& chosen) const {
+                           const uint8_t* skipped, const Candidates& chosen,
+                           float* distances) const {
   const CentroidRescorer direct_rescorer{centroids.values, vectors, nullptr, kFloatRounding,
                                          centroids.bonuses};
   const MatrixRows rows{centroids.values, centroids.dimension,
@@ -357,6 +373,10 @@ void ProbeSelector::select(const Workspace& workspace, const CentroidView& centr
     launch_pdl(select_again, topk_.grid(direct_rows_, kMostSelectThreads), workspace, set,
                gemm_->failures(), rows, direct_rescorer, direct_, destination, topk_.keep(),
                topk_.room(), topk_.spill());
+    if (distances == nullptr) continue;
+    launch_pdl(read_distances, thread_each(int64_t{set.count} * chosen.capacity), workspace, set,
+               chosen, estimates_.scores, centroids.padded_count(), gemm_->frames(),
+               gemm_->failures(), distances);
   }
 }
 

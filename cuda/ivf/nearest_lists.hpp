@@ -20,9 +20,14 @@ class ProbeSelector {
 
   // Queues the work. The lists go to `chosen`, best first, as positions. Those marked in `excluded`
   // are passed over, and vectors marked in `skipped` get none; both may be null.
+  //
+  // Unless `distances` is null, which it must be but for L2 on tensor cores, it gets the estimate
+  // of each probe's squared distance, [vector][keep], or NaN for one that is not to be trusted.
   void select(const Workspace& workspace, const CentroidView& centroids, const Queries& vectors,
-              int count, const uint8_t* excluded, const uint8_t* skipped,
-              const Candidates& chosen) const;
+              int count, const uint8_t* excluded, const uint8_t* skipped, const Candidates& chosen,
+              float* distances = nullptr) const;
+
+  bool on_tensor_cores() const { return on_tensor_cores_; }
 
  private:
   bool on_tensor_cores_;

@@ -3,8 +3,10 @@
 #include <span>
 
 #include "cuda/codec/pq/pq_codec.hpp"
+#include "cuda/codec/scalar/scalar_codec.hpp"
 #include "cuda/pages/row_io.hpp"
 #include "src/codec/pq/product_quantizer.hpp"
+#include "src/codec/scalar/scalar_quantizer.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -12,6 +14,7 @@ namespace {
 // The one place that lists the kinds of code.
 const CodecKind& kind_of(const Model& model) {
   if (dynamic_cast<const ProductQuantizer*>(model.codec.get()) != nullptr) return kPqCodec;
+  if (dynamic_cast<const ScalarQuantizer*>(model.codec.get()) != nullptr) return kScalarCodec;
   fail(GPUANN_INTERNAL, "the CUDA back end does not know this kind of code");
 }
 
@@ -38,12 +41,13 @@ size_t GpuModel::estimate(const Model& model) {
 
 PageLayout GpuModel::page_layout(const Model& model, const StoreOptions& options) {
   const int terms = model.ivf ? kind_of(model).row_terms(model, options) : 0;
-  return {.code_words = ceil_div(model.code_bytes(), 4),
+  return {.code_words = ceil_div(model.copy_bytes(), 4),
           .has_term = {terms > 0, terms > 1},
           .id_bytes = options.ids == IdStorage::device32 ? 4 : 8,
           .vector_bytes = static_cast<int>(model.vector_bytes()),
           .vector_dimension = model.stored_dimension(),
-          .half_vectors = model.vector_type == VectorType::f16};
+          .vector_type = model.vector_type,
+          .copies = model.copies()};
 }
 
 RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,
@@ -71,13 +75,16 @@ RowPreparer::Prepared RowPreparer::prepare(const Workspace& workspace, const Row
 Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like,
                  Location location, size_t most)
     : model_(&model), preparer_(arena, model, like, location, most) {
-  if (model.host.vector_type == VectorType::f16) {
-    half_vectors_ = arena.take<uint8_t>(most * model.host.vector_bytes());
+  if (model.host.vector_type == VectorType::f16 || model.host.vector_type == VectorType::i8) {
+    packed_vectors_ = arena.take<uint8_t>(most * model.host.vector_bytes());
   }
   if (!model.ivf) return;
   assigner_.emplace(arena, gpu, model.ivf->for_assigning(), most);
-  codec_scratch_ = arena.take<uint8_t>(most * model.codec->encode_scratch_bytes());
+  codec_scratch_ = arena.take<uint8_t>(model.codec->encode_scratch_bytes(most));
   codes_ = arena.take<uint8_t>(most * model.host.code_bytes());
+  if (model.host.copies() == 1) return;
+  copies_ = arena.take<uint8_t>(2 * most * model.host.copy_bytes());
+  second_lists_.emplace(arena, gpu, model.ivf->for_assigning(), most);
 }
 
 Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const {
@@ -85,15 +92,28 @@ Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_
   const auto [stored, coded, lengths] = preparer_.prepare(workspace, rows);
   workspace.begin(Stage::encode);
   if (const std::optional<GpuIvf>& ivf = model_->ivf) {
-    const uint32_t* nearest =
-        assigner_->assign(workspace, ivf->for_assigning(), coded, static_cast<int>(rows.count));
-    workspace.copy(lists, nearest, rows.count * sizeof(uint32_t));
-    model_->codec->encode(workspace, {coded, rows.count, ivf->origins(), nearest}, codec_scratch_,
-                          codes_);
+    const auto count = static_cast<int>(rows.count);
+    const CentroidView& centroids = ivf->for_assigning();
+    const auto encode_in = [&, vectors = coded](const uint32_t* own, uint8_t* codes) {
+      model_->codec->encode(workspace, {vectors, count, ivf->origins(), own}, codec_scratch_,
+                            codes);
+      return EncodedCopy{own, codes};
+    };
+    const uint32_t* const nearest = assigner_->assign(workspace, centroids, coded, count);
+    if (second_lists_) {
+      const int copy_bytes = model_->host.copy_bytes();
+      const uint32_t* const second =
+          second_lists_->choose(workspace, centroids, coded, count, nearest);
+      join_copies(workspace, copy_bytes, count, encode_in(nearest, copies_),
+                  encode_in(second, copies_ + rows.count * copy_bytes), lists, codes_);
+    } else {
+      workspace.copy(lists, nearest, count * sizeof(uint32_t));
+      encode_in(nearest, codes_);
+    }
   }
-  if (half_vectors_ == nullptr) return {codes_, reinterpret_cast<const uint8_t*>(stored)};
-  pack_half_vectors(workspace, model_->host, stored, rows.count, half_vectors_);
-  return {codes_, half_vectors_};
+  if (packed_vectors_ == nullptr) return {codes_, reinterpret_cast<const uint8_t*>(stored)};
+  pack_vectors(workspace, model_->host, stored, rows.count, packed_vectors_);
+  return {codes_, packed_vectors_};
 }
 
 }  // namespace gpuann::cuda

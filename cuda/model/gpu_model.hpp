@@ -9,6 +9,7 @@
 #include "cuda/codec/codec.hpp"
 #include "cuda/ivf/centroids.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
+#include "cuda/ivf/second_lists.hpp"
 #include "cuda/model/preprocess.hpp"
 #include "src/backend/backend.hpp"
 
@@ -68,7 +69,7 @@ class Encoder {
   Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows& like, Location location,
           size_t most);
 
-  // Queues the work, which fills `lists` unless the index is flat.
+  // Queues the work, which fills lists[row][copy] unless the index is flat.
   // Bad rows are encoded as zeros, until require_good() refuses them.
   Encoded encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const;
   void require_good(Workspace& workspace, const Rows& rows) const {
@@ -78,11 +79,12 @@ class Encoder {
  private:
   const GpuModel* model_;
   RowPreparer preparer_;
-  uint8_t* half_vectors_ = nullptr;
+  uint8_t* packed_vectors_ = nullptr;
   std::optional<Assigner> assigner_;
-
+  std::optional<SecondLists> second_lists_;
   uint8_t* codec_scratch_ = nullptr;
   uint8_t* codes_ = nullptr;
+  uint8_t* copies_ = nullptr;  // [copy][row], before two are joined
 };
 
 }  // namespace gpuann::cuda

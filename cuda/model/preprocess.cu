@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "cuda/device/warp.cuh"
+#include "cuda/gemm/product.hpp"
 #include "cuda/runtime/launch.cuh"
 
 namespace gpuann::cuda {
@@ -38,32 +39,41 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   const T* __restrict__ from = reinterpret_cast<const T*>(input) + row * dimension;
   float* __restrict__ to = output + row * dimension;
 
-  // Reads are gathered by eights: from pinned memory, each waits for the bus.
-  constexpr int kInFlight = 8;
+  // Many reads are started together: from pinned memory, each waits for the bus. The last run of
+  // them stays in registers, where it can be normalised.
+  constexpr int kInFlight = 32;
+  float values[kInFlight];
+  int start = 0;
+  const auto for_run = [&](auto visit) {
+#pragma unroll
+    for (int j = 0; j < kInFlight; ++j) {
+      if (j % 4 == 0 && start + 32 * j >= dimension) break;
+      if (const int i = start + 32 * j + lane_id(); i < dimension) visit(j, i);
+    }
+  };
   float square = 0;
+  float largest = 0;
   double fine_square = 0;  // which does not vanish for a tiny row
   bool finite = true;
-  bool zero = true;
-  for (int start = lane_id(); start < dimension; start += 32 * kInFlight) {
-    T values[kInFlight];
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (start + 32 * j < dimension) values[j] = from[start + 32 * j];
-    }
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (start + 32 * j >= dimension) break;
-      const float value = to[start + 32 * j] = static_cast<float>(values[j]);
+  for (;; start += 32 * kInFlight) {
+    T loaded[kInFlight];
+    for_run([&](int j, int i) { loaded[j] = from[i]; });
+    for_run([&](int j, int) {
+      const float value = values[j] = static_cast<float>(loaded[j]);
       square = fmaf(value, value, square);
-      if (lengths != nullptr) fine_square += double{value} * value;
+      largest = fmaxf(largest, fabsf(value));
       finite = finite && isfinite(value);
-      zero = zero && value == 0;
-    }
+    });
+    if (lengths != nullptr)
+      for_run([&](int j, int) { fine_square += double{values[j]} * values[j]; });
+    if (start + 32 * kInFlight >= dimension) break;
+    for_run([&](int j, int i) { to[i] = values[j]; });
   }
+  square = warp_sum(square);
 
   RowFault fault = RowFault::none;
-  if (__all_sync(kAllLanes, zero) && normalise) fault = RowFault::zero;
-  if (!isfinite(warp_sum(square))) fault = RowFault::overflows;
+  if (__all_sync(kAllLanes, largest == 0) && normalise) fault = RowFault::zero;
+  if (!isfinite(square)) fault = RowFault::overflows;
   if (!__all_sync(kAllLanes, finite)) fault = RowFault::not_finite;
   if (lane_id() == 0) faults[row] = static_cast<uint8_t>(fault);
   if (lengths != nullptr) {
@@ -73,9 +83,14 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   if (fault != RowFault::none) {
     for (int i = lane_id(); i < dimension; i += 32) to[i] = 0;
     if (lane_id() == 0) *any_fault = 1;
-  } else if (normalise) {
-    normalise_row(to, to, dimension);
+    return;
   }
+  const bool is_tiny = square < 0x1p-80F;  // so that squares which count may have vanished
+  const float length = normalise && !is_tiny ? sqrtf(square) : 1;
+  for_run([&](int j, int i) { to[i] = length != 1 ? values[j] / length : values[j]; });
+#pragma unroll 8
+  for (int i = lane_id(); i < start && length != 1; i += 32) to[i] /= length;
+  if (normalise && is_tiny) normalise_row(to, to, dimension);
 }
 
 __global__ void find_overflows(float* rows, int count, int dimension, uint8_t* faults,
@@ -111,32 +126,6 @@ auto converter_of(ElementType type) {
 __global__ void normalise_rows(const float* from, float* to, int count, int dimension) {
   const int64_t row = warp_item();
   if (row < count) normalise_row(from + row * dimension, to + row * dimension, dimension);
-}
-
-constexpr int kRowsOfWarp = 4;
-
-// Up to here a product is a matter of latency, and not worth loading cuBLAS for.
-constexpr int kMostRowsWithoutBlas = 32;
-
-// A warp for each output of each kRowsOfWarp rows.
-__global__ void multiply_rows(const float* rows, int count, const float* matrix, int inputs,
-                              int outputs, float* out) {
-  const int64_t first = warp_item() / outputs * kRowsOfWarp;
-  const int64_t output = warp_item() % outputs;
-  if (first >= count) return;
-  float sums[kRowsOfWarp] = {};
-  for (int i = lane_id(); i < inputs; i += 32) {
-    const float weight = matrix[output * inputs + i];
-#pragma unroll
-    for (int r = 0; r < kRowsOfWarp; ++r) {
-      if (first + r < count) sums[r] = fmaf(weight, rows[(first + r) * inputs + i], sums[r]);
-    }
-  }
-#pragma unroll
-  for (int r = 0; r < kRowsOfWarp; ++r) {
-    const float sum = warp_sum(sums[r]);
-    if (lane_id() == 0 && first + r < count) out[(first + r) * outputs + output] = sum;
-  }
 }
 
 __global__ void add_bias(float* rows, const float* bias, int count, int dimension) {
@@ -214,10 +203,8 @@ float* Transforms::apply(const Workspace& workspace, const Scratch& scratch, flo
                           step.inputs};
     if (step.matrix.bytes() == 0) {
       launch(normalise_rows, warp_each(count), workspace, rows, output, count, step.outputs);
-    } else if (count <= kMostRowsWithoutBlas ||
-               !workspace.gpu().blas().try_multiply(product, scratch.blas, workspace.stream())) {
-      launch(multiply_rows, warp_each(int64_t{ceil_div(count, kRowsOfWarp)} * step.outputs),
-             workspace, rows, count, product.right, step.inputs, step.outputs, output);
+    } else {
+      multiply(workspace, product, scratch.blas);
     }
     if (step.bias.bytes() != 0) {
       launch(add_bias, thread_each(int64_t{count} * step.outputs), workspace, output,

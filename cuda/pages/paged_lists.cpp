@@ -3,7 +3,9 @@
 #include <bit>
 #include <numeric>
 
+#include "cuda/pages/gather.hpp"
 #include "cuda/pages/row_io.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -32,7 +34,7 @@ StoreMemory memory_of(const PageLayout& layout, const StoreOptions& options, siz
                      .host = kMaxExtents * sizeof(Extent) + pages * sizeof(uint32_t)};
   (id_space(options) == Space::gpu ? memory.gpu_rows : memory.host) += rows * layout.id_bytes;
   (vector_space(options) == Space::gpu ? memory.gpu_vectors : memory.host) +=
-      rows * layout.vector_bytes;
+      rows * layout.paged_vector_bytes();
   return memory;
 }
 
@@ -41,9 +43,19 @@ uint32_t pages_for(uint32_t rows) { return ceil_div(rows, uint32_t{kPageRows}); 
 // A run that outgrows this moves to the end of the directory, which is rebuilt when that is full.
 uint32_t with_room(uint32_t entries) { return entries + ceil_div(entries, 4U); }
 
+bool has_row_slots(const PageLayout& layout) {
+  return layout.paged_vector_bytes() < layout.vector_bytes;
+}
+
+StoreMemory operator+(const StoreMemory& a, const StoreMemory& b) {
+  return {a.gpu_model + b.gpu_model, a.gpu_rows + b.gpu_rows, a.gpu_vectors + b.gpu_vectors,
+          a.host + b.host};
+}
+
 struct GpuMask final : Mask {
   Allocation words;  // see Pages::allowed
   Allocation excluded;
+  Allocation positions;
   int64_t probed_lists = 0;
   int64_t rows = 0;
 };
@@ -68,7 +80,7 @@ void PagePool::add_extent(size_t pages) {
   const size_t rows = pages * kPageRows;
   OwnedExtent extent{Allocation(heap_, pages * layout_.page_words() * sizeof(uint32_t)),
                      Allocation(heap_, rows * layout_.id_bytes, id_space(options_)),
-                     Allocation(heap_, rows * layout_.vector_bytes, vector_space(options_)),
+                     Allocation(heap_, rows * layout_.paged_vector_bytes(), vector_space(options_)),
                      pages,
                      Charge(heap_.host, pages * sizeof(uint32_t)),
                      std::vector<uint32_t>(pages)};
@@ -141,12 +153,28 @@ PagedLists::PagedLists(Workspace& workspace, int32_t lists, const PageLayout& la
       excluded_(heap_, round_up(runs_.size(), size_t{8})),
       entries_(heap_, 0),
       statistics_{.lists = lists} {
+  if (has_row_slots(layout))
+    row_slots_ = std::make_unique<PagedLists>(workspace, 1, layout.of_row_slots(), options);
   for (size_t list = 0; list < excluded_.size(); ++list) excluded_.change(list) = 1;
   load_move_kernels();
   flush(workspace);
 }
 
-void PagedLists::reach(const Workspace& workspace, std::span<const Place> places) {
+Pages PagedLists::view() const {
+  Pages pages{heads_.on_gpu(), entries_.on_gpu(), pool_.extents(), layout_};
+  if (!row_slots_) return pages;
+  pages.slot_entries = row_slots_->entries_.on_gpu() + row_slots_->head(0).first;
+  pages.slot_extents = row_slots_->pool_.extents();
+  return pages;
+}
+
+void PagedLists::reach(const Workspace& workspace, std::span<const Place> places,
+                       std::span<const uint32_t> row_slots) {
+  if (row_slots_ && !row_slots.empty()) {
+    const Place last{0, std::ranges::max(row_slots)};
+    row_slots_->reach(workspace, {&last, 1});
+    workspace.wait();  // a failure below must not leave copies under way
+  }
   std::vector<uint32_t> growing;
   growing.reserve(std::min(places.size(), runs_.size()));
   size_t new_pages = 0;
@@ -217,6 +245,11 @@ void PagedLists::publish(const Workspace& workspace, std::span<const ListState> 
   ListStatistics& all = statistics_;
   bool longest_shrank = false;
   for (const ListState& state : states) {
+    if (state.list == runs_.size()) {
+      const ListState slots{0, state.rows, true};
+      if (row_slots_) row_slots_->publish(workspace, {&slots, 1});
+      continue;
+    }
     const uint64_t before = std::exchange(heads_.change(state.list).rows, state.rows);
     const int64_t pages_before = pages_for(before);
     const int64_t pages = pages_for(state.rows);
@@ -263,14 +296,16 @@ void PagedLists::shrink_pool(const Workspace& workspace) {
 
 StoreMemory PagedLists::estimate(int32_t lists, const PageLayout& layout,
                                  const StoreOptions& options, int64_t rows) {
-  const size_t pages = rows / kPageRows + std::min<size_t>(lists, rows);
+  const int64_t copies = rows * layout.copies;
+  const size_t pages = copies / kPageRows + std::min<size_t>(lists, copies);
   const size_t directory = sizeof(PageEntry) * 2 * (pages + lists);
   const size_t per_list = (sizeof(ListHead) + 1) * lists + 8;
   StoreMemory memory = PagePool::estimate(layout, options, pages);
   memory.gpu_model += per_list;
   memory.gpu_rows += directory;
   memory.host += per_list + directory + lists * sizeof(Run);
-  return memory;
+  return has_row_slots(layout) ? memory + estimate(1, layout.of_row_slots(), options, rows)
+                               : memory;
 }
 
 void PagedLists::flush(const Workspace& workspace) {
@@ -286,7 +321,7 @@ StoreMemory PagedLists::memory() const {
   memory.gpu_model += per_list;
   memory.gpu_rows += entries_.bytes();
   memory.host += per_list + entries_.bytes() + runs_.size() * sizeof(Run);
-  return memory;
+  return row_slots_ ? memory + row_slots_->memory() : memory;
 }
 
 SearchedLists SearchedLists::of(const PagedLists& lists, const Mask* mask) {
@@ -295,7 +330,7 @@ SearchedLists SearchedLists::of(const PagedLists& lists, const Mask* mask) {
                          lists.statistics(),
                          lists.head(0),
                          static_cast<uint32_t>(lists.directory_entries()),
-                         lists.statistics().rows};
+                         lists.statistics().rows / lists.view().layout.copies};
   searched.vectors_on_host = lists.vectors_on_host();
   if (mask == nullptr) return searched;
   const auto& own = static_cast<const GpuMask&>(*mask);
@@ -303,7 +338,8 @@ SearchedLists SearchedLists::of(const PagedLists& lists, const Mask* mask) {
   all.probed_lists = own.probed_lists;
   searched.pages.allowed = own.words.data<uint64_t>();
   searched.excluded = own.probed_lists < all.lists ? own.excluded.data<uint8_t>() : nullptr;
-  searched.allowed_rows = own.rows;
+  searched.positions = own.positions.data<uint32_t>();
+  searched.allowed_rows = own.rows / searched.pages.layout.copies;
   searched.allowed_share = static_cast<double>(own.rows + 1) / static_cast<double>(all.rows + 1);
   return searched;
 }
@@ -323,6 +359,12 @@ std::unique_ptr<Mask> make_mask(Workspace& workspace, const PagedLists& lists,
   for (const uint64_t word : rows.words) mask->rows += std::popcount(word);
   mask->words = workspace.upload<uint64_t>(words);
   mask->excluded = workspace.upload<uint8_t>(excluded);
+  const SearchedLists searched = SearchedLists::of(lists, mask.get());
+  if (searched.allowed_rows <= tuning::kMostKeptPositions && searched.allowed_rows > 0) {
+    mask->positions =
+        Allocation(workspace.gpu().heap(), (searched.allowed_rows + 1) * sizeof(uint32_t));
+    gather_positions(workspace, searched, mask->positions.data<uint32_t>());
+  }
   workspace.finish();
   return mask;
 }

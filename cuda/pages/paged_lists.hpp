@@ -116,7 +116,7 @@ class PagePool {
 
 // ---- The lists
 
-// What a search is planned from.
+// What a search is planned from. Each copy of a row counts as one.
 struct ListStatistics {
   int64_t lists = 0;
   int64_t probed_lists = 0;
@@ -145,7 +145,8 @@ class PagedLists {
              const StoreOptions& options);
 
   // Gives the lists pages for all these places, and tells the GPU.
-  void reach(const Workspace& workspace, std::span<const Place> places);
+  void reach(const Workspace& workspace, std::span<const Place> places,
+             std::span<const uint32_t> row_slots = {});
 
   // As Store::publish().
   void publish(const Workspace& workspace, std::span<const ListState> states);
@@ -153,7 +154,7 @@ class PagedLists {
   // Queues moves, which are for kernels.
   void move(const Workspace& workspace, const Move* moves, int64_t count);
 
-  Pages view() const { return {heads_.on_gpu(), entries_.on_gpu(), pool_.extents(), layout_}; }
+  Pages view() const;
   const ListHead& head(uint32_t list) const { return heads_[list]; }
   bool vectors_on_host() const { return pool_.options().vectors_on_host; }
   size_t directory_entries() const { return entries_.size(); }
@@ -193,6 +194,7 @@ class PagedLists {
   uint32_t entries_used_ = 0;
   ListStatistics statistics_;
   bool churned_ = false;
+  std::unique_ptr<PagedLists> row_slots_;  // one list of the vectors, if they are not in these
 };
 
 // The lists as one search sees them: whole, or through a filter.
@@ -200,11 +202,12 @@ struct SearchedLists {
   Pages pages;
   const uint8_t* excluded;  // see PagedLists::excluded_lists()
   ListStatistics statistics;
-  ListHead first_list;  // all that a flat index has
-  uint32_t entries;     // of the directory
-  int64_t allowed_rows;
+  ListHead first_list;       // all that a flat index has
+  uint32_t entries;          // of the directory
+  int64_t allowed_rows;      // distinct
   double allowed_share = 1;  // of the rows
   bool vectors_on_host = false;
+  const uint32_t* positions = nullptr;  // see gather_positions(); a mask of few rows keeps them
 
   // `mask`, if not null, must be from make_mask() on these lists.
   static SearchedLists of(const PagedLists& lists, const Mask* mask);

@@ -10,6 +10,9 @@
 //            numbers that the codec works out for each row as it is written
 //   ids      [row]
 //   vectors  [row][Model::vector_bytes()]
+//
+// If the model spills, a row of a page is one of two copies. It then has a tag after its terms, and
+// no vector: those lie in the pages of one further list, each at the row slot that both tags name.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -48,13 +51,18 @@ struct PageLayout {
   int id_bytes = 0;
   int vector_bytes = 0;
   int vector_dimension = 0;
-  bool half_vectors = false;
+  VectorType vector_type = VectorType::none;
+  int copies = 1;
+
+  static constexpr uint32_t kSecondCopy = 1U << 31;  // in a tag, beside the row slot
 
   // In words from the start of a page's codes.
   constexpr int term_at(int term) const { return code_words * kPageRows + term * kPageRows; }
-  constexpr int page_words() const {
-    return (code_words + int{has_term[0]} + int{has_term[1]}) * kPageRows;
-  }
+  constexpr int tag_at() const { return term_at(int{has_term[0]} + int{has_term[1]}); }
+  constexpr int page_words() const { return tag_at() + (copies - 1) * kPageRows; }
+
+  constexpr int paged_vector_bytes() const { return copies == 1 ? vector_bytes : 0; }
+  constexpr PageLayout of_row_slots() const { return {.vector_bytes = vector_bytes}; }
 };
 
 struct Pages {
@@ -65,6 +73,10 @@ struct Pages {
 
   // [entry]: a bit for each row that a search may find; null for all.
   const uint64_t* allowed = nullptr;
+
+  // The list of the row slots, if there are two copies.
+  const PageEntry* slot_entries = nullptr;
+  const Extent* slot_extents = nullptr;
 
   __device__ uint64_t allowed_rows(uint32_t entry) const {
     return allowed != nullptr ? allowed[entry] : ~uint64_t{0};
@@ -85,15 +97,23 @@ struct Pages {
   __device__ std::byte* id_address(PageEntry page, uint32_t row) const {
     return extents[page.extent].ids + (size_t{page.index} * kPageRows + row) * layout.id_bytes;
   }
-  __device__ std::byte* vector(PageEntry page, uint32_t row) const {
-    return extents[page.extent].vectors +
+  __device__ std::byte* vector(const Extent* among, PageEntry page, uint32_t row) const {
+    return among[page.extent].vectors +
            (size_t{page.index} * kPageRows + row) * layout.vector_bytes;
   }
 
   __device__ uint32_t* codes(uint32_t entry) const { return codes(entries[entry]); }
 
+  __device__ uint32_t row_slot(uint32_t position) const {
+    return codes(position / kPageRows)[layout.tag_at() + position % kPageRows] &
+           ~PageLayout::kSecondCopy;
+  }
+  __device__ std::byte* vector_in_slot(uint32_t slot) const {
+    return vector(slot_extents, slot_entries[slot / kPageRows], slot % kPageRows);
+  }
   __device__ std::byte* vector(uint32_t position) const {
-    return vector(entries[position / kPageRows], position % kPageRows);
+    if (layout.copies == 2) return vector_in_slot(row_slot(position));
+    return vector(extents, entries[position / kPageRows], position % kPageRows);
   }
 
   __device__ int64_t id(uint32_t position) const {

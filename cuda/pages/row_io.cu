@@ -26,28 +26,63 @@ __global__ void pack_halves_of_rows(const float* floats, int64_t count, int dime
   }
 }
 
+__global__ void pack_bytes_of_rows(const float* floats, int64_t count, int dimension,
+                                   size_t vector_bytes, uint8_t* vectors) {
+  const int64_t row = warp_item();
+  if (row >= count) return;
+  const float* from = floats + row * dimension;
+  float largest = 0;
+  for (int i = lane_id(); i < dimension; i += 32) largest = fmaxf(largest, fabsf(from[i]));
+  const float scale = warp_max(largest) / INT8_MAX;
+  float* const head = reinterpret_cast<float*>(vectors + row * vector_bytes);
+  if (lane_id() == 0) *head = scale;
+  for (int i = lane_id(); i < round_up(dimension, 4); i += 32) {
+    reinterpret_cast<int8_t*>(head + 1)[i] = i < dimension ? byte_level(from[i], scale) : 0;
+  }
+}
+
+__device__ void write_list_before(uint8_t* second_code, uint32_t list) {
+  if (lane_id() < 4) second_code[lane_id() - 4] = list >> 8 * lane_id();
+}
+
+__global__ void join_rows(int copy_bytes, int64_t count, const EncodedCopy first,
+                          const EncodedCopy second, uint32_t* lists, uint8_t* codes) {
+  const int64_t row = warp_item();
+  if (row >= count) return;
+  for (const int copy : {0, 1}) {
+    const EncodedCopy from = copy == 0 ? first : second;
+    uint8_t* const to = codes + code_offset(2, copy_bytes, row, copy);
+    for (int i = lane_id(); i < copy_bytes; i += 32) to[i] = from.codes[row * copy_bytes + i];
+    if (lane_id() == 0) lists[2 * row + copy] = from.lists[row];
+    if (copy == 1) write_list_before(to, from.lists[row]);
+  }
+}
+
 struct NoTerms {
   __device__ void write(const PageLayout& /*layout*/, uint32_t /*list*/, uint32_t* /*code*/) const {
   }
 };
 
-__global__ void read_from_pages(const Pages pages, int code_bytes, const Place* places,
+__global__ void read_from_pages(const Pages pages, int copy_bytes, const Place* places,
                                 int64_t count, uint8_t* codes, uint8_t* vectors) {
   const int64_t row = warp_item();
   if (row >= count) return;
-  const uint32_t position = pages.position(places[row]);
-  if (codes != nullptr) {
+  const int copies = pages.layout.copies;
+  for (int copy = 0; copy < copies && codes != nullptr; ++copy) {
+    const Place place = places[row * copies + copy];
+    const uint32_t position = pages.position(place);
     const uint32_t* code = pages.codes(position / kPageRows) + position % kPageRows;
-    for (int i = lane_id(); i < code_bytes; i += 32) {
-      codes[row * code_bytes + i] = code[i / 4 * kPageRows] >> i % 4 * 8;
-    }
+    uint8_t* const to = codes + code_offset(copies, copy_bytes, row, copy);
+    for (int i = lane_id(); i < copy_bytes; i += 32) to[i] = code[i / 4 * kPageRows] >> i % 4 * 8;
+    if (copy == 1) write_list_before(to, place.list);
   }
+  const uint32_t position = pages.position(places[row * copies]);
   const int vector_bytes = pages.layout.vector_bytes;
   if (vectors != nullptr)
     warp_copy(vectors + row * vector_bytes, pages.vector(position), vector_bytes);
 }
 
-// By one warp. The norm and the term follow a row's code words as if they were two more.
+// By one warp. The terms and the tag follow a row's code words as if they were more of those.
 __device__ void copy_row(const Pages& pages, PageEntry from, int from_row, PageEntry to,
                          int to_row) {
   const PageLayout& layout = pages.layout;
@@ -55,7 +90,8 @@ __device__ void copy_row(const Pages& pages, PageEntry from, int from_row, PageE
     pages.codes(to)[word + to_row] = pages.codes(from)[word + from_row];
   }
   warp_copy(pages.id_address(to, to_row), pages.id_address(from, from_row), layout.id_bytes);
-  warp_copy(pages.vector(to, to_row), pages.vector(from, from_row), layout.vector_bytes);
+  warp_copy(pages.vector(pages.extents, to, to_row), pages.vector(pages.extents, from, from_row),
+            layout.paged_vector_bytes());
 }
 
 __global__ void copy_rows(const Pages pages, const Move* moves, int64_t count) {
@@ -74,10 +110,16 @@ __global__ void copy_pages(const Pages pages, const __grid_constant__ PageMoves 
 
 }  // namespace
 
-void pack_half_vectors(const Workspace& workspace, const Model& model, const float* floats,
-                       int64_t count, uint8_t* vectors) {
-  launch(pack_halves_of_rows, warp_each(count), workspace, floats, count, model.stored_dimension(),
-         model.vector_bytes(), vectors);
+void pack_vectors(const Workspace& workspace, const Model& model, const float* floats,
+                  int64_t count, uint8_t* vectors) {
+  launch(model.vector_type == VectorType::f16 ? pack_halves_of_rows : pack_bytes_of_rows,
+         warp_each(count), workspace, floats, count, model.stored_dimension(), model.vector_bytes(),
+         vectors);
+}
+
+void join_copies(const Workspace& workspace, int copy_bytes, int64_t count, EncodedCopy first,
+                 EncodedCopy second, uint32_t* lists, uint8_t* codes) {
+  launch(join_rows, warp_each(count), workspace, copy_bytes, count, first, second, lists, codes);
 }
 
 void write_rows(const Workspace& workspace, const Pages& pages, const PlacedRows& rows) {
@@ -86,7 +128,7 @@ void write_rows(const Workspace& workspace, const Pages& pages, const PlacedRows
 
 void read_rows(const Workspace& workspace, const Model& model, const Pages& pages,
                const Place* places, int64_t count, uint8_t* codes, uint8_t* vectors) {
-  launch(read_from_pages, warp_each(count), workspace, pages, model.code_bytes(), places, count,
+  launch(read_from_pages, warp_each(count), workspace, pages, model.copy_bytes(), places, count,
          codes, vectors);
 }
 

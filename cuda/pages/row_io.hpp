@@ -10,14 +10,28 @@
 
 namespace gpuann::cuda {
 
-// Makes stored vectors of VectorType::f16.
-void pack_half_vectors(const Workspace& workspace, const Model& model, const float* floats,
-                       int64_t count, uint8_t* vectors);
+// Makes stored vectors of VectorType::f16 or i8.
+void pack_vectors(const Workspace& workspace, const Model& model, const float* floats,
+                  int64_t count, uint8_t* vectors);
+
+// Of a copy's code among EncodedRows::codes. The list of a second copy lies just before it.
+constexpr int64_t code_offset(int copies, int copy_bytes, int64_t row, int copy) {
+  return (row * copies + copy) * copy_bytes + (copies - 1) * (row + copy) * 4;
+}
+
+// Makes EncodedRows::codes, and the lists of a Batch, from two copies that were encoded apart.
+struct EncodedCopy {
+  const uint32_t* lists;
+  const uint8_t* codes;
+};
+void join_copies(const Workspace& workspace, int copy_bytes, int64_t count, EncodedCopy first,
+                 EncodedCopy second, uint32_t* lists, uint8_t* codes);
 
 struct PlacedRows {
   int64_t count;
-  const Place* places;
+  const Place* places;  // [row][copy]
   const int64_t* ids;
+  const uint32_t* row_slots;
   const uint8_t* codes;
   const uint8_t* vectors;  // aligned to 4 bytes
 };

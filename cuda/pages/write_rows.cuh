@@ -6,32 +6,38 @@
 
 namespace gpuann::cuda {
 
-// A warp for each row. The whole warp calls terms.write(layout, list, code) to fill in the row's
-// terms, where `code` is the row's first word in its page, which the warp has just written.
+// A warp for each copy of each row. The whole warp calls terms.write(layout, list, code) to fill in
+// the terms, where `code` is the copy's first word in its page, which the warp has just written.
 template <class Terms>
-__global__ void write_to_pages(const Pages pages, const Terms terms, int code_bytes,
+__global__ void write_to_pages(const Pages pages, const Terms terms, int copy_bytes,
                                const PlacedRows rows) {
-  const int64_t row = warp_item();
-  if (row >= rows.count) return;
   const PageLayout& layout = pages.layout;
-  const Place place = rows.places[row];
+  const int64_t row = warp_item() / layout.copies;
+  const int copy = warp_item() % layout.copies;
+  if (row >= rows.count) return;
+  const Place place = rows.places[warp_item()];
   const uint32_t position = pages.position(place);
 
+  const uint8_t* const bytes = rows.codes + code_offset(layout.copies, copy_bytes, row, copy);
   uint32_t* const code = pages.codes(position / kPageRows) + position % kPageRows;
   for (int word = lane_id(); word < layout.code_words; word += 32) {
     uint32_t value = 0;
-    for (int i = 4 * word; i < min(4 * word + 4, code_bytes); ++i) {
-      value |= uint32_t{rows.codes[row * code_bytes + i]} << i % 4 * 8;
+    for (int i = 4 * word; i < min(4 * word + 4, copy_bytes); ++i) {
+      value |= uint32_t{bytes[i]} << i % 4 * 8;
     }
     code[word * kPageRows] = value;
   }
+  if (layout.copies == 2 && lane_id() == 0)
+    code[layout.tag_at()] = rows.row_slots[row] | copy * PageLayout::kSecondCopy;
   __syncwarp();
   if (layout.has_term[0]) terms.write(layout, place.list, code);
 
   // Little-endian, so a narrow id is the first half of a wide one.
   warp_copy(pages.id_address(pages.entries[position / kPageRows], position % kPageRows),
             rows.ids + row, layout.id_bytes);
-  warp_copy(pages.vector(position), rows.vectors + row * layout.vector_bytes, layout.vector_bytes);
+  if (copy == 0 && layout.vector_bytes != 0)
+    warp_copy(pages.vector(position), rows.vectors + row * layout.vector_bytes,
+              layout.vector_bytes);
 }
 
 }  // namespace gpuann::cuda

@@ -26,7 +26,8 @@ struct CodeSearch {
 // What a scan runs on.
 struct ProbedQueries {
   Queries queries;
-  Candidates probes;  // each query's lists, nearest first
+  Candidates probes;                 // each query's lists, nearest first
+  const float* distances = nullptr;  // see ProbeSelector::select(); may be null
 
   __device__ uint32_t list(uint32_t query, uint32_t probe) const {
     return probes.of(query)[probe].position;

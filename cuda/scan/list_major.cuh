@@ -4,12 +4,14 @@
 // accumulators to an epilogue. A codec's kernel stages the queries, and supplies two parameters.
 //
 // A Decoder, made from the job, serves a lane's two rows of a page. It has
-//   Job, Accumulator            its ScanJob, and the type that multiply_page() adds up
-//   kChunkSteps, kFixedSteps    steps that it decodes at a time; those of a row if fixed, or 0
-//   steps()                     of a row
-//   words_read(job)             how much of a page to prefetch
-//   fetch(rows, step)           starts to load a chunk of codes, and decode(step, out, at) ends
-//   that fetch_terms(job, rows)      starts to load the rows' terms, and terms(findable) gives them
+//   Job, Accumulator          its ScanJob, and the type that multiply_page() adds up
+//   kChunkSteps, steps()      steps that it decodes at a time, and those of a row
+//   kFixedSteps               likewise of a row, for run_resident() only
+//   words_read(job)           how much of a page to prefetch
+//   fetch(rows, step)         starts to load a chunk of codes, which decode(step, out, at) ends
+//   kSlots                    for run_slotted() only: chunks that it holds, each in a slot that
+//                             fetch(slot, rows, step) fills and decode(slot, out) empties
+//   fetch_terms(job, rows)    starts to load the rows' terms, which terms(findable) gives
 //
 // An Epilogue has
 //   start(acc, terms)           gives the accumulators their first values
@@ -19,6 +21,7 @@
 
 #include <type_traits>
 
+#include "cuda/device/block.cuh"
 #include "cuda/device/score.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/gemm/page_gemm.cuh"
@@ -60,6 +63,7 @@ class Team {
   __device__ float* limits() const {
     return reinterpret_cast<float*>(start_ + static_cast<uint32_t>(shape_.query_bytes()));
   }
+  __device__ float* factors() const { return limits() - shape_.queries; }  // in the same order
   __device__ float* offsets() const { return limits() + shape_.queries; }
   __device__ float* units() const { return offsets() + shape_.queries; }
   __device__ Pair* pairs() const { return reinterpret_cast<Pair*>(units() + shape_.queries); }
@@ -67,7 +71,7 @@ class Team {
     return reinterpret_cast<WorkItem*>(pairs() + shape_.queries);
   }
   __device__ QueuedHit* queue() const {
-    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * ScanShape::kQueueSlots;
+    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * shape_.queue_slots;
   }
 
   // Of every 16 columns, a lane's four lie together.
@@ -253,24 +257,28 @@ class ThresholdEpilogue {
     if constexpr (COUNT > 32) enqueue<COUNT - 32>(acc + 32, tag + 32);
   }
 
-  // Every slot is asked for before any is used, so that the warp waits for the atomics only once.
+  // Many slots are asked for before any is used, so that the warp seldom waits for the atomics.
   __device__ __forceinline__ void finish() {
-    constexpr int kEach = ScanShape::kQueueSlots / 32;
+    constexpr int kEach = 3;
     __syncwarp();
-    const QueuedHit* const mine = from_shared_address<QueuedHit>(queue_) + lane_id();
-    uint32_t slots[kEach];
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      slots[i] = UINT32_MAX;
-      if (32 * i + lane_id() < queued_)
-        slots[i] =
-            atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
-    }
 #pragma unroll 1
-    for (int i = 0; 32 * i < queued_; ++i) {
-      if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+    for (uint32_t next = queue_; queued_ > 0;
+         queued_ -= 32 * kEach, next += 32 * kEach * sizeof(QueuedHit)) {
+      const QueuedHit* const mine = from_shared_address<QueuedHit>(next) + lane_id();
+      uint32_t slots[kEach];
 #pragma unroll
-      for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
+      for (int i = 0; i < kEach; ++i) {
+        slots[i] = UINT32_MAX;
+        if (32 * i + lane_id() < queued_)
+          slots[i] =
+              atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
+      }
+#pragma unroll 1
+      for (int i = 0; 32 * i < min(queued_, 32 * kEach); ++i) {
+        if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+#pragma unroll
+        for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
+      }
     }
     queued_ = 0;
     __syncwarp();
@@ -281,7 +289,6 @@ class ThresholdEpilogue {
   static constexpr int kLaneShift = 7;
   static constexpr int kPageShift = kLaneShift + 5;
   static_assert(ScanShape::kMostResidentQueries / 2 <= 1 << kLaneShift);
-  static_assert(ScanShape::kQueueSlots % 32 == 0 && ScanShape::kQueueSlots > 32);
 
   static __device__ uint32_t lane_of(const QueuedHit& hit) { return hit.tag >> kLaneShift & 31; }
   static __device__ uint32_t column_of(const QueuedHit& hit) {
@@ -309,7 +316,7 @@ class ThresholdEpilogue {
         hits ^= 1U << i;
       }
       queued_ += __popc(lanes);
-      if (queued_ > ScanShape::kQueueSlots - 32) finish();
+      if (queued_ > job_.shape.queue_slots - 32) finish();
     }
   }
 
@@ -319,6 +326,52 @@ class ThresholdEpilogue {
   uint32_t limits_;  // shared addresses: of the lane's first, and of the warp's
   uint32_t queue_;
   int queued_ = 0;
+};
+
+// Makes either of those serve integer accumulators, which are first multiplied by a scale of their
+// row's and a factor of their query's.
+struct ScaledTerms {
+  float2 terms;
+  float2 scales;
+};
+
+template <class Inner>
+class ScalingEpilogue {
+ public:
+  __device__ ScalingEpilogue(const Team& team, const Inner& inner)
+      : inner_(inner), factors_(shared_address(team.factors() + lane_id() % 4 * 4)) {}
+
+  template <int COUNT>
+  __device__ __forceinline__ void start(int32_t (&acc)[COUNT], const ScaledTerms& rows) {
+    rows_ = rows;
+#pragma unroll
+    for (int32_t& each : acc) each = 0;
+  }
+
+  template <int COUNT>
+  __device__ __forceinline__ void apply(const int32_t (&acc)[COUNT], int page) {
+    float scores[COUNT];
+    inner_.start(scores, rows_.terms);
+#pragma unroll
+    for (int j = 0; j < COUNT / 8; ++j) {
+      const float4 four = from_shared_address<float4>(factors_)[4 * j];
+      const float factors[4] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float product = factors[i / 4 * 2 + i % 2] * static_cast<float>(acc[8 * j + i]);
+        scores[8 * j + i] =
+            fmaf((i & 2) != 0 ? rows_.scales.y : rows_.scales.x, product, scores[8 * j + i]);
+      }
+    }
+    inner_.apply(scores, page);
+  }
+
+  __device__ __forceinline__ void finish() { inner_.finish(); }
+
+ private:
+  Inner inner_;
+  uint32_t factors_;  // the shared address of the lane's first
+  ScaledTerms rows_{};
 };
 
 // ---- The main loop
@@ -401,6 +454,36 @@ class ItemScanner {
         multiply_page<N>(acc, rows, steps() - step, queries + step * kStepBytes, depth());
         step += kChunkSteps;
       } while (step < steps());
+      epilogue.apply(acc, page_at(iteration));
+    }
+    epilogue.finish();
+  }
+
+  // Likewise, but a chunk is fetched as many chunks ahead as the decoder has slots: for a short
+  // row, a page ahead.
+  template <int N, class Epilogue>
+  __device__ __forceinline__ void run_slotted(Epilogue epilogue) {
+    constexpr int kAhead = Decoder::kSlots * kChunkSteps;
+    const uint32_t queries = uniform(shared_address(team_.halves()));
+    for (int iteration = 0; iteration < iterations_; ++iteration) {
+      Accumulator acc[N / 2];
+      epilogue.start(acc, begin(reader_, iteration));
+      const uint32_t* const codes = reader_.codes;
+      open(reader_, iteration + 1);
+#pragma unroll 1
+      for (int first = 0; first < steps(); first += kAhead) {
+#pragma unroll
+        for (int slot = 0; slot < Decoder::kSlots; ++slot) {
+          const int step = first + slot * kChunkSteps;
+          if (slot > 0 && step >= steps()) break;
+          uint32_t rows[kChunkSteps][kStepRegisters];
+          reader_.decoder.decode(slot, rows);
+          const bool same_page = step + kAhead < steps();
+          reader_.decoder.fetch(slot, same_page ? codes : reader_.codes,
+                                same_page ? step + kAhead : slot * kChunkSteps);
+          multiply_page<N>(acc, rows, kChunkSteps, queries + step * kStepBytes, depth());
+        }
+      }
       epilogue.apply(acc, page_at(iteration));
     }
     epilogue.finish();
@@ -547,11 +630,31 @@ __device__ __forceinline__ void for_each_item(const Job& job, const Team& team, 
   }
 }
 
+// By a block: bounds the `keep` least of the minima that were sampled for a query with these
+// probes. The count is lower if there are not so many.
+template <class Job>
+__device__ Bound<uint32_t> bound_minima(const Job& job, uint32_t query, uint32_t probes,
+                                        uint32_t keep) {
+  const int per_list = job.parts * job.shape.minima();
+  const int fours = min(probes, job.sampled_lists + 0U) * per_list / 4;
+  const auto* minima =
+      reinterpret_cast<const float4*>(job.minima + size_t{query} * job.sampled_lists * per_list);
+  const auto each_key = [&](auto visit) {
+    for (int i = threadIdx.x; i < fours; i += blockDim.x) {
+      const float4 four = minima[i];
+      for (const float least : {four.x, four.y, four.z, four.w}) {
+        if (least < INFINITY) visit(to_key(least));
+      }
+    }
+  };
+  return block_bound<uint32_t>(each_key, keep, keep + keep / 16);
+}
+
 // Calls run(width, epilogue) with the least compiled width that holds `columns`.
-template <Pass PASS, class Job, class Run>
+template <Pass PASS, bool SCALED = false, class Job, class Run>
 __device__ __forceinline__ void with_epilogue(const Job& job, const Team& team,
                                               const WorkItem& item, int columns, Run run) {
-  with_width<widest(PASS)>(columns, [&](auto width) {
+  with_width<widest(PASS, SCALED)>(columns, [&](auto width) {
     using Epilogue =
         std::conditional_t<PASS == Pass::sample, MinimaEpilogue<Job, decltype(width)::value>,
                            ThresholdEpilogue<Job>>;

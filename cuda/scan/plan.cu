@@ -17,6 +17,7 @@ struct Job {
   WorkItems::View view;
   const ListHead* heads;
   Candidates probes;
+  const float* bases;
   ItemLimits limits;
   int queries;
   int lists;
@@ -149,6 +150,7 @@ __global__ void scatter(const __grid_constant__ Job job) {
     const uint32_t first = probe.list->first + (sampled ? 0 : probe.list->sampled);
     const uint32_t place = first + job.view.ranks[thread_item()];
     job.view.pairs[place] = {probe.query, probe.number};
+    if (job.bases != nullptr) job.view.bases[place] = job.bases[thread_item()];
     if (place % kGroupPairs == 0)
       job.view.group_lists[place / kGroupPairs] = probe.list - job.view.lists;
   }
@@ -189,7 +191,8 @@ size_t WorkItems::most_groups(const CodeSearch& search) {
   return (pairs + (kGroupPairs - 1) * std::min(pairs, search.lists.statistics.lists)) / kGroupPairs;
 }
 
-WorkItems::WorkItems(Arena& arena, const CodeSearch& search, const ItemLimits& limits)
+WorkItems::WorkItems(Arena& arena, const CodeSearch& search, const ItemLimits& limits,
+                     bool has_bases)
     : lists_(search.lists), limits_(limits) {
   const ListStatistics& all = lists_.statistics;
   const int64_t pairs = search.queries * search.probes;
@@ -207,17 +210,20 @@ WorkItems::WorkItems(Arena& arena, const CodeSearch& search, const ItemLimits& l
   view_.lists = arena.take<ListPairs>(all.lists);
   view_.ranks = arena.take<uint32_t>(pairs);
   view_.pairs = arena.take<Pair>(most_groups(search) * kGroupPairs);
+  if (has_bases) view_.bases = arena.take<float>(most_groups(search) * kGroupPairs);
   view_.group_lists = arena.take<uint32_t>(most_groups(search));
   view_.items[static_cast<int>(Pass::sample)] = arena.take<WorkItem>(
       query_runs(search.queries * limits.sampled_lists, Pass::sample) * limits.parts);
   view_.items[gather] = arena.take<WorkItem>(gathering);
 }
 
-void WorkItems::make(const Workspace& workspace, const ProbedQueries& input, int count) const {
+void WorkItems::make(const Workspace& workspace, const ProbedQueries& input, int count,
+                     const float* bases) const {
   const ListStatistics& all = lists_.statistics;
   const Job job{view_,
                 lists_.pages.heads,
                 input.probes,
+                bases,
                 limits_,
                 count,
                 static_cast<int>(all.lists),
@@ -233,14 +239,21 @@ bool ScanShape::can_hold(const DecoderShape& decoder, size_t shared_bytes) {
   ScanShape shape{.queries = tuning::kFewestHeldQueries,
                   .depth = decoder.depth,
                   .table_bytes = decoder.table_bytes,
-                  .pass = Pass::gather};
+                  .pass = Pass::gather,
+                  .scaled = decoder.scaled,
+                  .queue_slots = tuning::queue_slots(decoder.scaled)};
   return fit_held(shape, shared_bytes);
 }
 
 ScanShape ScanShape::fit(const DecoderShape& decoder, size_t shared_bytes, double queries,
                          Pass pass) {
-  ScanShape shape{.depth = decoder.depth, .table_bytes = decoder.table_bytes, .pass = pass};
-  const int most = decoder.resident && pass == Pass::gather ? kMostResidentQueries : widest(pass);
+  ScanShape shape{.depth = decoder.depth,
+                  .table_bytes = decoder.table_bytes,
+                  .pass = pass,
+                  .scaled = decoder.scaled,
+                  .queue_slots = tuning::queue_slots(decoder.scaled)};
+  const int most = decoder.resident && pass == Pass::gather ? kMostResidentQueries
+                                                            : widest(pass, decoder.scaled);
   shape.queries =
       columns_for(static_cast<int>(std::clamp<double>(queries, 1, most)), decoder.resident);
   const auto complete = decoder.streamed ? fit_streamed : fit_held;
@@ -290,6 +303,13 @@ ScanPlan::ScanPlan(const CodeSearch& search, const DecoderShape& decoder) {
   limits.most_pages[static_cast<int>(Pass::sample)] = sample_iterations * sample.warpgroups;
   limits.most_pages[static_cast<int>(Pass::gather)] = gather_iterations * gather.warpgroups;
   limits.page_multiple = gather.warpgroups;
+  candidates = std::clamp<int64_t>(all.most_pages(search.probes) * kPageRows, 1,
+                                   tuning::kSpareCandidates + int64_t{12} * search.keep);
+}
+
+Grid ScanPlan::bounding_grid(int queries) const {
+  return {static_cast<unsigned>(queries),
+          std::clamp<int>(round_up(minima() / tuning::kMinimaOfThread, 32), 32, 512)};
 }
 
 }  // namespace gpuann::cuda

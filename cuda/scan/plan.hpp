@@ -85,16 +85,19 @@ class WorkItems {
     ListPairs* lists;
     uint32_t* ranks;  // [query][probe]: of the pair among its like in the list
     Pair* pairs;
+    float* bases;  // beside those, if make() is given some
     uint32_t* group_lists;
     WorkItem* items[kPasses];
   };
 
   static size_t most_groups(const CodeSearch& search);
 
-  WorkItems(Arena& arena, const CodeSearch& search, const ItemLimits& limits);
+  WorkItems(Arena& arena, const CodeSearch& search, const ItemLimits& limits,
+            bool has_bases = false);
 
-  // Queues the making of the items, for queries 0 to count - 1.
-  void make(const Workspace& workspace, const ProbedQueries& input, int count) const;
+  // Queues the making of the items, for queries 0 to count - 1. `bases` is [query][probe].
+  void make(const Workspace& workspace, const ProbedQueries& input, int count,
+            const float* bases = nullptr) const;
 
   const View& view() const { return view_; }
 
@@ -106,19 +109,24 @@ class WorkItems {
 
 // ---- The shape of a pass
 
+// The widths of the page product that are compiled. Sampling needs registers for its minima too.
+constexpr int widest(Pass pass, bool scaled = false) {
+  if (scaled) return pass == Pass::sample ? 32 : 64;
+  return pass == Pass::sample ? 64 : 128;
+}
+
 // What planning needs to know of a decoder. Its table is whatever it reads from shared memory.
 struct DecoderShape {
   int depth;             // components of a decoded row, in whole steps of the page product
   uint32_t table_bytes;  // of the whole table, or if it is streamed of a chunk
   bool streamed;         // the table and the queries pass through shared memory, a chunk at a time
   bool resident;         // a whole decoded row fits in registers, for all the queries of an item
+  bool scaled = false;   // each query's products are to be multiplied by a factor
 };
 
 constexpr int kStreamedDepth = 64;    // components of a chunk that is streamed
 constexpr int kResidentColumns = 64;  // queries by which a resident row is multiplied at a time
 
-// The widths of the page product that are compiled. Sampling needs registers for its minima too.
-constexpr int widest(Pass pass) { return pass == Pass::sample ? 64 : 128; }
 constexpr int narrower(int columns) { return columns > 64 ? columns - 32 : columns - 16; }
 
 // The least that holds `queries`.
@@ -132,7 +140,6 @@ struct ScanShape {
   static constexpr int kWarps = 16;
   static constexpr int kMostResidentQueries = 4 * kResidentColumns;  // of an item
   static constexpr int kMostIterations = 32;  // pages of an item for each warpgroup
-  static constexpr int kQueueSlots = 96;      // hits that a warp gathers between atomics
 
   int warpgroups;  // of a team: 1, 2 or 4
   int queries;     // the most in an item
@@ -140,6 +147,8 @@ struct ScanShape {
   uint32_t table_bytes;  // of the whole table, or if it is streamed of a chunk
   int stages;            // 0 unless it is streamed
   Pass pass;
+  bool scaled;
+  int queue_slots;  // hits that a warp gathers between atomics
 
   static bool can_hold(const DecoderShape& decoder, size_t shared_bytes);
 
@@ -158,11 +167,13 @@ struct ScanShape {
     return stages != 0 ? stages * stage_bytes() + 128 : table_bytes;
   }
 
-  // A team has its queries as halves unless they are streamed, four words more for each, two items,
-  // and its warps' queues.
-  constexpr size_t query_bytes() const { return stages != 0 ? 0 : size_t{2} * queries * depth; }
+  // A team has its queries unless they are streamed, their factors if any, four words more for
+  // each, two items, and its warps' queues.
+  constexpr size_t query_bytes() const {
+    return stages != 0 ? 0 : queries * (size_t{2} * depth + (scaled ? sizeof(float) : 0));
+  }
   constexpr size_t team_bytes() const {
-    const size_t queues = pass == Pass::gather ? size_t{8} * kQueueSlots * team_warps() : 0;
+    const size_t queues = pass == Pass::gather ? size_t{8} * queue_slots * team_warps() : 0;
     return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(WorkItem) + queues,
                     size_t{128});
   }
@@ -194,10 +205,24 @@ struct ScanPlan {
     return static_cast<size_t>(limits.sampled_lists) * limits.parts * sample.minima();
   }
 
+  Grid bounding_grid(int queries) const;  // for bound_minima()
+
+  size_t candidates;  // that each query has room for
   ScanShape sample;
   ScanShape gather;
   ItemLimits limits;
 };
+
+// Pairs are numbered in 32 bits, and with a very large k or very many lists even one query may not
+// fit. make(arena, search) takes the scan's scratch.
+template <class Make>
+bool list_major_fits(CodeSearch search, Make make) {
+  if (search.queries * search.probes > INT32_MAX) return false;
+  search.queries = 1;
+  Arena sizing;
+  make(sizing, search);
+  return sizing.peak() <= search.gpu.scratch_cap() / 2;
+}
 
 // The argument of a scan's kernel. `Table` is the codec's own; one that is streamed has chunks(),
 // and `entries`, which holds one chunk after another.

@@ -87,6 +87,7 @@ __device__ void weigh_witnesses(const FinishedSearch& search, uint32_t query, Ev
 __device__ float late_hits(const FinishedSearch& search, uint32_t query) {
   const int count = search.candidates.capacity;
   const double last_hit = from_key(search.hits.of(query)[search.k - 1].key);
+  if (search.ranges[query].is_belied_by(last_hit)) return 1;
   LateCandidates late;
   for (int i = count / 2 + lane_id(); i < count; i += 32)
     late.add(from_key(search.candidates.of(query)[i].key) - last_hit);

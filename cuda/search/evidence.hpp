@@ -8,10 +8,11 @@ namespace gpuann::cuda {
 
 struct FinishedSearch {
   Pages pages;
-  Candidates probes;       // each query's lists, nearest first
-  Candidates candidates;   // in the order of their codes' scores; exact keys if they are re-ranked
-  Candidates hits;         // best first; null unless they are re-ranked for evidence
-  const uint8_t* skipped;  // [query]
+  Candidates probes;      // each query's lists, nearest first
+  Candidates candidates;  // in the order of their codes' scores; exact keys if they are re-ranked
+  Candidates hits;        // best first; null unless they are re-ranked for evidence
+  const EstimateRange* ranges;  // [query]; null likewise
+  const uint8_t* skipped;       // [query]
   int64_t k;
   bool rescored;
 };

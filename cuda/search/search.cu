@@ -8,9 +8,10 @@
 #include <vector>
 
 #include "cuda/flat/direct_scan.hpp"
-#include "cuda/flat/gather.hpp"
 #include "cuda/flat/pruned_search.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
+#include "cuda/pages/gather.hpp"
+#include "cuda/search/distinct_rows.hpp"
 #include "cuda/search/evidence.hpp"
 #include "cuda/search/picked_rows.hpp"
 #include "cuda/topk/topk.cuh"
@@ -88,7 +89,7 @@ class FlatSearcher final : public Searcher {
 
   void search(Workspace& workspace, const RowPreparer::Prepared& prepared, int count,
               const Destination& destination) const override {
-    if (positions_ != nullptr) gather_positions(workspace, lists_, positions_);
+    if (to_gather_ != nullptr) gather_positions(workspace, lists_, to_gather_);
     if (pruned_) {
       pruned_->run(workspace, stored(prepared), count, lists_.pages, run_, destination);
     } else {
@@ -101,7 +102,7 @@ class FlatSearcher final : public Searcher {
     const auto scan = [&](const QuerySet& set, const DenseKeys& keys, uint32_t first_row) {
       return scan_vectors(workspace, stored(prepared), set, lists_.pages, run_, first_row, keys);
     };
-    dense_.run(workspace, all, scan, NoRescorer{lists_.pages, positions_}, destination);
+    dense_.run(workspace, all, scan, NoRescorer{lists_.pages, run_.gathered}, destination);
   }
 
  private:
@@ -120,8 +121,9 @@ class FlatSearcher final : public Searcher {
              .budget = std::min(plan.gpu.scratch_cap() / 4,
                                 pruned_ ? tuning::kRetryScoreBytes : tuning::kScanScoreBytes)}) {
     if (size.rows == 0 || !gathers(plan.gpu, lists_)) return;
-    positions_ = plan.positions != nullptr ? plan.positions : arena.take<uint32_t>(size.rows + 1);
-    run_ = {0, run_.rows, positions_};
+    if (lists_.positions == nullptr)
+      to_gather_ = plan.positions != nullptr ? plan.positions : arena.take<uint32_t>(size.rows + 1);
+    run_ = {0, run_.rows, to_gather_ != nullptr ? to_gather_ : lists_.positions};
   }
 
   Queries stored(const RowPreparer::Prepared& prepared) const {
@@ -131,7 +133,7 @@ class FlatSearcher final : public Searcher {
   const SearchedLists& lists_;
   bool inner_product_;
   RowRun run_;
-  uint32_t* positions_ = nullptr;
+  uint32_t* to_gather_ = nullptr;
   std::optional<PrunedSearch> pruned_;
   DenseSearch dense_;
 };
@@ -147,13 +149,21 @@ class IvfSearcher final : public Searcher {
     const auto probes = static_cast<int32_t>(
         std::min<int64_t>(plan.search.probes, plan.lists.statistics.probed_lists));
     probes_ = Candidates(arena, plan.queries, probes);
+    float* const distances = arena.take<float>(plan.queries * probes);
+    const int copies = plan.lists.pages.layout.copies;
+    if (copies == 2)
+      distinct_.emplace(arena, plan.lists.pages, plan.queries, plan.keep,
+                        plan.search.evidence != nullptr);
 
     // Probing ends before any scan starts, so they share their scratch.
     const size_t shared = arena.mark();
     probe_selector_.emplace(arena, plan.gpu, ivf_.for_probing(), plan.queries, probes);
     arena.rewind(shared);
-    scans_ = plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
-                                                  plan.keep, inner_product_, plan.search.scan});
+    scans_ =
+        plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
+                                             plan.keep * copies, inner_product_, plan.search.scan});
+    if (scans_.takes_distances && probe_selector_->on_tensor_cores() && !probes_by_product_)
+      distances_ = distances;
   }
 
   void search(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
@@ -163,21 +173,29 @@ class IvfSearcher final : public Searcher {
     probe_selector_->select(
         workspace, centroids,
         {queries.coded, centroids.dimension, probes_by_product_, queries.lengths}, count, excluded_,
-        destination.skipped, probes_);
-    (scans_.fast ? scans_.fast : scans_.fallback)
-        ->run(workspace, input(queries), QuerySet{count}, destination);
+        destination.skipped, probes_, distances_);
+    scan(scans_.fast ? *scans_.fast : *scans_.fallback, workspace, queries, QuerySet{count},
+         destination);
   }
 
   void retry(Workspace& workspace, const RowPreparer::Prepared& queries, const QuerySet& set,
              const Destination& destination) const override {
-    scans_.fallback->run(workspace, input(queries), set, destination);
+    scan(*scans_.fallback, workspace, queries, set, destination);
   }
 
   Candidates probes() const override { return probes_; }
 
  private:
-  ProbedQueries input(const RowPreparer::Prepared& queries) const {
-    return {{queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_};
+  void scan(const CodeScan& how, Workspace& workspace, const RowPreparer::Prepared& queries,
+            const QuerySet& set, const Destination& destination) const {
+    const ProbedQueries input{
+        {queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_, distances_};
+    if (!distinct_) return how.run(workspace, input, set, destination);
+    how.run(workspace, input, set,
+            {.kept = distinct_->copies(),
+             .skipped = destination.skipped,
+             .retries = destination.retries});
+    distinct_->run(workspace, set, probes_, destination);
   }
 
   const GpuIvf& ivf_;
@@ -185,6 +203,8 @@ class IvfSearcher final : public Searcher {
   bool inner_product_;
   bool probes_by_product_;
   Candidates probes_;
+  float* distances_ = nullptr;
+  std::optional<DistinctRows> distinct_;
   std::optional<ProbeSelector> probe_selector_;
   CodeScans scans_;
 };
@@ -227,8 +247,10 @@ class PieceSearch {
       if (search_.rerank != 0 || plan.keep > k) final_topk_.emplace(arena, plan.queries, k);
       if (final_topk_ || search_.exact_distances != nullptr || search_.evidence != nullptr)
         kept_ = Candidates(arena, plan.queries, plan.keep);
-      if (search_.rerank != 0 && search_.evidence != nullptr)
+      if (search_.rerank != 0 && search_.evidence != nullptr) {
         hits_ = Candidates(arena, plan.queries, k);
+        ranges_ = arena.take<EstimateRange>(plan.queries);
+      }
     }
     searcher_ = make_searcher(arena, plan);
   }
@@ -243,6 +265,7 @@ class PieceSearch {
                              .kept = hits_};
     Destination found = final_topk_ ? Destination{} : output;
     found.kept = kept_;
+    found.ranges = ranges_;
     found.skipped = preparer_.converter().faults();
     found.retries = retries_;
     std::memset(retries_, 0, count);
@@ -273,8 +296,14 @@ class PieceSearch {
   bool rescores() const { return search_.rerank != 0 || search_.exact_distances != nullptr; }
 
   FinishedSearch finished() const {
-    return {lists_.pages,      searcher_->probes(), kept_, hits_, preparer_.converter().faults(),
-            search_.results.k, rescores()};
+    return {lists_.pages,
+            searcher_->probes(),
+            kept_,
+            hits_,
+            ranges_,
+            preparer_.converter().faults(),
+            search_.results.k,
+            rescores()};
   }
 
   // From the candidates to the results and their evidence. It waits for them.
@@ -343,6 +372,7 @@ class PieceSearch {
   uint32_t* retry_numbers_;
   Candidates kept_;  // the best by their codes, if more is to be done with them
   Candidates hits_;  // the best of those by their stored vectors, for the evidence
+  EstimateRange* ranges_ = nullptr;
   std::optional<TopK> final_topk_;
   std::unique_ptr<Searcher> searcher_;
 };
@@ -483,7 +513,8 @@ double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists
            probes * probe_latency(model.host.ivf->dimension) +
            queries * (coarse + probes * kSecondsPerCandidate + keep * candidate) +
            filter_slowdown(lists.allowed_share) *
-               model.codec->scan_seconds({gpu, seen, search.queries.count, probes, keep,
+               model.codec->scan_seconds({gpu, seen, search.queries.count, probes,
+                                          keep * layout.copies,
                                           traits_of(model.host.metric).inner_product, search.scan});
   }
   if (!positions_fit(gpu, lists)) return INFINITY;

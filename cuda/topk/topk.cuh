@@ -201,6 +201,8 @@ __device__ void write_hits(const Rescorer& rescorer, const Destination& to, uint
       to.kept.of(query)[start + i] = hits[i];
     __syncthreads();
     if (threadIdx.x == 0) to.kept.counts[query] = start + count;
+    if (threadIdx.x == 0 && to.ranges != nullptr && count != 0)
+      to.ranges[query] = {from_key(hits[0].key), from_key(hits[count - 1].key)};
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "cuda/runtime/memory.hpp"
 #include "cuda/runtime/workspace.hpp"
+#include "src/backend/evidence.hpp"
 
 namespace gpuann::cuda {
 
@@ -69,7 +70,8 @@ struct Destination {
   float factor = 1;  // distance = factor * score
 
   Candidates kept;
-  bool append = false;  // to what `kept` holds already
+  bool append = false;              // to what `kept` holds already
+  EstimateRange* ranges = nullptr;  // [query]: of the scores that are kept
 
   // [query]: non-zero for a query that gets no hits.
   const uint8_t* skipped = nullptr;

@@ -5,8 +5,6 @@
 
 #include "plugins/postgres/vector.h"
 
-enum { kDefaultBits = 8 };
-
 /* What an option holds if it was not given. It is outside the range that can be given. */
 enum { kUnset = 0 };
 
@@ -29,7 +27,7 @@ void define_index_options(void) {
   add_int_reloption(options_kind, "lists", "Number of lists", kUnset, 1, kMostLists, lock);
   add_int_reloption(options_kind, "subquantizers", "Sub-quantizers of a code", kUnset, 1,
                     kMostDimensions, lock);
-  add_int_reloption(options_kind, "bits", "Bits of each sub-quantizer", kDefaultBits, 4, 8, lock);
+  add_int_reloption(options_kind, "bits", "Bits of each sub-quantizer", kUnset, 4, 8, lock);
   add_enum_reloption(options_kind, "vector_storage", "Where a GPU finds the vectors", storages,
                      GPUANN_VECTORS_DEVICE, "Valid values are \"device\" and \"host\".", lock);
 }
@@ -47,7 +45,7 @@ bytea* parse_index_options(Datum options, bool validate) {
 
 static IndexOptions options_of(Relation index) {
   if (index->rd_options) return *(const IndexOptions*)index->rd_options;
-  return (IndexOptions){.bits = kDefaultBits, .vector_storage = GPUANN_VECTORS_DEVICE};
+  return (IndexOptions){.vector_storage = GPUANN_VECTORS_DEVICE};
 }
 
 void check_index_options(Relation index, const Shape* shape) {
@@ -59,13 +57,23 @@ void check_index_options(Relation index, const Shape* shape) {
   }
 }
 
-gpuann_index_options library_options(Relation index, const Shape* shape) {
+static bool asks_for_pq(IndexOptions given) {
+  return given.subquantizers != kUnset || given.bits != kUnset;
+}
+
+uint32 version_for_options(Relation index) {
+  return asks_for_pq(options_of(index)) ? kPqVersion : kFormatVersion;
+}
+
+gpuann_index_options library_options(Relation index, const Meta* meta) {
   const IndexOptions given = options_of(index);
+  const Shape* shape = &meta->shape;
+  const bool is_pq = asks_for_pq(given) || meta->version == kPqVersion;
   /* Under cosine the library stores vectors normalised, and halves would round them again. */
   const int32 stored_type = shape->metric == GPUANN_METRIC_COSINE ? GPUANN_TYPE_F32 : shape->type;
   return (gpuann_index_options){
       .struct_size = sizeof(gpuann_index_options),
-      .kind = GPUANN_KIND_IVF_PQ,
+      .kind = is_pq ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_AUTO,
       .metric = shape->metric,
       .lists = given.lists,
       .subquantizers = Min(given.subquantizers, shape->dimension), /* ALTER INDEX cannot check it */

@@ -6,7 +6,7 @@
 
 #include "utils/relcache.h"
 
-#include "plugins/postgres/shape.h"
+#include "plugins/postgres/pages/layout.h"
 
 enum { kMostLists = 1 << 20 };
 
@@ -17,7 +17,10 @@ bytea* parse_index_options(Datum options, bool validate);
 /* Refuses options that do not suit vectors of this shape. */
 void check_index_options(Relation index, const Shape* shape);
 
+/* The version of the page format with which to build it. */
+uint32 version_for_options(Relation index);
+
 /* The options of the index, as the library takes them. */
-gpuann_index_options library_options(Relation index, const Shape* shape);
+gpuann_index_options library_options(Relation index, const Meta* meta);
 
 #endif

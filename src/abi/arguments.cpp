@@ -30,7 +30,7 @@ static_assert(
                gpuann_context_info, gpuann_search_report, gpuann_knn_options, gpuann_select_options,
                gpuann_memory_estimate, gpuann_tuning_options>);
 static_assert(sizeof(gpuann_index_info) == 8 * sizeof(int32_t) + 11 * sizeof(double));
-static_assert(sizeof(gpuann_index_options) == 16 * sizeof(int32_t) + 3 * sizeof(double));
+static_assert(sizeof(gpuann_index_options) == 18 * sizeof(int32_t) + 3 * sizeof(double));
 static_assert(sizeof(gpuann_search_options) == 4 * sizeof(int32_t) + 2 * sizeof(double));
 static_assert(sizeof(gpuann_tuning) == 4 * sizeof(int32_t) + 3 * sizeof(double));
 static_assert(sizeof(gpuann_timings) == 2 * sizeof(uint32_t) + 17 * sizeof(double));

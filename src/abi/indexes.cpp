@@ -26,7 +26,7 @@ gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info
     check_struct("options", options);
     const View view(described, Call{});
     write_struct(info, view.describe());
-    write_struct(options, view.settings());
+    write_struct<gpuann_index_options>(options, view.settings());
   });
 }
 

@@ -52,6 +52,7 @@ constexpr gpuann_api kApi{
     .knn = gpuann_knn,
     .select = gpuann_select,
     .merge = gpuann_merge,
+    .index_search_candidates = gpuann_index_search_candidates,
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "src/abi/arguments.hpp"
 #include "src/abi/boundary.hpp"
+#include "src/search/candidates.hpp"
 #include "src/search/iterative.hpp"
 #include "src/tuning/tuner.hpp"
 
@@ -49,6 +50,22 @@ gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries
     const Results results = checked_results(count, k, ids, distances, hit_counts);
     const SearchOptions how = checked_options(options);
     search_index(View(searched, this_call), rows, how, results, this_call);
+  });
+}
+
+gpuann_status gpuann_index_search_candidates(const gpuann_index* index, const void* queries,
+                                             int32_t type, int64_t count, int64_t k,
+                                             const gpuann_search_options* options, int64_t* ids,
+                                             float* distances, float* error_bounds,
+                                             int64_t* hit_counts, const gpuann_call_options* call,
+                                             gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    const Index& searched = index_of(index);
+    const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
+    const Results results = checked_results(count, k, ids, distances, hit_counts);
+    check_buffer("error_bounds", error_bounds, {count, k});
+    const SearchOptions how = checked_options(options);
+    search_candidates(View(searched, this_call), rows, how, results, error_bounds, this_call);
   });
 }
 

@@ -22,7 +22,7 @@ constexpr int32_t kPageRows = 64;  // lists grow by pages of this many rows
 constexpr int32_t kMaxDimension = 16384;
 constexpr int32_t kMaxLists = 1 << 22;
 constexpr int64_t kMaxK = 1 << 17;
-constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store
+constexpr int64_t kMaxRows = int64_t{1} << 30;  // of one Store, with each copy of a row counted
 
 // ---- Training
 
@@ -75,6 +75,10 @@ struct Place {
   uint32_t slot;
 };
 
+// Where the model spills, a row has two places, in different lists of one Store, and each holds a
+// code and the row's id. Its stored vector is kept once, in a row slot, which both places name and
+// which stays the same for as long as the row lives. src/ hands those out too, from 0 up, and
+// publishes how many it uses as the rows of the list after the last.
 struct ListState {
   uint32_t list;
   uint32_t rows;
@@ -83,7 +87,7 @@ struct ListState {
 
 // Rows in the form that files hold and devices exchange.
 struct EncodedRows {
-  std::span<const uint32_t> lists;
+  std::span<const uint32_t> lists;   // of each row's first copy
   std::span<const uint8_t> codes;    // [row][Model::code_bytes()]
   std::span<const uint8_t> vectors;  // [row][Model::vector_bytes()]
 };
@@ -95,18 +99,27 @@ class Batch {
  public:
   virtual ~Batch() = default;
 
-  virtual std::span<const uint32_t> lists() const = 0;
+  virtual std::span<const uint32_t> lists() const = 0;  // [row][copy]
 
-  // Puts row i at places[i], growing the list to reach it. Slots past a list's published size are
-  // not searched.
-  virtual void write(std::span<const Place> places, std::span<const int64_t> ids) = 0;
+  // Puts the rows at places[row][copy], growing the lists to reach them. Slots past a list's
+  // published size are not searched. `row_slots` is empty unless the model spills.
+  virtual void write(std::span<const Place> places, std::span<const int64_t> ids,
+                     std::span<const uint32_t> row_slots) = 0;
 
   // Copies the rows out, so that a replica can store the very same bytes. An empty span is
   // skipped.
   virtual void read(std::span<uint8_t> codes, std::span<uint8_t> vectors) = 0;
 };
 
-// A row, with its id, goes to another slot of its list. Either slot may be past the published size.
+// Fills `out`, which has room for every row of the batch or for none, as EncodedRows::lists.
+inline void copy_first_lists(const Batch& batch, const Model& model, std::span<uint32_t> out) {
+  const std::span<const uint32_t> lists = batch.lists();
+  const size_t copies = model.copies();
+  for (size_t row = 0; row < out.size(); ++row) out[row] = lists[row * copies];
+}
+
+// A copy, with its id, goes to another slot of its list. Either slot may be past the published
+// size.
 struct Move {
   uint32_t list;
   uint32_t from;
@@ -124,7 +137,7 @@ class PreparedMoves {
   virtual void apply() = 0;
 };
 
-// The rows of one Store that a filter allows.
+// The rows of one Store that a filter allows, with all of their copies.
 struct AllowedRows {
   std::span<const uint32_t> counts;  // [list], over all shards: only lists with some are probed
   std::span<const uint32_t> first_words;  // [lists + 1]: where each list starts in `words`
@@ -155,11 +168,14 @@ struct Aim {
   bool finds_probes =
       false;                 // otherwise Search::probes holds, and the recall is within those lists
   bool finds_depth = false;  // Search::rerank is then only a guess
+  bool spills = false;       // see Ivf::spills
+  bool clustered = false;    // see is_clustered()
 
   bool operator==(const Aim&) const = default;
 };
 
-// One top-k search of a batch of queries.
+// One top-k search of a batch of queries. Hits and candidates are distinct rows: one that is met in
+// two lists has the better of its two scores, and counts as found by the earlier probe.
 struct Search {
   Rows queries;
   Results results;
@@ -229,7 +245,7 @@ class Store {
   // sizes undoes a write. It fails only if the device is lost.
   virtual void publish(std::span<const ListState> lists) = 0;
 
-  // Copies rows out in the form of EncodedRows. An empty span is skipped.
+  // Copies the rows at places[row][copy] out, as EncodedRows. An empty span is skipped.
   virtual void read(std::span<const Place> places, std::span<uint8_t> codes,
                     std::span<uint8_t> vectors, Call& call) const = 0;
 

@@ -60,6 +60,19 @@ struct CodeSample {
   uint32_t words[kWords];
 };
 
+// The scores that their codes gave the first candidate and the last.
+struct EstimateRange {
+  float best = 0;
+  float worst = 0;
+
+  // Hits that are far better than any code said show that the codes are blind to what the query
+  // seeks. Others as good may then lie at any depth, however few of them are late.
+  constexpr bool is_belied_by(double last_hit) const {
+    constexpr float kRanges = 4;
+    return last_hit < best - kRanges * (worst - best);
+  }
+};
+
 // Over the worse half of the candidates, of how far each one's exact score is above the k-th hit's.
 struct LateCandidates {
   double count = 0;

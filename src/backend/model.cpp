@@ -38,6 +38,19 @@ std::vector<float> Ivf::optimistic_centroids() const {
   return optimistic;
 }
 
+Codec::Scorer Codec::scorer(std::span<const float> query, std::span<const float> origin,
+                            bool inner_product) const {
+  return [=, this, residual = std::vector<float>(query.size())](const uint8_t* code) mutable {
+    decode(code, residual);
+    double score = 0;
+    for (size_t i = 0; i < query.size(); ++i) {
+      const double row = double{origin[i]} + residual[i];
+      score += inner_product ? -query[i] * row : (query[i] - row) * (query[i] - row);
+    }
+    return score;
+  };
+}
+
 uint64_t Model::fingerprint() const {
   Hasher hasher;
   hasher.add({dimension, static_cast<int32_t>(metric), static_cast<int32_t>(vector_type)});
@@ -47,6 +60,7 @@ uint64_t Model::fingerprint() const {
     hasher.add({ivf->lists, ivf->by_residual ? 1 : 0});
     hasher.add(ivf->centroids);
     codec->add_to(hasher);
+    if (ivf->spills) hasher.add({copies()});
   }
   return std::max<uint64_t>(hasher.value(), 1);
 }

@@ -2,8 +2,11 @@
 // once a Store has been made from it.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -81,6 +84,13 @@ struct Ivf {
   };
   Baseline baseline;
 
+  // Spilling: each row has a second copy of its code, in the list that is likeliest to be probed
+  // when its own is not. With r and r' its residuals from the two, that is the one with the least
+  // |r'|^2 + (r'.r)^2 / |r|^2, of the kSpillCandidates nearest lists (Sun et al., "SOAR: improved
+  // indexing for approximate nearest neighbor search", 2023). It needs two lists or more.
+  static constexpr int32_t kSpillCandidates = 16;
+  bool spills = false;
+
   // A query probes the non-empty lists with the best centroids, ties to the lower list.
   bool probes_by_product = false;  // best by inner product; otherwise by L2
   bool by_residual = true;         // a list's origin is its centroid; otherwise it is zero
@@ -106,6 +116,14 @@ class Codec {
   virtual bool is_valid(const uint8_t* code) const = 0;
   virtual void decode(const uint8_t* code, std::span<float> residual) const = 0;
 
+  // For the reference: how one query scores the codes of a list, as a squared distance or a negated
+  // product. Unless a code says otherwise, that is the score of the origin plus the decoded
+  // residual.
+  using Scorer = std::function<double(const uint8_t* code)>;
+  virtual Scorer scorer(std::span<const float> query, std::span<const float> origin,
+                        bool inner_product) const;
+  virtual bool scores_decoded_rows() const { return true; }
+
   // Adds all that decode() depends on.
   virtual void add_to(Hasher& fingerprint) const = 0;
 
@@ -119,7 +137,7 @@ class Codec {
   virtual void check_tables() const = 0;
 };
 
-enum class VectorType : uint8_t { none, f32, f16 };
+enum class VectorType : uint8_t { none, f32, f16, i8 };
 
 struct Model {
   int32_t dimension = 0;  // of the caller's vectors
@@ -136,7 +154,13 @@ struct Model {
   uint64_t fingerprint() const;
 
   int32_t lists() const { return ivf ? ivf->lists : 1; }
-  int32_t code_bytes() const { return codec ? codec->code_bytes() : 0; }
+  int32_t copies() const { return ivf && ivf->spills ? 2 : 1; }  // of each row's code
+
+  // Of one copy, and of a row outside a Store. With two copies that is the first's code, the
+  // second's list as a little-endian uint32_t, and the second's code.
+  int32_t copy_bytes() const { return codec ? codec->code_bytes() : 0; }
+  int32_t code_bytes() const { return copies() == 2 ? 2 * copy_bytes() + 4 : copy_bytes(); }
+
   int32_t stored_dimension() const {
     return transforms.empty() ? dimension : transforms.back().outputs;
   }
@@ -144,10 +168,13 @@ struct Model {
   // The size of a stored vector, which has the same bytes on every device and in files.
   //   f32  the components
   //   f16  a float s, the components over s as halves, and a zero half if they are odd in number
-  // s is half_scale() of the largest magnitude, so data of any scale keeps all of fp16's digits.
+  //   i8   a float s, the components over s as signed bytes, and zeros up to a multiple of four
+  // In f16, s is half_scale() of the largest magnitude, so data of any scale keeps all of fp16's
+  // digits. In i8 it is that magnitude over 127, and a component is byte_level().
   size_t vector_bytes() const {
     const auto components = static_cast<size_t>(stored_dimension());
     if (vector_type == VectorType::f16) return 4 + 2 * round_up(components, size_t{2});
+    if (vector_type == VectorType::i8) return 4 + round_up(components, size_t{4});
     return vector_type == VectorType::f32 ? 4 * components : 0;
   }
 };
@@ -157,6 +184,11 @@ struct Model {
 constexpr uint32_t half_scale(uint32_t magnitude_bits) {
   const uint32_t exponent = magnitude_bits >> 23U;
   return (exponent > 15 ? exponent - 14 : 1) << 23U;
+}
+
+// A scale may have been rounded to a subnormal number, or to zero.
+constexpr int8_t byte_level(float component, float scale) {
+  return static_cast<int8_t>(scale > 0 ? std::clamp(rintf(component / scale), -127.0F, 127.0F) : 0);
 }
 
 }  // namespace gpuann

@@ -148,14 +148,42 @@ class SymmetricQr {
 
 }  // namespace
 
+float largest_magnitude(std::span<const float> values) {
+  return Eigen::VectorXf::Map(values.data(), std::ssize(values)).lpNorm<Eigen::Infinity>();
+}
+
 float dot_product(std::span<const float> a, std::span<const float> b) {
   return Eigen::VectorXf::Map(a.data(), std::ssize(a))
       .dot(Eigen::VectorXf::Map(b.data(), std::ssize(b)));
 }
 
-void add_elements(std::span<float> sums, std::span<const float> terms) {
+void add_multiple(std::span<float> sums, float factor, std::span<const float> terms) {
   Eigen::VectorXf::Map(sums.data(), std::ssize(sums)) +=
-      Eigen::VectorXf::Map(terms.data(), std::ssize(terms));
+      factor * Eigen::VectorXf::Map(terms.data(), std::ssize(terms));
+}
+
+// Eigen's matrices lie column after column, so it sees each of these transposed.
+void add_row_products(std::span<const float> left, std::span<const float> right, int64_t length,
+                      float factor, float* out, int64_t stride) {
+  const auto lefts = Eigen::MatrixXf::Map(left.data(), length, std::ssize(left) / length);
+  const auto rights = Eigen::MatrixXf::Map(right.data(), length, std::ssize(right) / length);
+  Eigen::MatrixXf::Map(out, rights.cols(), lefts.cols(), Eigen::OuterStride<>(stride)).noalias() +=
+      factor * rights.transpose() * lefts;
+}
+
+// If rounding leaves nothing of it, any other vector will do.
+void orthonormalise_last(std::span<float> rows, int64_t length) {
+  const std::span last = rows.last(length);
+  auto vector = Eigen::VectorXf::Map(last.data(), length);
+  for (int64_t spare = 0; spare <= length; ++spare) {
+    for (size_t start = 0; start + length < rows.size(); start += length) {
+      const std::span earlier = rows.subspan(start, length);
+      add_multiple(last, -dot_product(last, earlier), earlier);
+    }
+    if (std::isnormal(vector.squaredNorm())) break;
+    vector.setUnit(spare % length);
+  }
+  vector.normalize();
 }
 
 Eigensystem find_eigensystem(std::vector<float> matrix, int32_t size, ThreadPool& threads,

@@ -10,9 +10,19 @@
 
 namespace gpuann {
 
-// Both take spans of one length.
+float largest_magnitude(std::span<const float> values);  // 0 if there are none
+
+// These take spans of one length.
 float dot_product(std::span<const float> a, std::span<const float> b);
-void add_elements(std::span<float> sums, std::span<const float> terms);
+void add_multiple(std::span<float> sums, float factor, std::span<const float> terms);
+
+// Both matrices have rows of `length`. Adds to out[i * stride + j] the factor times the product of
+// row i of `left` and row j of `right`.
+void add_row_products(std::span<const float> left, std::span<const float> right, int64_t length,
+                      float factor, float* out, int64_t stride);
+
+// Makes the last of the rows a unit vector that is orthogonal to the others, which are orthonormal.
+void orthonormalise_last(std::span<float> rows, int64_t length);
 
 // In no order.
 struct Eigensystem {

@@ -13,7 +13,10 @@
 namespace gpuann {
 
 // The caller's options, with their defaults resolved. Those that training chooses are 0 until then.
-using Settings = gpuann_index_options;
+struct Settings : gpuann_index_options {
+  // A bit for each option that training chose and will choose again; see src/index/settings.cpp.
+  uint64_t chosen = 0;
+};
 
 // On the high side.
 struct CodecMemory {
@@ -27,7 +30,10 @@ class CodecKind {
   // Resolves those of its own options that are 0.
   virtual void fill_defaults(int32_t dimension, Settings& settings) const = 0;
 
-  virtual int32_t code_bytes(const Settings& settings) const = 0;
+  // Resolves those that were left to training.
+  virtual void note_choices(const Codec& /*trained*/, Settings& /*settings*/) const {}
+
+  virtual int32_t code_bytes(const Settings& settings) const = 0;  // 0 if training chooses it
   virtual int64_t min_training_rows(const Settings& settings) const = 0;
 
   // Refuses too few rows, with a message that `rows_are` starts, or too few components.

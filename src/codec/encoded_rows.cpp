@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "src/backend/spilled_code.hpp"
 #include "src/backend/stored_vector.hpp"
 #include "src/base/stream.hpp"
 
@@ -71,19 +72,26 @@ template <class... Parts>
   fail(GPUANN_CORRUPT_DATA, "a row is damaged: ", parts...);
 }
 
-void check_lists(const Model& model, std::span<const int64_t> ids,
-                 std::span<const uint32_t> lists) {
-  for (size_t row = 0; row < ids.size(); ++row) {
-    if (lists[row] < static_cast<uint32_t>(model.lists())) continue;
-    damaged("id ", ids[row], " is in list ", lists[row], ", but there are ", model.lists());
+void check_copy(const Model& model, int64_t id, uint32_t list, const uint8_t* code) {
+  if (list >= static_cast<uint32_t>(model.lists())) {
+    damaged("id ", id, " is in list ", list, ", but there are ", model.lists());
+  }
+  if (model.codec && !model.codec->is_valid(code)) {
+    damaged("the code of id ", id, " has a spare bit set, or a bad scale or length");
   }
 }
 
-void check_codes(const Codec& codec, std::span<const int64_t> ids, std::span<const uint8_t> codes) {
-  const auto code_bytes = static_cast<size_t>(codec.code_bytes());
+void check_copies(const Model& model, std::span<const int64_t> ids, const EncodedRows& rows) {
+  const size_t code_bytes = model.code_bytes();
   for (size_t row = 0; row < ids.size(); ++row) {
-    if (!codec.is_valid(&codes[row * code_bytes])) {
-      damaged("the code of id ", ids[row], " has a spare bit set");
+    const uint8_t* code = rows.codes.data() + row * code_bytes;
+    check_copy(model, ids[row], rows.lists[row], code);
+    if (model.copies() == 1) continue;
+    const SpilledCode parts = SpilledCode::split(code, model.copy_bytes());
+    check_copy(model, ids[row], parts.second_list, parts.second);
+    if (parts.second_list == rows.lists[row]) {
+      damaged("id ", ids[row], " has list ", parts.second_list,
+              " as both its first and its second");
     }
   }
 }
@@ -101,9 +109,6 @@ float quarter_square(std::span<const float> vector) {
 
 void check_vectors(const Model& model, std::span<const int64_t> ids,
                    std::span<const uint8_t> vectors, const Call& call) {
-  // fp16 rounds a component by at most 2^-11 of itself, and so the squared length by 2^-10. This
-  // allows ten times that.
-  constexpr float kUnitTolerance = 0.01F;
   const bool unit = traits_of(model.metric).normalises && model.transforms.empty();
   std::vector<float> vector(model.stored_dimension());
   for (size_t row = 0; row < ids.size(); ++row) {
@@ -118,7 +123,8 @@ void check_vectors(const Model& model, std::span<const int64_t> ids,
       damaged("the vector of id ", ids[row],
               " holds a NaN or an infinity, or its squared length overflows float");
     }
-    if (unit && std::abs(4 * quarter - 1) > kUnitTolerance) {
+    if (unit && std::abs(2 * std::sqrt(quarter) - 1) >
+                    most_packing_error(stored, model.vector_type, model.stored_dimension())) {
       damaged("the vector of id ", ids[row], " is not normalised, as cosine needs");
     }
   }
@@ -193,8 +199,7 @@ void restore_vector(const Model& model, const EncodedRows& rows, int64_t row,
 
 void check_encoded_rows(const Model& model, const EncodedRows& rows, std::span<const int64_t> ids,
                         const Call& call) {
-  check_lists(model, ids, rows.lists);
-  if (model.codec) check_codes(*model.codec, ids, rows.codes);
+  check_copies(model, ids, rows);
   if (model.vector_type != VectorType::none) check_vectors(model, ids, rows.vectors, call);
 }
 

@@ -32,7 +32,7 @@ std::vector<float> covariance(Device& device, const Residuals& residuals, int64_
     call.report(kRotationTask, points.start, count);
     const Transform columns = transposed(residuals.values(points), dimension);
     DeviceTransform(device, columns).apply(columns.matrix, product, call);
-    add_elements(sums, product);
+    add_multiple(sums, 1, product);
   });
   if (const double largest = std::ranges::max(sums); largest > 0) multiply_all(sums, 1 / largest);
   return sums;
@@ -48,8 +48,7 @@ Residuals::Residuals(Sample& sample, int64_t count, int32_t dimension, MemoryMet
   call.checkpoint();
   sample.read(values_, call);
   call.checkpoint();
-  const auto larger = [](float a, float b) { return std::max(std::abs(a), std::abs(b)); };
-  const float largest = std::reduce(values_.begin(), values_.end(), 0.0F, larger);
+  const float largest = largest_magnitude(values_);
   if (largest > 0) scale_ = std::ldexp(1.0, -std::ilogb(largest));
   multiply_all(values_, scale_);
 }
@@ -62,6 +61,7 @@ std::unique_ptr<Sample> Residuals::to_device(Device& device, Piece points, Call&
 }
 
 void multiply_all(std::span<float> values, double factor) {
+  if (factor == 1) return;
   for (float& value : values) value = static_cast<float>(value * factor);
 }
 

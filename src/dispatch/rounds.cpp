@@ -33,6 +33,10 @@ constexpr double kFirstDepth = 0.5;
 constexpr double kMostLateness = 0.05;
 constexpr double kMostLateHits = 0.06;
 
+// In their place where rows lie in two lists, so that a neighbour is seldom met late.
+constexpr double kFirstProbesOfTwo = 1.2;
+constexpr double kMostLatenessOfTwo = 0.06;
+
 constexpr int32_t kLeastFirstProbes = 8;
 constexpr int64_t kLeastDepth = 40;
 constexpr int32_t kLeastWitnesses = 16;
@@ -60,6 +64,10 @@ constexpr int64_t kSmallestTrial = 16;
 // first round they keep their answers, while that risks at most this share of the misses allowed.
 constexpr double kShareForStragglers = 0.2;
 
+// A first round that is expected to settle most queries is not held to the budget, if it costs no
+// more than this share of it. Otherwise a search with a quick exact scan could never try one.
+constexpr double kMostShareOnTrust = 0.35;
+
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // In the order in which they are run, so that a query that goes on joins those already waiting.
@@ -83,7 +91,8 @@ class Rounds {
         call_(call),
         lists_(std::max(store.probed_lists(search.mask), 1)),
         tolerance_((1 - search.aim.recall) / (1 - kDefaultRecall)),
-        most_lateness_(kMostLateness * std::pow(tolerance_, 0.75)),
+        most_lateness_((search.aim.spills ? kMostLatenessOfTwo : kMostLateness) *
+                       std::pow(tolerance_, 0.75)),
         rows_per_probe_(search.rows_per_probe),
         unsettled_(search.queries.count),
         stragglers_(static_cast<int64_t>(kShareForStragglers * (1 - search.aim.recall) *
@@ -95,7 +104,11 @@ class Rounds {
     std::iota(all.begin(), all.end(), 0);
     if (search_.aim.finds_probes) {
       first_ = first_effort();
-      plan_round(first_, std::move(all));
+      if (is_trusted(first_)) {
+        run_round(first_, all);
+      } else {
+        plan_round(first_, std::move(all));
+      }
     } else {
       first_ = {std::min(search_.probes, lists_), search_.rerank};
       run_round(first_, all);
@@ -110,12 +123,17 @@ class Rounds {
  private:
   Effort first_effort() const {
     const int64_t k = search_.results.k;
-    const double probes =
-        kFirstProbes * std::sqrt(lists_) * std::min(kMostLateness / most_lateness_, 1.0);
+    const double probes = (search_.aim.spills ? kFirstProbesOfTwo : kFirstProbes) *
+                          std::sqrt(lists_) * std::min(std::pow(tolerance_, -0.75), 1.0);
     const int64_t depth = search_.aim.finds_depth
                               ? std::max<int64_t>(3 * k, kFirstDepth * search_.rerank)
                               : std::max(k, search_.rerank);
     return bounded(std::max<double>(probes, kLeastFirstProbes), std::max(depth, kLeastDepth));
+  }
+
+  bool is_trusted(Effort effort) const {
+    return search_.aim.clustered && search_.mask == nullptr && effort.probes < lists_ &&
+           seconds(effort, unsettled_) <= kMostShareOnTrust * budget_;
   }
 
   // Past half of the lists, the rest cost less than a further round would.

@@ -75,11 +75,11 @@ std::shared_ptr<PreparedFilter> Filter::prepared_for(const InvertedLists& invlis
 }
 
 void Filter::mark(const InvertedLists& invlists, RowBitmap& bitmap, const Call& call) const {
-  if (!lists_ids(kind_)) return mark_by_bits(invlists, bitmap, call);
+  if (!lists_ids(kind_)) return mark_by_bits(bitmap, call);
   if (base_) {
     base_->mark(invlists, bitmap, call);
   } else if (kind_ == FilterKind::deny_ids) {
-    bitmap.allow_all(invlists);
+    bitmap.allow_all();
   }
   for (const int64_t id : ids_) {
     call.checkpoint();
@@ -87,10 +87,9 @@ void Filter::mark(const InvertedLists& invlists, RowBitmap& bitmap, const Call& 
   }
 }
 
-void Filter::mark_by_bits(const InvertedLists& invlists, RowBitmap& bitmap,
-                          const Call& call) const {
+void Filter::mark_by_bits(RowBitmap& bitmap, const Call& call) const {
   const uint64_t flip = kind_ == FilterKind::deny_bits ? 1 : 0;
-  bitmap.allow_by_id(invlists, call, [&](uint64_t id) {
+  bitmap.allow_by_id(call, [&](uint64_t id) {
     const uint64_t byte = id / 8 < bits_.size() ? bits_[id / 8] : 0;
     return ((byte >> (id % 8)) & 1U) ^ flip;
   });
@@ -126,8 +125,10 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
   invlists_.search(search, masks_.get(call, [&] { return make_masks(bitmap, call); }), call);
 }
 
-// Null if there is no room for it; a mask is far smaller.
+// Null if it would score differently, or if there is no room for it; a mask is far smaller.
 const InvertedLists* PreparedFilter::exact_copy(const RowBitmap& bitmap, Call& call) {
+  const Model& model = *invlists_.model();
+  if (model.copies() == 2 || !model.codec->scores_decoded_rows()) return nullptr;
   try {
     return copy_.get(call, [&] { return flat_copy(invlists_, bitmap.locations(), call); }).get();
   } catch (const Error& error) {
@@ -148,7 +149,7 @@ bool PreparedFilter::is_selective(int64_t allowed, int32_t probes) const {
   const Model& model = *invlists_.model();
   const uint64_t bytes = allowed * decoded_dimension(model) * sizeof(float);
   if (bytes > context_->device(0).memory().scratch_cap) return false;
-  const int64_t scanned = invlists_.rows() * probes / model.lists();
+  const int64_t scanned = invlists_.rows() * model.copies() * probes / model.lists();
   return allowed <=
          std::max(kAlwaysExactRows, std::min(scanned, invlists_.rows() / kLargestExactShare));
 }

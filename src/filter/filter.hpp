@@ -55,7 +55,7 @@ class Filter {
   };
 
   void check_ids(const Call& call) const;
-  void mark_by_bits(const InvertedLists& invlists, RowBitmap& bitmap, const Call& call) const;
+  void mark_by_bits(RowBitmap& bitmap, const Call& call) const;
 
   std::shared_ptr<Context> context_;  // first, since its meter must outlive the charge
   Charge charge_;

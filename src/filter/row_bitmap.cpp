@@ -6,7 +6,10 @@
 namespace gpuann {
 
 RowBitmap::RowBitmap(const InvertedLists& invlists)
-    : charge_(invlists.context().host_meter()), shards_(invlists.shards()) {
+    : invlists_(invlists),
+      copies_(invlists.model()->copies()),
+      charge_(invlists.context().host_meter()),
+      shards_(invlists.shards()) {
   const size_t lists = invlists.model()->lists();
   charge_.grow((lists + 1) * (sizeof(int64_t) + (1 + shards_.size()) * sizeof(uint32_t)));
   counts_.resize(lists);
@@ -22,8 +25,8 @@ RowBitmap::RowBitmap(const InvertedLists& invlists)
   }
 }
 
-void RowBitmap::allow_all(const InvertedLists& invlists) {
-  fill_pages(invlists, [](Location, uint32_t rows) { return ~uint64_t{0} >> (kPageRows - rows); });
+void RowBitmap::allow_all() {
+  fill_pages([](int32_t, Place, uint32_t rows) { return ~uint64_t{0} >> (kPageRows - rows); });
 }
 
 void RowBitmap::count() {
@@ -51,11 +54,13 @@ std::vector<Location> RowBitmap::locations() const {
   locations.reserve(allowed());
   for (uint32_t number = 0; number < shards_.size(); ++number) {
     const Shard& shard = shards_[number];
+    const ListIds& shard_ids = invlists_.list_ids(static_cast<int32_t>(number));
     for (uint32_t list = 0; list < counts_.size(); ++list) {
       for (uint32_t i = shard.first_words[list]; i < shard.first_words[list + 1]; ++i) {
         const uint32_t first_slot = (i - shard.first_words[list]) * kPageRows;
         for (uint64_t word = shard.words[i]; word != 0; word &= word - 1) {
-          locations.push_back({number, list, first_slot + std::countr_zero(word)});
+          const Place place{list, first_slot + std::countr_zero(word)};
+          if (shard_ids.is_first_copy(place)) locations.push_back(invlists_.row_at(number, place));
         }
       }
     }
@@ -63,8 +68,10 @@ std::vector<Location> RowBitmap::locations() const {
   return locations;
 }
 
+// At worst, the lists hold every copy of the rows before the last.
 int32_t RowBitmap::probes_to_reach(int64_t k) const {
-  const auto enough = std::ranges::lower_bound(fewest_rows_, std::min(k, allowed()));
+  const auto enough =
+      std::ranges::upper_bound(fewest_rows_, (std::min(k, allowed()) - 1) * copies_);
   return static_cast<int32_t>(enough - fewest_rows_.begin());
 }
 

@@ -1,4 +1,5 @@
-// One bit for each row of the inverted lists, by its place: what a filter comes down to.
+// One bit for each copy of each row in the inverted lists, by its place: what a filter comes down
+// to.
 #pragma once
 
 #include <algorithm>
@@ -9,25 +10,28 @@
 
 namespace gpuann {
 
-// Bits are set first, then counted, and then only read.
+// Bits are set first, then counted, and then only read. The lists must stay as they are.
 class RowBitmap {
  public:
   explicit RowBitmap(const InvertedLists& invlists);
 
-  void set(Location at, bool allowed) {
-    const uint64_t bit = uint64_t{1} << (at.slot % kPageRows);
-    uint64_t& word = word_of(at);
-    word = allowed ? word | bit : word & ~bit;
+  void set(Location row, bool allowed) {
+    for (int32_t copy = 0; copy < copies_; ++copy) {
+      const Place place = invlists_.list_ids(row.shard).place_of(row.place(), copy);
+      const uint64_t bit = uint64_t{1} << (place.slot % kPageRows);
+      uint64_t& word = word_of(row.shard, place);
+      word = allowed ? word | bit : word & ~bit;
+    }
   }
 
-  void allow_all(const InvertedLists& invlists);
+  void allow_all();
 
   // allows(id) gives 1 or 0.
   template <class Allows>
-  void allow_by_id(const InvertedLists& invlists, const Call& call, const Allows& allows) {
-    fill_pages(invlists, [&](Location first, uint32_t rows) {
+  void allow_by_id(const Call& call, const Allows& allows) {
+    fill_pages([&](int32_t shard, Place first, uint32_t rows) {
       call.checkpoint();
-      const int64_t* ids = invlists.list_ids(first.shard).page_ids(first.place());
+      const int64_t* ids = invlists_.list_ids(shard).page_ids(first);
       uint64_t word = 0;
       for (uint32_t i = 0; i < rows; ++i) word |= uint64_t{allows(ids[i])} << i;
       return word;
@@ -36,7 +40,7 @@ class RowBitmap {
 
   void count();
 
-  int64_t allowed() const { return fewest_rows_.back(); }
+  int64_t allowed() const { return fewest_rows_.back() / copies_; }
   AllowedRows of_shard(int32_t shard) const;
   std::vector<Location> locations() const;
 
@@ -49,28 +53,30 @@ class RowBitmap {
     std::vector<uint64_t> words;
   };
 
-  uint64_t& word_of(Location at) {
-    Shard& shard = shards_[at.shard];
+  uint64_t& word_of(int32_t number, Place at) {
+    Shard& shard = shards_[number];
     return shard.words[shard.first_words[at.list] + at.slot / kPageRows];
   }
 
-  // word(first, rows) gives the bits of the page that starts at `first`.
+  // word(shard, first, rows) gives the bits of the page that starts at `first`.
   template <class Word>
-  void fill_pages(const InvertedLists& invlists, const Word& word) {
-    for (uint32_t shard = 0; shard < shards_.size(); ++shard) {
+  void fill_pages(const Word& word) {
+    for (int32_t shard = 0; shard < invlists_.shards(); ++shard) {
       for (uint32_t list = 0; list < counts_.size(); ++list) {
-        const uint32_t rows = invlists.list_ids(static_cast<int32_t>(shard)).rows(list);
-        for (Location at{shard, list, 0}; at.slot < rows; at.slot += kPageRows) {
-          word_of(at) = word(at, std::min<uint32_t>(kPageRows, rows - at.slot));
+        const uint32_t rows = invlists_.list_ids(shard).rows(list);
+        for (Place at{list, 0}; at.slot < rows; at.slot += kPageRows) {
+          word_of(shard, at) = word(shard, at, std::min<uint32_t>(kPageRows, rows - at.slot));
         }
       }
     }
   }
 
+  const InvertedLists& invlists_;
+  int32_t copies_;  // of each row
   Charge charge_;
   std::vector<Shard> shards_;
   std::vector<uint32_t> counts_;      // [list]
-  std::vector<int64_t> fewest_rows_;  // [n]: allowed rows in the n shortest non-empty lists
+  std::vector<int64_t> fewest_rows_;  // [n]: allowed copies in the n shortest non-empty lists
 };
 
 }  // namespace gpuann

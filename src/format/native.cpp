@@ -28,14 +28,15 @@ constexpr uint64_t kChecksumBytes = sizeof(uint64_t);
 
 constexpr std::string_view kOptionsTag = "OPTS";
 constexpr std::string_view kRecallTag = "rcll";
+constexpr std::string_view kChosenTag = "chsn";
 constexpr std::string_view kModelTag = "MODL";
 constexpr std::string_view kSpreadsTag = "sprd";
 constexpr std::string_view kBaselineTag = "drft";
 constexpr std::string_view kRowsTag = "ROWS";
-constexpr std::array kKnownTags = {kOptionsTag, kRecallTag,   kModelTag,
+constexpr std::array kKnownTags = {kOptionsTag, kRecallTag,   kChosenTag, kModelTag,
                                    kSpreadsTag, kBaselineTag, kRowsTag};
 
-// The 32-bit options of format version 1, in the file's order. Later ones go after the seed.
+// The 32-bit options of release 1.0, in the file's order.
 constexpr std::array kSavedOptions = {
     &Settings::kind,
     &Settings::metric,
@@ -53,6 +54,9 @@ constexpr std::array kSavedOptions = {
     &Settings::distribution,
     &Settings::rotation,
 };
+
+// These follow the seed, as far as the last that is not 0.
+constexpr std::array kLaterOptions = {&Settings::components, &Settings::second_list};
 
 // What a file means if it has no section for the recall. Probes that nobody chose are saved as the
 // default for the lists, which therefore must not change.
@@ -76,15 +80,23 @@ void write_section(Writer& out, std::string_view tag, const Contents& contents) 
   contents(out);
 }
 
-static_assert(sizeof(Settings) ==
-                  sizeof(int32_t) * (1 + kSavedOptions.size()) + 3 * sizeof(int64_t),
+static_assert(sizeof(gpuann_index_options) ==
+                  sizeof(int32_t) * (1 + kSavedOptions.size() + kLaterOptions.size()) +
+                      3 * sizeof(int64_t),
               "a new option must be saved too, as docs/file-format.md describes");
 
-void write_options(Writer& out, int32_t dimension, const Settings& settings) {
+void write_options(Writer& out, int32_t dimension, Settings settings) {
   out.put<int32_t>(dimension);
   for (const auto option : kSavedOptions) out.put<int32_t>(settings.*option);
   out.put<int64_t>(settings.expected_rows);
   out.put<uint64_t>(settings.seed);
+
+  // Where off is the default it is left out, so that release 1.0 can read the file.
+  if (settings.kind != GPUANN_KIND_AUTO && settings.second_list == GPUANN_OFF)
+    settings.second_list = 0;
+  std::span<int32_t gpuann_index_options::*const> later = kLaterOptions;
+  while (!later.empty() && settings.*later.back() == 0) later = later.first(later.size() - 1);
+  for (const auto option : later) out.put<int32_t>(settings.*option);
 }
 
 void write_transforms(Writer& out, const std::vector<Transform>& transforms) {
@@ -165,11 +177,14 @@ int32_t read_checked(Reader& in, const char* what, int32_t low, int32_t high) {
   return checked(what, in.get<int32_t>(), low, high);
 }
 
-gpuann_index_options read_options(Reader& in, Sections& sections) {
-  gpuann_index_options options{};
+Settings read_options(Reader& in, Sections& sections) {
+  Settings options{};
   for (const auto option : kSavedOptions) options.*option = in.get<int32_t>();
   options.expected_rows = in.get<int64_t>();
   options.seed = in.get<uint64_t>();
+  for (const auto option : kLaterOptions) {
+    if (sections.unread() >= sizeof(int32_t)) options.*option = in.get<int32_t>();
+  }
   while (sections.unread() > 0) {
     if (in.get<uint8_t>() != 0) too_new("it sets an option that this one does not know");
   }
@@ -179,21 +194,27 @@ gpuann_index_options read_options(Reader& in, Sections& sections) {
     options.recall = in.get<double>();
     sections.advance();
   }
+  if (sections.is_at(kChosenTag)) {
+    options.chosen = in.get<uint64_t>();
+    sections.advance();
+  }
   return options;
 }
 
 // The checksums have held, so an option out of range is taken for one that a later release allows.
-Settings settings_from(int32_t dimension, const gpuann_index_options& saved) {
+Settings settings_from(int32_t dimension, const Settings& saved) {
   Settings settings{};
   try {
     check_range("dimension", dimension, 1, kMaxDimension);
     settings = resolve_settings(kMaxDimension, saved);
+    settings.chosen = saved.chosen;
   } catch (const Error& error) {
     too_new(error.what());
   }
   // Defaults may change from one release to the next, and the layout must not.
-  if (settings.subquantizers != saved.subquantizers || settings.bits != saved.bits) {
-    corrupt("its sub-quantizers and bits do not suit its kind");
+  if (settings.subquantizers != saved.subquantizers || settings.bits != saved.bits ||
+      settings.components != saved.components) {
+    corrupt("its sub-quantizers, components and bits do not suit its kind");
   }
   return settings;
 }
@@ -219,6 +240,7 @@ void read_ivf(Reader& in, const Settings& settings, Model& model) {
   ivf.dimension = ivf.transforms.empty() ? model.stored_dimension() : ivf.transforms.back().outputs;
   codec_kind_of(settings).check_saved(ivf.dimension, settings);
   ivf.lists = checked("the number of lists", settings.lists, 1, kMaxLists);
+  ivf.spills = spills(settings);
   ivf.probes_by_product = in.flag("the flag for probing by product");
   ivf.by_residual = in.flag("the flag for residuals");
   ivf.centroids = in.array<float>(int64_t{ivf.lists} * ivf.dimension, "the centroids");
@@ -337,6 +359,9 @@ void write_body(Writer& out, const Snapshot& snapshot, Call& call) {
   if (const double recall = snapshot.settings().recall;
       recall != implied_recall(snapshot.settings())) {
     write_section(out, kRecallTag, [&](Writer& to) { to.put<double>(recall); });
+  }
+  if (const uint64_t chosen = snapshot.settings().chosen; chosen != 0) {
+    write_section(out, kChosenTag, [&](Writer& to) { to.put<uint64_t>(chosen); });
   }
   const std::shared_ptr<const Model> model = snapshot.model();
   if (!model) return;

@@ -91,8 +91,9 @@ void Index::train(const Rows& rows, Call& call) {
            " rows, but must be empty to be trained; "
            "gpuann_index_retrain trains it from its stored vectors");
   }
-  codec_kind_of(settings_).check_trainable(dimension_, settings_, "count is ", rows.count);
-  const Settings chosen = settings_for_training(settings_, rows.count);
+  const Settings wanted = without_choices(settings_);
+  codec_kind_of(wanted).check_trainable(dimension_, wanted, "count is ", rows.count);
+  const Settings chosen = settings_for_training(wanted, rows.count, context_->has_gpus());
   replace_invlists(train_invlists(*context_, chosen, rows, call), chosen, call);
 }
 
@@ -105,7 +106,7 @@ void Index::retrain(const gpuann_index_options& overrides, Call& call) {
   const Settings wanted = settings_for_retraining(dimension_, settings_, trained(), overrides);
   codec_kind_of(wanted).check_trainable(dimension_, wanted, "the number of rows is ",
                                         invlists_->rows());
-  const Settings chosen = settings_for_training(wanted, invlists_->rows());
+  const Settings chosen = settings_for_training(wanted, invlists_->rows(), context_->has_gpus());
   replace_invlists(retrain_invlists(*invlists_, chosen, call), chosen, call);
 }
 
@@ -117,8 +118,9 @@ void Index::set_search_defaults(const gpuann_search_options& options, const Call
 }
 
 // The old lists are freed after the lock, so that searches do not wait for that.
-void Index::replace_invlists(std::unique_ptr<InvertedLists> invlists, const Settings& settings,
+void Index::replace_invlists(std::unique_ptr<InvertedLists> invlists, Settings settings,
                              const Call& call) {
+  codec_kind_of(settings).note_choices(*invlists->model()->codec, settings);
   if (invlists_) invlists->continue_ids_of(*invlists_);
   const Exclusion alone = exclude_readers(call);
   std::swap(invlists_, invlists);
@@ -220,6 +222,8 @@ gpuann_index_info View::describe() const {
   info.trained = trained() ? 1 : 0;
   if (!is_flat(settings())) {
     info.code_bytes = codec_kind_of(settings()).code_bytes(settings());
+    if (settings().second_list != GPUANN_OFF) info.code_bytes = 0;
+    if (trained()) info.code_bytes = invlists()->model()->code_bytes();
     info.min_training_rows = codec_kind_of(settings()).min_training_rows(settings());
   }
   if (invlists() != nullptr) {

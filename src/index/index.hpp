@@ -70,7 +70,7 @@ class Index {
   InvertedLists& invlists_for_rows() const;
   NewIds new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer, Call& call) const;
   int64_t insert(const NewRows& rows, const NewIds& ids, KnownIds known, Call& call);
-  void replace_invlists(std::unique_ptr<InvertedLists> invlists, const Settings& settings,
+  void replace_invlists(std::unique_ptr<InvertedLists> invlists, Settings settings,
                         const Call& call);
 
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the lists

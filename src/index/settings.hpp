@@ -16,8 +16,11 @@ Settings resolve_settings(int32_t dimension, const gpuann_index_options& options
 // As gpuann_index_copy() describes.
 Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides);
 
-// Resolves what was left to training.
-Settings settings_for_training(const Settings& settings, int64_t training_rows);
+// Leaves to the next training what the last one chose.
+Settings without_choices(const Settings& settings);
+
+// Resolves what was left to training, but for the shape of a scalar code.
+Settings settings_for_training(const Settings& settings, int64_t training_rows, bool on_gpu);
 
 // What to pass to settings_for_training(), as gpuann_index_retrain() describes.
 Settings settings_for_retraining(int32_t dimension, const Settings& settings, bool trained,
@@ -27,6 +30,9 @@ Settings settings_for_retraining(int32_t dimension, const Settings& settings, bo
 Settings with_search_defaults(const Settings& settings, const gpuann_search_options& options);
 
 inline bool is_flat(const Settings& settings) { return settings.kind == GPUANN_KIND_FLAT; }
+inline bool spills(const Settings& settings) {
+  return settings.second_list == GPUANN_ON && settings.lists >= 2;
+}
 inline Metric metric_of(const Settings& settings) { return static_cast<Metric>(settings.metric); }
 
 // The index must not be flat.

@@ -42,6 +42,7 @@ std::shared_ptr<Model> train_model(Context& context, const Settings& chosen, con
   const TrainParams params = train_params(rows.dimension, chosen);
   TrainingSample sample = draw_sample(context, rows, params, call);
   Ivf& ivf = model->ivf.emplace(train_ivf(sample, params, call));
+  ivf.spills = spills(chosen);
   model->codec = codec_kind_of(chosen).train(context, params, chosen, std::move(sample), ivf, call);
   return model;
 }
@@ -80,6 +81,7 @@ std::unique_ptr<InvertedLists> retrain_invlists(const InvertedLists& old, const 
   }
   const std::shared_ptr<Model> trained = train_on_sample(old, chosen, call);
   auto invlists = std::make_unique<InvertedLists>(old.context(), trained, layout_of(chosen));
+  check_room(*invlists, old.rows());
   invlists->plan_for(old.rows());
   std::vector<float> vectors;
   read_all_rows(old, call, [&](Piece piece, HostRows& rows) {
@@ -122,10 +124,11 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
   Model shapes = untrained_model(dimension, settings);
   CodecMemory memory;
   if (!is_flat(settings)) {
-    const Settings chosen = settings_for_training(settings, rows);
+    const Settings chosen = settings_for_training(settings, rows, context.has_gpus());
     const TrainParams params = train_params(dimension, chosen);
     const int64_t points = sample_size(params, rows);
     shapes.ivf = untrained_ivf(params);
+    shapes.ivf->spills = spills(chosen);
     shapes.codec = codec_kind_of(chosen).untrained(dimension, chosen);
     memory = codec_kind_of(chosen).estimate(params, chosen, points);
     memory.training += ivf_training_bytes(params, points);

@@ -20,6 +20,10 @@ constexpr double kDriftForTraining = 2;
 // From the last step of the lists' k-means.
 Ivf::Baseline baseline_of(const Centres& centres);
 
+// Whether the lists account for much of the rows' variance, as they do not for rows with no
+// structure. A model with no baseline is taken to.
+bool is_clustered(const Ivf& ivf);
+
 class Imbalance {
  public:
   void add_list(int64_t rows);

@@ -25,7 +25,7 @@ constexpr int64_t kRowsPerChange = 32;
 double imbalance_of(const InvertedLists& invlists) {
   Imbalance imbalance;
   for (int32_t list = 0; list < invlists.model()->lists(); ++list) {
-    imbalance.add_list(invlists.list_rows(list));
+    imbalance.add_list(invlists.first_copies(list));
   }
   return imbalance.value();
 }

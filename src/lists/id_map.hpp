@@ -14,6 +14,7 @@
 
 namespace gpuann {
 
+// A row, as the ListIds of its shard knows it.
 struct Location {
   uint32_t shard : 8;
   uint32_t list : 24;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "src/ivf/drift.hpp"
+
 namespace gpuann {
 namespace {
 
@@ -36,11 +38,11 @@ InvertedLists::InvertedLists(Context& context, std::shared_ptr<const Model> mode
       model_(std::move(model)),
       model_charge_(context.host_meter(), bytes_of(*model_)),
       layout_(layout),
+      clustered_(model_->ivf && is_clustered(*model_->ivf)),
       id_map_(context.host_meter()) {
   for (int32_t device = 0; device < context.device_count(); ++device) {
     stores_.push_back(context.device(device).create_store(model_, layout.store));
-    if (device == 0 || layout.sharded)
-      list_ids_.emplace_back(model_->lists(), context.host_meter());
+    if (device == 0 || layout.sharded) list_ids_.emplace_back(*model_, context.host_meter());
   }
 }
 
@@ -52,7 +54,7 @@ gpuann_memory_estimate InvertedLists::estimate(Context& context, const Model& sh
   gpuann_memory_estimate estimate{};
   estimate.gpu_bytes = store.gpu_model + store.gpu_rows + store.gpu_vectors;
   estimate.host_bytes = bytes_of(shapes) + IdMap::estimate_bytes(rows) +
-                        shards * ListIds::estimate_bytes(shapes.lists(), shard_rows) +
+                        shards * ListIds::estimate_bytes(shapes, shard_rows) +
                         context.device_count() * store.host;
   return estimate;
 }
@@ -66,6 +68,12 @@ int64_t InvertedLists::rows() const {
 int64_t InvertedLists::list_rows(uint32_t list) const {
   int64_t total = 0;
   for (const ListIds& each : list_ids_) total += each.rows(list);
+  return total;
+}
+
+int64_t InvertedLists::first_copies(uint32_t list) const {
+  int64_t total = 0;
+  for (const ListIds& each : list_ids_) total += each.first_copies(list);
   return total;
 }
 
@@ -85,7 +93,7 @@ void InvertedLists::encode(const Rows& rows, const RowBuffers& out, Call& call) 
     call.report("encoding", piece.start, rows.count);
     const Rows part = rows.slice(piece.start, piece.count);
     const auto batch = stores_.front()->encode(part, call);
-    if (!out.lists.empty()) std::ranges::copy(batch->lists(), out.lists.begin() + piece.start);
+    copy_first_lists(*batch, *model_, rows_of(out.lists, piece));
     batch->read(rows_of(out.codes, piece, model_->code_bytes()),
                 rows_of(out.vectors, piece, model_->vector_bytes()));
   });

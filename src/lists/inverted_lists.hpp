@@ -46,11 +46,19 @@ class InvertedLists {
   Context& context() const { return context_; }
   const std::shared_ptr<const Model>& model() const { return model_; }
   const Layout& layout() const { return layout_; }
+  bool clustered() const { return clustered_; }  // is_clustered() of the model
 
   int64_t rows() const;
-  int64_t list_rows(uint32_t list) const;
+  int64_t list_rows(uint32_t list) const;             // with the second copies
+  int64_t first_copies(uint32_t list) const;          // the rows that are nearest to its centroid
   int64_t largest_id() const { return largest_id_; }  // that it has held; at first -1
   const Location* find(int64_t id) const;             // null if there is no such row
+
+  // The row that has a copy at this place.
+  Location row_at(uint32_t shard, Place place) const {
+    if (!list_ids_[shard].row_slots()) return {shard, place.list, place.slot};
+    return *id_map_.find(list_ids_[shard].id_at(place));
+  }
 
   // How many rows have been added or removed; one that is replaced counts twice.
   int64_t turnover() const { return rows() + 2 * removed_; }
@@ -84,7 +92,7 @@ class InvertedLists {
   friend class Transaction;
 
   bool is_committed(Location location) const {
-    return location.slot < list_ids_[location.shard].rows(location.list);
+    return list_ids_[location.shard].is_committed(location.place());
   }
 
   Context& context_;
@@ -92,6 +100,7 @@ class InvertedLists {
   mutable std::atomic<uint64_t> fingerprint_ = 0;  // of the model, once it has been asked for
   Charge model_charge_;
   Layout layout_;
+  bool clustered_;
   std::vector<std::unique_ptr<Store>> stores_;  // [device]
   std::vector<ListIds> list_ids_;               // [shard]
   IdMap id_map_;

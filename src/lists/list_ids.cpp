@@ -9,14 +9,18 @@ constexpr size_t kPrefetchRows = 16;
 
 }  // namespace
 
-ListIds::ListIds(int32_t lists, MemoryMeter& meter)
-    : charge_(meter, lists * kListBytes), pages_(meter), lists_(lists) {
-  changed_.reserve(lists);
+ListIds::ListIds(const Model& model, MemoryMeter& meter)
+    : charge_(meter, model.lists() * kListBytes), pages_(meter), lists_(model.lists()) {
+  changed_.reserve(model.lists());
+  if (model.copies() == 2) row_slots_.emplace(model.lists(), meter);
 }
 
-uint64_t ListIds::estimate_bytes(int32_t lists, int64_t rows) {
+uint64_t ListIds::estimate_bytes(const Model& model, int64_t rows) {
+  const int32_t lists = model.lists();
+  const int64_t copies = rows * model.copies();
   return lists * kListBytes +
-         BlockPool<Page>::estimate_bytes(rows / kPageRows + std::min<int64_t>(lists, rows));
+         BlockPool<Page>::estimate_bytes(copies / kPageRows + std::min<int64_t>(lists, copies)) +
+         (model.copies() == 2 ? RowSlots::estimate_bytes(lists, rows) : 0);
 }
 
 inline ListIds::List& ListIds::change(uint32_t list) {
@@ -31,26 +35,40 @@ void ListIds::add_page(List& list) {
 }
 
 void ListIds::append(std::span<const uint32_t> lists, std::span<const int64_t> ids,
-                     std::span<Place> places) {
-  const size_t last = ids.size() - 1;
-  for (size_t i = 0; i < ids.size(); ++i) {
+                     Placement& placement) {
+  placement.places.resize(lists.size());
+  const std::span places(placement.places);
+  const size_t last = lists.size() - 1;
+  const size_t copy_bits = copies_of_row() - 1;
+  for (size_t i = 0; i < lists.size(); ++i) {
     __builtin_prefetch(&lists_[lists[std::min(i + 2 * kPrefetchRows, last)]].written_rows);
     const List& coming = lists_[lists[std::min(i + kPrefetchRows, last)]];
     if (coming.last_page) __builtin_prefetch(&(*coming.last_page)[coming.written_rows % kPageRows]);
 
     List& list = change(lists[i]);
     if (list.written_rows % kPageRows == 0) add_page(list);
-    (*list.last_page)[list.written_rows % kPageRows] = ids[i];
+    (*list.last_page)[list.written_rows % kPageRows] = ids[i >> copy_bits];
     places[i] = {lists[i], list.written_rows++};
+  }
+  if (!row_slots_) return;
+  placement.row_slots.resize(ids.size());
+  placement.slots_as_places.resize(ids.size());
+  row_slots_->assign(places, placement.row_slots);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    placement.slots_as_places[i] = {static_cast<uint32_t>(lists_.size()), placement.row_slots[i]};
   }
 }
 
-bool ListIds::mark_deleted(Place place) {
-  int64_t& id = entry(place);
-  if (id < 0) return false;
-  deleted_.push_back(place);
-  id = ~id;
-  ++change(place.list).deleted_rows;
+bool ListIds::mark_deleted(Place row) {
+  for (int32_t copy = 0; copy < copies_of_row(); ++copy) {
+    const Place place = place_of(row, copy);
+    int64_t& id = entry(place);
+    if (id < 0) return false;
+    deleted_.push_back(place);
+    id = ~id;
+    ++change(place.list).deleted_rows;
+  }
+  if (row_slots_) row_slots_->mark_deleted(row.slot);
   return true;
 }
 
@@ -71,6 +89,10 @@ std::vector<Move> ListIds::plan_moves() {
 }
 
 void ListIds::commit() noexcept {
+  if (row_slots_) {
+    row_slots_->commit();
+    for (const uint32_t list : changed_) row_slots_->settle(list, kept_rows(list), true);
+  }
   for (const uint32_t list : changed_) settle(lists_[list], kept_rows(list));
   changed_.clear();
   deleted_ = std::vector<Place>();
@@ -82,12 +104,16 @@ void ListIds::unmark_all() noexcept {
 }
 
 void ListIds::roll_back() noexcept {
+  if (row_slots_) {
+    row_slots_->roll_back();
+    for (const uint32_t list : changed_) row_slots_->settle(list, rows(list), false);
+  }
   for (const uint32_t list : changed_) settle(lists_[list], rows(list));
   changed_.clear();
 }
 
 void ListIds::settle(List& list, uint32_t rows) noexcept {
-  rows_ += int64_t{rows} - list.committed_rows;
+  copies_ += int64_t{rows} - list.committed_rows;
   list.written_rows = list.committed_rows = rows;
   list.deleted_rows = list.passed_rows = 0;
   list.changed = false;

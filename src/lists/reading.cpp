@@ -1,6 +1,7 @@
 #include "src/lists/reading.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "src/base/random.hpp"
 #include "src/codec/encoded_rows.hpp"
@@ -11,23 +12,23 @@ namespace {
 
 constexpr size_t kPieceBytes = size_t{8} << 20U;
 
-// The rows that one shard has in a list, from some slot on.
+// The first copies that one shard has in a list, from one of them on.
 struct Run {
   uint32_t shard = 0;
-  Piece slots;
+  Piece copies;
 };
 
 // Within a list, the rows of shard 0 come first. The run starts `skipped` rows into the list.
 Run run_in_list(const InvertedLists& invlists, uint32_t list, int64_t skipped) {
   int32_t shard = 0;
-  while (skipped >= invlists.list_ids(shard).rows(list))
-    skipped -= invlists.list_ids(shard++).rows(list);
-  return {static_cast<uint32_t>(shard), {skipped, invlists.list_ids(shard).rows(list) - skipped}};
+  const auto rows = [&] { return invlists.list_ids(shard).first_copies(list); };
+  for (; skipped >= rows(); ++shard) skipped -= rows();
+  return {static_cast<uint32_t>(shard), {skipped, rows() - skipped}};
 }
 
 // What one shard contributes to a read.
 struct Wanted {
-  std::vector<Place> places;
+  std::vector<Place> places;  // [row][copy]
   std::vector<int64_t> rows;  // where each goes in the output
 };
 
@@ -47,9 +48,9 @@ void read_shard(const InvertedLists& invlists, int32_t shard, const Wanted& want
   const Store& store = invlists.store(shard);
   std::vector<uint8_t> codes;
   std::vector<uint8_t> vectors;
-  for_each_piece(std::ssize(wanted.places), store.batch_rows(), [&](Piece piece) {
+  for_each_piece(std::ssize(wanted.rows), store.batch_rows(), [&](Piece piece) {
     call.checkpoint();
-    const auto places = std::span(wanted.places).subspan(piece.start, piece.count);
+    const auto places = rows_of(std::span(wanted.places), piece, invlists.model()->copies());
     const auto rows = std::span(wanted.rows).subspan(piece.start, piece.count);
     if (rows.back() - rows.front() + 1 == piece.count) {  // they are in a row, so need no copy
       store.read(places, out.codes.subspan(rows.front() * code_bytes, piece.count * code_bytes),
@@ -94,7 +95,7 @@ void flatten(const Model& model, HostRows& rows) {
 
 RowOrder::RowOrder(const InvertedLists& invlists) : invlists_(invlists), starts_{0} {
   for (int32_t list = 0; list < invlists.model()->lists(); ++list) {
-    starts_.push_back(starts_.back() + invlists.list_rows(list));
+    starts_.push_back(starts_.back() + invlists.first_copies(list));
   }
 }
 
@@ -103,9 +104,12 @@ void RowOrder::locate(Piece rows, std::vector<Location>& locations) const {
     const auto next_list = std::ranges::upper_bound(starts_, row);
     const auto list = static_cast<uint32_t>(next_list - starts_.begin() - 1);
     const Run run = run_in_list(invlists_, list, row - starts_[list]);
-    for (int64_t slot = run.slots.start; slot < run.slots.end() && row < rows.end();
-         ++slot, ++row) {
-      locations.push_back({run.shard, list, static_cast<uint32_t>(slot)});
+    const ListIds& shard_ids = invlists_.list_ids(static_cast<int32_t>(run.shard));
+    const int64_t end = std::min(rows.end(), row + run.copies.count);
+    Place place{list, 0};
+    for (auto skipped = static_cast<uint32_t>(run.copies.start); row < end; ++row, ++place.slot) {
+      place.slot = shard_ids.next_first_copy(place, std::exchange(skipped, 0));
+      locations.push_back(invlists_.row_at(run.shard, place));
     }
   }
 }
@@ -123,9 +127,13 @@ void read_rows(const InvertedLists& invlists, std::span<const Location> location
   std::vector<Wanted> wanted(invlists.shards());
   for (int64_t row = 0; row < out.count; ++row) {
     const Location at = locations[row];
-    if (!out.lists.empty()) out.lists[row] = at.list;
-    if (!out.ids.empty()) out.ids[row] = invlists.list_ids(at.shard).id_at(at.place());
-    wanted[at.shard].places.push_back(at.place());
+    const ListIds& shard_ids = invlists.list_ids(at.shard);
+    const Place first = shard_ids.place_of(at.place());
+    if (!out.lists.empty()) out.lists[row] = first.list;
+    if (!out.ids.empty()) out.ids[row] = shard_ids.id_at(first);
+    for (int32_t copy = 0; copy < shard_ids.copies_of_row(); ++copy) {
+      wanted[at.shard].places.push_back(shard_ids.place_of(at.place(), copy));
+    }
     wanted[at.shard].rows.push_back(row);
   }
   for (int32_t shard = 0; shard < invlists.shards(); ++shard) {

@@ -11,8 +11,8 @@
 
 namespace gpuann {
 
-// Numbers the rows from 0, list after list, however they are spread over devices. It holds until
-// the lists change.
+// Numbers the rows from 0, list after list by their first copies, however they are spread over
+// devices. It holds until the lists change.
 class RowOrder {
  public:
   explicit RowOrder(const InvertedLists& invlists);

@@ -78,7 +78,7 @@ class Insertion {
   struct WorkerBuffers {
     NewRows rows;  // its batch may refer to them
     std::vector<int64_t> ids;
-    std::vector<Place> places;
+    Placement placement;
     std::vector<uint32_t> lists;  // these three for replicas
     std::vector<uint8_t> codes;
     std::vector<uint8_t> vectors;
@@ -121,19 +121,19 @@ class Insertion {
                   Call& call) {
     call.checkpoint();
     const std::span<const int64_t> ids = ids_.of(part.rows, buffers.ids);
-    buffers.places.resize(part.rows.count);
+    Placement& placement = buffers.placement;
     std::unique_ptr<Batch> batch;
     pipeline.stage(job, part.previous, [&] { batch = make_batch(part, buffers.rows, call); });
+    pipeline.stage(job, part.previous,
+                   [&] { transaction_.assign_places(part.shard, batch->lists(), ids, placement); });
     pipeline.stage(job, part.previous, [&] {
-      transaction_.assign_places(part.shard, batch->lists(), ids, buffers.places);
-    });
-    pipeline.stage(job, part.previous, [&] {
-      batch->write(buffers.places, ids);
+      batch->write(placement.places, ids, placement.row_slots);
       if (invlists_.devices() > invlists_.shards())
         write_to_replicas(std::move(batch), ids, buffers, call);
       batch.reset();
     });
-    pipeline.stage(job, job - 1, [&] { transaction_.enter_ids(part.shard, ids, buffers.places); });
+    pipeline.stage(job, job - 1,
+                   [&] { transaction_.enter_ids(part.shard, ids, placement.rows()); });
   }
 
   std::unique_ptr<Batch> make_batch(const Part& part, NewRows& own, Call& call) {
@@ -148,7 +148,8 @@ class Insertion {
   // Only the first device encodes, since another might round a row to another code.
   void write_to_replicas(std::unique_ptr<Batch> first, std::span<const int64_t> ids,
                          WorkerBuffers& buffers, Call& call) {
-    buffers.lists.assign(first->lists().begin(), first->lists().end());
+    buffers.lists.resize(ids.size());
+    copy_first_lists(*first, *invlists_.model(), buffers.lists);
     buffers.codes.resize(ids.size() * invlists_.model()->code_bytes());
     buffers.vectors.resize(ids.size() * invlists_.model()->vector_bytes());
     first->read(buffers.codes, buffers.vectors);
@@ -157,7 +158,9 @@ class Insertion {
     const EncodedRows encoded{buffers.lists, buffers.codes, buffers.vectors};
     invlists_.context().side_by_side(
         invlists_.devices() - 1, call, [&](int32_t i, Call& device_call) {
-          transaction_.store(i + 1).adopt(encoded, device_call)->write(buffers.places, ids);
+          transaction_.store(i + 1)
+              .adopt(encoded, device_call)
+              ->write(buffers.placement.places, ids, buffers.placement.row_slots);
         });
   }
 
@@ -226,8 +229,8 @@ void Transaction::expect(const NewIds& ids, KnownIds known) {
 }
 
 void Transaction::assign_places(int32_t shard, std::span<const uint32_t> lists,
-                                std::span<const int64_t> ids, std::span<Place> places) {
-  invlists_.list_ids_[shard].append(lists, ids, places);
+                                std::span<const int64_t> ids, Placement& placement) {
+  invlists_.list_ids_[shard].append(lists, ids, placement);
 }
 
 void Transaction::enter_ids(int32_t shard, std::span<const int64_t> ids,
@@ -254,7 +257,8 @@ void Transaction::remove(std::span<const int64_t> ids) {
     for (const int64_t id : group) map.prefetch(id);
     for (size_t i = 0; i < group.size(); ++i) {
       found[i] = map.find(group[i]);
-      if (found[i] != nullptr) invlists_.list_ids_[found[i]->shard].prefetch(found[i]->place());
+      if (found[i] != nullptr)
+        invlists_.list_ids_[found[i]->shard].prefetch_copies(found[i]->place());
     }
     for (size_t i = 0; i < group.size(); ++i) {
       if (found[i] != nullptr &&
@@ -285,7 +289,7 @@ void Transaction::delete_replaced(const Call& call) {
     for (Replacement& each : group) {
       swap_locations(each);
       ++swapped_;
-      invlists_.list_ids_[each.location.shard].prefetch(each.location.place());
+      invlists_.list_ids_[each.location.shard].prefetch_copies(each.location.place());
     }
     for (const Replacement& each : group) {
       invlists_.list_ids_[each.location.shard].mark_deleted(each.location.place());
@@ -333,6 +337,18 @@ void Transaction::publish(Sizes sizes) {
       });
     }
   }
+  if (invlists_.model()->copies() == 2) publish_row_slots(sizes);
+}
+
+void Transaction::publish_row_slots(Sizes sizes) {
+  for (int32_t device = 0; device < invlists_.devices(); ++device) {
+    const ListIds& shard_ids = invlists_.list_ids_[device % invlists_.shards()];
+    if (shard_ids.changed_lists().empty()) continue;
+    const RowSlots& slots = *shard_ids.row_slots();
+    const ListState state{static_cast<uint32_t>(invlists_.model()->lists()),
+                          sizes == Sizes::kept ? slots.kept_end() : slots.committed_end(), false};
+    store(device).publish({&state, 1});
+  }
 }
 
 // Brings the host's side into line with the devices.
@@ -350,7 +366,9 @@ void Transaction::record(const Moves& moves) noexcept {
         map.prefetch(shard_ids.id_at({move.list, move.from}));
         shard_ids.prefetch({move.list, move.to});
       }
-      for (const Move& move : group) map.find(shard_ids.apply(move))->slot = move.to;
+      for (const Move& move : group) {
+        shard_ids.apply(move, map.find(shard_ids.id_at({move.list, move.from}))->slot);
+      }
     });
     changed = changed || !shard_ids.changed_lists().empty();
     shard_ids.commit();
@@ -379,10 +397,11 @@ void Transaction::forget_new_ids(const ListIds& shard_ids) noexcept {
 // ---- Inserting rows
 
 void check_room(const InvertedLists& invlists, int64_t count) {
-  const int64_t most = kMaxRows * invlists.shards();
+  const int32_t copies = invlists.model()->copies();
+  const int64_t most = kMaxRows / copies * invlists.shards();
   if (count > most - invlists.rows()) {
     refuse("count is ", count, ", but the index has ", invlists.rows(), " rows and holds at most ",
-           most);
+           most, copies == 2 ? ", since second_list is on" : "");
   }
 }
 

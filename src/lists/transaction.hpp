@@ -64,7 +64,7 @@ class Transaction {
   // may go on meanwhile.
   Store& store(int32_t device) { return *invlists_.stores_[device]; }
   void assign_places(int32_t shard, std::span<const uint32_t> lists, std::span<const int64_t> ids,
-                     std::span<Place> places);
+                     Placement& placement);
 
   // After writing, before any reader runs: pages may have moved in the directory that masks follow.
   void note_write() { ++invlists_.version_; }
@@ -93,6 +93,7 @@ class Transaction {
   void swap_locations(Replacement& replacement) noexcept;
   void move_rows(const Moves& moves, Call& call);
   void publish(Sizes sizes);
+  void publish_row_slots(Sizes sizes);
   void record(const Moves& moves) noexcept;
   void forget_new_ids(const ListIds& shard_ids) noexcept;
 

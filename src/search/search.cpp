@@ -26,7 +26,7 @@ std::unique_ptr<Store> store_rows(Device& device, const std::shared_ptr<const Mo
       places[i] = {0, static_cast<uint32_t>(piece.start + i)};
       ids[i] = rows.first + piece.start + i;
     }
-    store->encode(rows.slice(piece.start, piece.count), call)->write(places, ids);
+    store->encode(rows.slice(piece.start, piece.count), call)->write(places, ids, {});
   });
   const ListState list{0, static_cast<uint32_t>(rows.count), true};
   store->publish({&list, 1});
@@ -76,10 +76,12 @@ void search_index(const View& view, const Rows& queries, const SearchOptions& op
     const double recall = recall_aimed_at(settings, given);
     const bool finds_depth = search.rerank > 0 && given.rerank == 0 && settings.rerank == 0;
     if (recall != 0 || finds_depth)
-      search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth};
+      search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth,
+                    model.ivf->spills, invlists.clustered()};
     // By inner product queries are not drawn to the crowded lists, as they are by distance.
     if (model.ivf->is_optimistic())
-      search.rows_per_probe = 1.0 * view.rows() / invlists.shards() / model.lists();
+      search.rows_per_probe =
+          1.0 * view.rows() * model.copies() / invlists.shards() / model.lists();
   }
   if (!options.filter) return invlists.search(search, {}, call);
   options.filter->prepared_for(invlists)->search(search, given.probes == 0, call);

@@ -50,7 +50,7 @@ std::vector<Location> allowed_locations(const InvertedLists& invlists, const Fil
   if (filter != nullptr) {
     filter->mark(invlists, bitmap, call);
   } else {
-    bitmap.allow_all(invlists);
+    bitmap.allow_all();
   }
   bitmap.count();
   return bitmap.locations();

@@ -153,7 +153,7 @@ TEST_CASE("an index refuses bad options") {
   const Context context("cpu");
   const Index index = small_index(context);
   for (const Bad& bad :
-       std::initializer_list<Bad>{{"kind", &Options::kind, 3},
+       std::initializer_list<Bad>{{"kind", &Options::kind, GPUANN_KIND_AUTO + 1},
                                   {"metric", &Options::metric, 4},
                                   {"lists", &Options::lists, limits().max_lists + 1},
                                   {"subquantizers", &Options::subquantizers, kDimension + 1},

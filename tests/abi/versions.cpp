@@ -173,7 +173,8 @@ TEST_CASE("the table holds every function") {
                                gpuann_index_load_memory,
                                gpuann_knn,
                                gpuann_select,
-                               gpuann_merge};
+                               gpuann_merge,
+                               gpuann_index_search_candidates};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 

@@ -33,6 +33,8 @@ class Run {
         Step{"remove", &Run::remove},
         Step{"remove", &Run::remove},
         Step{"bad upsert", &Run::fail_to_upsert},
+        Step{"bad add", &Run::fail_to_add},
+        Step{"cancelled change", &Run::cancel_change},
         Step{"search", &Run::search},
         Step{"filtered search", &Run::search_with_filter},
         Step{"filtered search", &Run::search_with_filter},
@@ -96,6 +98,25 @@ class Run {
     Matrix rows = random_rows(std::ssize(ids));
     rows.values.back() = kNaN;
     REQUIRE(REFUSED(index_.upsert(rows, ids), text("row ", rows.rows - 1)));
+  }
+
+  // These two fail only when their rows have been written, or marked.
+  void fail_to_add() {
+    Ids ids = sequence(1 + random_.below(400), kIdRange);
+    ids.push_back(kIdRange);
+    REQUIRE(REFUSED(index_.add(random_rows(std::ssize(ids)), ids), "is repeated"));
+  }
+
+  void cancel_change() {
+    Ids ids = random_ids();
+    ids.push_back(0);
+    Progress at_end = [](int64_t done, int64_t total) { return done == total; };
+    const Call call = reporting_to(at_end);
+    if (random_.below(2) == 0) {
+      REQUIRE(FAILS(GPUANN_CANCELLED, index_.remove(ids, call)));
+    } else {
+      REQUIRE(FAILS(GPUANN_CANCELLED, index_.upsert(random_rows(std::ssize(ids)), ids, call)));
+    }
   }
 
   // With every list probed and every row re-ranked, stored fp32 vectors give the exact answer.

@@ -12,13 +12,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
-    """A folder with base.npy, queries.npy, and the indexes plain.idx and refined.idx."""
+    """A folder with base.npy, queries.npy, and the PQ indexes plain.idx and refined.idx."""
     folder = tmp_path_factory.mktemp("data")
     random = np.random.default_rng(1)
     points = random.normal(size=(30, 16))[random.integers(30, size=2040)] * 2
     points = (points + random.normal(size=points.shape)).astype(np.float32)
     np.save(folder / "base.npy", points[:2000])
     np.save(folder / "queries.npy", points[2000:])
-    gpuann("build", folder / "base.npy", "-o", folder / "plain.idx", "--lists", 16, "--no-refine")
-    gpuann("build", folder / "base.npy", "-o", folder / "refined.idx", "--lists", 16)
+    pq = "build", folder / "base.npy", "--kind", "ivf-pq", "--lists", 16
+    gpuann(*pq, "-o", folder / "plain.idx", "--no-refine")
+    gpuann(*pq, "-o", folder / "refined.idx")
     return folder

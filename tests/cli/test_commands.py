@@ -79,7 +79,7 @@ def test_seed_decides_the_index(data):
         (1, [], "flat"),
         (99, ["--refine", "--subquantizers", 4, "--probes", 2], "flat"),
         (255, [], "flat"),
-        (256, [], "ivf-pq"),
+        (256, [], "auto"),
         (299, ["--lists", 300], "flat"),
         (16, ["--bits", 4], "ivf-pq"),
     ],
@@ -194,7 +194,18 @@ def test_report_says_what_a_search_did(data):
 
 
 def test_info_gives_the_recall_the_drift_and_the_fingerprint(data):
-    gpuann("build", data / "base.npy", "-o", "index", "--lists", 16, "--recall", 0.9)
+    gpuann(
+        "build",
+        data / "base.npy",
+        "-o",
+        "index",
+        "--kind",
+        "ivf-pq",
+        "--lists",
+        16,
+        "--recall",
+        0.9,
+    )
     about, usual = info("index"), info(data / "refined.idx")
     assert (about["recall"], usual["recall"], usual["refine"]) == ("0.9", "0.95", "on")
     assert (about["drift"], about["training due"]) == ("1.00", "no")

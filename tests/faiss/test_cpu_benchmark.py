@@ -20,7 +20,7 @@ def test_a_tiny_run_fills_the_table():
     result = run("--tiny", "--threads", "1", "--workloads", "topics128", "unit384")
     assert result.returncode == 0, result.stderr
     rows = [line[2:-2].split(" | ") for line in result.stdout.splitlines()[4:]]
-    tasks = ["IVF-PQ"] * 2 + ["exact"] * 2 + ["build"] + ["FastScan, recall 0.95"] * 2
+    tasks = ["IVF-PQ"] * 2 + ["exact"] * 2 + ["build"] + ["recall 0.95"] * 2
     assert [row[1] for row in rows] == tasks * 2
 
     for _, task, _, ours, theirs, speed_up, _ in rows:

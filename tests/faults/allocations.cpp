@@ -15,7 +15,9 @@ constexpr int64_t kRows = 60;
 // A new context with all that a call may need, so that each attempt meets the same allocations.
 struct Scene {
   Scene(const std::string& where, const Bytes& file)
-      : devices(where), saved(file), context(where, {.threads = 2}) {}
+      : devices(where), saved(file), context(where, {.threads = 2}) {
+    index.remove({7, 8, 9});  // which leaves row slots to be used again
+  }
 
   std::string devices;
   const Bytes& saved;
@@ -50,6 +52,13 @@ const std::vector<Action> kActions = {
        Index index(s.context, kDimension, {.lists = 1, .bits = 4, .rotation = GPUANN_ON});
        index.train(s.rows.slice(0, 16));
        return Ids{index.info().rotated};
+     }},
+    {"train a projection",
+     [](Scene& s) {
+       Index index(s.context, kDimension,
+                   {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 1, .components = 2});
+       index.train(s.rows.slice(0, 16));
+       return Ids{index.info().trained};
      }},
     {"add", [](Scene& s) { return s.index.add(s.rows), nothing(); }},
     {"upsert", [](Scene& s) { return Ids{s.index.upsert(s.rows, s.mixed)}; }},
@@ -125,6 +134,7 @@ class Sweep {
         action_(action),
         saved_(small_file(layout.options)) {
     Scene scene(devices_, saved_);
+    before_ = scene.index.save();
     const int64_t earlier = allocations.requests();
     output_ = action.run(scene);
     total_ = allocations.requests() - earlier;
@@ -156,7 +166,7 @@ class Sweep {
     if (!output) {
       REQUIRE(out_of_memory);
       REQUIRE(refused);
-      REQUIRE(scene.index.save() == saved_);
+      REQUIRE(scene.index.save() == before_);
       output = action_.run(scene);
     }
     REQUIRE(*output == output_);
@@ -168,12 +178,18 @@ class Sweep {
   std::string devices_;
   Action action_;
   Bytes saved_;
+  Bytes before_;
   Ids output_;
   Ids ids_;
   int64_t total_ = 0;
 };
 
 const gpuann_index_options kIvfPq{.lists = 3, .subquantizers = 1, .bits = 4, .refine = GPUANN_ON};
+
+const gpuann_index_options kSpilled{
+    .lists = 3, .subquantizers = 1, .bits = 4, .refine = GPUANN_ON, .second_list = GPUANN_ON};
+
+const gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO, .lists = 3};
 
 gpuann_index_options spread(gpuann_index_options options, int32_t distribution) {
   options.distribution = distribution;
@@ -183,6 +199,8 @@ gpuann_index_options spread(gpuann_index_options options, int32_t distribution) 
 void fail_each(Allocations& allocations, const Layout& layout, std::initializer_list<bool> modes) {
   int64_t total = 0;
   for (const Action& action : kActions) {
+    const bool for_faiss = std::string_view(action.name).ends_with("Faiss");
+    if (for_faiss && layout.options.kind == GPUANN_KIND_AUTO) continue;
     SUBCASE(action.name) {
       const Sweep sweep(allocations, layout, action);
       for (const bool for_good : modes) total += sweep.fail_each(for_good);
@@ -227,6 +245,14 @@ TEST_CASE("cpu: each allocation fails in an IVF-PQ index") {
   fail_each(host_allocations, {"cpu", kIvfPq}, {false, true});
 }
 
+TEST_CASE("cpu: each allocation fails with two lists a row") {
+  fail_each(host_allocations, {"cpu", kSpilled}, {true});
+}
+
+TEST_CASE("cpu: each allocation fails in an automatic index") {
+  fail_each(host_allocations, {"cpu", kAutomatic}, {false});
+}
+
 TEST_CASE("cpu: each allocation fails in a flat index") {
   fail_each(host_allocations, {"cpu", {.kind = GPUANN_KIND_FLAT}}, {false, true});
 }
@@ -241,6 +267,14 @@ TEST_CASE("cpu: each allocation fails in replicas") {
 
 TEST_CASE("cuda: each GPU allocation fails in an IVF-PQ index") {
   fail_each(gpu_allocations, {"cuda", kIvfPq}, {false, true});
+}
+
+TEST_CASE("cuda: each GPU allocation fails with two lists a row") {
+  fail_each(gpu_allocations, {"cuda", kSpilled}, {true});
+}
+
+TEST_CASE("cuda: each GPU allocation fails in an automatic index") {
+  fail_each(gpu_allocations, {"cuda", kAutomatic}, {true});
 }
 
 TEST_CASE("cuda: each GPU allocation fails in a flat index") {

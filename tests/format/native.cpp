@@ -60,6 +60,7 @@ struct Handmade {
   float scale = 0x1p-7F;
   uint16_t last_half = 0x7900;  // 40,960
   uint16_t half_padding = 0;
+  Fields second_copy;    // of each row
   Fields after_options;  // inside its section
   Fields before_model;
   Fields after_model;  // inside its section
@@ -91,9 +92,11 @@ struct Handmade {
     Fields fields;
     fields.array(list_sizes);
     fields.i64(7).u8(2 | 4 << 5).u8(0);  // sub-codes 2 and 4, and the vector (12, 24, 320)
-    fields.f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
+    fields.then(second_copy).f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
     fields.i64(last_id).u8(6 | 4 << 5).u8(1 | spare_code_bits);  // 6 and 12, and (16, 32, 320)
-    return fields.f32(scale).array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
+    return fields.then(second_copy)
+        .f32(scale)
+        .array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
   }
 
   Bytes bytes() const {
@@ -116,6 +119,75 @@ EVERY_DEVICE_CASE("a handmade native file is read and is written back as it was"
   CHECK(index.options().rerank == 50);
   CHECK(index.options().seed == 42);
   CHECK(index.save() == Handmade().bytes());
+}
+
+// Both rows are in list 0 too, where their codes stand for (1, 2, 620).
+EVERY_DEVICE_CASE("a handmade native file with two lists a row is read and written back") {
+  Handmade file;
+  file.after_options.i32(0).i32(GPUANN_ON);
+  file.second_copy.i32(0).u8(1 | 2 << 5).u8(0);
+  const Index index = Index::load(Context(device), file.bytes());
+  const Hits hits = index.search({1, 3, {2, 1, 520}}, 3, {.probes = 1, .rerank = GPUANN_OFF});
+  CHECK(hits.ids_of(0) == Ids{7, 9});
+  CHECK(hits.distances_of(0) == Floats{0, 0});
+  CHECK(index.save() == file.bytes());
+
+  file.second_copy = Fields().i32(1).u8(0).u8(0);
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, Index::load(Context(device), file.bytes()), "its second"));
+}
+
+// Two components, of which the projection keeps the second in 4 bits, and vectors of bytes. Id 7 is
+// (1, 5), in the one list, whose centroid is (1, 2).
+struct HandmadeScalar {
+  int32_t components = 1;
+  int32_t bits = 4;
+  Floats projection = {0, 1};
+  float most_dropped = 100;
+  uint32_t fields = 1;  // which stands for 24
+  float scale = 0.125F;
+  float vector_scale = 0.25F;
+  uint8_t vector_padding = 0;
+
+  Bytes bytes() const {
+    Fields options;
+    options.i32(2).i32(GPUANN_KIND_IVF_SCALAR).i32(GPUANN_METRIC_L2).i32(1).i32(0).i32(bits);
+    options.i32(GPUANN_ON).i32(GPUANN_TYPE_I8).i32(1).i32(0).i32(GPUANN_TYPE_F16).i32(GPUANN_ON);
+    options.i32(GPUANN_IDS_DEVICE_64).i32(GPUANN_VECTORS_DEVICE).i32(GPUANN_DISTRIBUTION_REPLICAS);
+    options.i32(0).i64(1000).i64(42).i32(components);
+    Fields model;
+    model.i32(0).u8(1).i32(0).u8(0).u8(1).array(Floats{1, 2}).array(projection);
+    model.array(Floats{most_dropped});
+    Fields rows;
+    rows.i64(1).i64(7).array(std::vector<uint32_t>{fields, 0, 0, 0}).f32(scale).f32(9);
+    rows.f32(vector_scale).u8(4).u8(20).u8(0).u8(vector_padding);
+    return sealed(
+        section("OPTS", options).then(section("MODL", model)).then(section("ROWS", rows)).bytes);
+  }
+};
+
+EVERY_DEVICE_CASE("a handmade native file of scalar codes is read and written back") {
+  const Index index = Index::load(Context(device), HandmadeScalar().bytes());
+  for (const int32_t rerank : {1, GPUANN_OFF}) {
+    const Hits hits = index.search({1, 2, {1, 9}}, 1, {.probes = 1, .rerank = rerank});
+    CHECK(hits.ids == Ids{7});
+    CHECK(hits.distances[0] == doctest::Approx(16).epsilon(0.02));
+  }
+  CHECK(index.save() == HandmadeScalar().bytes());
+}
+
+TEST_CASE("a damaged native file of scalar codes is refused") {
+  check_refusals<HandmadeScalar>({
+      {[](auto& f) { f.components = 0; }, "components is 0"},
+      {[](auto& f) { f.components = 3; }, "components is 3"},
+      {[](auto& f) { f.bits = 0; }, "bits is 0"},
+      {[](auto& f) { f.projection[0] = kNaN; }, "the projection"},
+      {[](auto& f) { f.projection[1] = 1e30F; }, "the projection"},
+      {[](auto& f) { f.most_dropped = -1; }, "what a code drops"},
+      {[](auto& f) { f.fields = 0x101; }, "id 7 has a spare bit"},
+      {[](auto& f) { f.scale = kInfinity; }, "bad scale"},
+      {[](auto& f) { f.vector_scale = kNaN; }, "bad scale"},
+      {[](auto& f) { f.vector_padding = 1; }, "bad padding"},
+  });
 }
 
 Fields recall_section(double recall) {
@@ -208,11 +280,11 @@ TEST_CASE("options of a later release are passed over if they are zero") {
 TEST_CASE("a native file that needs a newer library says so") {
   check_refusals<Handmade>({
       {[](auto& f) { f.version = 2; }, "version 2, and needs a newer", GPUANN_UNAVAILABLE},
-      {[](auto& f) { f.after_options.i32(0).i32(1); }, "newer gpuann: it sets an option",
+      {[](auto& f) { f.after_options.i64(0).i32(1); }, "newer gpuann: it sets an option",
        GPUANN_UNAVAILABLE},
       {[](auto& f) { f.kind = 9; }, "newer gpuann: kind is 9", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.metric = 257; }, "newer gpuann: metric is 257", GPUANN_UNAVAILABLE},
-      {[](auto& f) { f.vector_type = GPUANN_TYPE_I8; }, "newer gpuann: vector_type is 5",
+      {[](auto& f) { f.vector_type = GPUANN_TYPE_BF16; }, "newer gpuann: vector_type is 3",
        GPUANN_UNAVAILABLE},
       {[](auto& f) { f.id_storage = 9; }, "newer gpuann: id_storage is 9", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.bits = 31; }, "newer gpuann: bits is 31", GPUANN_UNAVAILABLE},

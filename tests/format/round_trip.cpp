@@ -28,6 +28,7 @@ constexpr gpuann_index_options kUnusualOptions = {
     .distribution = GPUANN_DISTRIBUTION_SHARDS,
     .expected_rows = 12345,
     .seed = 0xFEDCBA9876543210,
+    .second_list = GPUANN_ON,
 };
 
 bool same_options(const gpuann_index_options& a, const gpuann_index_options& b) {
@@ -68,6 +69,11 @@ EVERY_DEVICE_CASE("a loaded index has the options and answers and bytes of the s
       {.subquantizers = 19, .bits = 4},
       {.subquantizers = 1, .bits = 6, .refine = GPUANN_ON},
       {.lists = 200, .subquantizers = 5, .bits = 7},
+      {.subquantizers = 5, .bits = 5, .second_list = GPUANN_ON},
+      {.bits = 4, .refine = GPUANN_ON, .vector_type = GPUANN_TYPE_I8, .second_list = GPUANN_ON},
+      {.kind = GPUANN_KIND_IVF_SCALAR, .bits = 3, .components = 11},
+      {.kind = GPUANN_KIND_AUTO},
+      {.kind = GPUANN_KIND_AUTO, .second_list = GPUANN_OFF},
   };
   for (gpuann_index_options options : shapes) {
     for (const int32_t metric : kMetrics) {
@@ -115,6 +121,21 @@ DEVICE_CASE("padding for Faiss may pass the largest dimension") {
       Index::build(context, vectors, {.lists = 1, .subquantizers = 7, .bits = 4, .probes = 1});
   const Index loaded = Index::load(context, index.save(GPUANN_FORMAT_FAISS));
   CHECK(same_bytes(loaded.search(vectors, 3), index.search(vectors, 3)));
+}
+
+TEST_CASE("an untrained index keeps what it leaves to training") {
+  const Context context("cpu");
+  for (const int32_t kind : {GPUANN_KIND_IVF_SCALAR, GPUANN_KIND_AUTO}) {
+    for (const int32_t second_list : {0, GPUANN_OFF, GPUANN_ON}) {
+      Index index(context, 19, {.kind = kind, .refine = GPUANN_ON, .second_list = second_list});
+      CHECK(same_options(Index::load(context, index.save()).options(), index.options()));
+      index.add(clustered(300, 19, 1));
+      Index loaded = Index::load(context, index.save());
+      index.retrain();
+      loaded.retrain();
+      CHECK(loaded.save() == index.save());
+    }
+  }
 }
 
 DEVICE_CASE("untrained and empty indexes are saved too") {

@@ -46,6 +46,9 @@ def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
             {"kind": gpuann.KIND_FLAT, "vector_type": gpuann.TYPE_F16},
             {"lists": 2, "bits": 5, "subquantizers": 3},
             {"lists": 3, "bits": 4, "refine": gpuann.ON},
+            {"lists": 3, "bits": 4, "second_list": gpuann.ON},
+            {"kind": gpuann.KIND_IVF_SCALAR, "lists": 2, "bits": 3, "components": 3},
+            {"kind": gpuann.KIND_AUTO, "lists": 3, "vector_type": gpuann.TYPE_I8},
         ):
             index = context.create_index(DIMENSION, metric=metric, **options)
             index.train(VECTORS)

@@ -26,12 +26,12 @@ def pages_of(db, *indexes):
 
 @pytest.mark.parametrize(
     ("word", "message"),
-    [(KIND, "corrupted"), (VERSION, "version 2, which is newer than version 1")],
+    [(KIND, "corrupted"), (VERSION, "version 3, which is newer than version 2")],
 )
 def test_a_foreign_or_newer_format_is_refused_until_reindex(db, word, message):
     db.create_items(100)
     with pages_of(db, "items_index") as [pages]:
-        pages[0, word] = 2
+        pages[0, word] = 3
     insert = "INSERT INTO items SELECT id, embedding FROM items"
     for statement in ordered(QUERY), BATCH, insert, "VACUUM items":
         with pytest.raises(DatabaseError, match=f"items_index.*{message}"):

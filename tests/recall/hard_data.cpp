@@ -189,6 +189,42 @@ DEVICE_CASE("ranges and cursors keep the recall of a search") {
   }
 }
 
+DEVICE_CASE("rows that vary where training saw nothing are found") {
+  constexpr int32_t kDimension = 192;
+  const auto along = [](int64_t count, int32_t first, uint64_t seed, float offset) {
+    Matrix rows = normal(count, kDimension, seed);
+    for (int64_t row = 0; row < count; ++row) {
+      for (int32_t i = 0; i < kDimension; ++i)
+        rows.row(row)[i] *= i >= first && i < first + 12 ? 1 : 0.01F;
+      rows.row(row)[150] += offset;
+    }
+    return rows;
+  };
+  const Context context(device);
+  const Matrix usual = along(12'000, 0, 1, 0);
+  constexpr gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO};
+  constexpr gpuann_index_options kAutomaticByProduct{.kind = GPUANN_KIND_AUTO,
+                                                     .metric = GPUANN_METRIC_INNER_PRODUCT};
+  for (const gpuann_index_options& options : {kAutomatic, kAutomaticByProduct, kByDistance}) {
+    Index model(context, kDimension, options);
+    model.train(usual);
+    model.add(usual);
+    REQUIRE(model.options().components < kDimension);
+    for (const float offset : {0.0F, 4.0F}) {
+      Index index = model.copy_to(context);
+      index.add(along(400, 100, 2, offset));
+      const Matrix queries = along(20, 100, 3, offset);
+      int64_t found = 0;
+      for (int64_t i = 0; i < queries.rows; ++i) {
+        const Matrix query = queries.slice(i, 1);
+        const Ids truth = index.search(query, 10, {.recall = 1}).ids;
+        for (const int64_t id : index.search(query, 10).ids) found += std::ranges::count(truth, id);
+      }
+      CHECK(found >= 0.95 * 10 * queries.rows);
+    }
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace gpuann::test

@@ -128,6 +128,19 @@ DEVICE_CASE("a sample too small to prove the target gets settings that miss noth
   }
 }
 
+DEVICE_CASE("tuning counts a row in two lists once") {
+  const Matrix vectors = some_vectors(2000, 1);
+  const Matrix queries = some_vectors(100, 2);
+  const Index index = Index::build(
+      Context(device), vectors, {.kind = GPUANN_KIND_AUTO, .lists = 32, .second_list = GPUANN_ON});
+  const gpuann_tuning tuning = tune(index, {.queries = queries});
+  CHECK(tuning.reached == 1);
+  CHECK(BruteForce(GPUANN_METRIC_L2, vectors, queries, kK)
+            .recall_of(index.search(queries, kK, options_of(tuning))) ==
+        doctest::Approx(tuning.recall));
+  CHECK(tune(index, {}).reached == 1);
+}
+
 DEVICE_CASE("tuning follows a filter") {
   const Context context(device);
   const Matrix vectors = some_vectors(3000, 1);

@@ -137,14 +137,14 @@ def redefined(arguments):
                WHERE name = 'docs';"""
 
 
-FORMAT_2 = "DROP TABLE docs_info; CREATE TABLE docs_info AS SELECT 2 AS format, 'x' AS other;"
+FORMAT_3 = "DROP TABLE docs_info; CREATE TABLE docs_info AS SELECT 3 AS format, 'x' AS other;"
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (FORMAT_2, "it has format 2, and this one reads 1"),
-        (FORMAT_2 + redefined("embedding bit[8], +title text, k"), "it has format 2"),
+        (FORMAT_3, "it has format 3, and this one reads up to 2"),
+        (FORMAT_3 + redefined("embedding bit[8], +title text, k"), "it has format 3"),
         (redefined("embedding float[8], kind=graph"), 'gpuann has no kind "graph"'),
     ],
 )

@@ -73,6 +73,8 @@ def test_definitions_as_people_write_them(db, arguments):
         ("v float[2], lists=2, lists=2", "given twice"),
         ("v float[2], lists=2, kind=flat", "the option lists belongs to tables of kind=ivf_pq"),
         ("v float[2], rerank=9, refine=off", "rerank is 9"),
+        ("v float[2], kind=auto, bits=4", "the option bits belongs to tables of kind=ivf_pq"),
+        ("v float[2], kind=auto, refine=off", "the option refine belongs to tables of kind=ivf_pq"),
         ("v float[2], bits=9", "bits is 9"),
         ("v float[2], subquantizers=3", "subquantizers is 3"),
     ],

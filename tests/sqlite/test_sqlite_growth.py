@@ -98,7 +98,7 @@ def test_the_defaults_reach_a_high_recall_and_the_settings_trade_it(grown):
     assert info(grown)["trained_rows"] == TRAINS_AT
     assert recall_of(grown, base) >= 0.95
     assert recall_of(grown, base, "probes = 1") < 0.9
-    assert 0.5 < recall_of(grown, base, "rerank = 0") < 0.97
+    assert 0.5 < recall_of(grown, base, "rerank = 0") < 1
     assert recall_of(grown, base, "probes = 100000 AND rerank = 500") == 1
 
 

@@ -60,7 +60,7 @@ def test_the_columns_of_gpuann_search(db):
             "distance_metric, kind, lists, subquantizers, bits, refine, probes, rerank, recall",
         ),
         ("distance_metric=x", "l2, cosine, inner_product"),
-        ("kind=x", "ivf_pq, flat"),
+        ("kind=x", "ivf_pq, flat, auto"),
         ("refine=x", "on, off"),
     ],
 )

@@ -96,7 +96,7 @@ def test_update_from_with_a_search(db, rows):
     ],
 )
 def test_bad_writes(db, sql, cause):
-    create(db)
+    create(db, "kind=ivf_pq")
     insert(db, {1: A})
     assert cause in refusal(db, sql)
     assert_holds(db, {1: A})

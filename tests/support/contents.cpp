@@ -35,7 +35,8 @@ Verdict reads_back(const Index& index, const Contents& contents) {
   const Ids ids = contents.ids();
   const Matrix expected = as_kept(index, contents.vectors(ids));
   Matrix errors = index.read(ids);
-  const double tolerance = index.options().vector_type == GPUANN_TYPE_F16 ? 1e-3 : 1e-5;
+  const int32_t type = index.options().vector_type;
+  const double tolerance = type == GPUANN_TYPE_I8 ? 2e-2 : type == GPUANN_TYPE_F16 ? 1e-3 : 1e-5;
   for (size_t i = 0; i < errors.values.size(); ++i) errors.values[i] -= expected.values[i];
   Ids wrong;
   for (int64_t i = 0; i < errors.rows; ++i) {
@@ -121,6 +122,28 @@ std::vector<Layout> every_layout(const std::string& device) {
         .id_storage = GPUANN_IDS_HOST}},
       {twice, {.bits = 4, .refine = GPUANN_ON, .distribution = GPUANN_DISTRIBUTION_SHARDS}},
       {twice, {.bits = 6, .distribution = GPUANN_DISTRIBUTION_REPLICAS}},
+      {device, {.bits = 4, .second_list = GPUANN_ON}},
+      {twice,
+       {.bits = 4,
+        .refine = GPUANN_ON,
+        .distribution = GPUANN_DISTRIBUTION_SHARDS,
+        .second_list = GPUANN_ON}},
+      {twice,
+       {.metric = GPUANN_METRIC_INNER_PRODUCT,
+        .bits = 4,
+        .refine = GPUANN_ON,
+        .vector_type = GPUANN_TYPE_F16,
+        .id_storage = GPUANN_IDS_HOST,
+        .vector_storage = GPUANN_VECTORS_HOST,
+        .second_list = GPUANN_ON}},
+      {device, {.kind = GPUANN_KIND_AUTO, .refine = GPUANN_ON}},
+      {twice,
+       {.kind = GPUANN_KIND_IVF_SCALAR,
+        .metric = GPUANN_METRIC_COSINE,
+        .bits = 4,
+        .refine = GPUANN_ON,
+        .vector_type = GPUANN_TYPE_I8,
+        .distribution = GPUANN_DISTRIBUTION_SHARDS}},
   };
   for (Layout& layout : layouts) {
     layout.options.lists = 8;

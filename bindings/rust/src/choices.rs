@@ -40,6 +40,10 @@ choice! {
         IvfPq = GPUANN_KIND_IVF_PQ,
         /// Exact.
         Flat = GPUANN_KIND_FLAT,
+        /// As `IvfPq`, with scalar codes, which are faster to scan.
+        IvfScalar = GPUANN_KIND_IVF_SCALAR,
+        /// Stores the vectors, and each training chooses what is fastest for them.
+        Auto = GPUANN_KIND_AUTO,
     }
 }
 
@@ -62,6 +66,8 @@ choice! {
         F32 = GPUANN_TYPE_F32,
         /// Half precision.
         F16 = GPUANN_TYPE_F16,
+        /// A byte for each component, and a scale for each vector. Only for stored vectors.
+        I8 = GPUANN_TYPE_I8,
     }
 }
 
@@ -101,7 +107,7 @@ choice! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Rerank {
-    /// None: distances are to the decoded codes.
+    /// None: distances are those of the codes.
     Off,
     /// This many, or k if that is more.
     Candidates(usize),

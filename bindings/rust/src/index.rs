@@ -86,7 +86,8 @@ impl Index {
     }
 
     /// Trains an index that has `refine` on from its own rows, while searches go on. `lists` and
-    /// `probes` are chosen anew unless `options` gives them.
+    /// `probes` are chosen anew unless `options` gives them. It may also change the `kind`,
+    /// `second_list`, and the `components` and `bits` of a scalar code.
     pub fn retrain(&self, options: &IndexOptions) -> Result<()> {
         let options = options.raw()?;
         // SAFETY: the options outlive the call.

@@ -62,7 +62,7 @@ options! {
 options! {
     /// What an [`Index`](crate::Index) is, and how it is held and searched.
     IndexOptions: gpuann_index_options {
-        /// Fixed for life. Default: IVF-PQ.
+        /// Fixed until it is retrained. Default: IVF-PQ.
         kind: Kind,
         /// Fixed for life. Default: L2.
         metric: Metric,
@@ -70,9 +70,9 @@ options! {
         lists: usize,
         /// Parts of a code, 1 to the dimension. Fixed for life. Default: one for 2 to 8 components.
         subquantizers: usize,
-        /// Bits of each sub-quantizer, 4 to 8. Fixed for life. Default: 8.
+        /// Bits of each sub-quantizer, 4 to 8, by default 8; or of each of the `components`, 1 to 8.
         bits: usize,
-        /// Whether to store the vectors and re-rank from them. Fixed for life. Default: no.
+        /// Whether to store the vectors and re-rank from them. Fixed for life. Default: if `Auto`.
         refine: bool,
         /// The precision of stored vectors. Fixed for life. Default: single.
         vector_type: Precision,
@@ -98,5 +98,9 @@ options! {
         seed: u64,
         /// For a search that gives neither probes nor recall. Default: 0.95, unless `probes` is set.
         recall: f64,
+        /// Principal components that a scalar code keeps. Default: training chooses, with `bits`.
+        components: usize,
+        /// Whether each row is in a second list too. Default: no, except that `Auto` chooses.
+        second_list: bool,
     }
 }

@@ -5,7 +5,7 @@ use std::ptr::null;
 use crate::call::call;
 use crate::convert::{buffer, FromRaw, ToRaw};
 use crate::hits::nearest;
-use crate::{sys, Element, Filter, Hits, Index, Rerank, Result};
+use crate::{sys, Element, Filter, Hit, Hits, Index, Rerank, Result};
 
 /// Room for the hits of a range search, at its first try.
 const FIRST_CAPACITY: usize = 4096;
@@ -92,6 +92,42 @@ impl Index {
                 )
             })
         })
+    }
+
+    /// For a caller that keeps the vectors and re-ranks for itself: the best `k` rows by their
+    /// scalar codes, each with how far its true distance may be from that of its [`Hit`].
+    pub fn search_candidates<T: Element>(
+        &self,
+        queries: &[T],
+        k: usize,
+        options: &SearchOptions<'_>,
+    ) -> Result<Vec<Vec<(Hit, f32)>>> {
+        let (queries, options) = (self.rows("queries", queries)?, options.raw()?);
+        let mut errors = Vec::new();
+        let hits = nearest(queries.len(), k, |slots| {
+            errors = buffer(queries.len(), k)?;
+            // SAFETY: the slice holds whole rows, and there are slots for each.
+            call(|c| unsafe {
+                (c.api.index_search_candidates)(
+                    self.raw(),
+                    queries.data,
+                    queries.element,
+                    queries.count,
+                    slots.k,
+                    &options,
+                    slots.ids,
+                    slots.distances,
+                    errors.as_mut_ptr(),
+                    slots.counts,
+                    c.options,
+                    c.error,
+                )
+            })
+        })?;
+        let pair = |(hits, errors): (&[Hit], &[f32])| {
+            hits.iter().copied().zip(errors.iter().copied()).collect()
+        };
+        Ok(hits.iter().zip(errors.chunks(k)).map(pair).collect())
     }
 
     /// Finds the rows whose distance from each of `queries` is at most `radius`, or under inner

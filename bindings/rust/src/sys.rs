@@ -4,7 +4,7 @@
 use std::os::raw::{c_char, c_void};
 
 pub const GPUANN_VERSION: &str = "1.0.0";
-pub const GPUANN_API_VERSION: i32 = 1;
+pub const GPUANN_API_VERSION: i32 = 2;
 pub const GPUANN_OK: i32 = 0;
 pub const GPUANN_INVALID_ARGUMENT: i32 = 1;
 pub const GPUANN_OUT_OF_MEMORY: i32 = 2;
@@ -35,6 +35,8 @@ pub const GPUANN_STAGE_TRAIN: i32 = 6;
 pub const GPUANN_STAGE_ENCODE: i32 = 7;
 pub const GPUANN_KIND_IVF_PQ: i32 = 1;
 pub const GPUANN_KIND_FLAT: i32 = 2;
+pub const GPUANN_KIND_IVF_SCALAR: i32 = 3;
+pub const GPUANN_KIND_AUTO: i32 = 4;
 pub const GPUANN_IDS_DEVICE_64: i32 = 1;
 pub const GPUANN_IDS_DEVICE_32: i32 = 2;
 pub const GPUANN_IDS_HOST: i32 = 3;
@@ -175,6 +177,8 @@ pub struct gpuann_index_options {
     pub expected_rows: i64,
     pub seed: u64,
     pub recall: f64,
+    pub components: i32,
+    pub second_list: i32,
 }
 
 #[repr(C)]
@@ -556,6 +560,20 @@ pub struct gpuann_api {
         i64,
         i64,
         *mut i64,
+        *mut f32,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_search_candidates: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        i64,
+        *const gpuann_search_options,
+        *mut i64,
+        *mut f32,
         *mut f32,
         *mut i64,
         *const gpuann_call_options,

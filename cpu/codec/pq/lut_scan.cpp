@@ -304,7 +304,7 @@ class LutWorker {
       set_lower_bounds(pages_[i], look_ahead(i), &lower_bounds_[i * kPageRows]);
     }
     if (top_.bound() == kInfinity) {
-      offer_up_to(threshold_for(top_.k()));
+      offer_up_to(bound_of_least(source_.kernels(), lower_bounds_, top_.k(), bucket_minima_));
       top_.tighten();
     }
     offer_up_to(kInfinity);
@@ -338,19 +338,6 @@ class LutWorker {
       bounds[std::countr_zero(others)] = kInfinity;
     }
     scan.least_bound = source_.kernels().extent(bounds, kPageRows).least;
-  }
-
-  // A value that at least `count` lower bounds do not exceed, and not many more. Row i goes to
-  // bucket i modulo about 2 `count`, so that few of the lowest share one, and the value is the
-  // count-th least of the buckets' minima.
-  float threshold_for(int64_t count) {
-    const int64_t buckets = round_up(2 * count, kPageRows);
-    if (buckets > std::ssize(lower_bounds_)) return kInfinity;
-    bucket_minima_.assign(buckets, kInfinity);
-    for_each_piece(std::ssize(lower_bounds_), buckets, [&](Piece run) {
-      source_.kernels().keep_least(&lower_bounds_[run.start], run.count, bucket_minima_.data());
-    });
-    return value_at_rank(bucket_minima_, count - 1);
   }
 
   void offer_up_to(float threshold) {
@@ -391,7 +378,7 @@ class LutWorker {
 
   std::vector<PageScan> pages_;
   Uncleared<float> lower_bounds_;  // [page][row]
-  std::vector<float> bucket_minima_;
+  Uncleared<float> bucket_minima_;
   std::array<float, kPageRows> estimates_{};
 };
 

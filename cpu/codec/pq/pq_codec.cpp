@@ -62,7 +62,7 @@ std::unique_ptr<Encoder> make_pq_encoder(const Model& model, const Engine& engin
 }
 
 std::unique_ptr<CodeSource> make_pq_source(const Model& model, const PagedLists& lists,
-                                           const Kernels& kernels) {
+                                           const Kernels& kernels, const Resources& /*resources*/) {
   return std::make_unique<PqSource>(model, lists, kernels);
 }
 
@@ -79,7 +79,8 @@ uint64_t estimate_pq_bytes(const Model& model) {
 constinit const CodecKind kPqKind = {make_pq_encoder, make_pq_source, estimate_pq_bytes};
 
 PqSource::PqSource(const Model& model, const PagedLists& lists, const Kernels& kernels)
-    : CodeSource(kernels, lists, model),
+    : RowSource(kernels, lists, model.ivf->dimension, model.metric),
+      origins_(*model.ivf),
       shape_(pq_of(model).shape),
       quads_(ceil_div(shape_.width(), 4)),
       padded_(int64_t{shape_.subquantizers} * shape_.codewords() * 4 * quads_),
@@ -134,6 +135,13 @@ Matrix PqSource::read(Place first, int32_t count, float* buffer) const {
   return rows_at(buffer, count);
 }
 
+void PqSource::load(Place first, int32_t count, const float* /*centre*/, float* out,
+                    float* squared_lengths) const {
+  read(first, count, out);
+  std::copy_n(&lists().page(first).metadata->squared_lengths[first.slot % kPageRows], count,
+              squared_lengths);
+}
+
 // With y the decoded residual and c the list's origin less centre(), the terms are |y|^2 and, for
 // distances, the |y|^2 + 2 c.y of lut_scan.cpp. Both are summed in double.
 void PqSource::compute_terms(const Resources& resources, const EncodedRows& rows,
@@ -161,17 +169,29 @@ void PqSource::compute_terms(const Resources& resources, const EncodedRows& rows
   for_each_block(resources.threads, std::ssize(terms), rows_per_block(dimension()), compute_block);
 }
 
-void PqSource::scan(const Resources& resources, const RowFilter& filter, const Probes& probes,
-                    Scan wanted, std::span<TopK> tops) const {
+void PqSource::scan(const CodeSearch& search, std::span<TopK> tops) const {
+  const Probes& probes = search.probes;
   const auto luts_are_faster = [&] {
-    return lut_cycles(*this, probes) < tile_cycles(*this, probes, list_count(), decoding_cycles());
+    return lut_cycles(*this, probes) <
+           tile_cycles(*this, probes, lists().count(), decoding_cycles());
   };
-  const bool lut_fits = lut_size(shape_) <= resources.fit(sizeof(float), 4);
-  if (lut_fits && (wanted == Scan::fastest ? luts_are_faster() : wanted != Scan::list_major)) {
-    scan_with_luts(resources, *this, filter, probes, tops);
+  const bool lut_fits = lut_size(shape_) <= search.resources.fit(sizeof(float), 4);
+  if (lut_fits &&
+      (search.scan == Scan::fastest ? luts_are_faster() : search.scan != Scan::list_major)) {
+    scan_with_luts(search.resources, *this, search.filter, probes, tops);
   } else {
-    scan_tiles(resources, *this, filter, ListQueries(probes, list_count()), tops);
+    scan_tiles(search.resources, *this, search.filter, ListQueries(probes, lists().count()), tops);
   }
+}
+
+void PqSource::find_best(const CodeSearch& search, const UseHits& use) const {
+  std::vector<TopK> tops = open_top_ks(search.queries, search.depth);
+  scan(search, tops);
+  for_each_best(search.resources, *this, search.filter, tops, search.depth,
+                [&](int64_t i, auto& hits, Rescorer& rescorer) {
+                  if (search.scored) rescorer.score(search.queries[i], hits);
+                  use(i, hits);
+                });
 }
 
 double PqSource::scan_cycles(double queries, double probes, double list_rows) const {

@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "cpu/codec/codec.hpp"
@@ -25,15 +24,6 @@ constexpr int32_t kSubcodeGroup = 8;
 
 static_assert(std::endian::native == std::endian::little, "codes are read as whole words");
 
-// Calls use() with the value as a compile-time constant, or with `Last` if it is not below that.
-template <int First, int Last, class Use>
-void as_constant(int32_t value, const Use& use) {
-  if constexpr (First < Last) {
-    if (value != First) return as_constant<First + 1, Last>(value, use);
-  }
-  use(std::integral_constant<int, First>{});
-}
-
 // It may read past the code, into the kCodeSlack.
 inline uint64_t load_group(const uint8_t* bytes) {
   uint64_t group = 0;
@@ -46,7 +36,8 @@ uint32_t subcode(uint64_t group, int i) {
   return (group >> (i * Bits)) & ((1U << Bits) - 1);
 }
 
-class PqSource final : public CodeSource {
+// Its read() decodes codes to residuals, which is all that the list-major scan and the top-k need.
+class PqSource final : public CodeSource, public RowSource {
  public:
   PqSource(const Model& model, const PagedLists& lists, const Kernels& kernels);
 
@@ -59,22 +50,32 @@ class PqSource final : public CodeSource {
     return {&transposed_[starts_[m] * words], words, starts_[m + 1] - starts_[m], words};
   }
 
+  const float* centre() const { return origins_.centre(); }
+  const float* origin(uint32_t list) const override { return origins_.of(list); }
+
   Matrix read(Place first, int32_t count, float* buffer) const override;
+  void load(Place first, int32_t count, const float* centre, float* out,
+            float* squared_lengths) const override;
+  std::span<const std::byte> memory(Place place) const override {
+    return std::as_bytes(std::span(lists().code(place), lists().code_bytes()));
+  }
+
   void compute_terms(const Resources& resources, const EncodedRows& rows,
                      std::span<RowTerms> terms) const override;
-  void scan(const Resources& resources, const RowFilter& filter, const Probes& probes, Scan wanted,
-            std::span<TopK> tops) const override;
+  void find_best(const CodeSearch& search, const UseHits& use) const override;
   double scan_cycles(double queries, double probes, double list_rows) const override;
   uint64_t bytes() const override;
 
  private:
   int64_t decoding_cycles() const { return 3 * shape_.subquantizers * quads_; }
 
+  void scan(const CodeSearch& search, std::span<TopK> tops) const;
   void decode(const uint8_t* codes, int32_t count, float* out) const;
 
   template <int Bits, int Quads>
   void decode_as(const uint8_t* codes, int32_t count, float* out) const;
 
+  Origins origins_;
   PqShape shape_;
   std::vector<int32_t> starts_;  // of each sub-vector, and of the one past the last
   int32_t quads_;                // runs of four floats in a padded codeword

@@ -8,6 +8,7 @@
 #include "cuda/codec/pq/scans.hpp"
 #include "cuda/gemm/page_gemm.cuh"
 #include "cuda/gemm/tiles.hpp"
+#include "cuda/scan/list_major.cuh"
 #include "cuda/topk/topk.cuh"
 #include "cuda/tuning.hpp"
 
@@ -81,19 +82,7 @@ __global__ void find_bounds(const __grid_constant__ PqScanJob job, const uint32_
                             uint32_t keep, float rounding, Tolerance* tolerances, float* bounds) {
   pdl_wait();
   const uint32_t query = blockIdx.x;
-  const int per_list = job.parts * job.shape.minima();
-  const int fours = min(probe_counts[query], job.sampled_lists + 0U) * per_list / 4;
-  const auto* minima =
-      reinterpret_cast<const float4*>(job.minima + size_t{query} * job.sampled_lists * per_list);
-  const auto each_key = [&](auto visit) {
-    for (int i = threadIdx.x; i < fours; i += blockDim.x) {
-      const float4 four = minima[i];
-      for (const float least : {four.x, four.y, four.z, four.w}) {
-        if (least < INFINITY) visit(to_key(least));
-      }
-    }
-  };
-  const Bound<uint32_t> kth = block_bound<uint32_t>(each_key, keep, keep + keep / 16);
+  const Bound<uint32_t> kth = bound_minima(job, query, probe_counts[query], keep);
   if (threadIdx.x != 0) return;
   const float longest = job.longest / job.table.scale;
   if (kth.count < keep) {
@@ -108,11 +97,6 @@ __global__ void find_bounds(const __grid_constant__ PqScanJob job, const uint32_
   const float bound = from_key(kth.key);
   const float unit = job.units[query];
   bounds[query] = bound + margin_of(tolerances[query], rounding, longest, bound * unit) / unit;
-}
-
-size_t candidate_room(const CodeSearch& search) {
-  const int64_t all_rows = search.lists.statistics.most_pages(search.probes) * kPageRows;
-  return std::clamp<int64_t>(all_rows, 1, tuning::kSpareCandidates + int64_t{12} * search.keep);
 }
 
 StagedPairs take_staged_pairs(Arena& arena, const CodeSearch& search, const DecodeView& table) {
@@ -136,7 +120,7 @@ class ListMajorScan final : public CodeScan {
         tolerances_(arena.take<Tolerance>(search.queries)),
         minima_(arena.take<float>(search.queries * plan_.minima())),
         bounds_(arena.take<float>(search.queries)),
-        candidates_(arena, search.queries, candidate_room(search)),
+        candidates_(arena, search.queries, plan_.candidates),
         topk_(arena, search.queries, search.keep) {}
 
   void run(Workspace& workspace, const ProbedQueries& input, const QuerySet& set,
@@ -164,10 +148,8 @@ class ListMajorScan final : public CodeScan {
     items_.make(workspace, input, set.count);
     if (table_.streamed) stage_pairs(workspace, job);
     launch_scan(workspace, job);
-    const int threads =
-        std::clamp<int>(round_up(plan_.minima() / tuning::kMinimaOfThread, 32), 32, 512);
-    launch_pdl(find_bounds, {static_cast<unsigned>(set.count), threads}, workspace, job,
-               input.probes.counts, topk_.keep(), rounding, tolerances_, bounds_);
+    launch_pdl(find_bounds, plan_.bounding_grid(set.count), workspace, job, input.probes.counts,
+               topk_.keep(), rounding, tolerances_, bounds_);
 
     workspace.begin(Stage::scan);
     job.shape = plan_.gather;

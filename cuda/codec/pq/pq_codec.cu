@@ -90,7 +90,7 @@ class PqCodec final : public GpuCodec {
   }
 
   size_t bytes() const override { return codebook_.bytes() + (table_ ? table_->bytes() : 0); }
-  size_t encode_scratch_bytes() const override { return shape().subquantizers; }
+  size_t encode_scratch_bytes(int64_t rows) const override { return rows * shape().subquantizers; }
 
   void encode(const Workspace& workspace, const Residuals& residuals, uint8_t* sub_codes,
               uint8_t* codes) const override {
@@ -100,8 +100,8 @@ class PqCodec final : public GpuCodec {
 
   void write_rows(const Workspace& workspace, const Pages& pages,
                   const PlacedRows& rows) const override {
-    launch(write_to_pages<PqTerms>, warp_each(rows.count), workspace, pages, PqTerms{pq_},
-           shape().code_bytes(), rows);
+    launch(write_to_pages<PqTerms>, warp_each(rows.count * pages.layout.copies), workspace, pages,
+           PqTerms{pq_}, shape().code_bytes(), rows);
   }
 
   double scan_seconds(const CodeSearch& search) const override {
@@ -145,19 +145,15 @@ class PqCodec final : public GpuCodec {
                                                              : LutScope::per_list;
   }
 
-  bool chooses_list_major(CodeSearch search, LutScope tables) const {
+  bool chooses_list_major(const CodeSearch& search, LutScope tables) const {
     if (!table_) return false;
     const bool wanted =
         search.asked == Scan::fastest
             ? list_major_setup_seconds(search, table_->view) < lut_seconds(search, shape(), tables)
             : search.asked == Scan::list_major;
-    // Pairs are numbered in 32 bits.
-    if (!wanted || search.queries * search.probes > INT32_MAX) return false;
-    // With a very large k or very many lists, even one query may not fit.
-    search.queries = 1;
-    Arena sizing;
-    make_list_major_scan(sizing, search, pq_, table_->view);
-    return sizing.peak() <= search.gpu.scratch_cap() / 2;
+    return wanted && list_major_fits(search, [&](Arena& arena, const CodeSearch& lone) {
+             make_list_major_scan(arena, lone, pq_, table_->view);
+           });
   }
 
   Codebook codebook_;

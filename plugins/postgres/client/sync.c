@@ -29,7 +29,7 @@ static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
   SyncRequest request = {.key = cache_key(index, meta),
                          .clock = meta->clock,
                          .rows = meta->rows,
-                         .options = library_options(index, &meta->shape),
+                         .options = library_options(index, meta),
                          .shape = meta->shape,
                          .retires_older = use == MODEL_CURRENT};
   request.options.lists = meta->model.lists;

@@ -155,7 +155,7 @@ static int choose_workers(Relation table, const IndexInfo* info) {
 IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
   const Shape shape = shape_of_column(index);
   check_index_options(index, &shape);
-  create_empty_index(index, MAIN_FORKNUM, &shape);
+  create_empty_index(index, MAIN_FORKNUM, &shape, version_for_options(index));
 
   pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITING);
   Build build = {.table = RelationGetRelid(table),
@@ -181,7 +181,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
 
 void build_empty_index(Relation index) {
   const Shape shape = shape_of_column(index);
-  create_empty_index(index, INIT_FORKNUM, &shape);
+  create_empty_index(index, INIT_FORKNUM, &shape, version_for_options(index));
 }
 
 char* name_build_phase(int64 phase) {

@@ -147,7 +147,7 @@ static Reply train(void* argument) {
   const Training* training = argument;
   Relation index = training->index;
   const Meta meta = read_meta(index);
-  const TrainingRequest request = {.options = library_options(index, &meta.shape),
+  const TrainingRequest request = {.options = library_options(index, &meta),
                                    .rows = meta.rows,
                                    .model_rows = meta.model.rows,
                                    .model_rows_left = meta.model.rows_left,

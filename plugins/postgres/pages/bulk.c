@@ -12,13 +12,13 @@
 
 enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages, kPagesOfRecord = XLR_MAX_BLOCK_ID };
 
-void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
+void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version) {
   BulkWriteState* bulk = smgr_bulk_start_rel(index, fork);
   BulkWriteBuffer page = smgr_bulk_get_buf(bulk);
   MetaPage* contents = init_page(page->data, PAGE_META);
   contents->zeros.none_at = kFirstTime;
   Meta* meta = &contents->meta;
-  meta->version = kFormatVersion;
+  meta->version = version;
   meta->clock = kFirstTime;
   meta->shape = *shape;
   meta->pages = 1;

@@ -30,7 +30,7 @@ typedef struct BulkWriter {
 } BulkWriter;
 
 /* Writes the metapage of an index with no rows. */
-void create_empty_index(Relation index, ForkNumber fork, const Shape* shape);
+void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version);
 
 BulkWriter create_bulk_writer(Relation index, BulkTotals* totals);
 void write_row(BulkWriter* writer, const ItemPointerData* tid, const char* vector);

@@ -7,7 +7,10 @@
  * Each change of a slot advances the index's clock, in the WAL record that makes it. A slot that
  * is no newer than the clock of a cache is therefore the very row that the cache has for it.
  *
- * This is version 1, which every later release reads. Numbers are in the server's byte order.
+ * Every later release reads versions 1 and 2. They differ only in what an index trains if its
+ * options name no code: IVF-PQ in the first, and the automatic kind in the second. An index that is
+ * built with such an option has the first. Numbers are in the server's byte order.
+ *
  * Unused fields, and all that follows a page's struct, are zero and are not looked at. A later
  * release may put there whatever stays right when this one writes to the index; for anything else
  * it raises the metapage's version, and this one then refuses the index. No page depends on the
@@ -23,7 +26,8 @@
 #include "plugins/postgres/shape.h"
 
 enum {
-  kFormatVersion = 1,
+  kPqVersion = 1,
+  kFormatVersion = 2,
   kMetaBlock = 0,
   kNoPage = 0, /* as a link, since nothing links to the metapage */
   kPageHeaderBytes = MAXALIGN(SizeOfPageHeaderData),

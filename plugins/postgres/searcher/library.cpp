@@ -90,6 +90,12 @@ gpuann_index_info Library::index_info(const Index& index) const {
   return info;
 }
 
+gpuann_index_options Library::index_options(const Index& index) const {
+  auto options = sized<gpuann_index_options>();
+  call(&gpuann_api::index_get_info, index.get(), nullptr, &options);
+  return options;
+}
+
 Index Library::create_index(int32_t dimension, const gpuann_index_options& options) const {
   gpuann_index* index = nullptr;
   call(&gpuann_api::index_create, context_, dimension, &options, &index);
@@ -122,13 +128,16 @@ Hits Library::search(const Index& index, const Shape& shape, Bytes queries, cons
   return hits;
 }
 
-void Library::check_fit(int32_t dimension, const gpuann_index_options& options,
-                        int64_t rows) const {
+void Library::check_fit(int32_t dimension, gpuann_index_options options, int64_t rows) const {
+  if (options.kind == GPUANN_KIND_AUTO && options.bits == 0) {
+    options.components = options.bits = 1;
+  }
   auto limits = sized<gpuann_limits>();
   call(&gpuann_api::get_limits, &limits);
-  if (rows > limits.max_rows) {
+  const int64_t most = limits.max_rows / (options.kind == GPUANN_KIND_AUTO ? 2 : 1);  // two lists
+  if (rows > most) {
     throw Failure(OUTCOME_TOO_LARGE, "it has " + std::to_string(rows) + " rows, and the limit is " +
-                                         std::to_string(limits.max_rows));
+                                         std::to_string(most));
   }
   auto need = sized<gpuann_memory_estimate>();
   call(&gpuann_api::estimate_memory, context_, dimension, &options, rows, &need);

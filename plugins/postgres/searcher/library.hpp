@@ -47,6 +47,7 @@ class Library {
 
   gpuann_context_info context_info() const;
   gpuann_index_info index_info(const Index& index) const;
+  gpuann_index_options index_options(const Index& index) const;
 
   Index create_index(int32_t dimension, const gpuann_index_options& options) const;
   Index load_model(Bytes model, const Shape& shape, int32_t vector_storage) const;
@@ -54,8 +55,9 @@ class Library {
   Hits search(const Index& index, const Shape& shape, Bytes queries, const Breadth& breadth,
               const gpuann_call_options& call_options) const;
 
-  // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone.
-  void check_fit(int32_t dimension, const gpuann_index_options& options, int64_t rows) const;
+  // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone. A code that is left to
+  // training is taken at its smallest.
+  void check_fit(int32_t dimension, gpuann_index_options options, int64_t rows) const;
 
  private:
   static void check(gpuann_status status, const gpuann_error& error);

@@ -170,6 +170,9 @@ void Session::set_model(Message& message) {
     return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
                          : library_.load_model(model, cache.shape, cache.options.vector_storage);
   });
+  if (!model.empty()) {  // only the model tells the size of its codes
+    library_.check_fit(cache.shape.dimension, library_.index_options(index), cache.rows);
+  }
   lease().set_index(std::move(index));
   channel_.reply();
 }

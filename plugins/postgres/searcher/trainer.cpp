@@ -73,7 +73,7 @@ Trainer::Result Trainer::train(const TrainingRequest& request) {
   const Index index = library_.create_index(request.shape.dimension, options);
   library_.call(&gpuann_api::index_train, index.get(), sample_.data(), request.shape.type,
                 sample_.size() / bytes_each, &call_);
-  library_.call(&gpuann_api::index_get_info, index.get(), nullptr, &options);
+  options = library_.index_options(index);
 
   forget();
   return {{options.lists, options.probes}, gpuann::plugin::save_model(library_, index.get())};

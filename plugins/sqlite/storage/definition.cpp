@@ -23,29 +23,30 @@ struct Choice {
 constexpr auto kMetrics = std::to_array<Choice>({{"l2", GPUANN_METRIC_L2},
                                                  {"cosine", GPUANN_METRIC_COSINE},
                                                  {"inner_product", GPUANN_METRIC_INNER_PRODUCT}});
-constexpr auto kKinds =
-    std::to_array<Choice>({{"ivf_pq", GPUANN_KIND_IVF_PQ}, {"flat", GPUANN_KIND_FLAT}});
+constexpr auto kKinds = std::to_array<Choice>(
+    {{"ivf_pq", GPUANN_KIND_IVF_PQ}, {"flat", GPUANN_KIND_FLAT}, {"auto", GPUANN_KIND_AUTO}});
 constexpr auto kSwitch = std::to_array<Choice>({{"on", GPUANN_ON}, {"off", GPUANN_OFF}});
 
-constexpr int32_t kEveryKind = 0;
+// The tables that take an option. Each of these includes those after it.
+enum class Takers { all, trained, pq };
 
 struct Option {
   const char* word;
-  int32_t kind;                     // of the tables that take it
+  Takers takers;
   Field field;                      // null for `recall`, which is no integer
   std::span<const Choice> choices;  // empty for a number
 };
 
 constexpr auto kOptions = std::to_array<Option>({
-    {"distance_metric", kEveryKind, &gpuann_index_options::metric, kMetrics},
-    {"kind", kEveryKind, &gpuann_index_options::kind, kKinds},
-    {"lists", GPUANN_KIND_IVF_PQ, &gpuann_index_options::lists, {}},
-    {"subquantizers", GPUANN_KIND_IVF_PQ, &gpuann_index_options::subquantizers, {}},
-    {"bits", GPUANN_KIND_IVF_PQ, &gpuann_index_options::bits, {}},
-    {"refine", GPUANN_KIND_IVF_PQ, &gpuann_index_options::refine, kSwitch},
-    {"probes", GPUANN_KIND_IVF_PQ, &gpuann_index_options::probes, {}},
-    {"rerank", GPUANN_KIND_IVF_PQ, &gpuann_index_options::rerank, {}},
-    {"recall", GPUANN_KIND_IVF_PQ, nullptr, {}},
+    {"distance_metric", Takers::all, &gpuann_index_options::metric, kMetrics},
+    {"kind", Takers::all, &gpuann_index_options::kind, kKinds},
+    {"lists", Takers::trained, &gpuann_index_options::lists, {}},
+    {"subquantizers", Takers::pq, &gpuann_index_options::subquantizers, {}},
+    {"bits", Takers::pq, &gpuann_index_options::bits, {}},
+    {"refine", Takers::trained, &gpuann_index_options::refine, kSwitch},
+    {"probes", Takers::trained, &gpuann_index_options::probes, {}},
+    {"rerank", Takers::trained, &gpuann_index_options::rerank, {}},
+    {"recall", Takers::trained, nullptr, {}},
 });
 
 bool is_among(const std::string& token, std::initializer_list<const char*> words) {
@@ -105,13 +106,18 @@ void read_options(Tokens tokens, gpuann_index_options& options) {
 }
 
 void settle_options(gpuann_index_options& options) {
-  if (options.kind == 0) options.kind = GPUANN_KIND_IVF_PQ;
   for (const Option& option : kOptions) {
-    if (is_set(option, options) && option.kind != kEveryKind && option.kind != options.kind) {
-      refuse("the option ", option.word, " belongs to tables of kind=",
-             std::ranges::find(kKinds, option.kind, &Choice::value)->word);
+    if (!is_set(option, options) || option.takers == Takers::all) continue;
+    const bool needs_pq =
+        option.takers == Takers::pq ||
+        (option.field == &gpuann_index_options::refine && options.refine == GPUANN_OFF);
+    if (needs_pq && options.kind == 0) options.kind = GPUANN_KIND_IVF_PQ;
+    if (options.kind == GPUANN_KIND_FLAT || (needs_pq && options.kind == GPUANN_KIND_AUTO)) {
+      refuse("the option ", option.word, " belongs to tables of kind=ivf_pq",
+             needs_pq ? "" : " or auto");
     }
   }
+  if (options.kind == 0) options.kind = GPUANN_KIND_AUTO;
   if (options.probes != 0 && options.recall != 0) {
     refuse("a table takes the option probes or recall, but not both");
   }

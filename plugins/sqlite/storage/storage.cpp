@@ -7,7 +7,10 @@
 namespace gpuann::sqlite {
 namespace {
 
-constexpr int64_t kFormat = 1;
+// The two differ only in the kind of a table that names none: IVF-PQ in the first, and automatic in
+// the second. Any other table has the first, so that release 1.0 can use it.
+constexpr int64_t kFirstFormat = 1;
+constexpr int64_t kFormat = 2;
 
 // Far past any real count, and low enough that adding to it cannot overflow.
 constexpr int64_t kLargestCount = int64_t{1} << 60;
@@ -42,9 +45,10 @@ void Storage::damaged(std::string_view cause) const {
 // ---- The table as a whole ----
 
 void Storage::create() {
+  const int64_t format = definition_.options.kind == GPUANN_KIND_AUTO ? kFormat : kFirstFormat;
   tables_.create();
   tables_
-      .run("INSERT INTO {info} VALUES (?, ?, ?, 0, 0, 0, 0, 0)", kFormat, new_stamp(), new_stamp())
+      .run("INSERT INTO {info} VALUES (?, ?, ?, 0, 0, 0, 0, 0)", format, new_stamp(), new_stamp())
       .step();
   log({}, 0, 0);
 }
@@ -61,15 +65,18 @@ Info Storage::info() {
   Query row = tables_.run(kInfo);
   if (!row.step()) damaged("its info is missing");
   const int64_t format = row.integer(0);
-  if (format > kFormat) refuse_as_newer("it has format ", format, ", and this one reads ", kFormat);
+  if (format > kFormat)
+    refuse_as_newer("it has format ", format, ", and this one reads up to ", kFormat);
   if (!definition_.fault.empty()) refuse_as_newer(definition_.fault);
 
   const auto count_at = [&](int column) {
     const int64_t number = row.integer(column);
-    if (format != kFormat || !is_count(number)) damaged("its info is wrong");
+    if (format < kFirstFormat || !is_count(number)) damaged("its info is wrong");
     return number;
   };
-  return {.identity = row.integer(1),
+  const int32_t kind = definition_.options.kind;
+  return {.kind = kind == GPUANN_KIND_AUTO && format == kFirstFormat ? GPUANN_KIND_IVF_PQ : kind,
+          .identity = row.integer(1),
           .generation = row.integer(2),
           .trained_rows = count_at(3),
           .trained_through = count_at(4),

@@ -8,6 +8,7 @@
 namespace gpuann::sqlite {
 
 struct Info {
+  int32_t kind;             // GPUANN_KIND_*: that of the models that it trains
   int64_t identity;         // random, and fixed for the table's life
   int64_t generation;       // random, and new with each model
   int64_t trained_rows;     // the rows at the last training; 0 if there is no model

@@ -223,6 +223,7 @@ std::string Table::describe() {
   if (trained_rows != 0) {
     add("lists", options.lists);
     add("subquantizers", options.subquantizers);
+    if (options.components != 0) add("components", options.components);
     add("bits", options.bits);
     add("probes", options.probes);
     if (options.recall != 0) json += text(R"(,"recall":)", json_number(options.recall));

@@ -72,6 +72,7 @@ bool has_drifted(Storage& storage, const Context& context, int64_t rows) {
 Index renew_model(Storage& storage, const Context& context) {
   const Definition& table = storage.definition();
   gpuann_index_options options = table.options;
+  options.kind = storage.info().kind;
   options.expected_rows = storage.last_change().rows;
   Index index = create_index(context, table.dimension, options);
 

@@ -50,7 +50,8 @@ std::shared_ptr<const Model> blank_model(int32_t dimension, const Settings& sett
 //
 //   id map (transforms (refine (transforms and padding (IVF-PQ), flat)))
 //
-// A flat record knows its rows only by number, so stored vectors call for the id map.
+// A flat record knows its rows only by number, so stored vectors call for the id map. Faiss
+// would find a row twice if it were in two lists, so only first copies are written.
 class Exporter {
  public:
   Exporter(Writer& out, const Snapshot& snapshot, Call& call)
@@ -163,10 +164,10 @@ class Exporter {
     }
     out_.tag("ilar");
     out_.put<uint64_t>(model_->lists());
-    out_.put<uint64_t>(model_->code_bytes());
+    out_.put<uint64_t>(model_->copy_bytes());
     write_list_sizes(filled);
     if (out_.measuring()) {
-      return out_.count(snapshot_.rows() * (model_->code_bytes() + sizeof(int64_t)));
+      return out_.count(snapshot_.rows() * (model_->copy_bytes() + sizeof(int64_t)));
     }
     for (const int32_t list : filled) write_list(list);
   }
@@ -191,7 +192,9 @@ class Exporter {
   void write_list(int32_t list) {
     const int64_t start = snapshot_.list_start(list);
     const int64_t end = start + snapshot_.list_rows(list);
-    for (int64_t row = start; row < end; ++row) out_.write(std::as_bytes(rows_->next_code()));
+    for (int64_t row = start; row < end; ++row) {
+      out_.write(std::as_bytes(rows_->next_code().first(model_->copy_bytes())));
+    }
     if (!stores_vectors()) return write_ids(end - start);
     for (int64_t row = start; row < end; ++row) out_.put<int64_t>(row);
   }
@@ -211,6 +214,12 @@ class Exporter {
 }  // namespace
 
 void write_index(Writer& out, const Snapshot& snapshot, Call& call) {
+  if (const int32_t kind = snapshot.settings().kind;
+      kind != GPUANN_KIND_IVF_PQ && kind != GPUANN_KIND_FLAT) {
+    fail(GPUANN_UNAVAILABLE, "a Faiss file cannot hold an index of ",
+         kind == GPUANN_KIND_AUTO ? "GPUANN_KIND_AUTO" : "GPUANN_KIND_IVF_SCALAR",
+         ", since Faiss has no such scalar codes; only IVF-PQ and flat indexes can be exported");
+  }
   Exporter(out, snapshot, call).write();
 }
 

@@ -29,6 +29,7 @@ fn options_come_back_as_they_were_given() {
         .id_storage(IdStorage::Device32)
         .vector_storage(VectorStorage::Host)
         .distribution(Distribution::Shards)
+        .second_list(true)
         .expected_rows(1000)
         .seed(u64::MAX);
     assert_eq!(Index::with_options(&cpu(), 8, &options).unwrap().options().unwrap(), options);

@@ -55,6 +55,27 @@ fn a_recall_reaches_the_library_and_a_report_comes_back() {
 }
 
 #[test]
+fn scalar_codes_give_candidates_with_their_errors() {
+    let options = IndexOptions::new().kind(Kind::Auto).vector_type(Precision::I8).second_list(true);
+    let index = Index::with_options(&cpu(), DIMENSION, &options.components(2).bits(3)).unwrap();
+    index.add(&line(200)).unwrap();
+    index.retrain(&IndexOptions::new()).unwrap();
+    let chosen = index.options().unwrap();
+    assert_eq!(
+        (chosen.components, chosen.bits, chosen.second_list),
+        (Some(2), Some(3), Some(true))
+    );
+
+    let queries = [[f32::NAN; 4], ORIGIN].concat();
+    let found = index.search_candidates(&queries, 5, &SearchOptions::new()).unwrap();
+    assert_eq!((found[0].len(), found[1].len()), (0, 5));
+    for (hit, error) in &found[1] {
+        assert!(*error > 0.0 && (hit.distance - (hit.id * hit.id) as f32).abs() <= *error);
+    }
+    assert_invalid(trained(200).search_candidates(&ORIGIN, 5, &SearchOptions::new()), "bounds");
+}
+
+#[test]
 fn rows_from_elsewhere_are_drift() {
     let index = trained(200);
     assert!(index.info().unwrap().drift < 1.3);

@@ -1,4 +1,4 @@
-#include "cuda/flat/gather.hpp"
+#include "cuda/pages/gather.hpp"
 
 #include <cub/block/block_scan.cuh>
 
@@ -10,12 +10,25 @@ namespace {
 
 constexpr int kGatherThreads = 128;
 
-// An entry that is in no list's run holds junk, and the list that it names then shows that.
+// An entry that is in no list's run holds junk, and the list that it names then shows that. Of
+// two copies only the first counts.
 __device__ uint64_t findable_rows_of(const Pages& pages, uint32_t entry) {
   const ListHead head = pages.heads[pages.entries[entry].list];
   if (entry < head.first || entry - head.first >= ceil_div(head.rows, uint32_t{kPageRows}))
     return 0;
-  return pages.findable_rows(entry, head.rows - (entry - head.first) * kPageRows);
+  uint64_t rows = pages.findable_rows(entry, head.rows - (entry - head.first) * kPageRows);
+  if (pages.layout.copies == 1 || rows == 0) return rows;
+  const auto* const tags =
+      reinterpret_cast<const uint4*>(pages.codes(entry) + pages.layout.tag_at());
+#pragma unroll 8
+  for (int row = 0; row < kPageRows; row += 4) {
+    const uint4 four = tags[row / 4];
+    constexpr uint32_t kFlag = PageLayout::kSecondCopy;
+    rows &=
+        ~(uint64_t{four.x / kFlag | four.y / kFlag << 1 | four.z / kFlag << 2 | four.w / kFlag << 3}
+          << row);
+  }
+  return rows;
 }
 
 // A thread counts the rows of one entry of the directory, and then its warp writes them.

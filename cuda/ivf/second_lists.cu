@@ -1,0 +1,69 @@
+#include "cuda/ivf/second_lists.hpp"
+
+#include <algorithm>
+
+#include "cuda/device/warp.cuh"
+#include "cuda/runtime/launch.cuh"
+
+namespace gpuann::cuda {
+namespace {
+
+// A warp for each vector weighs all of its candidates in one pass.
+__global__ void weigh_candidates(const CentroidView centroids, const float* vectors, int count,
+                                 const uint32_t* first, const Candidates nearest, uint32_t* lists) {
+  constexpr int kCandidates = Ivf::kSpillCandidates;
+  static_assert(2 * kCandidates == 32, "a pair of lanes ends with the two sums of a candidate");
+  const int64_t vector = warp_item();
+  if (vector >= count) return;
+  const size_t dimension = centroids.dimension;
+  const uint32_t own = first[vector];
+  const uint32_t mine =
+      lane_id() / 2 < nearest.counts[vector] ? nearest.of(vector)[lane_id() / 2].position : own;
+  const float* others[kCandidates];
+#pragma unroll
+  for (int c = 0; c < kCandidates; ++c)
+    others[c] = centroids.values + __shfl_sync(kAllLanes, mine, 2 * c) * dimension;
+
+  float square = 0;
+  float sums[2 * kCandidates] = {};  // |r'|^2 and r'.r of each
+  for (int i = lane_id(); i < dimension; i += 32) {
+    const float x = vectors[vector * dimension + i];
+    const float residual = x - centroids.values[own * dimension + i];
+    square = fmaf(residual, residual, square);
+#pragma unroll
+    for (int c = 0; c < kCandidates; ++c) {
+      const float other = x - __ldg(others[c] + i);
+      sums[2 * c] = fmaf(other, other, sums[2 * c]);
+      sums[2 * c + 1] = fmaf(other, residual, sums[2 * c + 1]);
+    }
+  }
+  const float length = sqrtf(warp_sum(square));
+  const float sum = warp_sum_each(sums);
+  const float along = length != 0 ? sum / length : 0;
+  const float part = lane_id() % 2 == 0 ? sum : along * along;
+  const float loss = part + __shfl_xor_sync(kAllLanes, part, 1);
+
+  // A loss is not negative, so its bits are in its order, with NaN last.
+  const auto rank = static_cast<unsigned long long>(__float_as_uint(loss)) << 32 | mine;
+  const unsigned long long best = warp_min(mine != own ? rank : ~0ULL);
+  if (lane_id() == 0)
+    lists[vector] = best != ~0ULL ? static_cast<uint32_t>(best) : (own + 1) % centroids.count;
+}
+
+}  // namespace
+
+SecondLists::SecondLists(Arena& arena, const Gpu& gpu, const CentroidView& shape, int64_t most)
+    : lists_(arena.take<uint32_t>(most)),
+      nearest_(arena, most, std::min(Ivf::kSpillCandidates, shape.count)),
+      selector_(arena, gpu, shape, most, nearest_.capacity) {}
+
+const uint32_t* SecondLists::choose(const Workspace& workspace, const CentroidView& centroids,
+                                    const float* vectors, int count, const uint32_t* first) const {
+  selector_.select(workspace, centroids, {vectors, centroids.dimension, false}, count, nullptr,
+                   nullptr, nearest_);
+  launch(weigh_candidates, warp_each(count), workspace, centroids, vectors, count, first, nearest_,
+         lists_);
+  return lists_;
+}
+
+}  // namespace gpuann::cuda
