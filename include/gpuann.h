@@ -320,6 +320,11 @@ typedef struct gpuann_index_options {
   /* A switch: keep each row in a second list too. That doubles its code, but not its stored vector,
    * and searches need far fewer probes. Default: off, except that GPUANN_KIND_AUTO chooses. */
   int32_t second_list;
+
+  /* Since 1.1, and fixed for life. The int64 attributes that each row has, for predicates to test:
+   * 0 to GPUANN_MAX_ATTRIBUTES. Make attribute 0 what divides the rows, such as a tenant. */
+  int32_t attributes;
+  uint32_t reserved;
 } gpuann_index_options;
 
 typedef struct gpuann_index_info {
@@ -338,7 +343,7 @@ typedef struct gpuann_index_info {
 
   /* Memory held, summed over the devices. */
   uint64_t gpu_model_bytes;  /* centroids, codebooks and per-list tables */
-  uint64_t gpu_row_bytes;    /* codes, terms, ids and page tables, spare room included */
+  uint64_t gpu_row_bytes;    /* codes, terms, ids, attributes and page tables, with spare room */
   uint64_t gpu_vector_bytes; /* stored vectors */
   uint64_t host_bytes;       /* everything in host memory, the id map included */
   uint64_t id_map_bytes;     /* the map between ids and places */
@@ -512,6 +517,112 @@ gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* list
                                        const int64_t* ids, int32_t replace,
                                        const gpuann_call_options* call, gpuann_error* error);
 
+/* ---- Attributes (since 1.1) ------------------------------------------------------------------ */
+
+/* In these calls `values` is count x the index's `attributes`, and any int64_t is a value. `nulls`
+ * has a byte for each row, in which bit a says that attribute a is null; its value is then ignored,
+ * and reads as 0. `nulls` may be NULL if there are none. A row that is added or replaced by any
+ * other call has all its attributes null. */
+#define GPUANN_MAX_ATTRIBUTES 8
+
+/* As gpuann_index_add, or as gpuann_index_upsert if the switch `replace` is on, for rows that have
+ * these attributes. `replaced` is as for gpuann_index_upsert.
+ * Memory   GPU or host: `vectors`, `ids`, `values`, `nulls`.
+ * Threads  Changes the index. Searches go on between its pieces.
+ * Errors   Those of gpuann_index_add. GPUANN_INVALID_ARGUMENT: the index has no attributes, or
+ *          `nulls` has a bit for one that it lacks. */
+gpuann_status gpuann_index_add_with_attributes(gpuann_index* index, const void* vectors,
+                                               int32_t type, int64_t count, const int64_t* ids,
+                                               const int64_t* values, const uint8_t* nulls,
+                                               int32_t replace, int64_t* replaced,
+                                               const gpuann_call_options* call,
+                                               gpuann_error* error);
+
+/* As gpuann_index_add_encoded, for rows that have these attributes. They are no part of what
+ * gpuann_index_encode gives, nor of the model's fingerprint.
+ * Memory   GPU or host: `ids`, `values`, `nulls`.
+ * Threads  Changes the index. Searches go on between its pieces.
+ * Errors   Those of gpuann_index_add_encoded and of gpuann_index_add_with_attributes. */
+gpuann_status gpuann_index_add_encoded_with_attributes(
+    gpuann_index* index, const uint32_t* lists, const uint8_t* codes, const uint8_t* stored,
+    int64_t count, const int64_t* ids, const int64_t* values, const uint8_t* nulls, int32_t replace,
+    const gpuann_call_options* call, gpuann_error* error);
+
+/* Changes the attributes of the rows with these `count` ids, and leaves their vectors. Attribute a
+ * is changed if bit a of `which` is set, and 0 means all; `values` has room for all either way. Of
+ * repeated ids the last counts. `found`, unless it is NULL, gets 1 for each id, or 0 if it is
+ * absent.
+ * Memory   GPU or host: `ids`, `values`, `nulls`, `found`.
+ * Threads  Changes the index.
+ * Errors   GPUANN_INVALID_ARGUMENT: an id is absent and `found` is NULL; the index has no
+ *          attributes, or `nulls` or `which` has a bit for one that it lacks. */
+gpuann_status gpuann_index_set_attributes(gpuann_index* index, const int64_t* ids, int64_t count,
+                                          const int64_t* values, const uint8_t* nulls,
+                                          uint32_t which, uint8_t* found,
+                                          const gpuann_call_options* call, gpuann_error* error);
+
+/* Writes the attributes of the rows with these `count` ids to `values` and, unless it is NULL, to
+ * `nulls`. `found`, unless it is NULL, gets 1 for each id, or 0 if it is absent, and its attributes
+ * are then null.
+ * Memory   GPU or host: `ids`, `values`, `nulls`, `found`.
+ * Threads  Reads the index.
+ * Errors   GPUANN_INVALID_ARGUMENT: an id is absent and `found` is NULL, or the index has no
+ *          attributes. */
+gpuann_status gpuann_index_read_attributes(const gpuann_index* index, const int64_t* ids,
+                                           int64_t count, int64_t* values, uint8_t* nulls,
+                                           uint8_t* found, const gpuann_call_options* call,
+                                           gpuann_error* error);
+
+/* ---- Predicates (since 1.1) ------------------------------------------------------------------ */
+
+/* How a condition compares an attribute with its `value`. As in SQL, a null attribute meets no
+ * condition but GPUANN_IS_NULL. A range is two conditions. */
+#define GPUANN_EQUAL 1
+#define GPUANN_NOT_EQUAL 2
+#define GPUANN_LESS 3
+#define GPUANN_LESS_OR_EQUAL 4
+#define GPUANN_GREATER 5
+#define GPUANN_GREATER_OR_EQUAL 6
+/* For these two, `value` is the size of a set; see `members` in gpuann_predicates_create. */
+#define GPUANN_IN 7
+#define GPUANN_NOT_IN 8
+/* For these two, `value` is 0. */
+#define GPUANN_IS_NULL 9
+#define GPUANN_IS_NOT_NULL 10
+
+/* An element of an array, so it has no `struct_size` and will not grow. */
+typedef struct gpuann_condition {
+  int32_t attribute;  /* its number, from 0 */
+  int32_t comparison; /* GPUANN_EQUAL to GPUANN_IS_NOT_NULL */
+  int64_t value;
+} gpuann_condition;
+
+/* One predicate, or one for each query of a search. A row passes a predicate if it meets all of its
+ * conditions, which may be none. They never change, serve any indexes of any contexts, and are
+ * cheap enough to make for a single search. */
+typedef struct gpuann_predicates gpuann_predicates;
+
+/* Makes `count` predicates. Predicate i has the `conditions` from offsets[i] to before
+ * offsets[i + 1]; the offsets go from 0 to `condition_count`. With `offsets` NULL each has an equal
+ * share of them. The sets of GPUANN_IN and GPUANN_NOT_IN lie one after another in `members`, in the
+ * order of their conditions; a set may be in any order, have repeats, or be empty. `count`,
+ * `condition_count` and `member_count` are each at most 2^24.
+ * Memory   The three arrays are copied. The caller destroys `*predicates`.
+ * Threads  No restriction. Any number of searches may use the predicates at once.
+ * Errors   GPUANN_INVALID_ARGUMENT: a condition is malformed, and the message names it; or the
+ *          conditions or the members are not all used exactly once. */
+gpuann_status gpuann_predicates_create(const gpuann_context* context, int64_t count,
+                                       const gpuann_condition* conditions, int64_t condition_count,
+                                       const int64_t* offsets, const int64_t* members,
+                                       int64_t member_count, gpuann_predicates** predicates,
+                                       const gpuann_call_options* call, gpuann_error* error);
+
+/* Accepts NULL. Cursors that have the predicates stay usable.
+ * Memory   Takes the predicates from the caller.
+ * Threads  No other call may be using the predicates.
+ * Errors   None. */
+void gpuann_predicates_destroy(gpuann_predicates* predicates);
+
 /* ---- Filters --------------------------------------------------------------------------------- */
 
 /* The ids that a search may find. It never changes, and serves any indexes of any contexts. */
@@ -524,8 +635,9 @@ typedef struct gpuann_filter gpuann_filter;
 #define GPUANN_FILTER_ALLOW_BITS 3
 #define GPUANN_FILTER_DENY_BITS 4
 
-/* Copies `data` into a filter of a GPUANN_FILTER_* kind. Its first use on an index, and its first
- * after each change, prepares it for that index; it keeps the result, in that index's context.
+/* Copies `data` into a filter of a GPUANN_FILTER_* kind. Its first use on an index prepares it
+ * for that index; it keeps the result, in that index's context, and brings it up to date after a
+ * change at about the cost of the rows that changed.
  * Memory   GPU or host: `data`. The caller destroys `*filter`.
  * Threads  No restriction. Any number of searches may use the filter at once.
  * Errors   GPUANN_INVALID_ARGUMENT: the ids are not ascending, or one is negative. */
@@ -569,6 +681,11 @@ typedef struct gpuann_search_options {
    * which may depend on the device and the batch, it gets that. At 1 every row is scanned. Without
    * re-ranking, it is of the nearest by their codes. Default: the index's. */
   double recall;
+  /* Since 1.1. One predicate for all the queries, or one for each. A query finds only rows that
+   * pass its predicate, and `filter` too, and gets k hits if there are that many: fixed probes are
+   * widened as far as that needs. Where few rows pass they are scanned exactly, whatever `rerank`
+   * is. */
+  const gpuann_predicates* predicates;
 } gpuann_search_options;
 
 /* Finds the k nearest rows of each of `count` queries. Writes count x k `ids` and `distances`, and
@@ -577,9 +694,10 @@ typedef struct gpuann_search_options {
  * re-ranking, and otherwise to the decoded PQ codes, or estimated from the scalar ones.
  * Memory   GPU or host: `queries`, `ids`, `distances`, `hit_counts`.
  * Threads  Reads the index. On a GPU, small concurrent searches in host memory are merged into one
- *          batch if they differ only in their queries and have no stream, progress callback,
- *          timings or report. A lone search never waits for company.
- * Errors   GPUANN_INVALID_ARGUMENT: `rerank` is above 0, but the index stores no vectors. */
+ *          batch if they differ only in their queries and predicates, and have no stream, progress
+ *          callback, timings or report. A lone search never waits for company.
+ * Errors   GPUANN_INVALID_ARGUMENT: `rerank` is above 0, but the index stores no vectors; or the
+ *          predicates are neither 1 nor `count`, or name an attribute that the index lacks. */
 gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries, int32_t type,
                                   int64_t count, int64_t k, const gpuann_search_options* options,
                                   int64_t* ids, float* distances, int64_t* hit_counts,
@@ -621,7 +739,7 @@ typedef struct gpuann_cursor gpuann_cursor;
  * Each row that is in the index throughout comes exactly once, and no id comes twice. A row that is
  * changed meanwhile may come as it was, as it is, or not at all.
  * Memory   GPU or host: `query`, which is copied. The caller destroys `*cursor`, which keeps the
- *          index and the filter alive.
+ *          index, the filter and the predicate alive.
  * Threads  Reads the index. The cursor holds no lock between calls.
  * Errors   Those of gpuann_index_search. */
 gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query, int32_t type,
@@ -685,7 +803,8 @@ gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, 
  * gpuann_index_options. A zero field restores its default.
  * Memory   Reads `options`.
  * Threads  Changes the index.
- * Errors   Those of gpuann_index_search. GPUANN_INVALID_ARGUMENT: `scan` or `filter` is set. */
+ * Errors   Those of gpuann_index_search. GPUANN_INVALID_ARGUMENT: `scan`, `filter` or `predicates`
+ *          is set. */
 gpuann_status gpuann_index_set_search_defaults(gpuann_index* index,
                                                const gpuann_search_options* options,
                                                const gpuann_call_options* call,
@@ -706,7 +825,8 @@ typedef int32_t (*gpuann_read_fn)(void* user, void* data, uint64_t size);
  * Memory   `user` is only passed on to `write`.
  * Threads  Reads the index. Searches go on meanwhile, and changes wait.
  * Errors   GPUANN_IO_ERROR: `write` failed. GPUANN_INVALID_ARGUMENT: the format is Faiss's, which
- *          needs `lists`, and training has yet to choose them. */
+ *          needs `lists`, and training has yet to choose them; or which cannot hold the index's
+ *          attributes. */
 gpuann_status gpuann_index_save(const gpuann_index* index, int32_t format, gpuann_write_fn write,
                                 void* user, const gpuann_call_options* call, gpuann_error* error);
 
@@ -917,6 +1037,25 @@ typedef struct gpuann_api {
                                            int64_t, const gpuann_search_options*, int64_t*, float*,
                                            float*, int64_t*, const gpuann_call_options*,
                                            gpuann_error*);
+  gpuann_status (*index_add_with_attributes)(gpuann_index*, const void*, int32_t, int64_t,
+                                             const int64_t*, const int64_t*, const uint8_t*,
+                                             int32_t, int64_t*, const gpuann_call_options*,
+                                             gpuann_error*);
+  gpuann_status (*index_add_encoded_with_attributes)(gpuann_index*, const uint32_t*, const uint8_t*,
+                                                     const uint8_t*, int64_t, const int64_t*,
+                                                     const int64_t*, const uint8_t*, int32_t,
+                                                     const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_set_attributes)(gpuann_index*, const int64_t*, int64_t, const int64_t*,
+                                        const uint8_t*, uint32_t, uint8_t*,
+                                        const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*index_read_attributes)(const gpuann_index*, const int64_t*, int64_t, int64_t*,
+                                         uint8_t*, uint8_t*, const gpuann_call_options*,
+                                         gpuann_error*);
+  gpuann_status (*predicates_create)(const gpuann_context*, int64_t, const gpuann_condition*,
+                                     int64_t, const int64_t*, const int64_t*, int64_t,
+                                     gpuann_predicates**, const gpuann_call_options*,
+                                     gpuann_error*);
+  void (*predicates_destroy)(gpuann_predicates*);
 } gpuann_api;
 
 /* Pass GPUANN_API_VERSION. This is the one symbol that a host needs from dlsym.

@@ -12,6 +12,7 @@
 #include "gpuann.h"
 #include "src/backend/evidence.hpp"
 #include "src/backend/model.hpp"
+#include "src/backend/predicate.hpp"
 #include "src/backend/rows.hpp"
 #include "src/base/call.hpp"
 #include "src/base/pieces.hpp"
@@ -61,8 +62,11 @@ enum class IdStorage : uint8_t {
   host = GPUANN_IDS_HOST,
 };
 
-// Choices that change memory and speed, but not answers. A device ignores those it has no use for.
 struct StoreOptions {
+  int32_t attributes = 0;  // that lie beside each copy's code, and move with it
+
+  // Choices that change memory and speed, but not answers. A device ignores those it has no use
+  // for.
   bool half_scoring = true;
   bool precomputed_terms = true;
   bool vectors_on_host = false;
@@ -104,7 +108,7 @@ class Batch {
   // Puts the rows at places[row][copy], growing the lists to reach them. Slots past a list's
   // published size are not searched. `row_slots` is empty unless the model spills.
   virtual void write(std::span<const Place> places, std::span<const int64_t> ids,
-                     std::span<const uint32_t> row_slots) = 0;
+                     std::span<const uint32_t> row_slots, const Attributes& attributes) = 0;
 
   // Copies the rows out, so that a replica can store the very same bytes. An empty span is
   // skipped.
@@ -118,17 +122,17 @@ inline void copy_first_lists(const Batch& batch, const Model& model, std::span<u
   for (size_t row = 0; row < out.size(); ++row) out[row] = lists[row * copies];
 }
 
-// A copy, with its id, goes to another slot of its list. Either slot may be past the published
-// size.
+// A copy, with its id and attributes, goes to another slot of its list. Either slot may be past the
+// published size.
 struct Move {
   uint32_t list;
   uint32_t from;
   uint32_t to;
 };
 
-// Moves that have all the memory they need, so that several devices can make theirs all or none. It
-// holds scratch memory as a Batch does, and may refer to the moves and the Call. src/ makes those
-// of several devices in the order of the devices.
+// Moves, or new attributes, that have all the memory they need, so that several devices can make
+// theirs all or none. It holds scratch memory as a Batch does, and may refer to its arguments and
+// the Call. src/ makes those of several devices in the order of the devices.
 class PreparedMoves {
  public:
   virtual ~PreparedMoves() = default;
@@ -146,10 +150,45 @@ struct AllowedRows {
 static_assert(kPageRows == 64);
 
 // AllowedRows as a device wants them; it may refer to their spans. It is used only with the Store
-// that made it, and only until that changes, but it may be destroyed after the Store.
+// that made it, and after that changes only once it is refreshed. It may be destroyed after the
+// Store.
 class Mask {
  public:
   virtual ~Mask() = default;
+};
+
+// What a Store has found out about the rows that pass each predicate of a table, and a filter's
+// mask too if there is one. It serves the searches of one call, on one thread, which goes on using
+// the Store meanwhile: so it may keep the table and its findings on the device, but must not hold
+// what a search would wait for. It may refer to the table, the mask and the Call.
+class Matches {
+ public:
+  virtual ~Matches() = default;
+
+  // [predicate]: about how many distinct rows pass. These only guide the plan, so they may come
+  // from a sample, or be too high.
+  virtual std::span<const uint32_t> counts() const = 0;
+
+  // Exactly the rows that pass, with all of their copies; only lists that have some in this Store
+  // are probed. It is destroyed before the next is made, and before this is.
+  virtual std::unique_ptr<Mask> make_mask(uint32_t predicate, Call& call) const = 0;
+  virtual double mask_seconds() const = 0;  // about how long that takes
+};
+
+// A predicate for each query of a search.
+struct Where {
+  const PredicateTable* table = nullptr;  // null if the search has no predicates
+
+  // The predicate of each row of the queries, in host memory: so it goes by Search::numbers, as the
+  // queries do. Any number of queries may share one, in any order.
+  const uint32_t* predicates = nullptr;
+
+  // A Store is given these too. Store::seconds() must go by the two means, and not by `predicates`.
+  const Matches* matches = nullptr;  // which it made of `table` and Search::mask
+  double rows_per_query = 0;         // that pass, by Matches::counts()
+  double queries_per_predicate = 1;
+
+  explicit operator bool() const { return table != nullptr; }
 };
 
 // How a GPU scores codes against queries (ADC); gpuann.h describes each way.
@@ -188,12 +227,20 @@ struct Search {
   const Mask* mask = nullptr;  // if set, the only rows to find, in a flat store too
   Aim aim{};
 
+  // If set, each query finds only rows that pass its own predicate, and the mask. With probes, that
+  // is tested in the scan, and the lists are chosen as if there were no predicate. With none, it is
+  // an exact scan of just the rows that pass, however many they are; if the model stores no
+  // vectors, their codes are scored, as a scan of every list would. It never comes with
+  // `exact_distances`.
+  Where where{};
+
   // For shards, which must agree on the candidates before they re-rank them. If set, with `rerank`
   // 0, it gets the distance to each hit's stored vector: [query][k], in host memory.
   float* exact_distances = nullptr;
 
-  // For rounds. If `numbers` is set, query i of the queries.count has row numbers[i] of the queries
-  // and of the results; they ascend. Both arrays are in host memory.
+  // For rounds, and for the queries that share a plan, in a flat store too. If `numbers` is set,
+  // query i of the queries.count has row numbers[i] of the queries and of the results; they ascend.
+  // Both arrays are in host memory.
   const uint32_t* numbers = nullptr;
   Evidence* evidence = nullptr;  // [query]; may be null
   int64_t candidates = 0;        // the fewest to draw it from
@@ -213,6 +260,7 @@ struct Search {
     }
     part.queries = queries.slice(run.start, run.count);
     part.results = results.from(run.start);
+    if (where) part.where.predicates += run.start;
     if (exact_distances) part.exact_distances += run.start * results.k;
     return part;
   }
@@ -241,6 +289,12 @@ class Store {
   // Takes any number of moves, at least one. No slot is both a source and a target.
   virtual std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) = 0;
 
+  // Gives new attributes to the published rows at places[row][copy]: any number of distinct rows,
+  // at least one. Masks of ids stay good.
+  virtual std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
+                                                            const Attributes& attributes,
+                                                            Call& call) = 0;
+
   // Sets the sizes that searches see, and frees for reuse the pages past them. Passing the old
   // sizes undoes a write. It fails only if the device is lost.
   virtual void publish(std::span<const ListState> lists) = 0;
@@ -249,7 +303,23 @@ class Store {
   virtual void read(std::span<const Place> places, std::span<uint8_t> codes,
                     std::span<uint8_t> vectors, Call& call) const = 0;
 
+  // Copies out, as Attributes, those at up to batch_rows() places: one for each row.
+  virtual void read_attributes(std::span<const Place> places, std::span<int64_t> values,
+                               std::span<uint8_t> nulls, Call& call) const = 0;
+
   virtual std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& call) const = 0;
+
+  // Makes one of those what make_mask(rows) would give now, after the store has changed. Only the
+  // `changed` lists, which ascend, have other bits, sizes or counts than it last saw, but any may
+  // start at another word, and the spans may be others. No search is using the mask. If this fails,
+  // the mask is only destroyed.
+  virtual void refresh_mask(Mask& mask, const AllowedRows& rows, std::span<const uint32_t> changed,
+                            Call& call) const = 0;
+
+  // The table has at least one predicate, and names only attributes that the store has. `mask` may
+  // be null, and the store empty.
+  virtual std::unique_ptr<Matches> match(const PredicateTable& table, const Mask* mask,
+                                         Call& call) const = 0;
 
   // Takes any number of queries, an empty store included, and fills every slot of the results.
   // It reports no progress: src/ does, between pieces of a very large batch.
