@@ -2,8 +2,10 @@
 #include "cpu/device.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
@@ -14,6 +16,7 @@
 #include "cpu/engine/query_batch.hpp"
 #include "cpu/ivf/coarse_quantizer.hpp"
 #include "cpu/ivf/kmeans.hpp"
+#include "cpu/pages/matches.hpp"
 #include "src/backend/spilled_code.hpp"
 #include "src/backend/stored_vector.hpp"
 
@@ -35,9 +38,10 @@ struct Encoding {
 
 class HostBatch final : public Batch {
  public:
-  HostBatch(PagedLists& target, ThreadPool& threads, const Searcher& searcher,
-            const EncodedRows& rows, Encoding owned)
+  HostBatch(PagedLists& target, AttributePages* attributes, ThreadPool& threads,
+            const Searcher& searcher, const EncodedRows& rows, Encoding owned)
       : target_(target),
+        attributes_(attributes),
         threads_(threads),
         rows_(rows),
         owned_(std::move(owned)),
@@ -48,7 +52,8 @@ class HostBatch final : public Batch {
   std::span<const uint32_t> lists() const override { return rows_.lists; }
 
   void write(std::span<const Place> places, std::span<const int64_t> ids,
-             std::span<const uint32_t> row_slots) override {
+             std::span<const uint32_t> row_slots, const Attributes& attributes) override {
+    if (attributes_ != nullptr) attributes_->write(places, attributes);
     for (size_t i = 0; i < places.size(); ++i) target_.reserve(places[i], terms_[i]);
     if (!row_slots.empty()) target_.reserve_row_slot(std::ranges::max(row_slots));
     const int64_t copies = target_.copies();
@@ -79,6 +84,7 @@ class HostBatch final : public Batch {
 
  private:
   PagedLists& target_;
+  AttributePages* attributes_;  // may be null
   ThreadPool& threads_;
   EncodedRows rows_;
   Encoding owned_;
@@ -87,23 +93,60 @@ class HostBatch final : public Batch {
 
 class HostMoves final : public PreparedMoves {
  public:
-  HostMoves(PagedLists& target, std::span<const Move> moves) : target_(target), moves_(moves) {}
+  HostMoves(PagedLists& target, AttributePages* attributes, std::span<const Move> moves)
+      : target_(target), attributes_(attributes), moves_(moves) {}
 
-  void apply() override { target_.move(moves_); }
+  void apply() override {
+    target_.move(moves_);
+    if (attributes_ != nullptr) attributes_->move(moves_);
+  }
 
  private:
   PagedLists& target_;
+  AttributePages* attributes_;  // may be null
   std::span<const Move> moves_;
 };
 
+// The queries of a search that have one predicate.
+struct Group {
+  uint32_t predicate;
+  std::vector<uint32_t> queries;  // of the search
+  std::vector<uint32_t> rows;     // of the same, by Search::numbers
+};
+
+std::vector<Group> group_by_predicate(const Search& search) {
+  const auto row_of = [&](uint32_t query) {
+    return search.numbers != nullptr ? search.numbers[query] : query;
+  };
+  const auto predicate_of = [&](uint32_t query) { return search.where.predicates[row_of(query)]; };
+  std::vector<uint32_t> order(search.queries.count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](uint32_t query) { return std::pair(predicate_of(query), query); });
+  std::vector<Group> groups;
+  for (const uint32_t query : order) {
+    if (groups.empty() || groups.back().predicate != predicate_of(query)) {
+      groups.push_back({predicate_of(query), {}, {}});
+    }
+    groups.back().queries.push_back(query);
+    groups.back().rows.push_back(row_of(query));
+  }
+  return groups;
+}
+
 class HostStore final : public Store {
  public:
-  HostStore(const Engine& engine, const Resources& resources, std::shared_ptr<const Model> model)
+  HostStore(const Engine& engine, const Resources& resources, std::shared_ptr<const Model> model,
+            int32_t attributes)
       : engine_(engine),
         resources_(resources),
         model_(std::move(model)),
         lists_(*model_, resources.meter),
         searcher_(engine.searcher(*model_, lists_, resources)) {
+    if (attributes != 0) {
+      attributes_ = std::make_unique<AttributePages>(model_->lists(), model_->copies(), attributes,
+                                                     resources.meter);
+    }
     if (const auto& ivf = model_->ivf) {
       coded_dimension_ = ivf->dimension;
       list_assigner_.emplace(*ivf, lists_, engine, resources);
@@ -161,11 +204,20 @@ class HostStore final : public Store {
 
   std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves,
                                                Call& /*call*/) override {
-    return std::make_unique<HostMoves>(lists_, moves);
+    return std::make_unique<HostMoves>(lists_, attributes_.get(), moves);
+  }
+
+  std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
+                                                    const Attributes& attributes,
+                                                    Call& /*call*/) override {
+    return attributes_->prepare(places, attributes);
   }
 
   void publish(std::span<const ListState> lists) override {
-    for (const ListState& state : lists) lists_.publish(state);
+    for (const ListState& state : lists) {
+      lists_.publish(state);
+      if (attributes_) attributes_->publish(state);
+    }
   }
 
   void read(std::span<const Place> places, std::span<uint8_t> codes, std::span<uint8_t> vectors,
@@ -185,24 +237,72 @@ class HostStore final : public Store {
     }
   }
 
+  void read_attributes(std::span<const Place> places, std::span<int64_t> values,
+                       std::span<uint8_t> nulls, Call& /*call*/) const override {
+    for (size_t i = 0; i < places.size(); ++i) {
+      nulls[i] = attributes_->read(places[i], &values[i * (values.size() / places.size())]);
+    }
+  }
+
   std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& /*call*/) const override {
     return std::make_unique<HostMask>(rows);
   }
 
-  // The one place where a batch is cut: into even pieces, each of which fits in the scratch.
+  void refresh_mask(Mask& mask, const AllowedRows& rows, std::span<const uint32_t> changed,
+                    Call& /*call*/) const override {
+    static_cast<HostMask&>(mask).refresh(rows, changed);
+  }
+
+  std::unique_ptr<Matches> match(const PredicateTable& table, const Mask* mask,
+                                 Call& call) const override {
+    return std::make_unique<HostMatches>(lists_, *attributes_, table, mask, call);
+  }
+
+  // Queries that share a predicate are searched together. Small groups of them go side by side.
   void search(const Search& search, Call& call) const override {
+    if (!search.where) return search_through(RowFilter(lists_, search.mask, call), search, call);
+    std::vector<Group> groups = group_by_predicate(search);
+    const auto large = std::ranges::partition(groups, [&](const Group& group) {
+      return needs_little_scratch(search, std::ssize(group.rows));
+    });
+    std::mutex mutex;
+    resources_.threads.parallel_for(large.begin() - groups.begin(), [&](int64_t i) {
+      Call part = call.without_progress();
+      search_group(search, groups[i], part);
+      const std::lock_guard lock(mutex);
+      call.work += part.work;
+    });
+    for (const Group& group : large) search_group(search, group, call);
+  }
+
+  int32_t probed_lists(const Mask* mask) const override {
+    return RowFilter(lists_, mask, Call{}).probed().count();
+  }
+
+  double seconds(const Search& search) const override {
+    const Call call;
     const RowFilter filter(lists_, search.mask, call);
-    const size_t query_bytes =
-        sizeof(float) * (model_->stored_dimension() + coded_dimension_) + 2 * sizeof(int64_t);
+    const double cycles =
+        search.where ? cycles_by_groups(search, filter) : searcher_->cycles(search, filter);
+    return cycles / kCyclesPerSecond / resources_.threads.threads();
+  }
+
+  StoreMemory memory() const override {
+    return {.host = lists_.bytes() + tables_.bytes() + (attributes_ ? attributes_->bytes() : 0)};
+  }
+
+ private:
+  // The one place where a batch is cut: into even pieces, each of which fits in the scratch.
+  void search_through(const RowFilter& filter, const Search& search, Call& call) const {
     const uint64_t candidate_bytes = searcher_->scratch_per_query(search, filter);
     // ListQueries numbers its entries in 32 bits, and each takes more than a byte of the scratch.
     const int64_t most =
-        std::min({resources_.fit(query_bytes, 4), resources_.fit(candidate_bytes, 2),
+        std::min({resources_.fit(query_bytes(), 4), resources_.fit(candidate_bytes, 2),
                   ceil_div(int64_t{1} << 32, static_cast<int64_t>(candidate_bytes))});
     const int64_t pieces = ceil_div(search.queries.count, most);
     for (int64_t i = 0; i < pieces; ++i) {
       const Piece piece = even_share(search.queries.count, pieces, i);
-      const auto turn = wait_for_scratch(search, piece.count, query_bytes, call);
+      const auto turn = wait_for_scratch(search, piece.count, call);
       const QueryBatch batch(*model_, search, filter, piece, engine_, resources_.threads);
       if (filter.allowed_rows() == 0 || filter.probed().count() == 0) {
         for (int64_t query = 0; query < batch.count(); ++query) batch.answer(query, {});
@@ -213,41 +313,77 @@ class HostStore final : public Store {
     }
   }
 
-  int32_t probed_lists(const Mask* mask) const override {
-    return RowFilter(lists_, mask, Call{}).probed().count();
+  void search_group(const Search& whole, const Group& group, Call& call) const {
+    const auto& matches = static_cast<const HostMatches&>(*whole.where.matches);
+    std::vector<Evidence> evidence(whole.evidence != nullptr ? group.rows.size() : 0);
+    Search search = whole.picking(group.rows);
+    search.evidence = whole.evidence != nullptr ? evidence.data() : nullptr;
+    const RowFilter tested = RowFilter(lists_, search.mask, call)
+                                 .testing(*attributes_, *search.where.table, group.predicate);
+    if (search.probes != 0) {
+      search_through(tested, search, call);
+    } else if (model_->vector_type != VectorType::none) {
+      const std::vector<Place> rows = matches.rows(group.predicate, call);
+      search_through(tested.knowing(rows), search, call);
+    } else {
+      const std::unique_ptr<Mask> mask = matches.make_mask(group.predicate, call);
+      search.probes = model_->lists();
+      search_through(RowFilter(lists_, mask.get(), call), search, call);
+    }
+    for (size_t i = 0; i < evidence.size(); ++i) whole.evidence[group.queries[i]] = evidence[i];
   }
 
-  double seconds(const Search& search) const override {
-    constexpr double kCyclesPerSecond = 3e9;
-    const Call call;
-    const double cycles = searcher_->cycles(search, RowFilter(lists_, search.mask, call));
-    return cycles / kCyclesPerSecond / resources_.threads.threads();
+  double cycles_by_groups(const Search& whole, const RowFilter& filter) const {
+    const auto& matches = static_cast<const HostMatches&>(*whole.where.matches);
+    const auto queries = static_cast<double>(whole.queries.count);
+    const double rows = whole.where.rows_per_query;
+    Search search = whole;
+    search.queries.count = std::llround(std::min(queries, whole.where.queries_per_predicate));
+    const double groups = queries / std::max<double>(search.queries.count, 1);
+    if (search.probes != 0) {
+      const double pages = search.probes * (lists_.typical_rows() / kPageRows + 0.5);
+      return groups * searcher_->cycles(search, filter) +
+             queries * pages * HostMatches::kPageCycles;
+    }
+    const double share = std::min(rows / std::max<double>(filter.allowed_rows(), 1), 1.0);
+    if (model_->vector_type != VectorType::none) {
+      return groups * (matches.finding_cycles() + share * searcher_->cycles(search, filter));
+    }
+    // Codes are scanned by whole pages.
+    const double copies = rows * model_->copies() + 1;
+    search.probes = static_cast<int32_t>(std::min<double>(model_->lists(), copies));
+    search.rows_per_probe = std::min<double>(copies * kPageRows, lists_.rows()) / search.probes;
+    return groups * (matches.mask_seconds() * kCyclesPerSecond + searcher_->cycles(search, filter));
   }
 
-  StoreMemory memory() const override { return {.host = lists_.bytes() + tables_.bytes()}; }
+  size_t query_bytes() const {
+    return sizeof(float) * (model_->stored_dimension() + coded_dimension_) + 2 * sizeof(int64_t);
+  }
 
- private:
-  // A budget sets the scratch aside once, so searches that need more than a little take turns.
-  std::unique_lock<FairMutex> wait_for_scratch(const Search& search, int64_t queries,
-                                               size_t query_bytes, const Call& call) const {
+  bool needs_little_scratch(const Search& search, int64_t queries) const {
     constexpr size_t kCandidateBytes = 64;
     constexpr uint64_t kLittleShares = 64;
     const size_t candidates = search.depth() * model_->copies() + search.probes;
-    const bool little =
-        queries < resources_.fit(query_bytes + kCandidateBytes * candidates, kLittleShares);
-    if (resources_.scratch_turns == nullptr || little) return {};
+    return queries < resources_.fit(query_bytes() + kCandidateBytes * candidates, kLittleShares);
+  }
+
+  // A budget sets the scratch aside once, so searches that need more than a little take turns.
+  std::unique_lock<FairMutex> wait_for_scratch(const Search& search, int64_t queries,
+                                               const Call& call) const {
+    if (resources_.scratch_turns == nullptr || needs_little_scratch(search, queries)) return {};
     return resources_.scratch_turns->write(call);
   }
 
   std::unique_ptr<Batch> batch_of(const EncodedRows& rows, Encoding owned) {
-    return std::make_unique<HostBatch>(lists_, resources_.threads, *searcher_, rows,
-                                       std::move(owned));
+    return std::make_unique<HostBatch>(lists_, attributes_.get(), resources_.threads, *searcher_,
+                                       rows, std::move(owned));
   }
 
   const Engine& engine_;
   Resources resources_;
   std::shared_ptr<const Model> model_;
   PagedLists lists_;
+  std::unique_ptr<AttributePages> attributes_;  // null if rows have none
   std::unique_ptr<Searcher> searcher_;
 
   // A flat index leaves these empty.
@@ -272,16 +408,17 @@ class HostDevice final : public Device {
   }
 
   std::unique_ptr<Store> create_store(std::shared_ptr<const Model> model,
-                                      const StoreOptions& /*options*/) override {
-    return std::make_unique<HostStore>(*engine_, resources_, std::move(model));
+                                      const StoreOptions& options) override {
+    return std::make_unique<HostStore>(*engine_, resources_, std::move(model), options.attributes);
   }
 
-  StoreMemory estimate(const Model& model, const StoreOptions& /*options*/,
+  StoreMemory estimate(const Model& model, const StoreOptions& options,
                        int64_t rows) const override {
     const uint64_t tables =
         model.ivf ? estimate_coarse_bytes(*model.ivf) + kind_of(*model.codec).estimate_bytes(model)
                   : 0;
-    return {.host = PagedLists::estimate_bytes(model, rows) + tables};
+    return {.host = PagedLists::estimate_bytes(model, rows) +
+                    AttributePages::estimate_bytes(model, options.attributes, rows) + tables};
   }
 
   void select(const Selection& selection, Call& call) override {

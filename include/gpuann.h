@@ -825,8 +825,8 @@ typedef int32_t (*gpuann_read_fn)(void* user, void* data, uint64_t size);
  * Memory   `user` is only passed on to `write`.
  * Threads  Reads the index. Searches go on meanwhile, and changes wait.
  * Errors   GPUANN_IO_ERROR: `write` failed. GPUANN_INVALID_ARGUMENT: the format is Faiss's, which
- *          needs `lists`, and training has yet to choose them; or which cannot hold the index's
- *          attributes. */
+ *          needs `lists`, and training has yet to choose them. GPUANN_UNAVAILABLE: it is Faiss's,
+ *          which holds neither scalar codes nor attributes. */
 gpuann_status gpuann_index_save(const gpuann_index* index, int32_t format, gpuann_write_fn write,
                                 void* user, const gpuann_call_options* call, gpuann_error* error);
 

@@ -85,6 +85,10 @@ class GatheredVectors final : public RowSource {
  public:
   GatheredVectors(const VectorSource& vectors, const RowFilter& filter)
       : RowSource(vectors), vectors_(vectors) {
+    if (filter.known_rows() != nullptr) {
+      places_ = *filter.known_rows();
+      return;
+    }
     places_.reserve(filter.allowed_rows());
     for (uint32_t list = 0; list < lists().count(); ++list) {
       filter.checkpoint();

@@ -1,6 +1,7 @@
 #include "cpu/pages/paged_lists.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpuann::cpu {
 namespace {
@@ -127,6 +128,37 @@ void PagedLists::publish(const ListState& state) noexcept {
     charge_.shrink(page_bytes_);
   }
   probed_.set(state.list, state.probed);
+}
+
+HostMask::HostMask(const AllowedRows& rows)
+    : own_{std::vector<uint32_t>(rows.counts.size()), {}, {}},
+      rows_(rows),
+      probed_(static_cast<int32_t>(rows.counts.size())) {
+  for (uint32_t list = 0; list < rows.counts.size(); ++list) count(list);
+}
+
+HostMask::HostMask(Bits bits)
+    : own_(std::move(bits)),
+      rows_{own_.counts, own_.first_words, own_.words},
+      probed_(static_cast<int32_t>(own_.counts.size())) {
+  for (uint32_t list = 0; list < own_.counts.size(); ++list) {
+    probed_.set(list, own_.counts[list] > 0);
+    allowed_ += own_.counts[list];
+  }
+}
+
+void HostMask::refresh(const AllowedRows& rows, std::span<const uint32_t> changed) {
+  rows_ = rows;
+  for (const uint32_t list : changed) count(list);
+}
+
+void HostMask::count(uint32_t list) {
+  uint32_t rows = 0;
+  for (uint32_t i = rows_.first_words[list]; i < rows_.first_words[list + 1]; ++i) {
+    rows += std::popcount(rows_.words[i]);
+  }
+  allowed_ += int64_t{rows} - std::exchange(own_.counts[list], rows);
+  probed_.set(list, rows_.counts[list] > 0);
 }
 
 }  // namespace gpuann::cpu

@@ -13,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/pages/attribute_pages.hpp"
 #include "src/backend/backend.hpp"
 #include "src/base/memory_meter.hpp"
 
@@ -169,12 +170,17 @@ class PagedLists {
 // A filter's bit for each row, and the lists that have an allowed row.
 class HostMask final : public Mask {
  public:
-  explicit HostMask(const AllowedRows& rows)
-      : rows_(rows), probed_(static_cast<int32_t>(rows.counts.size())) {
-    for (uint32_t list = 0; list < rows.counts.size(); ++list)
-      probed_.set(list, rows.counts[list] > 0);
-    for (const uint64_t word : rows.words) allowed_ += std::popcount(word);
-  }
+  // The memory of some AllowedRows, whose counts are of this store alone.
+  struct Bits {
+    std::vector<uint32_t> counts;
+    std::vector<uint32_t> first_words;
+    std::vector<uint64_t> words;
+  };
+
+  explicit HostMask(const AllowedRows& rows);
+  explicit HostMask(Bits bits);
+
+  void refresh(const AllowedRows& rows, std::span<const uint32_t> changed);
 
   const ListSet& probed() const { return probed_; }
   int64_t allowed() const { return allowed_; }
@@ -183,6 +189,9 @@ class HostMask final : public Mask {
   }
 
  private:
+  void count(uint32_t list);
+
+  Bits own_;  // only the counts, if the rest is another's
   AllowedRows rows_;
   ListSet probed_;
   int64_t allowed_ = 0;
@@ -194,29 +203,63 @@ class RowFilter {
   RowFilter(const PagedLists& lists, const Mask* mask, const Call& call)
       : lists_(lists), mask_(static_cast<const HostMask*>(mask)), call_(call) {}
 
+  // The same, for only the rows that pass a predicate.
+  RowFilter testing(const AttributePages& attributes, const PredicateTable& table,
+                    uint32_t predicate) const {
+    RowFilter narrower = *this;
+    narrower.attributes_ = &attributes;
+    narrower.table_ = &table;
+    narrower.predicate_ = predicate;
+    return narrower;
+  }
+
+  // The same, once the first copies of all the rows that it allows have been found.
+  RowFilter knowing(const std::vector<Place>& rows) const {
+    RowFilter informed = *this;
+    informed.known_rows_ = &rows;
+    return informed;
+  }
+  const std::vector<Place>* known_rows() const { return known_rows_; }  // may be null
+
   const ListSet& probed() const { return mask_ != nullptr ? mask_->probed() : lists_.probed(); }
 
-  // Distinct ones.
+  // Distinct ones. Unless they are known, it takes no notice of a predicate.
   int64_t allowed_rows() const {
+    if (known_rows_ != nullptr) return std::ssize(*known_rows_);
     return (mask_ != nullptr ? mask_->allowed() : lists_.rows()) / lists_.copies();
   }
 
   // One bit for each row from `first`, which is published, to the end of its page.
   uint64_t allowed_from(Place first) const {
-    const uint32_t left = lists_.size(first.list) - first.slot;
-    const uint64_t present = left < kPageRows ? (uint64_t{1} << left) - 1 : ~uint64_t{0};
-    if (mask_ == nullptr) return present;
-    return present & (mask_->page_bits(first) >> (first.slot % kPageRows));
+    const uint64_t rows = unmasked_from(first);
+    if (table_ == nullptr) return rows;
+    const uint32_t skipped = first.slot % kPageRows;
+    return attributes_->passing(first, rows << skipped, *table_, predicate_) >> skipped;
   }
-  bool allows(Place place) const { return (allowed_from(place) & 1U) != 0; }
+
+  bool allows(Place place) const {
+    return (unmasked_from(place) & 1U) != 0 &&
+           (table_ == nullptr || attributes_->passes(place, *table_, predicate_));
+  }
 
   const Call& call() const { return call_; }
   void checkpoint() const { call_.checkpoint(); }
 
  private:
+  uint64_t unmasked_from(Place first) const {
+    const uint32_t left = lists_.size(first.list) - first.slot;
+    const uint64_t present = left < kPageRows ? (uint64_t{1} << left) - 1 : ~uint64_t{0};
+    if (mask_ == nullptr) return present;
+    return present & (mask_->page_bits(first) >> (first.slot % kPageRows));
+  }
+
   const PagedLists& lists_;
   const HostMask* mask_;
   const Call& call_;
+  const AttributePages* attributes_ = nullptr;
+  const PredicateTable* table_ = nullptr;
+  uint32_t predicate_ = 0;
+  const std::vector<Place>* known_rows_ = nullptr;
 };
 
 }  // namespace gpuann::cpu

@@ -12,6 +12,8 @@
 
 namespace gpuann::cpu {
 
+constexpr double kCyclesPerSecond = 3e9;
+
 // Less work than this, in processor cycles, is done sooner than it is handed to another thread.
 constexpr int64_t kCyclesWorthSharing = 16'000;
 

@@ -82,6 +82,7 @@ class Origin {
 
 class Cursor;
 class Filter;
+class Predicates;
 
 // Objects share what they are made from, so handles may be destroyed in any order.
 template <class Object>
@@ -95,6 +96,7 @@ struct HandleOf {
 struct gpuann_context : gpuann::HandleOf<gpuann::Context> {};
 struct gpuann_index : gpuann::HandleOf<gpuann::Index> {};
 struct gpuann_filter : gpuann::HandleOf<const gpuann::Filter> {};
+struct gpuann_predicates : gpuann::HandleOf<const gpuann::Predicates> {};
 struct gpuann_cursor : gpuann::HandleOf<gpuann::Cursor> {};
 
 namespace gpuann {

@@ -53,6 +53,12 @@ constexpr gpuann_api kApi{
     .select = gpuann_select,
     .merge = gpuann_merge,
     .index_search_candidates = gpuann_index_search_candidates,
+    .index_add_with_attributes = gpuann_index_add_with_attributes,
+    .index_add_encoded_with_attributes = gpuann_index_add_encoded_with_attributes,
+    .index_set_attributes = gpuann_index_set_attributes,
+    .index_read_attributes = gpuann_index_read_attributes,
+    .predicates_create = gpuann_predicates_create,
+    .predicates_destroy = gpuann_predicates_destroy,
 };
 
 }  // namespace

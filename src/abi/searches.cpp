@@ -1,4 +1,5 @@
-// The functions that search indexes and tune their searches, with their filters and cursors.
+// The functions that search indexes and tune their searches, with their filters, predicates and
+// cursors.
 #include <algorithm>
 #include <cmath>
 #include <string>
@@ -22,9 +23,17 @@ std::shared_ptr<const Filter> optional_filter(const gpuann_filter* filter) {
   return filter != nullptr ? object_of("filter", filter) : nullptr;
 }
 
-SearchOptions checked_options(const gpuann_search_options* options) {
+SearchOptions checked_options(const gpuann_search_options* options, int64_t queries) {
   const gpuann_search_options given = read_struct("options", options);
-  return {given, optional_filter(given.filter)};
+  SearchOptions checked{given, optional_filter(given.filter)};
+  if (given.predicates == nullptr) return checked;
+  checked.predicates = object_of("set of predicates", given.predicates);
+  if (const int64_t count = std::ssize(checked.predicates->numbers());
+      count != 1 && count != queries) {
+    refuse("there are ", count, " predicates for ", queries,
+           " queries, but there must be one for all, or one for each");
+  }
+  return checked;
 }
 
 // With no queries, it gives only their count.
@@ -48,7 +57,7 @@ gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries
     const Index& searched = index_of(index);
     const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
     const Results results = checked_results(count, k, ids, distances, hit_counts);
-    const SearchOptions how = checked_options(options);
+    const SearchOptions how = checked_options(options, count);
     search_index(View(searched, this_call), rows, how, results, this_call);
   });
 }
@@ -64,7 +73,7 @@ gpuann_status gpuann_index_search_candidates(const gpuann_index* index, const vo
     const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
     const Results results = checked_results(count, k, ids, distances, hit_counts);
     check_buffer("error_bounds", error_bounds, {count, k});
-    const SearchOptions how = checked_options(options);
+    const SearchOptions how = checked_options(options, count);
     search_candidates(View(searched, this_call), rows, how, results, error_bounds, this_call);
   });
 }
@@ -84,7 +93,7 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
       check_buffer("distances", distances, {capacity});
     }
     check_buffer("offsets", offsets, {count + 1});
-    const RangeSearch range{rows,      radius, checked_options(options), capacity, ids,
+    const RangeSearch range{rows,      radius, checked_options(options, count), capacity, ids,
                             distances, offsets};
     search_range(View(searched, this_call), range, this_call);
   });
@@ -124,6 +133,8 @@ gpuann_status gpuann_index_set_search_defaults(gpuann_index* index,
     const gpuann_search_options given = read_struct("options", options);
     if (given.scan != 0) refuse("scan is ", given.scan, ", but only a search can choose its scan");
     if (given.filter != nullptr) refuse("filter is set, but only a search can have a filter");
+    if (given.predicates != nullptr)
+      refuse("predicates is set, but only a search can have predicates");
     target.set_search_defaults(given, this_call);
   });
 }
@@ -147,6 +158,29 @@ gpuann_status gpuann_filter_create(const gpuann_context* context, int32_t kind, 
 
 void gpuann_filter_destroy(gpuann_filter* filter) { destroy_handle(filter); }
 
+gpuann_status gpuann_predicates_create(const gpuann_context* context, int64_t count,
+                                       const gpuann_condition* conditions, int64_t condition_count,
+                                       const int64_t* offsets, const int64_t* members,
+                                       int64_t member_count, gpuann_predicates** predicates,
+                                       const gpuann_call_options* call, gpuann_error* error) {
+  return create_handle("predicates", predicates, call, error, [&](Call& this_call) {
+    const auto& home = context_of(context);
+    check_range("count", count, 0, kMaxPredicateParts);
+    check_range("condition_count", condition_count, 0, kMaxPredicateParts);
+    check_range("member_count", member_count, 0, kMaxPredicateParts);
+    check_buffer("conditions", conditions, alignof(gpuann_condition), {condition_count});
+    if (offsets != nullptr) check_buffer("offsets", offsets, {count + 1});
+    check_buffer("members", members, {member_count});
+    const Conditions given{count,
+                           {conditions, conditions + condition_count},
+                           offsets,
+                           {members, members + member_count}};
+    return std::make_shared<Predicates>(home, given, this_call);
+  });
+}
+
+void gpuann_predicates_destroy(gpuann_predicates* predicates) { destroy_handle(predicates); }
+
 gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query, int32_t type,
                                    const gpuann_search_options* options, gpuann_cursor** cursor,
                                    const gpuann_call_options* call, gpuann_error* error) {
@@ -154,7 +188,7 @@ gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query,
     const auto& searched = object_of("index", index);
     const Rows row =
         checked_rows({"query", "type", "count"}, query, type, 1, searched->dimension());
-    return std::make_shared<Cursor>(searched, row, checked_options(options), this_call);
+    return std::make_shared<Cursor>(searched, row, checked_options(options, 1), this_call);
   });
 }
 

@@ -201,7 +201,7 @@ enum class Scan : uint8_t {
 
 constexpr double kDefaultRecall = 0.95;
 
-// What src/dispatch/rounds.hpp searches for. A Store takes no notice of it.
+// What src/dispatch/ searches for. A Store takes no notice of it.
 struct Aim {
   double recall = 0;  // 0 if there is nothing to find
   bool finds_probes =
@@ -209,6 +209,11 @@ struct Aim {
   bool finds_depth = false;  // Search::rerank is then only a guess
   bool spills = false;       // see Ivf::spills
   bool clustered = false;    // see is_clustered()
+
+  // For searches with predicates.
+  bool fills = false;          // fixed probes are widened for a query whose lists run out of rows
+  bool raises_probes = false;  // they are a default, which was chosen for no filter
+  bool keeps_to_scan = false;  // the caller named Search::scan, so an exact scan is no substitute
 
   bool operator==(const Aim&) const = default;
 };
@@ -262,6 +267,18 @@ struct Search {
     part.results = results.from(run.start);
     if (where) part.where.predicates += run.start;
     if (exact_distances) part.exact_distances += run.start * results.k;
+    return part;
+  }
+
+  // The same for some rows of its queries, which ascend, in place of any `numbers`. It refers to
+  // them.
+  Search picking(std::span<const uint32_t> rows) const {
+    Search part = *this;
+    part.numbers = nullptr;
+    const int64_t count = std::ssize(rows);
+    if (rows.back() - rows.front() + 1 == count) return part.slice({rows.front(), count});
+    part.numbers = rows.data();
+    part.queries.count = count;
     return part;
   }
 };

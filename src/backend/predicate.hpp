@@ -7,6 +7,7 @@
 #include <span>
 
 #include "gpuann.h"
+#include "src/base/pieces.hpp"
 
 namespace gpuann {
 
@@ -16,6 +17,11 @@ constexpr int32_t kMaxAttributes = GPUANN_MAX_ATTRIBUTES;
 struct Attributes {
   std::span<const int64_t> values;  // [row][attribute]; 0 where it is null
   std::span<const uint8_t> nulls;   // [row]: bit a for attribute a
+
+  Attributes slice(Piece rows) const {
+    if (nulls.empty()) return {};
+    return {rows_of(values, rows, values.size() / nulls.size()), rows_of(nulls, rows)};
+  }
 };
 
 struct Interval {
@@ -62,6 +68,10 @@ struct PredicateTable {
   const uint32_t* first_clauses = nullptr;  // [count + 1]
   const Clause* clauses = nullptr;
   const Interval* intervals = nullptr;
+
+  constexpr std::span<const Clause> clauses_of(uint32_t predicate) const {
+    return {clauses + first_clauses[predicate], clauses + first_clauses[predicate + 1]};
+  }
 
   // value_of(attribute) gives a value of the row, and is called only for those that are needed.
   template <class ValueOf>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/dispatch/planner.hpp"
 #include "src/dispatch/results.hpp"
 #include "src/dispatch/rounds.hpp"
 
@@ -20,6 +21,8 @@ int64_t queries_between_reports(Context& context, const Call& call) {
 
 void search_store(const Stores& stores, int32_t device, Search search, Call& call) {
   if (!stores.masks.empty()) search.mask = stores.masks[device].get();
+  if (search.where)
+    return search_with_predicates(*stores.stores[device], stores.rows, search, call);
   if (search.aim.recall != 0) return search_in_rounds(*stores.stores[device], search, call);
   stores.stores[device]->search(search, call);
 }

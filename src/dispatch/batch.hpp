@@ -22,6 +22,7 @@ struct Stores {
   Metric metric;
   bool sharded;  // each holds some rows and takes every query; otherwise all rows, and some queries
   Masks masks = {};
+  int64_t rows = 0;  // about how many each holds; only predicates need it
 
   // For rows that pass through shards in several rounds, with no re-ranking. After the first, the
   // results hold the hits so far, and the new ones are merged with them.

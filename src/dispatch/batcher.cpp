@@ -6,6 +6,7 @@
 #include "src/base/sync/event.hpp"
 #include "src/base/sync/spin.hpp"
 #include "src/context/context.hpp"
+#include "src/dispatch/predicate_set.hpp"
 #include "src/dispatch/results.hpp"
 
 namespace gpuann {
@@ -17,10 +18,12 @@ constexpr int32_t kMostRunning = 2;
 constexpr int64_t kMostQueriesOfCaller = 16;
 constexpr int64_t kMostQueriesOfGroup = 512;
 constexpr int64_t kMostK = 1024;
+constexpr uint32_t kMostIntervalsOfCaller = 4096;  // they are copied under the lock
 
 }  // namespace
 
-// It has copies of its members' queries and results, so a member that is cancelled can just leave.
+// It has copies of its members' queries, predicates and results, so a member that is cancelled can
+// just leave.
 class Batcher::Group {
  public:
   explicit Group(const Search& like) : search_(like) { search_.queries.count = 0; }
@@ -28,7 +31,14 @@ class Batcher::Group {
   bool has_room() const { return search_.queries.count < kMostQueriesOfGroup; }
 
   // Gives the number of the first of them.
-  int64_t add(const Rows& queries) {
+  int64_t add(const Search& member) {
+    const Rows& queries = member.queries;
+    if (const Where& where = member.where) {
+      predicates_.resize(search_.queries.count);  // a member that failed may have left some
+      for (int64_t i = 0; i < queries.count; ++i) {
+        predicates_.push_back(distinct_.add(*where.table, where.predicates[i]));
+      }
+    }
     const auto* bytes = static_cast<const std::byte*>(queries.data);
     queries_.insert(queries_.end(), bytes, bytes + queries.bytes());
     ++members_;
@@ -40,6 +50,8 @@ class Batcher::Group {
       hits_ = HostResults(search_.queries.count, search_.results.k);
       search_.queries.data = queries_.data();
       search_.results = hits_.results();
+      table_ = distinct_.table();
+      if (search_.where) search_.where = {&table_, predicates_.data()};
       run(search_, call);
       answered_ = true;
     } catch (...) {  // NOLINT(bugprone-empty-catch): each member tries alone, for its own error
@@ -65,6 +77,9 @@ class Batcher::Group {
  private:
   Search search_;
   std::vector<std::byte> queries_;
+  PredicateSet distinct_;
+  PredicateTable table_;
+  std::vector<uint32_t> predicates_;  // [query]
   HostResults hits_;
   int64_t members_ = 0;
   bool answered_ = false;
@@ -88,7 +103,8 @@ bool Batcher::takes(Context& context, const Search& search, const Call& call) {
   const int64_t count = search.queries.count;
   if (!context.merges_searches() || count == 0 || count > kMostQueriesOfCaller ||
       results.k > kMostK || call.stream != nullptr || call.progress != nullptr || call.timed ||
-      call.counted) {
+      call.counted ||
+      (search.where && search.where.table->interval_count > kMostIntervalsOfCaller)) {
     return false;
   }
   const auto on_host = [&](const void* buffer) { return context.device(0).on_host(buffer, call); };
@@ -98,8 +114,9 @@ bool Batcher::takes(Context& context, const Search& search, const Call& call) {
 
 void Batcher::search(const Search& search, const void* scope, Call& call, const Run& run) {
   std::unique_lock lock(mutex_);
-  const auto queue = queue_for({scope, search.queries.type, search.results.k, search.probes,
-                                search.rerank, search.scan, search.aim});
+  const auto queue =
+      queue_for({scope, search.queries.type, search.results.k, search.probes, search.rerank,
+                 search.scan, search.aim, static_cast<bool>(search.where)});
   if (queue->running < kMostRunning || (queue->waiting && !queue->waiting->has_room())) {
     ++queue->running;
     lock.unlock();
@@ -108,7 +125,7 @@ void Batcher::search(const Search& search, const void* scope, Call& call, const 
   }
 
   const auto group = queue->waiting ? queue->waiting : std::make_shared<Group>(search);
-  const int64_t first = group->add(search.queries);
+  const int64_t first = group->add(search);
   queue->waiting = group;
   lock.unlock();
 

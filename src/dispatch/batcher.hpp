@@ -26,7 +26,8 @@ class Batcher {
   // Whether a search is small, is in host memory, and asks nothing of its call but cancellation.
   static bool takes(Context& context, const Search& search, const Call& call);
 
-  // Searches are alike if they have the same `scope` and differ only in their buffers.
+  // Searches are alike if they have the same `scope` and differ only in their buffers and
+  // predicates.
   void search(const Search& search, const void* scope, Call& call, const Run& run);
 
   // Searches that were answered in one batch with another.
@@ -46,6 +47,7 @@ class Batcher {
     int64_t rerank;
     Scan scan;
     Aim aim;
+    bool has_predicates;
 
     bool operator==(const Key&) const = default;
   };

@@ -102,6 +102,7 @@ class Rounds {
   void run() {
     Numbers all(unsettled_);
     std::iota(all.begin(), all.end(), 0);
+    if (search_.numbers != nullptr) std::copy_n(search_.numbers, all.size(), all.begin());
     if (search_.aim.finds_probes) {
       first_ = first_effort();
       if (is_trusted(first_)) {
@@ -119,6 +120,8 @@ class Rounds {
       plan_round(round.key(), std::move(round.mapped()));
     }
   }
+
+  Search first_round() const { return search_at(first_effort(), unsettled_); }
 
  private:
   Effort first_effort() const {
@@ -143,15 +146,16 @@ class Rounds {
   }
 
   bool needs_probes(Effort effort, const Evidence& evidence) const {
-    return search_.aim.finds_probes && effort.probes < lists_ &&
-           (evidence.witnesses == 0 || evidence.lateness > most_lateness_);
+    if (effort.probes >= lists_) return false;
+    if (evidence.witnesses == 0) return search_.aim.finds_probes || search_.aim.fills;
+    return search_.aim.finds_probes && evidence.lateness > most_lateness_;
   }
 
   // Without re-ranking, depth serves only to find witnesses, which judge the probes.
   bool needs_depth(Effort effort, const Evidence& evidence) const {
     if (evidence.witnesses == 0 || effort.depth == kMaxK) return false;
     const bool few = evidence.witnesses < kLeastWitnesses;
-    if (!search_.aim.finds_depth) return few && effort.probes < lists_;
+    if (!search_.aim.finds_depth) return few && search_.aim.finds_probes && effort.probes < lists_;
     return few || !(evidence.late_hits <= kMostLateHits * tolerance_);
   }
 
@@ -255,12 +259,7 @@ class Rounds {
 
   void run_round(Effort effort, const Numbers& numbers) {
     const int64_t count = std::ssize(numbers);
-    Search round = search_at(effort, count);
-    if (numbers.back() - numbers.front() + 1 == count) {
-      round = round.slice({numbers.front(), count});
-    } else {
-      round.numbers = numbers.data();
-    }
+    Search round = search_at(effort, count).picking(numbers);
     std::vector<Evidence> evidence(effort != kExact ? count : 0);
     round.evidence = effort != kExact ? evidence.data() : nullptr;
     store_.search(round, call_);
@@ -290,6 +289,11 @@ class Rounds {
 };
 
 }  // namespace
+
+Search first_round(const Store& store, const Search& search) {
+  Call call;
+  return Rounds(store, search, call).first_round();
+}
 
 void search_in_rounds(const Store& store, const Search& search, Call& call) {
   // Queries are numbered in 32 bits, and their evidence is held on the host.

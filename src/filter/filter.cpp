@@ -1,11 +1,11 @@
 #include "src/filter/filter.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "src/base/error.hpp"
 #include "src/codec/encoded_rows.hpp"
+#include "src/dispatch/planner.hpp"
 #include "src/dispatch/results.hpp"
 #include "src/lists/reading.hpp"
 
@@ -15,12 +15,8 @@ namespace {
 constexpr int64_t kAlwaysExactRows = 256;
 constexpr int64_t kLargestExactShare = 8;  // one row in this many
 
-// Under a filter that allows one row in n, the k nearest lie as far off as the n k nearest of all,
-// and the lists that hold those grow about as the cube root of their number.
-int32_t filtered_probes(int32_t probes, int32_t lists, int64_t allowed, int64_t rows) {
-  const double factor = std::cbrt(static_cast<double>(rows) / static_cast<double>(allowed));
-  return static_cast<int32_t>(std::min<int64_t>(lists, std::llround(probes * factor)));
-}
+// Following a change costs several times as much for a row as starting again does.
+constexpr int64_t kLargestFollowedShare = 8;
 
 }  // namespace
 
@@ -48,7 +44,9 @@ Filter::Filter(std::shared_ptr<Context> context, std::shared_ptr<const Filter> b
       charge_(context_->host_meter(), denied.size_bytes()),
       kind_(FilterKind::deny_ids),
       base_(std::move(base)),
-      ids_(denied.begin(), denied.end()) {}
+      ids_(denied.begin(), denied.end()) {
+  std::ranges::sort(ids_);
+}
 
 void Filter::check_ids(const Call& call) const {
   if (ids_[0] < 0) refuse("data holds id ", ids_[0], ", but ids must be 0 or more");
@@ -64,18 +62,17 @@ std::shared_ptr<PreparedFilter> Filter::prepared_for(const InvertedLists& invlis
   const auto is_of_invlists = [&](const Kept& kept) {
     return kept.invlists.lock() == invlists.identity();
   };
-  std::erase_if(kept_, [&](const Kept& kept) {
-    return kept.invlists.expired() || (is_of_invlists(kept) && kept.version != invlists.version());
-  });
+  std::erase_if(kept_, [](const Kept& kept) { return kept.invlists.expired(); });
   const auto found = std::ranges::find_if(kept_, is_of_invlists);
   if (found != kept_.end()) return found->prepared;
-  kept_.push_back(
-      {invlists.identity(), invlists.version(), std::make_shared<PreparedFilter>(*this, invlists)});
+  kept_.push_back({invlists.identity(), std::make_shared<PreparedFilter>(*this, invlists)});
   return kept_.back().prepared;
 }
 
 void Filter::mark(const InvertedLists& invlists, RowBitmap& bitmap, const Call& call) const {
-  if (!lists_ids(kind_)) return mark_by_bits(bitmap, call);
+  if (!lists_ids(kind_)) {
+    return bitmap.allow_by_id(call, [this](uint64_t id) { return allows_by_bit(id); });
+  }
   if (base_) {
     base_->mark(invlists, bitmap, call);
   } else if (kind_ == FilterKind::deny_ids) {
@@ -87,26 +84,75 @@ void Filter::mark(const InvertedLists& invlists, RowBitmap& bitmap, const Call& 
   }
 }
 
-void Filter::mark_by_bits(RowBitmap& bitmap, const Call& call) const {
-  const uint64_t flip = kind_ == FilterKind::deny_bits ? 1 : 0;
-  bitmap.allow_by_id(call, [&](uint64_t id) {
-    const uint64_t byte = id / 8 < bits_.size() ? bits_[id / 8] : 0;
-    return ((byte >> (id % 8)) & 1U) ^ flip;
-  });
+bool Filter::allows(int64_t id) const {
+  if (!lists_ids(kind_)) return allows_by_bit(id) != 0;
+  if (base_ && !base_->allows(id)) return false;
+  return std::ranges::binary_search(ids_, id) == (kind_ == FilterKind::allow_ids);
+}
+
+inline uint64_t Filter::allows_by_bit(uint64_t id) const {
+  const uint64_t byte = id / 8 < bits_.size() ? bits_[id / 8] : 0;
+  return ((byte >> (id % 8)) & 1U) ^ (kind_ == FilterKind::deny_bits ? 1 : 0);
+}
+
+// No search is using what it changes, since none has begun since the lists changed.
+void PreparedFilter::catch_up(Call& call) {
+  if (version_ == invlists_.version()) return;
+  const auto alone = catching_up_.write(call);
+  if (version_ == invlists_.version()) return;
+  try {
+    if (!follow(call)) forget();
+  } catch (...) {
+    forget();
+    throw;
+  }
+  log_position_ = log_->end();
+  version_ = invlists_.version();
+}
+
+// Gives false if it is better to start again.
+bool PreparedFilter::follow(Call& call) {
+  const auto changes = log_->since(log_position_);
+  RowBitmap* const bitmap = bitmap_.made();
+  if (bitmap == nullptr || !changes) return false;
+  int64_t slots = 0;
+  for (const ChangedSlots& changed : *changes) slots += changed.end - changed.first;
+  if (slots > invlists_.rows() / kLargestFollowedShare) return false;
+
+  const RowBitmap::Followed followed = bitmap->follow(
+      *changes, [this](int64_t id) { return filter_.allows(id); }, call);
+  if (!followed.same_rows) copy_.reset();
+  const auto* const masks = masks_.made();
+  for (int32_t device = 0; masks != nullptr && device < invlists_.devices(); ++device) {
+    invlists_.store(device).refresh_mask(
+        *(*masks)[device], bitmap->of_shard(device % invlists_.shards()), followed.lists, call);
+  }
+  return true;
+}
+
+void PreparedFilter::forget() {
+  copy_.reset();
+  masks_.reset();
+  bitmap_.reset();
 }
 
 // The probes are widened before the search, by what the counts of the lists allow at worst. So no
 // query needs a second try, and the results need not come to the host to be looked at.
 void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
   const Model& model = *invlists_.model();
+  catch_up(call);
   const RowBitmap& bitmap = bitmap_.get(call, [&] { return make_bitmap(call); });
+  const auto masks = [&]() -> Masks {
+    return masks_.get(call, [&] { return make_masks(bitmap, call); });
+  };
   if (bitmap.allowed() == 0) {
     return write_no_hits(*context_, model.metric, search.queries.count, search.results, call);
   }
+  if (search.where) return invlists_.search(search, masks(), call);
   if (model.ivf && !search.aim.finds_probes) {
     if (raise_probes) {
       search.probes =
-          filtered_probes(search.probes, model.lists(), bitmap.allowed(), invlists_.rows());
+          filtered_probes(search.probes, model.lists(), 1.0 * bitmap.allowed() / invlists_.rows());
     }
     search.probes = std::max(search.probes, bitmap.probes_to_reach(search.results.k));
   }
@@ -122,7 +168,7 @@ void PreparedFilter::search(Search search, bool raise_probes, Call& call) {
       search.probes = model.lists();
     }
   }
-  invlists_.search(search, masks_.get(call, [&] { return make_masks(bitmap, call); }), call);
+  invlists_.search(search, masks(), call);
 }
 
 // Null if it would score differently, or if there is no room for it; a mask is far smaller.

@@ -4,13 +4,15 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "src/lists/inverted_lists.hpp"
 
 namespace gpuann {
 
-// Bits are set first, then counted, and then only read. The lists must stay as they are.
+// Bits are set first, and then counted. After the lists change, it must follow before it is read.
 class RowBitmap {
  public:
   explicit RowBitmap(const InvertedLists& invlists);
@@ -40,7 +42,16 @@ class RowBitmap {
 
   void count();
 
-  int64_t allowed() const { return fewest_rows_.back() / copies_; }
+  struct Followed {
+    std::vector<uint32_t> lists;  // that changed, ascending
+    bool same_rows = true;        // no allowed row has come, gone or moved
+  };
+
+  // Takes on all the changes since it was counted, or last followed. A failure leaves it unusable.
+  Followed follow(std::span<const ChangedSlots> changes,
+                  const std::function<bool(int64_t id)>& allows, const Call& call);
+
+  int64_t allowed() const { return allowed_copies_ / copies_; }
   AllowedRows of_shard(int32_t shard) const;
   std::vector<Location> locations() const;
 
@@ -51,7 +62,13 @@ class RowBitmap {
   struct Shard {
     std::vector<uint32_t> first_words;
     std::vector<uint64_t> words;
+
+    uint32_t pages(uint32_t list) const { return first_words[list + 1] - first_words[list]; }
   };
+
+  void lay_out(int32_t number);
+  bool cut_to_size(int32_t number, uint32_t list);
+  uint32_t count_list(uint32_t list);
 
   uint64_t& word_of(int32_t number, Place at) {
     Shard& shard = shards_[number];
@@ -75,8 +92,9 @@ class RowBitmap {
   int32_t copies_;  // of each row
   Charge charge_;
   std::vector<Shard> shards_;
-  std::vector<uint32_t> counts_;      // [list]
-  std::vector<int64_t> fewest_rows_;  // [n]: allowed copies in the n shortest non-empty lists
+  std::vector<uint32_t> counts_;  // [list]
+  std::vector<uint32_t> sorted_counts_;
+  int64_t allowed_copies_ = 0;
 };
 
 }  // namespace gpuann

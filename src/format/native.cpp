@@ -56,7 +56,8 @@ constexpr std::array kSavedOptions = {
 };
 
 // These follow the seed, as far as the last that is not 0.
-constexpr std::array kLaterOptions = {&Settings::components, &Settings::second_list};
+constexpr std::array kLaterOptions = {&Settings::components, &Settings::second_list,
+                                      &Settings::attributes};
 
 // What a file means if it has no section for the recall. Probes that nobody chose are saved as the
 // default for the lists, which therefore must not change.
@@ -64,8 +65,10 @@ double implied_recall(const Settings& saved) {
   return !is_flat(saved) && saved.probes == default_probes(saved.lists) ? kDefaultRecall : 0;
 }
 
-uint64_t row_bytes(const Model& model) {
-  return sizeof(int64_t) + model.code_bytes() + model.vector_bytes();
+uint64_t row_bytes(const Model& model, const Settings& settings) {
+  const uint64_t attributes =
+      settings.attributes == 0 ? 0 : 1 + settings.attributes * sizeof(int64_t);
+  return sizeof(int64_t) + model.code_bytes() + model.vector_bytes() + attributes;
 }
 
 // ---- Writing the body
@@ -81,7 +84,7 @@ void write_section(Writer& out, std::string_view tag, const Contents& contents) 
 }
 
 static_assert(sizeof(gpuann_index_options) ==
-                  sizeof(int32_t) * (1 + kSavedOptions.size() + kLaterOptions.size()) +
+                  sizeof(int32_t) * (2 + kSavedOptions.size() + kLaterOptions.size()) +
                       3 * sizeof(int64_t),
               "a new option must be saved too, as docs/file-format.md describes");
 
@@ -124,12 +127,14 @@ void write_model(Writer& out, const Model& model) {
 
 void write_rows(Writer& out, const Snapshot& snapshot, const Model& model, Call& call) {
   for (int32_t list = 0; list < model.lists(); ++list) out.put<uint64_t>(snapshot.list_rows(list));
-  if (out.measuring()) return out.count(snapshot.rows() * row_bytes(model));
+  if (out.measuring()) return out.count(snapshot.rows() * row_bytes(model, snapshot.settings()));
   RowCursor rows(snapshot, call);
   for (int64_t row = 0; row < snapshot.rows(); ++row) {
     out.put<int64_t>(rows.next_id());
     out.write(std::as_bytes(rows.next_code()));
     out.write(std::as_bytes(rows.next_vector()));
+    out.write(std::as_bytes(rows.next_nulls()));
+    out.write(std::as_bytes(rows.next_values()));
   }
 }
 
@@ -273,14 +278,15 @@ std::shared_ptr<const Model> read_model(Reader& in, Sections& sections, int32_t 
 }
 
 // The lists must fill the rest of the section exactly.
-std::vector<uint64_t> read_list_sizes(Reader& in, const Sections& sections, const Model& model) {
+std::vector<uint64_t> read_list_sizes(Reader& in, const Sections& sections, const Model& model,
+                                      uint64_t row_bytes) {
   std::vector<uint64_t> sizes = in.array<uint64_t>(model.lists(), "the sizes of the lists");
   uint64_t unclaimed = sections.unread();
   for (const uint64_t size : sizes) {
-    if (size > unclaimed / row_bytes(model)) {
+    if (size > unclaimed / row_bytes) {
       corrupt("a list claims ", size, " rows, and only ", unclaimed, " bytes remain");
     }
-    unclaimed -= size * row_bytes(model);
+    unclaimed -= size * row_bytes;
   }
   if (unclaimed != 0) corrupt(unclaimed, " bytes of its rows belong to no list");
   return sizes;
@@ -296,6 +302,8 @@ void read_rows(Reader& in, const Settings& saved, const std::vector<uint64_t>& l
       }
       in.read(std::as_writable_bytes(loader.code()));
       in.read(std::as_writable_bytes(loader.vector()));
+      in.read(std::as_writable_bytes(loader.nulls()));
+      in.read(std::as_writable_bytes(loader.values()));
       loader.add(list, id);
     }
   }
@@ -392,9 +400,10 @@ std::unique_ptr<Index> read_body(Reader& in, std::shared_ptr<Context> context,
 
   const std::shared_ptr<const Model> model = read_model(in, sections, dimension, saved);
   sections.require(kRowsTag);
-  const std::vector<uint64_t> list_sizes = read_list_sizes(in, sections, *model);
+  const std::vector<uint64_t> list_sizes =
+      read_list_sizes(in, sections, *model, row_bytes(*model, saved));
   auto index = std::make_unique<Index>(std::move(context), dimension, settings, model);
-  RowLoader loader(*index, *model, sections.unread() / row_bytes(*model), call);
+  RowLoader loader(*index, *model, sections.unread() / row_bytes(*model, saved), call);
   read_rows(in, saved, list_sizes, loader);
   sections.advance();
   if (!sections.at_end()) corrupt("a section is repeated after the rows");

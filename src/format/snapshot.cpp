@@ -8,7 +8,9 @@ RowCursor::RowCursor(const Snapshot& snapshot, Call& call)
       piece_rows_(piece_rows(*snapshot.model())),
       ids_{.width = 1},
       codes_{.width = static_cast<size_t>(snapshot.model()->code_bytes())},
-      vectors_{.width = snapshot.model()->vector_bytes()} {}
+      vectors_{.width = snapshot.model()->vector_bytes()},
+      nulls_{.width = snapshot.settings().attributes == 0 ? 0U : 1U},
+      values_{.width = static_cast<size_t>(snapshot.settings().attributes)} {}
 
 RowLoader::RowLoader(Index& index, const Model& model, int64_t rows, Call& call)
     : index_(index),
@@ -19,7 +21,8 @@ RowLoader::RowLoader(Index& index, const Model& model, int64_t rows, Call& call)
       lists_(std::min(rows, piece_rows(model))),
       ids_(lists_.size()),
       codes_(lists_.size() * code_bytes_),
-      vectors_(lists_.size() * vector_bytes_) {
+      vectors_(lists_.size() * vector_bytes_),
+      attributes_(std::ssize(lists_), index.attributes()) {
   index.plan_for(rows);
 }
 
@@ -34,7 +37,7 @@ bool RowLoader::add(uint32_t list, int64_t id) {
   const EncodedRows rows{.lists = std::span(lists_).first(held_),
                          .codes = std::span(codes_).first(held_ * code_bytes_),
                          .vectors = std::span(vectors_).first(held_ * vector_bytes_)};
-  index_.add_saved(rows, ids, call_);
+  index_.add_saved(rows, ids, attributes_.view().slice({0, std::ssize(ids)}), call_);
   held_ = 0;
   return true;
 }

@@ -61,6 +61,8 @@ class RowCursor {
   int64_t next_id() { return next(ids_, &RowBuffers::ids)[0]; }
   std::span<const uint8_t> next_code() { return next(codes_, &RowBuffers::codes); }
   std::span<const uint8_t> next_vector() { return next(vectors_, &RowBuffers::vectors); }
+  std::span<const uint8_t> next_nulls() { return next(nulls_, &RowBuffers::nulls); }
+  std::span<const int64_t> next_values() { return next(values_, &RowBuffers::values); }
 
  private:
   template <class T>
@@ -92,6 +94,8 @@ class RowCursor {
   Field<int64_t> ids_;
   Field<uint8_t> codes_;
   Field<uint8_t> vectors_;
+  Field<uint8_t> nulls_;
+  Field<int64_t> values_;
 };
 
 // Adds a known number of rows from a file to an index made from `model`.
@@ -99,16 +103,22 @@ class RowLoader {
  public:
   RowLoader(Index& index, const Model& model, int64_t rows, Call& call);
 
-  // Where to put the next row's code and vector, before add().
+  // Where to put the next row's code, vector and attributes, before add().
   std::span<uint8_t> code() { return std::span(codes_).subspan(held_ * code_bytes_, code_bytes_); }
   std::span<uint8_t> vector() {
     return std::span(vectors_).subspan(held_ * vector_bytes_, vector_bytes_);
+  }
+  std::span<uint8_t> nulls() { return rows_of(std::span(attributes_.nulls), next_row()); }
+  std::span<int64_t> values() {
+    return rows_of(std::span(attributes_.values), next_row(), index_.attributes());
   }
 
   // Gives true if the index now has every row so far, as it does after the last.
   bool add(uint32_t list, int64_t id);
 
  private:
+  Piece next_row() const { return {static_cast<int64_t>(held_), 1}; }
+
   Index& index_;
   Call& call_;
   int64_t awaited_;
@@ -119,6 +129,7 @@ class RowLoader {
   std::vector<int64_t> ids_;
   std::vector<uint8_t> codes_;
   std::vector<uint8_t> vectors_;
+  HostAttributes attributes_;
 };
 
 }  // namespace gpuann

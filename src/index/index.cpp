@@ -49,7 +49,10 @@ Index::Index(std::shared_ptr<Context> context, int32_t dimension,
 
 Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& settings,
              std::shared_ptr<const Model> model)
-    : context_(std::move(context)), dimension_(dimension), settings_(settings) {
+    : context_(std::move(context)),
+      dimension_(dimension),
+      attributes_(settings.attributes),
+      settings_(settings) {
   if (!model && stores_vectors(settings_)) {
     model = std::make_shared<const Model>(untrained_model(dimension_, settings_));
   }
@@ -127,15 +130,17 @@ void Index::replace_invlists(std::unique_ptr<InvertedLists> invlists, Settings s
   settings_ = settings;
 }
 
-int64_t Index::add(const Rows& rows, const int64_t* ids, KnownIds known, Call& call) {
+int64_t Index::add(const Rows& rows, const int64_t* ids, const AttributeInput& attributes,
+                   KnownIds known, Call& call) {
   const auto turn = writers_.write(call);
   check_room(invlists_for_rows(), rows.count);
   if (rows.count == 0) return 0;
   std::vector<int64_t> buffer;
-  return insert(rows, new_ids(ids, rows.count, buffer, call), known, call);
+  return insert(rows, new_ids(ids, rows.count, buffer, call), attributes, known, call);
 }
 
-int64_t Index::add(const EncodedInput& input, const int64_t* ids, KnownIds known, Call& call) {
+int64_t Index::add(const EncodedInput& input, const int64_t* ids, const AttributeInput& attributes,
+                   KnownIds known, Call& call) {
   const auto turn = writers_.write(call);
   check_room(invlists_for_rows(), input.count);
   if (input.count == 0) return 0;
@@ -147,7 +152,7 @@ int64_t Index::add(const EncodedInput& input, const int64_t* ids, KnownIds known
   std::vector<int64_t> buffer;
   const NewIds given = new_ids(ids, input.count, buffer, call);
   check_encoded_rows(model, rows, given.of({0, input.count}, buffer), call);
-  return insert(rows, given, known, call);
+  return insert(rows, given, attributes, known, call);
 }
 
 NewIds Index::new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer,
@@ -156,11 +161,14 @@ NewIds Index::new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& b
   return {context_->ids_on_host(ids, count, buffer, call), GPUANN_INVALID_ARGUMENT};
 }
 
-int64_t Index::insert(const NewRows& rows, const NewIds& ids, KnownIds known, Call& call) {
+int64_t Index::insert(const NewRows& rows, const NewIds& ids, const AttributeInput& input,
+                      KnownIds known, Call& call) {
   constexpr const char* kTask = "adding";
+  const HostAttributes attributes =
+      download_attributes(*context_, input, ids.count(), attributes_, call);
   call.report(kTask, 0, ids.count());
   const Exclusion alone = exclude_readers(call);
-  return insert_rows(*invlists_, rows, ids, known, call, [&](int64_t done) {
+  return insert_rows(*invlists_, rows, ids, attributes.view(), known, call, [&](int64_t done) {
     std::optional<Pause> pause;
     if (done < ids.count()) pause.emplace(mutex_);
     call.report(kTask, done, ids.count());
@@ -182,20 +190,38 @@ int64_t Index::remove(const int64_t* ids, int64_t count, Call& call) {
   return transaction.commit(call);
 }
 
+void Index::set_attributes(const int64_t* ids, int64_t count, const AttributeInput& input,
+                           uint8_t which, uint8_t* found, Call& call) {
+  const auto turn = writers_.write(call);
+  if (count == 0) return;
+  std::vector<int64_t> buffer;
+  const HostAttributes given = download_attributes(*context_, input, count, attributes_, call);
+  const FoundRows rows(invlists_.get(), context_->ids_on_host(ids, count, buffer, call));
+  rows.report(*context_, found, call);
+  if (rows.locations.empty()) return;
+  const AttributeChange change(*invlists_, rows, given.view(), which, call);
+  call.report("setting attributes", count, count);
+
+  const Exclusion alone = exclude_readers(call);
+  Transaction(*invlists_).set_attributes(change.rows, change.attributes.view(), call);
+}
+
 void Index::plan_for(int64_t rows) {
   const std::scoped_lock turn(writers_);
   check_room(invlists_for_rows(), rows - invlists_->rows());
   invlists_->plan_for(rows);
 }
 
-void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids, Call& call) {
+void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids,
+                      const Attributes& attributes, Call& call) {
   const auto turn = writers_.write(call);
   check_room(invlists_for_rows(), std::ssize(ids));
   if (ids.empty()) return;
   const NewIds saved_ids(ids, GPUANN_CORRUPT_DATA);
   check_encoded_rows(*invlists_->model(), rows, ids, call);
+  check_saved_attributes(attributes, ids, attributes_);
   const Exclusion alone = exclude_readers(call);
-  insert_rows(*invlists_, rows, saved_ids, KnownIds::refuse, call);
+  insert_rows(*invlists_, rows, saved_ids, attributes, KnownIds::refuse, call);
 }
 
 std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
@@ -208,7 +234,8 @@ std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
   to->plan_for(from.rows());
   read_all_rows(*invlists_, call, [&](Piece piece, const HostRows& rows) {
     const NewIds ids(rows.ids, GPUANN_INTERNAL);
-    insert_rows(*to->invlists_, rows.encoded(), ids, KnownIds::refuse, call);
+    insert_rows(*to->invlists_, rows.encoded(), ids, rows.attributes.view(), KnownIds::refuse,
+                call);
     call.report("copying", piece.end(), from.rows());
   });
   return to;
@@ -253,6 +280,24 @@ void View::read(const int64_t* ids, int64_t count, float* vectors, uint8_t* foun
       refuse("id ", wanted[piece.start + (absent - present.begin())], " is not in the index");
     }
     home.upload(vectors + piece.start * dimension(), out.data(), out.size() * sizeof(float), call);
+    call.report("reading", piece.end(), count);
+  });
+}
+
+void View::read_attributes(const int64_t* ids, int64_t count, int64_t* values, uint8_t* nulls,
+                           uint8_t* found, Call& call) const {
+  if (count == 0) return;
+  std::vector<int64_t> buffer;
+  Context& home = *context();
+  const std::span<const int64_t> wanted = home.ids_on_host(ids, count, buffer, call);
+  const int32_t width = index_.attributes_;
+  for_each_piece(count, kIdsBetweenReports, [&](Piece piece) {
+    const FoundRows rows(invlists(), rows_of(wanted, piece));
+    rows.report(home, found != nullptr ? found + piece.start : nullptr, call);
+    const HostAttributes out = gpuann::read_attributes(invlists(), rows, width, call);
+    home.upload(values + piece.start * width, out.values.data(), std::span(out.values).size_bytes(),
+                call);
+    if (nulls != nullptr) home.upload(nulls + piece.start, out.nulls.data(), piece.count, call);
     call.report("reading", piece.end(), count);
   });
 }

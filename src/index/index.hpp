@@ -11,6 +11,7 @@
 #include "gpuann.h"
 #include "src/backend/backend.hpp"
 #include "src/base/sync/fair_mutex.hpp"
+#include "src/index/attributes.hpp"
 #include "src/index/settings.hpp"
 #include "src/lists/transaction.hpp"
 
@@ -37,22 +38,30 @@ class Index {
 
   const std::shared_ptr<Context>& context() const { return context_; }
   int32_t dimension() const { return dimension_; }
+  int32_t attributes() const { return attributes_; }
 
   void train(const Rows& rows, Call& call);
   void retrain(const gpuann_index_options& overrides, Call& call);
   void set_search_defaults(const gpuann_search_options& options, const Call& call);
 
   // These give the number of rows that were replaced or removed. The `ids` of new rows may be null.
-  int64_t add(const Rows& rows, const int64_t* ids, KnownIds known, Call& call);
-  int64_t add(const EncodedInput& input, const int64_t* ids, KnownIds known, Call& call);
+  int64_t add(const Rows& rows, const int64_t* ids, const AttributeInput& attributes,
+              KnownIds known, Call& call);
+  int64_t add(const EncodedInput& input, const int64_t* ids, const AttributeInput& attributes,
+              KnownIds known, Call& call);
   int64_t remove(const int64_t* ids, int64_t count, Call& call);
+
+  // The arguments of gpuann_index_set_attributes(), with a bit in `which` for each to change.
+  void set_attributes(const int64_t* ids, int64_t count, const AttributeInput& input, uint8_t which,
+                      uint8_t* found, Call& call);
 
   // A hint, for speed and memory, that add_saved() is about to bring the index to this size.
   void plan_for(int64_t rows);
 
   // Adds rows from a file, all or none, and reports no progress. A flat index's are in list 0. Any
   // fault in them, or in their ids, is GPUANN_CORRUPT_DATA.
-  void add_saved(const EncodedRows& rows, std::span<const int64_t> ids, Call& call);
+  void add_saved(const EncodedRows& rows, std::span<const int64_t> ids,
+                 const Attributes& attributes, Call& call);
 
   std::unique_ptr<Index> copy(std::shared_ptr<Context> context,
                               const gpuann_index_options& overrides, Call& call) const;
@@ -69,12 +78,14 @@ class Index {
   bool trained() const;
   InvertedLists& invlists_for_rows() const;
   NewIds new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& buffer, Call& call) const;
-  int64_t insert(const NewRows& rows, const NewIds& ids, KnownIds known, Call& call);
+  int64_t insert(const NewRows& rows, const NewIds& ids, const AttributeInput& input,
+                 KnownIds known, Call& call);
   void replace_invlists(std::unique_ptr<InvertedLists> invlists, Settings settings,
                         const Call& call);
 
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the lists
   int32_t dimension_;
+  int32_t attributes_;  // as in the settings, to be read without a lock
 
   // These are taken in this order. A writer holds `writers_` throughout, and may then read what
   // follows. It holds the other two only while it changes that. It waits for long reads apart from
@@ -114,8 +125,10 @@ class View {
 
   gpuann_index_info describe() const;
 
-  // The arguments of gpuann_index_read() and gpuann_index_encode().
+  // The arguments of gpuann_index_read(), gpuann_index_read_attributes() and gpuann_index_encode().
   void read(const int64_t* ids, int64_t count, float* vectors, uint8_t* found, Call& call) const;
+  void read_attributes(const int64_t* ids, int64_t count, int64_t* values, uint8_t* nulls,
+                       uint8_t* found, Call& call) const;
   void encode(const Rows& rows, uint32_t* lists, uint8_t* codes, uint8_t* stored, Call& call) const;
 
  private:

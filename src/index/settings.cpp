@@ -47,6 +47,7 @@ constexpr auto kFields = std::to_array<Field>({
     {"rotation", &Settings::rotation, Life::changeable, GPUANN_OFF, GPUANN_ON, 0},
     {"components", &Settings::components, Life::fixed, 1, kMaxDimension, 0},
     {"second_list", &Settings::second_list, Life::fixed, GPUANN_OFF, GPUANN_ON, 0},
+    {"attributes", &Settings::attributes, Life::fixed, 1, kMaxAttributes, 0},
 });
 
 // Other kinds take any value of these that is in range, and ignore it.
@@ -219,7 +220,8 @@ Settings with_search_defaults(const Settings& settings, const gpuann_search_opti
 }
 
 Layout layout_of(const Settings& settings) {
-  return {.store = {.half_scoring = settings.scoring_type == GPUANN_TYPE_F16,
+  return {.store = {.attributes = settings.attributes,
+                    .half_scoring = settings.scoring_type == GPUANN_TYPE_F16,
                     .precomputed_terms = settings.precomputed_terms == GPUANN_ON,
                     .vectors_on_host = settings.vector_storage == GPUANN_VECTORS_HOST,
                     .ids = static_cast<IdStorage>(settings.id_storage)},

@@ -91,8 +91,8 @@ std::unique_ptr<InvertedLists> retrain_invlists(const InvertedLists& old, const 
     QuietCall quiet(call);
     invlists->encode(as_rows(vectors, model.dimension), {.lists = rows.lists, .codes = rows.codes},
                      quiet);
-    insert_rows(*invlists, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), KnownIds::refuse,
-                call);
+    insert_rows(*invlists, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL),
+                rows.attributes.view(), KnownIds::refuse, call);
     call.report("encoding", piece.end(), old.rows());
   });
 

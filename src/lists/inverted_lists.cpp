@@ -82,6 +82,13 @@ const Location* InvertedLists::find(int64_t id) const {
   return location != nullptr && is_committed(*location) ? location : nullptr;
 }
 
+std::shared_ptr<const ChangeLog> InvertedLists::change_log() const {
+  const std::lock_guard lock(log_mutex_);
+  std::shared_ptr<ChangeLog> log = log_.lock();
+  if (!log) log_ = log = std::make_shared<ChangeLog>(context_.host_meter());
+  return log;
+}
+
 int64_t InvertedLists::batch_rows() const {
   int64_t most = kMaxRows;
   for (const auto& each : stores_) most = std::min(most, each->batch_rows());
@@ -101,7 +108,7 @@ void InvertedLists::encode(const Rows& rows, const RowBuffers& out, Call& call) 
 }
 
 void InvertedLists::search(const Search& search, Masks masks, Call& call) const {
-  const Stores stores{stores_, model_->metric, layout_.sharded, masks};
+  const Stores stores{stores_, model_->metric, layout_.sharded, masks, rows() / shards()};
   if (Batcher::takes(context_, search, call)) {
     return batcher_.search(search, masks.data(), call, [&](const Search& batch, Call& batch_call) {
       search_piece(context_, stores, batch, batch_call);

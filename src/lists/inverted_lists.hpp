@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "src/context/context.hpp"
 #include "src/dispatch/batch.hpp"
 #include "src/dispatch/batcher.hpp"
+#include "src/lists/change_log.hpp"
 #include "src/lists/drift_gauge.hpp"
 #include "src/lists/id_map.hpp"
 #include "src/lists/list_ids.hpp"
@@ -32,6 +34,8 @@ struct RowBuffers {
   std::span<int64_t> ids = {};
   std::span<uint8_t> codes = {};
   std::span<uint8_t> vectors = {};
+  std::span<int64_t> values = {};  // these two as Attributes
+  std::span<uint8_t> nulls = {};
 };
 
 // Const members may run side by side, and see only what a Transaction has committed.
@@ -46,6 +50,7 @@ class InvertedLists {
   Context& context() const { return context_; }
   const std::shared_ptr<const Model>& model() const { return model_; }
   const Layout& layout() const { return layout_; }
+  int32_t attributes() const { return layout_.store.attributes; }
   bool clustered() const { return clustered_; }  // is_clustered() of the model
 
   int64_t rows() const;
@@ -66,6 +71,9 @@ class InvertedLists {
   // Together these tell one state of the rows from any other. The identity dies with this object.
   const std::shared_ptr<const void>& identity() const { return identity_; }
   uint64_t version() const { return version_; }
+
+  // Commits are logged for as long as anyone holds this.
+  std::shared_ptr<const ChangeLog> change_log() const;
 
   // Shard i is on device i. Replicas make up a single shard, which every device holds.
   int32_t devices() const { return static_cast<int32_t>(stores_.size()); }
@@ -107,6 +115,8 @@ class InvertedLists {
   int64_t largest_id_ = -1;
   std::shared_ptr<const void> identity_ = std::make_shared<char>();
   uint64_t version_ = 0;
+  mutable std::mutex log_mutex_;  // for readers that start the log
+  mutable std::weak_ptr<ChangeLog> log_;
   int64_t removed_ = 0;  // or replaced
   mutable Batcher batcher_;
   mutable DriftGauge drift_;

@@ -32,10 +32,11 @@ struct Wanted {
   std::vector<int64_t> rows;  // where each goes in the output
 };
 
-void scatter(std::span<const uint8_t> from, std::span<const int64_t> rows, size_t row_bytes,
-             std::span<uint8_t> to) {
+template <class Element>
+void scatter(std::span<const Element> from, std::span<const int64_t> rows, size_t width,
+             std::span<Element> to) {
   for (size_t i = 0; i < rows.size(); ++i) {
-    std::ranges::copy(from.subspan(i * row_bytes, row_bytes), to.begin() + rows[i] * row_bytes);
+    std::ranges::copy(from.subspan(i * width, width), to.begin() + rows[i] * width);
   }
 }
 
@@ -61,8 +62,27 @@ void read_shard(const InvertedLists& invlists, int32_t shard, const Wanted& want
     codes.resize(piece.count * code_bytes);
     vectors.resize(piece.count * vector_bytes);
     store.read(places, codes, vectors, call);
-    scatter(codes, rows, code_bytes, out.codes);
-    scatter(vectors, rows, vector_bytes, out.vectors);
+    scatter<uint8_t>(codes, rows, code_bytes, out.codes);
+    scatter<uint8_t>(vectors, rows, vector_bytes, out.vectors);
+  });
+}
+
+void read_shard_attributes(const InvertedLists& invlists, int32_t shard, const Wanted& wanted,
+                           const RowBuffers& out, Call& call) {
+  if (out.values.empty() && out.nulls.empty()) return;
+  const Store& store = invlists.store(shard);
+  const int32_t width = invlists.attributes();
+  for_each_piece(std::ssize(wanted.rows), store.batch_rows(), [&](Piece piece) {
+    call.checkpoint();
+    std::vector<Place> places(piece.count);
+    for (int64_t i = 0; i < piece.count; ++i) {
+      places[i] = wanted.places[(piece.start + i) * invlists.model()->copies()];
+    }
+    HostAttributes own(piece.count, width);
+    store.read_attributes(places, own.values, own.nulls, call);
+    const auto rows = rows_of(std::span(wanted.rows), piece);
+    if (!out.values.empty()) scatter<int64_t>(own.values, rows, width, out.values);
+    if (!out.nulls.empty()) scatter<uint8_t>(own.nulls, rows, 1, out.nulls);
   });
 }
 
@@ -138,6 +158,7 @@ void read_rows(const InvertedLists& invlists, std::span<const Location> location
   }
   for (int32_t shard = 0; shard < invlists.shards(); ++shard) {
     read_shard(invlists, shard, wanted[shard], out, call);
+    read_shard_attributes(invlists, shard, wanted[shard], out, call);
   }
 }
 
@@ -147,7 +168,11 @@ void HostRows::read(const InvertedLists& invlists, std::span<const Location> loc
   ids.resize(locations.size());
   codes.resize(locations.size() * invlists.model()->code_bytes());
   vectors.resize(locations.size() * invlists.model()->vector_bytes());
-  read_rows(invlists, locations, {std::ssize(locations), lists, ids, codes, vectors}, call);
+  attributes = HostAttributes(std::ssize(locations), invlists.attributes());
+  read_rows(
+      invlists, locations,
+      {std::ssize(locations), lists, ids, codes, vectors, attributes.values, attributes.nulls},
+      call);
 }
 
 int64_t piece_rows(const Model& model) {
@@ -186,7 +211,8 @@ std::unique_ptr<InvertedLists> flat_copy(const InvertedLists& invlists,
   for_each_piece(std::ssize(locations), piece_rows(model), [&](Piece piece) {
     rows.read(invlists, rows_of(locations, piece), call);
     flatten(model, rows);
-    insert_rows(*copy, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), KnownIds::refuse, call);
+    insert_rows(*copy, rows.encoded(), NewIds(rows.ids, GPUANN_INTERNAL), {}, KnownIds::refuse,
+                call);
   });
   return copy;
 }

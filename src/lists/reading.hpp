@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "src/base/pieces.hpp"
+#include "src/lists/attributes.hpp"
 #include "src/lists/inverted_lists.hpp"
 
 namespace gpuann {
@@ -43,6 +44,7 @@ struct HostRows {
   std::vector<int64_t> ids;
   std::vector<uint8_t> codes;
   std::vector<uint8_t> vectors;
+  HostAttributes attributes;
 };
 
 // How many rows of this model to move at a time, so that a piece takes a few MiB, decoded or not.

@@ -22,6 +22,11 @@ void for_each_group(std::span<Element> all, const Visit& visit) {
                  [&](Piece piece) { visit(all.subspan(piece.start, piece.count)); });
 }
 
+void apply_all(std::vector<std::unique_ptr<PreparedMoves>>& prepared) {
+  for (const auto& each : prepared) each->apply();
+  while (!prepared.empty()) prepared.pop_back();  // each may have made its GPU the current one
+}
+
 // ---- Inserting rows
 
 // A CPU encodes a whole batch too slowly for a progress bar, or for searches that wait.
@@ -39,8 +44,13 @@ EncodedRows slice(const EncodedRows& rows, const Model& model, Piece piece) {
 
 class Insertion {
  public:
-  Insertion(Transaction& transaction, const NewRows& rows, const NewIds& ids)
-      : transaction_(transaction), invlists_(transaction.invlists()), rows_(rows), ids_(ids) {
+  Insertion(Transaction& transaction, const NewRows& rows, const NewIds& ids,
+            const Attributes& attributes)
+      : transaction_(transaction),
+        invlists_(transaction.invlists()),
+        rows_(rows),
+        ids_(ids),
+        attributes_(attributes) {
     for (int32_t shard = 0; shard < invlists_.shards(); ++shard) {
       shard_rows_.push_back(invlists_.list_ids(shard).rows());
     }
@@ -127,9 +137,10 @@ class Insertion {
     pipeline.stage(job, part.previous,
                    [&] { transaction_.assign_places(part.shard, batch->lists(), ids, placement); });
     pipeline.stage(job, part.previous, [&] {
-      batch->write(placement.places, ids, placement.row_slots);
+      const Attributes attributes = attributes_.slice(part.rows);
+      batch->write(placement.places, ids, placement.row_slots, attributes);
       if (invlists_.devices() > invlists_.shards())
-        write_to_replicas(std::move(batch), ids, buffers, call);
+        write_to_replicas(std::move(batch), ids, attributes, buffers, call);
       batch.reset();
     });
     pipeline.stage(job, job - 1,
@@ -147,7 +158,7 @@ class Insertion {
 
   // Only the first device encodes, since another might round a row to another code.
   void write_to_replicas(std::unique_ptr<Batch> first, std::span<const int64_t> ids,
-                         WorkerBuffers& buffers, Call& call) {
+                         const Attributes& attributes, WorkerBuffers& buffers, Call& call) {
     buffers.lists.resize(ids.size());
     copy_first_lists(*first, *invlists_.model(), buffers.lists);
     buffers.codes.resize(ids.size() * invlists_.model()->code_bytes());
@@ -160,7 +171,7 @@ class Insertion {
         invlists_.devices() - 1, call, [&](int32_t i, Call& device_call) {
           transaction_.store(i + 1)
               .adopt(encoded, device_call)
-              ->write(buffers.placement.places, ids, buffers.placement.row_slots);
+              ->write(buffers.placement.places, ids, buffers.placement.row_slots, attributes);
         });
   }
 
@@ -168,6 +179,7 @@ class Insertion {
   const InvertedLists& invlists_;
   const NewRows& rows_;
   const NewIds& ids_;
+  Attributes attributes_;
   std::vector<int64_t> shard_rows_;     // [shard], with the parts so far
   std::vector<WorkerBuffers> buffers_;  // [thread]
 };
@@ -276,10 +288,40 @@ int64_t Transaction::commit(Call& call) {
   call.checkpoint();
   move_rows(moves, call);
   publish(Sizes::kept);
+  log_changes(moves);
   record(moves);
   const int64_t removed = std::ssize(replacements_) + std::ssize(removed_ids_);
   invlists_.removed_ += removed;
   return removed;
+}
+
+// As with moves, none is changed until every device is sure of its own.
+void Transaction::set_attributes(std::span<const Location> rows, const Attributes& attributes,
+                                 Call& call) {
+  struct OfShard {
+    std::vector<Place> places;
+    HostAttributes attributes;
+    Attributes view;
+  };
+  std::vector<OfShard> shards(invlists_.shards());
+  for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    const ListIds& shard_ids = invlists_.list_ids_[rows[row].shard];
+    OfShard& own = shards[rows[row].shard];
+    for (int32_t copy = 0; copy < shard_ids.copies_of_row(); ++copy) {
+      own.places.push_back(shard_ids.place_of(rows[row].place(), copy));
+    }
+    own.attributes.append(attributes.slice({row, 1}));
+    own.view = own.attributes.view();
+  }
+  call.checkpoint();
+  std::vector<std::unique_ptr<PreparedMoves>> prepared;
+  for (int32_t device = 0; device < invlists_.devices(); ++device) {
+    const OfShard& own = shards[device % invlists_.shards()];
+    if (own.places.empty()) continue;
+    prepared.push_back(store(device).prepare_attributes(own.places, own.view, call));
+  }
+  apply_all(prepared);
+  committed_ = true;
 }
 
 void Transaction::delete_replaced(const Call& call) {
@@ -308,8 +350,7 @@ void Transaction::move_rows(const Moves& moves, Call& call) {
     const std::vector<Move>& own = moves[device % invlists_.shards()];
     if (!own.empty()) prepared.push_back(store(device).prepare_moves(own, call));
   }
-  for (const auto& each : prepared) each->apply();
-  while (!prepared.empty()) prepared.pop_back();  // each may have made its GPU the current one
+  apply_all(prepared);
 }
 
 // Every store hears of every list that changed, since rows in any shard make a list count as
@@ -348,6 +389,20 @@ void Transaction::publish_row_slots(Sizes sizes) {
     const ListState state{static_cast<uint32_t>(invlists_.model()->lists()),
                           sizes == Sizes::kept ? slots.kept_end() : slots.committed_end(), false};
     store(device).publish({&state, 1});
+  }
+}
+
+void Transaction::log_changes(const Moves& moves) noexcept {
+  const std::shared_ptr<ChangeLog> log = invlists_.log_.lock();
+  if (!log) return;
+  const int64_t rows = invlists_.rows();
+  for (uint32_t shard = 0; shard < moves.size(); ++shard) {
+    const ListIds& shard_ids = invlists_.list_ids_[shard];
+    for (const uint32_t list : shard_ids.changed_lists()) {
+      const uint32_t end = shard_ids.kept_rows(list);
+      log->note({shard, list, std::min(shard_ids.rows(list), end), end}, rows);
+    }
+    for (const Move& move : moves[shard]) log->note({shard, move.list, move.to, move.to + 1}, rows);
   }
 }
 
@@ -405,11 +460,12 @@ void check_room(const InvertedLists& invlists, int64_t count) {
   }
 }
 
-int64_t insert_rows(InvertedLists& invlists, const NewRows& rows, const NewIds& ids, KnownIds known,
-                    Call& call, const AfterPiece& after_piece) {
+int64_t insert_rows(InvertedLists& invlists, const NewRows& rows, const NewIds& ids,
+                    const Attributes& attributes, KnownIds known, Call& call,
+                    const AfterPiece& after_piece) {
   Transaction transaction(invlists);
   transaction.expect(ids, known);
-  Insertion insertion(transaction, rows, ids);
+  Insertion insertion(transaction, rows, ids, attributes);
   for_each_piece(ids.count(), insertion.most_rows(), [&](Piece piece) {
     insertion.write(piece, call);
     if (after_piece) after_piece(piece.end());

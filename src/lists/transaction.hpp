@@ -10,6 +10,7 @@
 
 #include "gpuann.h"
 #include "src/base/pieces.hpp"
+#include "src/lists/attributes.hpp"
 #include "src/lists/inverted_lists.hpp"
 
 namespace gpuann {
@@ -78,6 +79,9 @@ class Transaction {
   // Gives the number of rows that were removed or replaced.
   int64_t commit(Call& call);
 
+  // A whole transaction by itself, which needs no commit. The rows are distinct.
+  void set_attributes(std::span<const Location> rows, const Attributes& attributes, Call& call);
+
  private:
   // A location that is not in the id map: the new row's, and once they are swapped the old one's.
   struct Replacement {
@@ -94,6 +98,7 @@ class Transaction {
   void move_rows(const Moves& moves, Call& call);
   void publish(Sizes sizes);
   void publish_row_slots(Sizes sizes);
+  void log_changes(const Moves& moves) noexcept;
   void record(const Moves& moves) noexcept;
   void forget_new_ids(const ListIds& shard_ids) noexcept;
 
@@ -118,7 +123,8 @@ void check_room(const InvertedLists& invlists, int64_t count);
 using AfterPiece = std::function<void(int64_t)>;
 
 // Adds rows, at least one: all of them, or none. Gives the number that replaced others.
-int64_t insert_rows(InvertedLists& invlists, const NewRows& rows, const NewIds& ids, KnownIds known,
-                    Call& call, const AfterPiece& after_piece = {});
+int64_t insert_rows(InvertedLists& invlists, const NewRows& rows, const NewIds& ids,
+                    const Attributes& attributes, KnownIds known, Call& call,
+                    const AfterPiece& after_piece = {});
 
 }  // namespace gpuann

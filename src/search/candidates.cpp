@@ -137,8 +137,9 @@ void search_candidates(const View& view, const Rows& queries, SearchOptions opti
     refuse("rerank is ", options.given.rerank,
            ", but candidates are left to the caller to re-rank");
   options.given.rerank = GPUANN_OFF;
-  check_search_options(view.settings(), options.given);
-  options.given.scan = GPUANN_SCAN_QUERY_MAJOR;  // the other rounds more than the bounds allow
+  check_search(view.settings(), options);
+  options.given.scan = 0;
+  options.scan = Scan::query_major;  // the other rounds more than the bounds allow
 
   // A piece's queries and codes take about as much memory as its results may.
   constexpr int64_t kSlotBytes = 16;
@@ -155,6 +156,7 @@ void search_candidates(const View& view, const Rows& queries, SearchOptions opti
     std::vector<float> bounds(hits.ids.size());
     {
       QuietCall quiet(call);
+      options.first_query = piece.start;
       search_index(view, rows, options, hits.results(), quiet);
       if (coded != nullptr) bound_errors(*view.invlists(), rows, hits, bounds, quiet);
     }

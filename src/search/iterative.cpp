@@ -54,6 +54,7 @@ class RangeSearcher {
         range_(range),
         metric_(metric_of(view.settings())),
         call_(call),
+        first_query_(piece.start),
         queries_(range.queries.slice(piece.start, piece.count)),
         bytes_(queries_.bytes()),
         room_(room),
@@ -91,6 +92,13 @@ class RangeSearcher {
     return rank_of(distance, metric_) <= rank_of(range_.radius, metric_);
   }
 
+  SearchOptions options_for(std::span<const int64_t> numbers) const {
+    SearchOptions options = range_.options;
+    options.first_query = first_query_;
+    options.picked = numbers;
+    return options;
+  }
+
   void search(std::span<const int64_t> numbers, int64_t k, std::vector<int64_t>& still_open) {
     std::vector<std::byte> gathered;
     for (const int64_t query : numbers) {
@@ -100,7 +108,7 @@ class RangeSearcher {
     }
     const Rows queries{gathered.data(), queries_.type, queries_.dimension, std::ssize(numbers)};
     HostResults found(queries.count, k);
-    search_index(view_, queries, range_.options, found.results(), call_);
+    search_index(view_, queries, options_for(numbers), found.results(), call_);
 
     for (int64_t i = 0; i < queries.count; ++i) {
       const Results own = found.results().from(i);
@@ -118,7 +126,7 @@ class RangeSearcher {
 
   void search_past_k(int64_t query) {
     IterativeSearch iterative(queries_.slice(query, 1), view_.context()->host_meter());
-    while (iterative.advance(view_, range_.options, kMaxK, call_) &&
+    while (iterative.advance(view_, options_for({&query, 1}), kMaxK, call_) &&
            is_within(iterative.found().back().distance)) {
     }
     std::vector<Neighbour> hits(iterative.found().begin(), iterative.found().end());
@@ -137,6 +145,7 @@ class RangeSearcher {
   const RangeSearch& range_;
   Metric metric_;
   Call& call_;
+  int64_t first_query_;  // of the caller's
   Rows queries_;
   std::vector<std::byte> bytes_;  // of the queries
   int64_t room_;
@@ -183,7 +192,7 @@ Cursor::Cursor(std::shared_ptr<const Index> index, const Rows& query, SearchOpti
       iterative_({query_.data(), query.type, query.dimension, 1}, index_->context()->host_meter()) {
   index_->context()->download(query_.data(), query.data, query_.size(), call);
   const View view(*index_, call);
-  check_search_options(view.settings(), options_.given);
+  check_search(view.settings(), options_);
   metric_ = metric_of(view.settings());
 }
 
@@ -216,7 +225,7 @@ void Cursor::fetch(int64_t wanted, Call& call) {
 }
 
 void search_range(const View& view, const RangeSearch& range, Call& call) {
-  check_search_options(view.settings(), range.options.given);
+  check_search(view.settings(), range.options);
   const int64_t total = range.queries.count;
   range.offsets[0] = 0;
   for_each_piece(total, kQueriesInPiece, [&](Piece piece) {

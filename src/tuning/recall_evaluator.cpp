@@ -156,7 +156,8 @@ std::vector<int64_t> RecallEvaluator::neighbours_of(int64_t query,
 }
 
 void RecallEvaluator::search(Piece queries, SearchParams params, HostResults& hits) {
-  const SearchOptions options{{0, params.probes, params.rerank, 0, nullptr, 0}, workload_.filter};
+  const SearchOptions options{{0, params.probes, params.rerank, 0, nullptr, 0, nullptr},
+                              workload_.filter};
   Call quiet = call_.without_progress();
   quiet.timed = false;  // timers would slow it
   search_index(view_, queries_.slice(queries.start, queries.count), options, hits.results(), quiet);

@@ -116,7 +116,7 @@ Filled fill(Device& device, const Model& model, const Rows& rows) {
     places.push_back({list, states[list].rows++});
     ids.push_back(rows.count - std::ssize(ids));
   }
-  batch->write(places, ids, {});
+  batch->write(places, ids, {}, {});
   filled.codes.resize(rows.count * model.code_bytes());
   batch->read(filled.codes, {});
   for (uint32_t list = 0; list < states.size(); ++list) {

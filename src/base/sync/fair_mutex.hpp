@@ -69,6 +69,13 @@ class Lazy {
     return *value_;  // NOLINT(bugprone-unchecked-optional-access)
   }
 
+  // These two must run alone. The first gives null if it has not been made.
+  Value* made() { return value_ ? &*value_ : nullptr; }
+  void reset() {
+    ready_ = false;
+    value_.reset();
+  }
+
  private:
   std::atomic<bool> ready_{false};
   FairMutex mutex_;

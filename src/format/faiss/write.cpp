@@ -220,6 +220,10 @@ void write_index(Writer& out, const Snapshot& snapshot, Call& call) {
          kind == GPUANN_KIND_AUTO ? "GPUANN_KIND_AUTO" : "GPUANN_KIND_IVF_SCALAR",
          ", since Faiss has no such scalar codes; only IVF-PQ and flat indexes can be exported");
   }
+  if (const int32_t attributes = snapshot.settings().attributes; attributes != 0) {
+    fail(GPUANN_UNAVAILABLE, "a Faiss file cannot hold attributes, and the index has ", attributes,
+         "; only the native format keeps them");
+  }
   Exporter(out, snapshot, call).write();
 }
 
