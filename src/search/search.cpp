@@ -102,10 +102,10 @@ void search_index(const View& view, const Rows& queries, const SearchOptions& op
     search.scan = given.scan != 0 ? static_cast<Scan>(given.scan) : options.scan;
     const double recall = recall_aimed_at(settings, given);
     const bool finds_depth = search.rerank > 0 && given.rerank == 0 && settings.rerank == 0;
-    if (recall != 0 || finds_depth || search.where)
+    if (recall != 0 || finds_depth || options.predicates)
       search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth,
                     model.ivf->spills, invlists.clustered()};
-    if (search.where) {
+    if (options.predicates) {
       search.aim.fills = true;
       search.aim.raises_probes = recall == 0 && given.probes == 0;
       search.aim.keeps_to_scan = given.scan != 0;

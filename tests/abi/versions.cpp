@@ -174,7 +174,13 @@ TEST_CASE("the table holds every function") {
                                gpuann_knn,
                                gpuann_select,
                                gpuann_merge,
-                               gpuann_index_search_candidates};
+                               gpuann_index_search_candidates,
+                               gpuann_index_add_with_attributes,
+                               gpuann_index_add_encoded_with_attributes,
+                               gpuann_index_set_attributes,
+                               gpuann_index_read_attributes,
+                               gpuann_predicates_create,
+                               gpuann_predicates_destroy};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 

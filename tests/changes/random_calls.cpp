@@ -1,8 +1,10 @@
-// Seeded runs of random calls, each checked against a map from id to vector.
+// Seeded runs of random calls, each checked against maps from id to vector and to attributes.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 
+#include "tests/support/attributes.hpp"
 #include "tests/support/cases.hpp"
 
 namespace gpuann::test {
@@ -17,7 +19,8 @@ class Run {
       : device_(device),
         context_(layout.devices),
         index_(context_, kDimension, layout.options),
-        random_(seed) {
+        random_(seed),
+        attributes_(layout.options.attributes) {
     if (layout.options.refine != GPUANN_ON) index_.train(clustered(300, kDimension, seed));
     choose_filter();
   }
@@ -32,6 +35,9 @@ class Run {
         Step{"add encoded", &Run::upsert_encoded},
         Step{"remove", &Run::remove},
         Step{"remove", &Run::remove},
+        Step{"set attributes", &Run::set_attributes},
+        Step{"search with predicates", &Run::search_with_predicates},
+        Step{"search with predicates", &Run::search_with_predicates},
         Step{"bad upsert", &Run::fail_to_upsert},
         Step{"bad add", &Run::fail_to_add},
         Step{"cancelled change", &Run::cancel_change},
@@ -48,7 +54,10 @@ class Run {
     NOTE("calls so far: ", history_);
     (this->*chosen.second)();
     REQUIRE(index_.info().rows == contents_.rows());
-    if (random_.below(4) == 0) REQUIRE(holds(device_, index_, contents_));
+    if (random_.below(4) != 0) return;
+    REQUIRE(holds(device_, index_, contents_));
+    if (attributes_ != 0)
+      REQUIRE((read_tuples(index_, contents_.ids()) == tuples_of(contents_.ids())));
   }
 
  private:
@@ -66,30 +75,72 @@ class Run {
 
   Ids allowed() const { return without(contents_.ids(), denied_); }
 
+  Tuples tuples_of(const Ids& ids) const {
+    Tuples tuples;
+    for (const int64_t id : ids) tuples.push_back(tuples_.at(id));
+    return tuples;
+  }
+
+  // For rows that are about to be written. Gives none if they are to be written without.
+  std::optional<Tuples> new_tuples(const Ids& ids) {
+    const bool given = attributes_ != 0 && random_.below(4) != 0;
+    const Tuples tuples = given ? random_tuples(std::ssize(ids), attributes_, random_)
+                                : Tuples(ids.size(), Tuple(attributes_));
+    for (size_t i = 0; i < ids.size(); ++i) tuples_[ids[i]] = tuples[i];
+    return given ? std::optional(tuples) : std::nullopt;
+  }
+
   void add() {
     Ids ids = without(sorted(random_ids()), contents_.ids());
     ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
     const Matrix rows = random_rows(std::ssize(ids));
-    index_.add(rows, ids);
+    if (const auto tuples = new_tuples(ids)) {
+      add_tuples(index_, rows, ids, *tuples);
+    } else {
+      index_.add(rows, ids);
+    }
     contents_.upsert(rows, ids);
   }
 
   void upsert() {
     const Ids ids = random_ids();
     const Matrix rows = random_rows(std::ssize(ids));
-    REQUIRE(index_.upsert(rows, ids) == contents_.upsert(rows, ids));
+    const auto tuples = new_tuples(ids);
+    const int64_t replaced =
+        tuples ? add_tuples(index_, rows, ids, *tuples, GPUANN_ON) : index_.upsert(rows, ids);
+    REQUIRE(replaced == contents_.upsert(rows, ids));
   }
 
   void upsert_encoded() {
     const Ids ids = random_ids();
     const Matrix rows = random_rows(std::ssize(ids));
-    index_.add_encoded(index_.encode(rows), ids, GPUANN_ON);
+    if (const auto tuples = new_tuples(ids)) {
+      add_tuples(index_, index_.encode(rows), ids, *tuples, GPUANN_ON);
+    } else {
+      index_.add_encoded(index_.encode(rows), ids, GPUANN_ON);
+    }
     contents_.upsert(rows, ids);
   }
 
   void remove() {
     const Ids ids = random_.below(10) == 0 ? contents_.ids() : random_ids();
     REQUIRE(index_.remove(ids) == contents_.remove(ids));
+  }
+
+  void set_attributes() {
+    if (attributes_ == 0) return;
+    const Ids ids = random_ids();
+    const Tuples tuples = random_tuples(std::ssize(ids), attributes_, random_);
+    const auto which = static_cast<uint32_t>(random_.below(1 << attributes_));
+    Bytes found;
+    set_tuples(index_, ids, tuples, which, &found);
+    const Ids held = contents_.ids();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      REQUIRE((found[i] == 1) == std::ranges::binary_search(held, ids[i]));
+      for (int32_t a = 0; a < attributes_ && found[i] == 1; ++a) {
+        if (which == 0 || (which >> a & 1U) != 0) tuples_[ids[i]][a] = tuples[i][a];
+      }
+    }
   }
 
   void fail_to_upsert() {
@@ -104,7 +155,13 @@ class Run {
   void fail_to_add() {
     Ids ids = sequence(1 + random_.below(400), kIdRange);
     ids.push_back(kIdRange);
-    REQUIRE(REFUSED(index_.add(random_rows(std::ssize(ids)), ids), "is repeated"));
+    const Matrix rows = random_rows(std::ssize(ids));
+    if (attributes_ == 0) {
+      REQUIRE(REFUSED(index_.add(rows, ids), "is repeated"));
+    } else {
+      REQUIRE(REFUSED(add_tuples(index_, rows, ids, random_tuples(rows.rows, attributes_, random_)),
+                      "is repeated"));
+    }
   }
 
   void cancel_change() {
@@ -142,6 +199,23 @@ class Run {
   void search() { check_search(contents_.ids(), nullptr); }
   void search_with_filter() { check_search(allowed(), filter_->get()); }
 
+  void search_with_predicates() {
+    if (attributes_ == 0) return;
+    const Matrix queries = random_rows(random_.pick<int64_t>({1, 3, 20}));
+    std::vector<Predicate> predicates(random_.pick<int64_t>({1, queries.rows}));
+    for (Predicate& each : predicates) each = random_predicate(attributes_, random_);
+    const bool filtered = random_.below(2) == 0;
+    const Ids ids = filtered ? allowed() : contents_.ids();
+    const Hits hits =
+        index_.search(queries, random_.pick<int64_t>({1, 10, kIdRange}),
+                      {.probes = random_.pick({0, 1, kAllProbes}),
+                       .scan = random_.pick({0, GPUANN_SCAN_LIST_MAJOR, GPUANN_SCAN_QUERY_MAJOR}),
+                       .filter = filtered ? filter_->get() : nullptr,
+                       .predicates = Predicates(context_, predicates).get()});
+    REQUIRE(well_formed(hits, index_.options().metric));
+    REQUIRE(keeps_to(hits, predicates, ids, tuples_of(ids)));
+  }
+
   // It stays through the calls that follow.
   void choose_filter() {
     const Ids named = sorted(random_ids());
@@ -171,6 +245,8 @@ class Run {
   Context context_;
   Index index_;
   Random random_;
+  int32_t attributes_;
+  std::map<int64_t, Tuple> tuples_;  // also of ids that have gone
   Contents contents_{normal(0, kDimension, 1), {}};
   std::optional<Filter> filter_;
   Ids denied_;
@@ -183,8 +259,9 @@ TEST_SUITE_BEGIN("changes");
 
 DEVICE_CASE("random calls agree with a map from id to vector") {
   uint64_t seed = 0;
-  for (const Layout& layout : every_layout(device)) {
+  for (Layout layout : every_layout(device)) {
     NOTE("seed ", ++seed);
+    layout.options.attributes = static_cast<int32_t>(seed % 4);
     Run run(device, layout, seed);
     for (int step = 0; step < 150; ++step) run.step();
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "tests/faults/injection.hpp"
+#include "tests/support/attributes.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/rounds.hpp"
 
@@ -16,6 +17,7 @@ constexpr int64_t kRows = 60;
 struct Scene {
   Scene(const std::string& where, const Bytes& file)
       : devices(where), saved(file), context(where, {.threads = 2}) {
+    index.search(queries, 1, {.filter = stale.get()});
     index.remove({7, 8, 9});  // which leaves row slots to be used again
   }
 
@@ -24,7 +26,8 @@ struct Scene {
   Context context;
   Index index = Index::load(context, saved);
   Filter filter{context, GPUANN_FILTER_DENY_IDS, {3, 4}};
-  Matrix rows = clustered(300, kDimension, 2);  // enough to need new pages
+  Filter stale{context, GPUANN_FILTER_DENY_IDS, {5, 8}};  // prepared before the last change
+  Matrix rows = clustered(300, kDimension, 2);            // enough to need new pages
   Matrix queries = rows.slice(0, 3);
   Ids mixed = sequence(300, kRows / 2);
   std::optional<Cursor> cursor;
@@ -90,6 +93,8 @@ const std::vector<Action> kActions = {
      }},
     {"search with a filter",
      [](Scene& s) { return s.index.search(s.queries, 5, {.filter = s.filter.get()}).ids; }},
+    {"search with a filter that follows a write",
+     [](Scene& s) { return s.index.search(s.queries, 5, {.filter = s.stale.get()}).ids; }},
     {"create a filter",
      [](Scene& s) { return Filter(s.context, GPUANN_FILTER_ALLOW_BITS, s.mixed), nothing(); }},
     {"search a range", [](Scene& s) { return s.index.search_range(s.queries, 9)[0].ids; }},
@@ -114,6 +119,48 @@ const std::vector<Action> kActions = {
     {"select", [](Scene& s) { return s.context.select(s.rows, 2).ids; }},
 };
 
+// More rows than are always scanned exactly pass the first of these.
+const std::vector<Predicate> kPredicates = {{{0, GPUANN_NOT_IN, 0, {1, 3}}},
+                                            {{0, GPUANN_EQUAL, 2}, {1, GPUANN_IS_NOT_NULL}},
+                                            {{1, GPUANN_IN, 0, {0, 2}}}};
+
+Tuples some_tuples(int64_t rows, uint64_t seed) {
+  Random random(seed);
+  return random_tuples(rows, 2, random);
+}
+
+Ids search_where(const Scene& s, gpuann_search_options options = {}) {
+  const Predicates predicates(s.context, kPredicates);
+  options.predicates = predicates.get();
+  return s.index.search(s.queries, 5, options).ids;
+}
+
+// For an index with two attributes.
+const std::vector<Action> kAttributeActions = {
+    {"upsert",
+     [](Scene& s) {
+       return Ids{add_tuples(s.index, s.rows.slice(0, 70), sequence(70, 480), some_tuples(70, 2),
+                             GPUANN_ON)};
+     }},
+    {"set",
+     [](Scene& s) {
+       return set_tuples(s.index, sequence(30, 10), some_tuples(30, 2), 0b01), nothing();
+     }},
+    {"remove", [](Scene& s) { return Ids{s.index.remove(s.mixed)}; }},
+    {"read",
+     [](Scene& s) {
+       return Ids{read_tuples(s.index, {5, 1})[0][0].value_or(-1)};
+     }},
+    {"search", [](Scene& s) { return search_where(s); }},
+    {"search by a mask",
+     [](Scene& s) {
+       return search_where(s, {.scan = GPUANN_SCAN_LIST_MAJOR, .filter = s.filter.get()});
+     }},
+    {"search by a test",
+     [](Scene& s) { return search_where(s, {.probes = 1, .scan = GPUANN_SCAN_QUERY_MAJOR}); }},
+    {"load", [](Scene& s) { return Ids{Index::load(s.context, s.saved).info().rows}; }},
+};
+
 // Training repeats the same few allocations in each of its many rounds. Far from both ends of so
 // long a call, a stride that the length of a round is unlikely to share still meets them all.
 int64_t stride_at(int64_t allocation, int64_t total) {
@@ -123,7 +170,13 @@ int64_t stride_at(int64_t allocation, int64_t total) {
 }
 
 Bytes small_file(const gpuann_index_options& options) {
-  return Index::build(Context("cpu"), clustered(kRows, kDimension, 1), options).save();
+  if (options.attributes == 0)
+    return Index::build(Context("cpu"), clustered(kRows, kDimension, 1), options).save();
+  const Matrix vectors = clustered(500, kDimension, 1);
+  Index index(Context("cpu"), kDimension, options);
+  index.train(vectors);
+  add_tuples(index, vectors, sequence(500), some_tuples(500, 1));
+  return index.save();
 }
 
 class Sweep {
@@ -139,6 +192,7 @@ class Sweep {
     output_ = action.run(scene);
     total_ = allocations.requests() - earlier;
     ids_ = ids_in(scene.index);
+    if (layout.options.attributes != 0) found_by_predicates_ = search_where(scene);
   }
 
   // Gives the number of attempts in which an allocation failed.
@@ -171,6 +225,7 @@ class Sweep {
     }
     REQUIRE(*output == output_);
     REQUIRE(ids_in(scene.index) == ids_);
+    if (!found_by_predicates_.empty()) REQUIRE(search_where(scene) == found_by_predicates_);
     return refused;
   }
 
@@ -181,6 +236,7 @@ class Sweep {
   Bytes before_;
   Ids output_;
   Ids ids_;
+  Ids found_by_predicates_;
   int64_t total_ = 0;
 };
 
@@ -191,6 +247,9 @@ const gpuann_index_options kSpilled{
 
 const gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO, .lists = 3};
 
+const gpuann_index_options kWithAttributes{
+    .kind = GPUANN_KIND_AUTO, .lists = 3, .second_list = GPUANN_ON, .attributes = 2};
+
 gpuann_index_options spread(gpuann_index_options options, int32_t distribution) {
   options.distribution = distribution;
   return options;
@@ -198,7 +257,7 @@ gpuann_index_options spread(gpuann_index_options options, int32_t distribution) 
 
 void fail_each(Allocations& allocations, const Layout& layout, std::initializer_list<bool> modes) {
   int64_t total = 0;
-  for (const Action& action : kActions) {
+  for (const Action& action : layout.options.attributes == 0 ? kActions : kAttributeActions) {
     const bool for_faiss = std::string_view(action.name).ends_with("Faiss");
     if (for_faiss && layout.options.kind == GPUANN_KIND_AUTO) continue;
     SUBCASE(action.name) {
@@ -263,6 +322,14 @@ TEST_CASE("cpu: each allocation fails in shards") {
 
 TEST_CASE("cpu: each allocation fails in replicas") {
   fail_each(host_allocations, {"cpu,cpu", spread(kIvfPq, GPUANN_DISTRIBUTION_REPLICAS)}, {false});
+}
+
+TEST_CASE("cpu: each allocation fails with attributes") {
+  fail_each(host_allocations, {"cpu,cpu", kWithAttributes}, {true});
+}
+
+TEST_CASE("cuda: each GPU allocation fails with attributes") {
+  fail_each(gpu_allocations, {"cuda:0,cuda:0", kWithAttributes}, {true});
 }
 
 TEST_CASE("cuda: each GPU allocation fails in an IVF-PQ index") {

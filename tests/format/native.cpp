@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tests/format/support.hpp"
+#include "tests/support/attributes.hpp"
 
 namespace gpuann::test {
 namespace {
@@ -61,6 +62,7 @@ struct Handmade {
   uint16_t last_half = 0x7900;  // 40,960
   uint16_t half_padding = 0;
   Fields second_copy;    // of each row
+  Fields attributes;     // likewise
   Fields after_options;  // inside its section
   Fields before_model;
   Fields after_model;  // inside its section
@@ -93,10 +95,12 @@ struct Handmade {
     fields.array(list_sizes);
     fields.i64(7).u8(2 | 4 << 5).u8(0);  // sub-codes 2 and 4, and the vector (12, 24, 320)
     fields.then(second_copy).f32(0x1p-7F).array(std::vector<uint16_t>{0x6600, 0x6A00, 0x7900, 0});
+    fields.then(attributes);
     fields.i64(last_id).u8(6 | 4 << 5).u8(1 | spare_code_bits);  // 6 and 12, and (16, 32, 320)
     return fields.then(second_copy)
         .f32(scale)
-        .array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding});
+        .array(std::vector<uint16_t>{0x6800, 0x6C00, last_half, half_padding})
+        .then(attributes);
   }
 
   Bytes bytes() const {
@@ -119,6 +123,26 @@ EVERY_DEVICE_CASE("a handmade native file is read and is written back as it was"
   CHECK(index.options().rerank == 50);
   CHECK(index.options().seed == 42);
   CHECK(index.save() == Handmade().bytes());
+}
+
+Handmade with_attributes(uint8_t nulls, const Ids& values) {
+  Handmade file;
+  file.after_options.i32(0).i32(0).i32(static_cast<int32_t>(values.size()));
+  file.attributes.u8(nulls).array(values);
+  return file;
+}
+
+EVERY_DEVICE_CASE("a handmade native file with attributes is read and written back") {
+  const Context context(device);
+  const Bytes file = with_attributes(0b01, {0, -5}).bytes();
+  const Index index = Index::load(context, file);
+  CHECK((read_tuples(index, {7, 9}) == Tuples(2, {std::nullopt, -5})));
+  CHECK(index.save() == file);
+
+  const auto load = [&](const Handmade& damaged) { Index::load(context, damaged.bytes()); };
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, load(with_attributes(0b01, {1, 0})), "id 7", "has a value"));
+  CHECK(FAILS(GPUANN_CORRUPT_DATA, load(with_attributes(0b100, {1, 0})), "id 7", "attribute 2"));
+  CHECK(FAILS(GPUANN_UNAVAILABLE, load(with_attributes(0, Ids(9))), "attributes is 9"));
 }
 
 // Both rows are in list 0 too, where their codes stand for (1, 2, 620).
@@ -280,7 +304,7 @@ TEST_CASE("options of a later release are passed over if they are zero") {
 TEST_CASE("a native file that needs a newer library says so") {
   check_refusals<Handmade>({
       {[](auto& f) { f.version = 2; }, "version 2, and needs a newer", GPUANN_UNAVAILABLE},
-      {[](auto& f) { f.after_options.i64(0).i32(1); }, "newer gpuann: it sets an option",
+      {[](auto& f) { f.after_options.i64(0).i32(0).i32(1); }, "newer gpuann: it sets an option",
        GPUANN_UNAVAILABLE},
       {[](auto& f) { f.kind = 9; }, "newer gpuann: kind is 9", GPUANN_UNAVAILABLE},
       {[](auto& f) { f.metric = 257; }, "newer gpuann: metric is 257", GPUANN_UNAVAILABLE},

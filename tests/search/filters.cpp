@@ -232,6 +232,36 @@ DEVICE_CASE("a prepared filter stays right after an add has failed") {
   CHECK(finds_allowed(device, index, queries, 10, {.filter = filter.get()}, allowed));
 }
 
+// Changes of a few rows are followed in place; the rest, and a long wait, prepare it anew.
+EVERY_DEVICE_CASE("a prepared filter follows writes") {
+  constexpr int64_t kIds = 900;
+  const Matrix vectors = clustered(kIds, 16, 1);
+  Random random(1);
+  for (const Layout& layout : every_layout(device)) {
+    const Context context(layout.devices);
+    Index index = Index::build(context, vectors.slice(0, 512), layout.options);
+    Contents contents(vectors.slice(0, 512), sequence(512));
+    const Ids allowed = random_subset(kIds, random.pick({100, 600}));
+    const Filter filter = allowing(context, random.pick(kKinds), allowed, kIds);
+    for (int step = 0; step < 25; ++step) {
+      for (int writes = step == 20 ? 300 : random.pick({1, 1, 3}); writes > 0; --writes) {
+        Ids ids(random.pick<size_t>({1, 1, 8}));
+        for (int64_t& id : ids) id = random.below(kIds);
+        if (random.below(3) == 0) {
+          REQUIRE(index.remove(ids) == contents.remove(ids));
+        } else {
+          const Matrix rows = vectors.slice(random.below(kIds - 8), std::ssize(ids));
+          REQUIRE(index.upsert(rows, ids) == contents.upsert(rows, ids));
+        }
+      }
+      NOTE("step ", step, " of ", describe(index));
+      const Hits hits =
+          index.search(vectors.slice(step, 1), kIds, {.probes = 1, .filter = filter.get()});
+      REQUIRE(sorted(hits.ids_of(0)) == without(allowed, without(allowed, contents.ids())));
+    }
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace gpuann::test
