@@ -59,6 +59,7 @@ void print_index(const Context& context, const Index& index) {
   print_field("metric", word_for(kMetrics, options.metric));
   print_field("dimension", info.dimension);
   print_field("rows", info.rows);
+  print_field("attributes", options.attributes);
   if (options.kind != GPUANN_KIND_FLAT) {
     print_field("trained", info.trained ? "yes" : "no");
     print_field("lists", options.lists);
