@@ -10,8 +10,8 @@ import (
 )
 
 // A Filter holds the ids that a search may find. It never changes, and serves any searches of any
-// indexes at once. Reuse it: its first search of an index, and its first after each change,
-// prepares it.
+// indexes at once. Reuse it: its first search of an index prepares it, and it then follows the
+// index's changes.
 type Filter struct{ handle *handle }
 
 // AllowIDs makes a filter that allows only these ids, which may be in any order.

@@ -18,7 +18,7 @@ import (
 var (
 	omittedNames = regexp.MustCompile(`^(GPUANN_(H|VERSION|API_VERSION|(STAGE|SCAN|SELECT)_.*)|` +
 		`gpuann_(api|get_api|.*_fn|status_name|timings|select.*|merge|is_training_due|` +
-		`index_(encode|add_encoded|save_memory)))$`)
+		`index_(encode|add_encoded.*|save_memory)))$`)
 	omittedFields = regexp.MustCompile(`^(_|struct_size|reserved|scan|stream|timings)$`)
 )
 
@@ -114,7 +114,11 @@ func setToOne(t *testing.T, field reflect.Value) {
 	case reflect.Array:
 		setToOne(t, field.Index(0))
 	case reflect.Pointer:
-		field.Set(reflect.ValueOf(must(cpu(t).AllowIDs(background, nil))))
+		handle := reflect.ValueOf(must(cpu(t).AllowIDs(background, nil)))
+		if handle.Type() != field.Type() {
+			handle = reflect.ValueOf(must(cpu(t).NewPredicates(background)))
+		}
+		field.Set(handle)
 	default:
 		field.Set(reflect.ValueOf(1).Convert(field.Type()))
 	}

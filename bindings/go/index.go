@@ -11,8 +11,9 @@ import (
 // An Index holds vectors with ids. Searches run side by side, changes take turns, and a search sees
 // a change whole or not at all.
 type Index struct {
-	handle    *handle
-	dimension int
+	handle     *handle
+	dimension  int
+	attributes int
 }
 
 // NewIndex makes an empty index of vectors with dimension components.
@@ -33,12 +34,13 @@ func adoptIndex(made *C.gpuann_index, err error) (*Index, error) {
 		return nil, err
 	}
 	x := &Index{handle: newHandle(unsafe.Pointer(made), func() { C.gpuann_index_destroy(made) })}
-	info, err := x.Info()
-	if err != nil {
+	info := C.gpuann_index_info{struct_size: C.sizeof_gpuann_index_info}
+	options := C.gpuann_index_options{struct_size: C.sizeof_gpuann_index_options}
+	if err := x.describe(&info, &options); err != nil {
 		x.Close()
 		return nil, err
 	}
-	x.dimension = info.Dimension
+	x.dimension, x.attributes = int(info.dimension), int(options.attributes)
 	return x, nil
 }
 

@@ -39,6 +39,7 @@ type IndexOptions struct {
 	SecondList    Switch    // keep each row in two lists; default Off, except that Auto chooses
 	Refine        Switch    // store the vectors and re-rank from them; default Off, except under Auto
 	VectorType    Precision // of stored vectors; default Float32
+	Attributes    int       // of each row, up to MaxAttributes, for predicates to test
 
 	// These are saved, and loading or copying may change them.
 	Recall           float64       // for searches that give none; default 0.95, unless Probes is set
@@ -81,6 +82,7 @@ func (a *arguments) indexOptions(o *IndexOptions) *C.gpuann_index_options {
 		seed:              C.uint64_t(o.Seed),
 		components:        a.int32("Components", o.Components),
 		second_list:       C.int32_t(o.SecondList),
+		attributes:        a.int32("Attributes", o.Attributes),
 		recall:            C.double(o.Recall),
 	}
 }
@@ -106,6 +108,7 @@ func newIndexOptions(c *C.gpuann_index_options) IndexOptions {
 		Seed:             uint64(c.seed),
 		Components:       int(c.components),
 		SecondList:       Switch(c.second_list),
+		Attributes:       int(c.attributes),
 		Recall:           float64(c.recall),
 	}
 }
@@ -123,6 +126,8 @@ type SearchOptions struct {
 	Rerank int
 	// With a Filter, only rows that it allows are found, and k of them if there are that many.
 	Filter *Filter
+	// With Predicates, each query finds only rows that pass its own, and k of them likewise.
+	Predicates *Predicates
 }
 
 func (a *arguments) searchOptions(o *SearchOptions) *C.gpuann_search_options {
@@ -134,6 +139,7 @@ func (a *arguments) searchOptions(o *SearchOptions) *C.gpuann_search_options {
 		probes:      a.int32("Probes", o.Probes),
 		rerank:      a.int32("Rerank", o.Rerank),
 		filter:      a.filter(o.Filter),
+		predicates:  a.predicates(o.Predicates),
 		recall:      C.double(o.Recall),
 	}
 }

@@ -9,8 +9,8 @@ use crate::{sys, Element, Error, Hit, Index, Result, SearchOptions};
 /// Hits that an iterator fetches at a time.
 const BATCH: usize = 32;
 
-/// The neighbours of one query, for as long as more are wanted. It may outlive its index and its
-/// filter, and does not hold up changes.
+/// The neighbours of one query, for as long as more are wanted. It may outlive its index, its
+/// filter and its predicate, and does not hold up changes.
 ///
 /// Each row that is in the index throughout comes exactly once. Unless the search is exact, a later
 /// hit may be better than an earlier one.

@@ -7,7 +7,7 @@ use crate::handle::Handle;
 use crate::{sys, Context, Result};
 
 /// The ids that a search may find. It never changes, and serves any searches of any indexes at
-/// once. Reuse it: its first search of an index, and its first after each change, prepares it.
+/// once. Reuse it: its first search of an index prepares it, and it then follows the changes.
 #[derive(Debug)]
 pub struct Filter(pub(crate) Handle<sys::gpuann_filter>);
 

@@ -16,6 +16,7 @@ use crate::{sys, Context, Element, IndexInfo, IndexOptions, Result};
 pub struct Index {
     handle: Handle<sys::gpuann_index>,
     dimension: usize,
+    attributes: usize,
 }
 
 impl Index {
@@ -53,6 +54,11 @@ impl Index {
     /// The number of components of each vector.
     pub fn dimension(&self) -> usize {
         self.dimension
+    }
+
+    /// The number of attributes of each row.
+    pub fn attributes(&self) -> usize {
+        self.attributes
     }
 
     /// Its rows, state and memory.
@@ -169,8 +175,9 @@ impl Index {
     ) -> Result<Self> {
         // SAFETY: the caller's promise.
         let handle = unsafe { Handle::create(|api| api.index_destroy, create) }?;
-        let mut index = Self { handle, dimension: 0 };
+        let mut index = Self { handle, dimension: 0, attributes: 0 };
         index.dimension = index.info()?.dimension;
+        index.attributes = index.options()?.attributes.unwrap_or(0);
         Ok(index)
     }
 

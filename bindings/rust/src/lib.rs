@@ -29,6 +29,7 @@
 #![warn(missing_docs, missing_debug_implementations, unsafe_op_in_unsafe_fn)]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+mod attributes;
 mod call;
 mod choices;
 mod context;
@@ -43,6 +44,7 @@ mod index;
 mod info;
 mod library;
 mod options;
+mod predicates;
 mod report;
 mod search;
 mod storage;
@@ -61,6 +63,7 @@ pub use index::Index;
 pub use info::{gpu_info, limits, version};
 pub use info::{ContextInfo, GpuInfo, IndexInfo, Limits, MemoryEstimate};
 pub use options::{ContextOptions, IndexOptions};
+pub use predicates::{Condition, Predicates};
 pub use report::{with_report, SearchReport};
 pub use search::SearchOptions;
 pub use storage::Format;

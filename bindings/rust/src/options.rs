@@ -5,7 +5,7 @@ use crate::{sys, Distribution, IdStorage, Kind, Metric, Precision, Rerank, Resul
 
 /// Defines a struct of options and its setters. It must list every field of the header's struct.
 macro_rules! options {
-    ($(#[$doc:meta])* $name:ident: $raw:ident { $($(#[$about:meta])* $field:ident: $kind:ty,)* }) => {
+    ($(#[$doc:meta])* $name:ident: $raw:ident { $($(#[$about:meta])* $field:ident: $kind:ty,)* } $($reserved:ident)?) => {
         $(#[$doc])*
         ///
         /// `None`, like a zero, means the default. Each field has a setter of the same name.
@@ -33,6 +33,7 @@ macro_rules! options {
                 Ok(sys::$raw {
                     struct_size: std::mem::size_of::<sys::$raw>() as u32,
                     $($field: self.$field.to_raw(stringify!($field))?,)*
+                    $($reserved: 0,)?
                 })
             }
         }
@@ -102,5 +103,8 @@ options! {
         components: usize,
         /// Whether each row is in a second list too. Default: no, except that `Auto` chooses.
         second_list: bool,
+        /// The `i64` attributes of each row, up to 8, for predicates to test. Fixed for life.
+        attributes: usize,
     }
+    reserved
 }

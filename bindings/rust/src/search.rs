@@ -5,7 +5,7 @@ use std::ptr::null;
 use crate::call::call;
 use crate::convert::{buffer, FromRaw, ToRaw};
 use crate::hits::nearest;
-use crate::{sys, Element, Filter, Hit, Hits, Index, Rerank, Result};
+use crate::{sys, Element, Filter, Hit, Hits, Index, Predicates, Rerank, Result};
 
 /// Room for the hits of a range search, at its first try.
 const FIRST_CAPACITY: usize = 4096;
@@ -19,6 +19,7 @@ pub struct SearchOptions<'a> {
     pub(crate) probes: Option<usize>,
     pub(crate) rerank: Option<Rerank>,
     pub(crate) filter: Option<&'a Filter>,
+    pub(crate) predicates: Option<&'a Predicates>,
 }
 
 impl<'a> SearchOptions<'a> {
@@ -48,6 +49,11 @@ impl<'a> SearchOptions<'a> {
         Self { filter: Some(filter), ..self }
     }
 
+    /// Each query finds only rows that pass its predicate, and k of them if there are that many.
+    pub fn predicates(self, predicates: &'a Predicates) -> Self {
+        Self { predicates: Some(predicates), ..self }
+    }
+
     pub(crate) fn raw(&self) -> Result<sys::gpuann_search_options> {
         Ok(sys::gpuann_search_options {
             struct_size: std::mem::size_of::<sys::gpuann_search_options>() as u32,
@@ -56,6 +62,7 @@ impl<'a> SearchOptions<'a> {
             scan: 0,
             filter: self.filter.map_or(null(), |filter| filter.0.raw()),
             recall: self.recall.to_raw("recall")?,
+            predicates: self.predicates.map_or(null(), |predicates| predicates.0.raw()),
         })
     }
 }

@@ -44,6 +44,17 @@ pub const GPUANN_VECTORS_DEVICE: i32 = 1;
 pub const GPUANN_VECTORS_HOST: i32 = 2;
 pub const GPUANN_DISTRIBUTION_REPLICAS: i32 = 1;
 pub const GPUANN_DISTRIBUTION_SHARDS: i32 = 2;
+pub const GPUANN_MAX_ATTRIBUTES: i32 = 8;
+pub const GPUANN_EQUAL: i32 = 1;
+pub const GPUANN_NOT_EQUAL: i32 = 2;
+pub const GPUANN_LESS: i32 = 3;
+pub const GPUANN_LESS_OR_EQUAL: i32 = 4;
+pub const GPUANN_GREATER: i32 = 5;
+pub const GPUANN_GREATER_OR_EQUAL: i32 = 6;
+pub const GPUANN_IN: i32 = 7;
+pub const GPUANN_NOT_IN: i32 = 8;
+pub const GPUANN_IS_NULL: i32 = 9;
+pub const GPUANN_IS_NOT_NULL: i32 = 10;
 pub const GPUANN_FILTER_ALLOW_IDS: i32 = 1;
 pub const GPUANN_FILTER_DENY_IDS: i32 = 2;
 pub const GPUANN_FILTER_ALLOW_BITS: i32 = 3;
@@ -179,6 +190,8 @@ pub struct gpuann_index_options {
     pub recall: f64,
     pub components: i32,
     pub second_list: i32,
+    pub attributes: i32,
+    pub reserved: u32,
 }
 
 #[repr(C)]
@@ -215,6 +228,16 @@ pub struct gpuann_memory_estimate {
 }
 
 #[repr(C)]
+pub struct gpuann_condition {
+    pub attribute: i32,
+    pub comparison: i32,
+    pub value: i64,
+}
+
+#[repr(C)]
+pub struct gpuann_predicates([u8; 0]);
+
+#[repr(C)]
 pub struct gpuann_filter([u8; 0]);
 
 #[repr(C)]
@@ -225,6 +248,7 @@ pub struct gpuann_search_options {
     pub scan: i32,
     pub filter: *const gpuann_filter,
     pub recall: f64,
+    pub predicates: *const gpuann_predicates,
 }
 
 #[repr(C)]
@@ -579,6 +603,66 @@ pub struct gpuann_api {
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,
+    pub index_add_with_attributes: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const c_void,
+        i32,
+        i64,
+        *const i64,
+        *const i64,
+        *const u8,
+        i32,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_add_encoded_with_attributes: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const u32,
+        *const u8,
+        *const u8,
+        i64,
+        *const i64,
+        *const i64,
+        *const u8,
+        i32,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_set_attributes: unsafe extern "C" fn(
+        *mut gpuann_index,
+        *const i64,
+        i64,
+        *const i64,
+        *const u8,
+        u32,
+        *mut u8,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub index_read_attributes: unsafe extern "C" fn(
+        *const gpuann_index,
+        *const i64,
+        i64,
+        *mut i64,
+        *mut u8,
+        *mut u8,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub predicates_create: unsafe extern "C" fn(
+        *const gpuann_context,
+        i64,
+        *const gpuann_condition,
+        i64,
+        *const i64,
+        *const i64,
+        i64,
+        *mut *mut gpuann_predicates,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub predicates_destroy: unsafe extern "C" fn(*mut gpuann_predicates),
 }
 
 pub type gpuann_get_api_fn = Option<unsafe extern "C" fn(u32) -> *const gpuann_api>;

@@ -1,5 +1,6 @@
 //! The safe API, on the CPU.
 
+mod attributes;
 mod callbacks;
 mod indexes;
 mod searches;
