@@ -1,7 +1,7 @@
 # libFuzzer programs for the parsers. `make fuzz` builds them with Clang, in a folder of their own.
 # Each also has a twin with a plain main, which replays the seeds in the address sanitizer's build.
 
-FUZZERS ?= native faiss vectors
+FUZZERS ?= native faiss vectors predicates
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
 FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
@@ -10,6 +10,9 @@ INDEX_FUZZER_INPUTS := $(call objects,tests/fuzz/loading.cpp) $(HOST_OBJECTS) $(
 FUZZ_INPUTS_native := $(call objects,tests/fuzz/native.cpp) $(INDEX_FUZZER_INPUTS)
 FUZZ_INPUTS_faiss := $(call objects,tests/fuzz/faiss.cpp) $(INDEX_FUZZER_INPUTS)
 FUZZ_INPUTS_vectors := $(call objects,tests/fuzz/vectors.cpp $(call units,cli/files)) -lz
+FUZZ_SUPPORT := $(patsubst %,tests/support/%.cpp,attributes buffer data driver handles verdict)
+FUZZ_INPUTS_predicates := $(call objects,tests/fuzz/predicates.cpp $(FUZZ_SUPPORT)) \
+  $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 $(foreach name,$(FUZZERS), \
   $(eval REPLAY_INPUTS_$(name) := $(call objects,tests/fuzz/replay.cpp) $(FUZZ_INPUTS_$(name))) \
   $(eval $(call program,$(BUILD)/bin/replay_$(name),REPLAY_INPUTS_$(name))) \

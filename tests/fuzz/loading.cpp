@@ -31,18 +31,23 @@ gpuann_context* make_context() {
   return context;
 }
 
+const gpuann_context* the_context() {
+  static const gpuann_context* const context = make_context();
+  return context;
+}
+
 // Null if the file is refused.
 Index load(std::span<const uint8_t> file) {
-  static const gpuann_context* const context = make_context();
   gpuann_index* index = nullptr;
-  const gpuann_status status =
-      gpuann_index_load_memory(context, file.data(), file.size(), nullptr, &index, nullptr, &error);
+  const gpuann_status status = gpuann_index_load_memory(the_context(), file.data(), file.size(),
+                                                        nullptr, &index, nullptr, &error);
   require(status == GPUANN_OK || status == GPUANN_CORRUPT_DATA || status == GPUANN_UNAVAILABLE,
           "a file loads, is corrupt, or is not supported");
   return {index, gpuann_index_destroy};
 }
 
-void search(const Index& index) {
+// Gives the number of hits.
+int64_t search(const Index& index, const gpuann_predicates* predicates = nullptr) {
   gpuann_index_info info{};
   info.struct_size = sizeof(info);
   require(gpuann_index_get_info(index.get(), &info, nullptr, &error) == GPUANN_OK, "it has info");
@@ -52,10 +57,33 @@ void search(const Index& index) {
   std::array<int64_t, kHits> ids{};
   std::array<float, kHits> distances{};
   int64_t count = 0;
-  require(gpuann_index_search(index.get(), query.data(), GPUANN_TYPE_F32, 1, kHits, nullptr,
+  gpuann_search_options options{};
+  options.struct_size = sizeof(options);
+  options.predicates = predicates;
+  require(gpuann_index_search(index.get(), query.data(), GPUANN_TYPE_F32, 1, kHits, &options,
                               ids.data(), distances.data(), &count, nullptr, &error) == GPUANN_OK,
           "it can be searched");
   require(count <= info.rows && std::ranges::count(ids, -1) == kHits - count, "the hits add up");
+  return count;
+}
+
+void search_by_attribute(const Index& index) {
+  gpuann_index_options options{};
+  options.struct_size = sizeof(options);
+  require(gpuann_index_get_info(index.get(), nullptr, &options, &error) == GPUANN_OK,
+          "it has options");
+  if (options.attributes == 0) return;
+  int64_t hits = 0;
+  for (const int32_t comparison : {GPUANN_IS_NULL, GPUANN_LESS, GPUANN_GREATER_OR_EQUAL}) {
+    const gpuann_condition condition{0, comparison, 0};
+    gpuann_predicates* predicate = nullptr;
+    require(gpuann_predicates_create(the_context(), 1, &condition, 1, nullptr, nullptr, 0,
+                                     &predicate, nullptr, &error) == GPUANN_OK,
+            "a predicate can be made");
+    hits += search(index, predicate);
+    gpuann_predicates_destroy(predicate);
+  }
+  require(hits >= search(index), "each row is null, negative or neither");
 }
 
 std::vector<uint8_t> save(const Index& index) {
@@ -77,6 +105,7 @@ void load_and_use(std::span<const uint8_t> file) {
   const Index index = load(file);
   if (!index) return;
   search(index);
+  search_by_attribute(index);
   require(load(save(index)) != nullptr, "what was saved loads again");
 }
 

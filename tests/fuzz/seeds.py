@@ -1,4 +1,4 @@
-"""Writes the fuzzers' first inputs to FOLDER/{native,faiss,vectors}. Usage: seeds.py FOLDER"""
+"""Writes the fuzzers' first inputs to a folder for each in FOLDER. Usage: seeds.py FOLDER"""
 
 import gzip
 import io
@@ -61,10 +61,26 @@ def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
             continue  # a record that is not supported seeds only the Faiss fuzzer
 
 
+def body_with_attributes(attributes: int) -> bytes:
+    """A flat index under L2, whose row i has its attribute 0 null if i is odd."""
+    shape = DIMENSION, gpuann.KIND_FLAT, gpuann.METRIC_L2, 0, 0, 0, gpuann.OFF, gpuann.TYPE_F32
+    rows = struct.pack("<Q", len(ROWS)) + b"".join(
+        struct.pack(f"<q{DIMENSION}fB{attributes}q", i, *row, i % 2, *range(attributes))
+        for i, row in enumerate(ROWS)
+    )
+    sections = {
+        b"OPTS": struct.pack("<8i48x3i", *shape, 0, 0, attributes),
+        b"MODL": bytes(5),
+        b"ROWS": rows,
+    }
+    return b"".join(tag + struct.pack("<Q", len(body)) + body for tag, body in sections.items())
+
+
 def native_files(faiss_seeds: Path) -> Iterator[bytes]:
     files = [index.to_bytes().tobytes() for index in own_indexes(faiss_seeds)]
     yield files[0]
     yield from (file[32:-8] for file in files)  # the bodies, each of one block
+    yield from map(body_with_attributes, (1, 8))
 
 
 def named_vector_files() -> Iterator[tuple[str, bytes]]:
@@ -89,6 +105,18 @@ def vector_files() -> Iterator[bytes]:
         yield f"{name}.GZ\n".encode() + gzip.compress(contents, compresslevel=0, mtime=0)
 
 
+def predicate_inputs() -> Iterator[bytes]:
+    sets, null_tests = (7, 8), (9, 10)
+    for comparison in range(1, 11):
+        for value in 1, -(2**63), 2**63 - 1:
+            members = (value, 0, 2) if comparison in sets else ()
+            operand = len(members) if comparison in sets + null_tests else value
+            conditions = struct.pack("<iiqiiq", 0, comparison, operand, 0, 2, 2)
+            rest = conditions + struct.pack(f"<{len(members)}q", *members)
+            yield bytes([2, 0, 2]) + rest
+            yield bytes([2, 1, 2, 0, 0, 2]) + rest
+
+
 def write(folder: Path, files: Iterator[bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, contents in enumerate(files):
@@ -101,3 +129,4 @@ if __name__ == "__main__":
     write(seeds / "faiss", faiss_files())
     write(seeds / "native", native_files(seeds / "faiss"))
     write(seeds / "vectors", vector_files())
+    write(seeds / "predicates", predicate_inputs())

@@ -167,7 +167,7 @@ Hits Context::knn(int32_t metric, const Matrix& vectors, const Matrix& queries, 
   const Input input(queries, call.queries);
   const Outputs out(queries.rows, k, call);
   const auto how = sized(call.options);
-  const auto options = sized(gpuann_knn_options{.metric = metric});
+  const auto options = sized(gpuann_knn_options{.struct_size = 0, .metric = metric});
   checked(gpuann_knn, handle_, vectors.dimension, base.data(), vectors.type, vectors.rows,
           input.data(), queries.type, queries.rows, k, &options, out.ids(), out.distances(),
           out.counts(), &how);
