@@ -316,8 +316,10 @@ class HostStore final : public Store {
   void search_group(const Search& whole, const Group& group, Call& call) const {
     const auto& matches = static_cast<const HostMatches&>(*whole.where.matches);
     std::vector<Evidence> evidence(whole.evidence != nullptr ? group.rows.size() : 0);
-    Search search = whole.picking(group.rows);
-    search.evidence = whole.evidence != nullptr ? evidence.data() : nullptr;
+    Search search = whole;
+    search.evidence = nullptr;
+    search = search.picking(group.rows);
+    if (whole.evidence != nullptr) search.evidence = evidence.data();
     const RowFilter tested = RowFilter(lists_, search.mask, call)
                                  .testing(*attributes_, *search.where.table, group.predicate);
     if (search.probes != 0) {

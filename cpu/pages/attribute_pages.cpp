@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/runtime/memory.hpp"
+
 namespace gpuann::cpu {
 namespace {
 
@@ -60,8 +62,9 @@ class AttributePages::Change final : public PreparedMoves {
     }
     for (size_t i = 0; i < places_.size(); ++i) {
       const size_t row = i / copies;
-      pages_.store(places_[i], &rows_.values[row * pages_.attributes_], rows_.nulls[row]);
-      if ((rows_.nulls[row] & 1U) == 0) pages_.enlist(places_[i], i % copies == 0);
+      pages_.store(places_[i], &rows_.values[row * pages_.attributes_], rows_.nulls[row],
+                   i % copies == 0);
+      if ((rows_.nulls[row] & 1U) == 0) pages_.enlist(places_[i]);
     }
   }
 
@@ -116,7 +119,10 @@ void AttributePages::make_room(int64_t value, size_t copies) {
     listed.reserve(listed.size() + std::max(copies, listed.size()));
 }
 
-void AttributePages::store(Place place, const int64_t* values, uint8_t nulls) noexcept {
+void AttributePages::store(Place place, const int64_t* values, uint8_t nulls,
+                           bool is_first) noexcept {
+  page(place).firsts &= ~slot_bit(place);
+  if (is_first) page(place).firsts |= slot_bit(place);
   for (int32_t attribute = 0; attribute < attributes_; ++attribute) {
     Column& column = page(place).columns[attribute];
     column.values[place.slot % kPageRows] = values[attribute];
@@ -135,11 +141,11 @@ uint8_t AttributePages::read(Place place, int64_t* values) const {
   return nulls;
 }
 
-void AttributePages::enlist(Place place, bool is_first) noexcept {
+void AttributePages::enlist(Place place) noexcept {
   std::vector<ListedCopy>& listed = by_value_.find(first_value(place))->second;
   (*page(place).positions)[place.slot % kPageRows] = listed.size();
   page(place).listed |= slot_bit(place);
-  listed.push_back({place.list, is_first ? 1U : 0U, place.slot});
+  listed.push_back({place.list, (page(place).firsts & slot_bit(place)) != 0 ? 1U : 0U, place.slot});
 }
 
 void AttributePages::delist(Place place) noexcept {
@@ -179,10 +185,10 @@ void AttributePages::write(std::span<const Place> places, const Attributes& rows
     const size_t row = i / copies_;
     const int64_t* values = &rows.values[row * attributes_];
     reserve(places[i]);
-    store(places[i], values, rows.nulls[row]);
+    store(places[i], values, rows.nulls[row], i % copies_ == 0);
     if ((rows.nulls[row] & 1U) != 0) continue;
     make_room(*values, 1);
-    enlist(places[i], i % copies_ == 0);
+    enlist(places[i]);
   }
 }
 
@@ -193,7 +199,7 @@ void AttributePages::move(std::span<const Move> moves) noexcept {
     const Place to{move.list, move.to};
     drop(to);
     const uint8_t nulls = read(from, values.data());
-    store(to, values.data(), nulls);
+    store(to, values.data(), nulls, (page(from).firsts & slot_bit(from)) != 0);
     if ((page(from).listed & slot_bit(from)) == 0) continue;
     const uint32_t position = (*page(from).positions)[from.slot % kPageRows];
     by_value_.find(values[0])->second[position].slot = to.slot;
@@ -226,10 +232,15 @@ bool AttributePages::passes(Place place, const PredicateTable& table, uint32_t p
   return table.passes(predicate, nulls, [&](int32_t attribute) { return values[attribute]; });
 }
 
+// Pages are tested in their order, and lie anywhere, so a later one is fetched meanwhile.
 uint64_t AttributePages::passing(Place place, uint64_t rows, const PredicateTable& table,
                                  uint32_t predicate) const {
+  constexpr size_t kPagesAhead = 2;
+  const std::vector<Page>& pages = lists_[place.list];
+  const Page& later = pages[std::min(place.slot / kPageRows + kPagesAhead, pages.size() - 1)];
   for (const Clause& clause : table.clauses_of(predicate)) {
     if (rows == 0) break;
+    prefetch(&later.columns[clause.attribute], sizeof(Column));
     const Column& column = page(place).columns[clause.attribute];
     rows &= clause.null_passes ? column.nulls : within(column.values, clause.hull) & ~column.nulls;
     for (uint64_t left = clause.intervals != 0 ? rows : 0; left != 0; left &= left - 1) {

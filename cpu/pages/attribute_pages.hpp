@@ -46,6 +46,8 @@ class AttributePages {
   uint64_t passing(Place place, uint64_t rows, const PredicateTable& table,
                    uint32_t predicate) const;
 
+  uint64_t first_copies(Place place) const { return page(place).firsts; }  // likewise
+
   // Appends the copies of each value that passes a clause on attribute 0. Gives false, and appends
   // none, if it passes nulls or that would take more than `most_steps` look-ups.
   using Listed = std::vector<std::span<const ListedCopy>>;
@@ -69,6 +71,7 @@ class AttributePages {
     std::unique_ptr<Column[]> columns;
     std::unique_ptr<std::array<uint32_t, kPageRows>> positions;  // among the copies of its value
     uint64_t listed = 0;
+    uint64_t firsts = 0;
   };
 
   struct SaltedHash {
@@ -86,9 +89,9 @@ class AttributePages {
 
   void reserve(Place place);
   void make_room(int64_t value, size_t copies);
-  void store(Place place, const int64_t* values, uint8_t nulls) noexcept;
-  void enlist(Place place, bool is_first) noexcept;  // after make_room()
-  void delist(Place place) noexcept;                 // before tidy()
+  void store(Place place, const int64_t* values, uint8_t nulls, bool is_first) noexcept;
+  void enlist(Place place) noexcept;  // after make_room()
+  void delist(Place place) noexcept;  // before tidy()
   void tidy(int64_t value) noexcept;
   void drop(Place place) noexcept;
 

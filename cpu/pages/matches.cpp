@@ -110,7 +110,8 @@ double HostMatches::count_sampled(const RowFilter& tested) const {
   return (sample_.empty() ? 1 : passed / sampled_rows_) * static_cast<double>(lists_.rows());
 }
 
-// Calls visit(place) for each copy that passes, or for each first copy.
+// Calls visit(first, bits) with the copies that pass, or only the first copies. Bit i is for the
+// slot i after `first`, in its page.
 template <class Visit>
 void HostMatches::for_each_passing(uint32_t predicate, bool first_copies, const Call& call,
                                    const Visit& visit) const {
@@ -122,7 +123,7 @@ void HostMatches::for_each_passing(uint32_t predicate, bool first_copies, const 
       for (const ListedCopy copy : of_value) {
         call.checkpoint();
         if (first_copies && copy.is_first == 0) continue;
-        if (passes_listed(tested, predicate, copy.place())) visit(copy.place());
+        if (passes_listed(tested, predicate, copy.place())) visit(copy.place(), 1);
       }
     }
     return;
@@ -130,10 +131,9 @@ void HostMatches::for_each_passing(uint32_t predicate, bool first_copies, const 
   for (uint32_t list = 0; list < lists_.count(); ++list) {
     for (uint32_t slot = 0; slot < lists_.size(list); slot += kPageRows) {
       call.checkpoint();
-      for (uint64_t bits = tested.allowed_from({list, slot}); bits != 0; bits &= bits - 1) {
-        const Place place{list, slot + std::countr_zero(bits)};
-        if (!first_copies || lists_.is_first_copy(place)) visit(place);
-      }
+      const Place first{list, slot};
+      visit(first, tested.allowed_from(first) &
+                       (first_copies ? attributes_.first_copies(first) : ~uint64_t{0}));
     }
   }
 }
@@ -141,7 +141,10 @@ void HostMatches::for_each_passing(uint32_t predicate, bool first_copies, const 
 std::vector<Place> HostMatches::rows(uint32_t predicate, const Call& call) const {
   std::vector<Place> places;
   places.reserve(counts_[predicate]);
-  for_each_passing(predicate, true, call, [&](Place place) { places.push_back(place); });
+  for_each_passing(predicate, true, call, [&](Place first, uint64_t bits) {
+    for (; bits != 0; bits &= bits - 1)
+      places.push_back({first.list, first.slot + std::countr_zero(bits)});
+  });
   return places;
 }
 
@@ -153,10 +156,10 @@ std::unique_ptr<Mask> HostMatches::make_mask(uint32_t predicate, Call& call) con
         bits.first_words[list] + ceil_div(lists_.size(list), uint32_t{kPageRows});
   }
   bits.words.resize(bits.first_words.back());
-  for_each_passing(predicate, false, call, [&](Place place) {
-    bits.words[bits.first_words[place.list] + place.slot / kPageRows] |=
-        uint64_t{1} << (place.slot % kPageRows);
-    ++bits.counts[place.list];
+  for_each_passing(predicate, false, call, [&](Place first, uint64_t passed) {
+    bits.words[bits.first_words[first.list] + first.slot / kPageRows] |=
+        passed << (first.slot % kPageRows);
+    bits.counts[first.list] += std::popcount(passed);
   });
   return std::make_unique<HostMask>(std::move(bits));
 }

@@ -30,32 +30,36 @@ void PredicateSet::expect(int64_t predicates) {
   rehash(std::bit_ceil(std::max<size_t>(2 * predicates, slots_.size())));
 }
 
-inline uint32_t& PredicateSet::slot_for(std::span<const Clause> clauses,
-                                        const Interval* intervals) {
+inline bool PredicateSet::is_held_as(uint32_t number, std::span<const Clause> clauses,
+                                     const Interval* intervals) const {
+  const Clause* held = clauses_.data() + first_clauses_[number];
+  if (first_clauses_[number + 1] - first_clauses_[number] != clauses.size()) return false;
+  for (const Clause& given : clauses) {
+    if (given.hull != held->hull || given.attribute != held->attribute ||
+        given.null_passes != held->null_passes || given.intervals != held->intervals ||
+        (given.intervals != 0 && !std::ranges::equal(intervals_of(given, intervals),
+                                                     intervals_of(*held, intervals_.data())))) {
+      return false;
+    }
+    ++held;
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline uint32_t& PredicateSet::slot_for(std::span<const Clause> clauses,
+                                                               const Interval* intervals) {
   uint64_t hash = salt_;
   for (const Clause& clause : clauses) {
     hash = with_interval(hash + clause.attribute, clause.hull);
     for (const Interval each : intervals_of(clause, intervals)) hash = with_interval(hash, each);
   }
-  const auto is_same = [&](const Clause& given, const Clause& held) {
-    return given.hull == held.hull && given.attribute == held.attribute &&
-           given.null_passes == held.null_passes &&
-           std::ranges::equal(intervals_of(given, intervals),
-                              intervals_of(held, intervals_.data()));
-  };
   for (;; ++hash) {
     uint32_t& slot = slots_[hash & (slots_.size() - 1)];
-    if (slot == kFree || std::ranges::equal(clauses, table().clauses_of(slot), is_same))
-      return slot;
+    if (slot == kFree || is_held_as(slot, clauses, intervals)) return slot;
   }
 }
 
-uint32_t PredicateSet::add(std::span<const Clause> clauses, const Interval* intervals) {
-  const auto number = static_cast<uint32_t>(first_clauses_.size() - 1);
-  if (2 * size_t{number} >= slots_.size()) rehash(std::max<size_t>(2 * slots_.size(), 16));
-  uint32_t& slot = slot_for(clauses, intervals);
-  if (slot != kFree) return slot;
-
+inline uint32_t PredicateSet::append(std::span<const Clause> clauses, const Interval* intervals) {
   size_t new_intervals = 0;
   for (const Clause& clause : clauses) new_intervals += clause.intervals;
   reserve_more(first_clauses_, 1);
@@ -69,7 +73,14 @@ uint32_t PredicateSet::add(std::span<const Clause> clauses, const Interval* inte
     intervals_.insert(intervals_.end(), own.begin(), own.end());
   }
   first_clauses_.push_back(static_cast<uint32_t>(clauses_.size()));
-  return slot = number;
+  return static_cast<uint32_t>(first_clauses_.size() - 2);
+}
+
+uint32_t PredicateSet::add(std::span<const Clause> clauses, const Interval* intervals) {
+  if (2 * first_clauses_.size() > slots_.size()) rehash(std::max<size_t>(2 * slots_.size(), 16));
+  uint32_t& slot = slot_for(clauses, intervals);
+  if (slot == kFree) slot = append(clauses, intervals);
+  return slot;
 }
 
 void PredicateSet::rehash(size_t slots) {

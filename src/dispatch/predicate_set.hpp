@@ -33,6 +33,9 @@ class PredicateSet {
   static constexpr uint32_t kFree = UINT32_MAX;
 
   uint32_t& slot_for(std::span<const Clause> clauses, const Interval* intervals);
+  bool is_held_as(uint32_t number, std::span<const Clause> clauses,
+                  const Interval* intervals) const;
+  uint32_t append(std::span<const Clause> clauses, const Interval* intervals);
   void rehash(size_t slots);
 
   std::vector<uint32_t> first_clauses_{0};

@@ -130,6 +130,22 @@ class Normaliser {
 
   // Gives its number in the set.
   uint32_t add(int64_t predicate, Piece conditions, PredicateSet& set) {
+    if (conditions.count == 1) {  // a tenant each is the commonest batch, and the largest
+      const auto [attribute, comparison, value] = given_.conditions[conditions.start];
+      if (comparison == GPUANN_EQUAL && attribute >= 0 && attribute < kMaxAttributes) {
+        ever_named_ |= 1U << attribute;
+        const Clause equality{{value, value}, 0, 0, attribute, false};
+        return set.add({&equality, 1}, nullptr);
+      }
+    }
+    return add_any(predicate, conditions, set);
+  }
+
+  int32_t attributes_needed() const { return static_cast<int32_t>(std::bit_width(ever_named_)); }
+  int64_t members_left() const { return std::ssize(members_); }
+
+ private:
+  [[gnu::noinline]] uint32_t add_any(int64_t predicate, Piece conditions, PredicateSet& set) {
     uint32_t named = 0;
     for (int64_t i = conditions.start; i < conditions.end(); ++i) {
       const gpuann_condition& condition = given_.conditions[i];
@@ -149,10 +165,6 @@ class Normaliser {
     return set.add(std::span(clauses_).first(count), intervals_.data());
   }
 
-  int32_t attributes_needed() const { return static_cast<int32_t>(std::bit_width(ever_named_)); }
-  int64_t members_left() const { return std::ssize(members_); }
-
- private:
   // Takes its set from the members, if it has one.
   std::span<const int64_t> check(const gpuann_condition& condition, int64_t number,
                                  int64_t predicate) {
