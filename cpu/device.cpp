@@ -108,13 +108,13 @@ class HostMoves final : public PreparedMoves {
 };
 
 // The queries of a search that have one predicate.
-struct Group {
+struct PredicateGroup {
   uint32_t predicate;
   std::vector<uint32_t> queries;  // of the search
   std::vector<uint32_t> rows;     // of the same, by Search::numbers
 };
 
-std::vector<Group> group_by_predicate(const Search& search) {
+std::vector<PredicateGroup> group_by_predicate(const Search& search) {
   const auto row_of = [&](uint32_t query) {
     return search.numbers != nullptr ? search.numbers[query] : query;
   };
@@ -123,7 +123,7 @@ std::vector<Group> group_by_predicate(const Search& search) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
                     [&](uint32_t query) { return std::pair(predicate_of(query), query); });
-  std::vector<Group> groups;
+  std::vector<PredicateGroup> groups;
   for (const uint32_t query : order) {
     if (groups.empty() || groups.back().predicate != predicate_of(query)) {
       groups.push_back({predicate_of(query), {}, {}});
@@ -261,18 +261,20 @@ class HostStore final : public Store {
   // Queries that share a predicate are searched together. Small groups of them go side by side.
   void search(const Search& search, Call& call) const override {
     if (!search.where) return search_through(RowFilter(lists_, search.mask, call), search, call);
-    std::vector<Group> groups = group_by_predicate(search);
-    const auto large = std::ranges::partition(groups, [&](const Group& group) {
-      return needs_little_scratch(search, std::ssize(group.rows));
-    });
+    std::vector<PredicateGroup> groups = group_by_predicate(search);
+    const auto large =
+        std::partition(groups.begin(), groups.end(), [&](const PredicateGroup& group) {
+          return needs_little_scratch(search, std::ssize(group.rows));
+        });
     std::mutex mutex;
-    resources_.threads.parallel_for(large.begin() - groups.begin(), [&](int64_t i) {
+    resources_.threads.parallel_for(large - groups.begin(), [&](int64_t i) {
       Call part = call.without_progress();
       search_group(search, groups[i], part);
       const std::lock_guard lock(mutex);
       call.work += part.work;
     });
-    for (const Group& group : large) search_group(search, group, call);
+    for (const PredicateGroup& group : std::span(large, groups.end()))
+      search_group(search, group, call);
   }
 
   int32_t probed_lists(const Mask* mask) const override {
@@ -313,7 +315,7 @@ class HostStore final : public Store {
     }
   }
 
-  void search_group(const Search& whole, const Group& group, Call& call) const {
+  void search_group(const Search& whole, const PredicateGroup& group, Call& call) const {
     const auto& matches = static_cast<const HostMatches&>(*whole.where.matches);
     std::vector<Evidence> evidence(whole.evidence != nullptr ? group.rows.size() : 0);
     Search search = whole;

@@ -26,8 +26,6 @@
 namespace gpuann {
 namespace {
 
-constexpr double kAlwaysExactRows = 256;
-
 // Evidence is good once the probed lists hold about so many passing rows for each candidate.
 constexpr double kRowsPerCandidate = 16;
 

@@ -12,7 +12,6 @@
 namespace gpuann {
 namespace {
 
-constexpr int64_t kAlwaysExactRows = 256;
 constexpr int64_t kLargestExactShare = 8;  // one row in this many
 
 // Following a change costs several times as much for a row as starting again does.
