@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/filter/id_mask.hpp"
+#include "cuda/filter/matches.hpp"
 #include "cuda/model/gpu_model.hpp"
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/pages/row_io.hpp"
@@ -16,17 +18,38 @@
 namespace gpuann::cuda {
 namespace {
 
-// Scratch for telling kernels where rows go. A warp reads each, which over the bus suits only a
-// few.
-struct Placement {
-  static constexpr size_t kMostPinnedRows = 1024;
+// A warp reads each row's place and attributes, which over the bus suits only a few.
+constexpr size_t kMostPinnedRows = 1024;
 
-  Placement(Arena& arena, size_t most, int copies)
-      : places(arena, Location::host, most * copies, kMostPinnedRows),
+class StagedAttributes {
+ public:
+  StagedAttributes(Arena& arena, size_t most, const PageLayout& layout)
+      : each_(layout.attributes()),
+        values_(arena, Location::host, most * each_, kMostPinnedRows * each_),
+        nulls_(arena, Location::host, each_ != 0 ? most : 0, kMostPinnedRows) {}
+
+  RowAttributes fetch(const Workspace& workspace, const Attributes& all, Piece rows) const {
+    if (each_ == 0 || rows.count == 0) return {};
+    return {values_.fetch(workspace, &all.values[rows.start * each_], rows.count * each_),
+            nulls_.fetch(workspace, &all.nulls[rows.start], rows.count)};
+  }
+
+ private:
+  size_t each_;
+  Staged<int64_t> values_;
+  Staged<uint8_t> nulls_;
+};
+
+// Scratch for telling kernels where rows go.
+struct Placement {
+  Placement(Arena& arena, size_t most, const PageLayout& layout)
+      : places(arena, Location::host, most * layout.copies, kMostPinnedRows),
+        attributes(arena, most, layout),
         ids(arena, Location::host, most, kMostPinnedRows),
-        row_slots(arena, Location::host, copies == 2 ? most : 0, kMostPinnedRows) {}
+        row_slots(arena, Location::host, layout.copies == 2 ? most : 0, kMostPinnedRows) {}
 
   Staged<Place> places;
+  StagedAttributes attributes;
   Staged<int64_t> ids;
   Staged<uint32_t> row_slots;
 };
@@ -51,7 +74,7 @@ class GpuBatch final : public Batch {
   void encode(const Rows& rows) {
     const Location location = workspace_.locate(rows.data);
     const auto [staged_lists, encoder] = workspace_.divide_scratch([&](Arena& arena) {
-      placement_.emplace(arena, rows.count, copies());
+      placement_.emplace(arena, rows.count, paged_.layout());
       const Staged<uint32_t> lists(arena, Location::host, rows.count * copies());
       return std::pair{lists, Encoder(arena, workspace_.gpu(), model_, rows, location, rows.count)};
     });
@@ -75,7 +98,7 @@ class GpuBatch final : public Batch {
           SpilledCode::split(&rows.codes[row * model.code_bytes()], model.copy_bytes()).second_list;
     }
     const auto [codes, vectors] = workspace_.divide_scratch([&](Arena& arena) {
-      placement_.emplace(arena, rows.lists.size(), copies());
+      placement_.emplace(arena, rows.lists.size(), paged_.layout());
       auto* const first = arena.take<uint8_t>(rows.codes.size());
       return std::pair{first, arena.take<uint8_t>(rows.vectors.size())};
     });
@@ -90,18 +113,20 @@ class GpuBatch final : public Batch {
   std::span<const uint32_t> lists() const override { return lists_; }
 
   void write(std::span<const Place> places, std::span<const int64_t> ids,
-             std::span<const uint32_t> row_slots) override {
+             std::span<const uint32_t> row_slots, const Attributes& attributes) override {
     const ContextScope scope = workspace_.reenter();
     paged_.reach(workspace_, places, row_slots);
     workspace_.begin(Stage::encode);
-    const PlacedRows rows{std::ssize(ids),
-                          placement_->places.fetch(workspace_, places.data(), places.size()),
-                          placement_->ids.fetch(workspace_, ids.data(), ids.size()),
-                          row_slots.empty() ? nullptr
-                                            : placement_->row_slots.fetch(
-                                                  workspace_, row_slots.data(), row_slots.size()),
-                          codes_,
-                          vectors_};
+    const PlacedRows rows{
+        std::ssize(ids),
+        placement_->places.fetch(workspace_, places.data(), places.size()),
+        placement_->ids.fetch(workspace_, ids.data(), ids.size()),
+        row_slots.empty()
+            ? nullptr
+            : placement_->row_slots.fetch(workspace_, row_slots.data(), row_slots.size()),
+        codes_,
+        vectors_,
+        placement_->attributes.fetch(workspace_, attributes, {0, std::ssize(ids)})};
     if (model_.codec) {
       model_.codec->write_rows(workspace_, paged_.view(), rows);
     } else {
@@ -161,6 +186,44 @@ class GpuMoves final : public PreparedMoves {
   Staged<Move> staged_;
 };
 
+class NewAttributes final : public PreparedMoves {
+ public:
+  NewAttributes(Gpu& gpu, const PagedLists& lists, std::span<const Place> places,
+                const Attributes& attributes, Call& call)
+      : lists_(lists),
+        places_(places),
+        attributes_(attributes),
+        workspace_(gpu, call),
+        staged_(workspace_.divide_scratch([&](Arena& arena) {
+          return Placement(arena, std::min(attributes.nulls.size(), kAtATime), lists.layout());
+        })) {
+    load_attribute_writer();
+  }
+
+  void apply() override {
+    const ContextScope scope = workspace_.reenter();
+    const int copies = lists_.layout().copies;
+    complete_or_give_up(workspace_.gpu(), [&] {
+      for_each_piece(std::ssize(attributes_.nulls), kAtATime, [&](Piece rows) {
+        write_attributes(
+            workspace_, lists_.view(),
+            staged_.places.fetch(workspace_, &places_[rows.start * copies], rows.count * copies),
+            rows.count, staged_.attributes.fetch(workspace_, attributes_, rows));
+        workspace_.finish();
+      });
+    });
+  }
+
+ private:
+  static constexpr size_t kAtATime = size_t{1} << 15;
+
+  const PagedLists& lists_;
+  std::span<const Place> places_;
+  Attributes attributes_;
+  Workspace workspace_;
+  Placement staged_;
+};
+
 class GpuStore final : public Store {
  public:
   GpuStore(Workspace& workspace, std::shared_ptr<const Model> model, const StoreOptions& options)
@@ -179,6 +242,7 @@ class GpuStore final : public Store {
     size_t floats = size_t{2} * model.dimension + model.vector_bytes() / sizeof(float);
     for (const Transform& step : model.transforms) floats += step.outputs;
     size_t bytes = 64;  // for its list, place, id and the like
+    bytes += lists_.layout().attribute_words * sizeof(uint32_t);
     if (model.ivf) {
       for (const Transform& step : model.ivf->transforms) floats += step.outputs;
       const GpuCodec& codec = *model_.codec;
@@ -205,6 +269,12 @@ class GpuStore final : public Store {
 
   std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) override {
     return std::make_unique<GpuMoves>(gpu_, lists_, moves, call);
+  }
+
+  std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
+                                                    const Attributes& attributes,
+                                                    Call& call) override {
+    return std::make_unique<NewAttributes>(gpu_, lists_, places, attributes, call);
   }
 
   void publish(std::span<const ListState> lists) override {
@@ -237,9 +307,40 @@ class GpuStore final : public Store {
     workspace.finish();
   }
 
-  std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& call) const override {
+  void read_attributes(std::span<const Place> places, std::span<int64_t> values,
+                       std::span<uint8_t> nulls, Call& call) const override {
     Workspace workspace(gpu_, call);
-    return cuda::make_mask(workspace, lists_, rows);
+    const auto [staged_places, staged_values, staged_nulls] =
+        workspace.divide_scratch([&](Arena& arena) {
+          return std::tuple{Staged<Place>(arena, Location::host, places.size(), kMostPinnedRows),
+                            Staged<int64_t>(arena, Location::host, values.size(), kMostPinnedRows),
+                            Staged<uint8_t>(arena, Location::host, nulls.size(), kMostPinnedRows)};
+        });
+    workspace.begin(Stage::transfer);
+    cuda::read_attributes(
+        workspace, lists_.view(), staged_places.fetch(workspace, places.data(), places.size()),
+        std::ssize(places), staged_values.target(values.data()), staged_nulls.target(nulls.data()));
+    workspace.finish();
+    staged_values.deliver(workspace, values.data(), values.size());
+    staged_nulls.deliver(workspace, nulls.data(), nulls.size());
+    workspace.finish();
+  }
+
+  std::unique_ptr<Mask> make_mask(const AllowedRows& rows, Call& call) const override {
+    auto mask = std::make_unique<IdMask>(gpu_.heap(), lists_);
+    refresh_mask(*mask, rows, {}, call);
+    return mask;
+  }
+
+  void refresh_mask(Mask& mask, const AllowedRows& rows, std::span<const uint32_t> changed,
+                    Call& call) const override {
+    Workspace workspace(gpu_, call);
+    static_cast<IdMask&>(mask).refresh(workspace, lists_, rows, changed);
+  }
+
+  std::unique_ptr<Matches> match(const PredicateTable& table, const Mask* mask,
+                                 Call& call) const override {
+    return std::make_unique<GpuMatches>(gpu_, SearchedLists::of(lists_, mask), table, call);
   }
 
   void search(const Search& search, Call& call) const override {

@@ -142,6 +142,28 @@ constexpr int64_t list_parts(int64_t pairs, int multiprocessors) {
   return std::max<int64_t>(8 * multiprocessors / pairs, 1);
 }
 
+// ---- Predicates
+
+// Of a pass over the attributes of so many copies.
+constexpr double attribute_pass_seconds(double copies) { return 5e-6 + copies * 10e-12; }
+constexpr double kMaskStartSeconds = 30e-6;
+
+// More rows than this are first counted by each block, lest their atomic additions wait in line.
+constexpr size_t kMostRowsGatheredSingly = 32768;
+
+// The grouped search: of a group, of a query, and of one query against one vector or code.
+constexpr double kSecondsPerGroup = 50e-9;
+constexpr double kSecondsPerGroupedQuery = 10e-9;
+constexpr double grouped_pair_seconds(double vector_bytes) {
+  return 2e-12 + vector_bytes * 2.7e-15;
+}
+constexpr double grouped_code_seconds(double depth) { return 0.3e-9 + depth * 2e-12; }
+
+// Two warps at the least, and one for each 16 hits, since each scores eight at a time.
+constexpr int64_t grouped_select_threads(int64_t minima, int64_t keep) {
+  return std::max({int64_t{64}, 2 * keep, minima / kMinimaOfThread});
+}
+
 // ---- The direct scan
 
 // With small pages its blocks are too short-lived to keep memory busy, so each asks for a later

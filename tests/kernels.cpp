@@ -1,6 +1,7 @@
 // Every GPU path and option on small data, for tools that run kernels slowly. Only the last case
 // needs the CUDA driver itself.
 #include "tests/scalar/judging.hpp"
+#include "tests/support/attributes.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/faiss_model.hpp"
 #include "tests/support/rounds.hpp"
@@ -22,6 +23,38 @@ Trial small_trial(int32_t dimension, int32_t subquantizers, int32_t bits = 8) {
           .adds = 2,
           .queries = 24,
           .k = 40};
+}
+
+// Query i asks for the tenant tenants[i], which is attribute 0. Where the vectors are stored, its
+// hits are those of an exact scan under a filter of the tenant's ids.
+Verdict finds_each_tenant(const Context& context, const Index& index, const Tuples& tuples,
+                          const Matrix& queries, const Ids& tenants, int64_t k) {
+  std::vector<Predicate> predicates;
+  for (const int64_t tenant : tenants) predicates.push_back({{0, GPUANN_EQUAL, tenant}});
+  const Hits hits =
+      index.search(queries, k, {.recall = 1, .predicates = Predicates(context, predicates).get()});
+  const Ids ids = sequence(std::ssize(tuples));
+  Hits expected{.k = k};
+  for (int64_t first = 0, end = 0; first < queries.rows; first = end) {
+    while (end < queries.rows && tenants[end] == tenants[first]) ++end;
+    const Filter own(context, GPUANN_FILTER_ALLOW_IDS, passing(predicates[first], ids, tuples));
+    expected.append(
+        index.search(queries.slice(first, end - first), k, {.filter = own.get(), .recall = 1}));
+  }
+  return same_bytes(hits, expected);
+}
+
+// Each tenant's number, as often as `counts` says.
+Ids repeated(const Ids& counts) {
+  Ids tenants;
+  for (int64_t i = 0; i < std::ssize(counts); ++i) tenants.insert(tenants.end(), counts[i], i);
+  return tenants;
+}
+
+Tuples tenants_of_sizes(const Ids& sizes) {
+  Tuples tuples;
+  for (const int64_t tenant : shuffled(repeated(sizes), 1)) tuples.push_back({tenant});
+  return tuples;
 }
 
 }  // namespace
@@ -289,6 +322,71 @@ DEVICE_CASE("small exact scans of gathered rows") {
     const Matrix queries = clustered(batch, vectors.dimension, 2);
     CHECK(BruteForce(GPUANN_METRIC_L2, vectors.gather(allowed), queries, 3, allowed, 4)
               .accepts(index.search(queries, 3, {.filter = filter.get(), .recall = 1})));
+  }
+}
+
+// Tenants fill part of a tile or several, and their queries tiles of each width.
+DEVICE_CASE("small grouped scans of each type of vector") {
+  const Context context(device);
+  const Tuples tuples = tenants_of_sizes({300, 129, 33, 5, 0});
+  const Ids tenants = repeated({3, 135, 40, 20, 2});
+  for (const auto& [type, dimension, metric] : {std::tuple{GPUANN_TYPE_F32, 200, GPUANN_METRIC_L2},
+                                                {GPUANN_TYPE_F32, 37, GPUANN_METRIC_INNER_PRODUCT},
+                                                {GPUANN_TYPE_F16, 131, GPUANN_METRIC_COSINE},
+                                                {GPUANN_TYPE_I8, 133, GPUANN_METRIC_L2}}) {
+    NOTE("vectors of type ", type, " and dimension ", dimension);
+    Index index(context, dimension,
+                {.kind = GPUANN_KIND_FLAT, .metric = metric, .vector_type = type, .attributes = 1});
+    add_tuples(index, clustered(std::ssize(tuples), dimension, 1), sequence(std::ssize(tuples)),
+               tuples);
+    const Matrix queries = clustered(std::ssize(tenants), dimension, 2);
+    CHECK(finds_each_tenant(context, index, tuples, queries, tenants, 10));
+  }
+}
+
+// Rounding then rules out few rows or none, and the rest are scored exactly.
+DEVICE_CASE("small grouped scans of ties and of extreme values") {
+  const Context context(device);
+  const Tuples tuples = tenants_of_sizes({400, 60});
+  const Ids tenants = repeated({2, 2});
+  for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_INNER_PRODUCT}) {
+    for (const auto& [scale, offset] :
+         {std::pair{0.0F, 1.0F}, {1.0F, 1e4F}, {1e18F, 0.0F}, {1e-22F, 0.0F}}) {
+      NOTE("metric ", metric, ", scale ", scale, " and offset ", offset);
+      Index index(context, 12, {.kind = GPUANN_KIND_FLAT, .metric = metric, .attributes = 1});
+      add_tuples(index, scaled(normal(460, 12, 1), scale, offset), sequence(460), tuples);
+      const Matrix queries = scaled(normal(4, 12, 2), scale, offset);
+      CHECK(finds_each_tenant(context, index, tuples, queries, tenants, scale == 0 ? 5 : 70));
+    }
+  }
+}
+
+// Naming a scan sends the wide predicates to a mask, or to a test in the scan. Without vectors the
+// narrow ones have their codes scored.
+DEVICE_CASE("small searches with predicates by each way and code") {
+  const Context context(device);
+  Random random(1);
+  const Matrix vectors = clustered(900, 16, 1);
+  const Ids ids = sequence(vectors.rows);
+  const Tuples tuples = random_tuples(vectors.rows, 3, random);
+  std::vector<Predicate> predicates = {{}, {{1, GPUANN_IS_NOT_NULL}}};
+  while (predicates.size() < 12) predicates.push_back(random_predicate(3, random));
+  const Predicates made(context, predicates);
+  for (const gpuann_index_options& options :
+       {gpuann_index_options{.lists = 4, .subquantizers = 4, .bits = 4, .attributes = 3},
+        {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 4, .second_list = GPUANN_ON, .attributes = 3}}) {
+    Index model(Context("cpu"), vectors.dimension, options);
+    model.train(vectors);
+    Index index = model.copy_to(context);
+    add_tuples(index, vectors, ids, random_tuples(vectors.rows, 3, random));
+    set_tuples(index, ids, tuples);
+    CHECK((read_tuples(index, ids) == tuples));
+    for (const int32_t scan : {GPUANN_SCAN_LIST_MAJOR, GPUANN_SCAN_QUERY_MAJOR}) {
+      const Hits hits = index.search(clustered(12, 16, 2), 10,
+                                     {.probes = 2, .scan = scan, .predicates = made.get()});
+      CHECK(well_formed(hits, GPUANN_METRIC_L2));
+      CHECK(keeps_to(hits, predicates, ids, tuples));
+    }
   }
 }
 

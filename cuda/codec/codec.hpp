@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "cuda/filter/groups.hpp"
 #include "cuda/ivf/centroids.hpp"
 #include "cuda/pages/row_io.hpp"
 #include "cuda/scan/code_scan.hpp"
@@ -35,6 +36,10 @@ class GpuCodec {
   // Puts rows into pages, with their terms; see pages/write_rows.cuh.
   virtual void write_rows(const Workspace& workspace, const Pages& pages,
                           const PlacedRows& rows) const = 0;
+
+  // Writes the keys of groups; see scan/grouped_scan.cuh. `scratch` has room for their queries.
+  virtual void scan_groups(const Workspace& workspace, const Pages& pages, const Queries& queries,
+                           const Groups& groups, float* scratch) const = 0;
 
   // About how long the faster of those scans takes.
   virtual double scan_seconds(const CodeSearch& search) const = 0;

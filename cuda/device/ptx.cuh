@@ -82,6 +82,15 @@ __device__ __forceinline__ void mma(int32_t* c, const uint32_t* a, uint32_t b0, 
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+// Likewise c (16 x 8 floats) += a (16 x 8 floats) b (8 x 8 floats), of which it takes the top 19
+// bits.
+__device__ __forceinline__ void mma_tf32(float* c, const uint32_t* a, uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 // A barrier in shared memory that counts arrivals, and on Hopper bytes, in alternating phases.
 namespace mbarrier {
 
@@ -145,6 +154,34 @@ __device__ __forceinline__ void copy_async(uint32_t to, const void* from) {
 // Waits for all that this thread has started.
 __device__ __forceinline__ void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// As copy_async(), of 4 or 16 bytes, and only if they are `wanted`. They are zeros unless they
+// `exist`. L2 fetches their neighbours too.
+template <int BYTES>
+__device__ __forceinline__ void copy_async_if(bool wanted, uint32_t to, const void* from,
+                                              bool exist = true) {
+#define GPUANN_COPY(CACHE)                                                          \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p cp.async." CACHE           \
+               ".shared.global.L2::256B [%0], [%1], %2, %3; }" ::"r"(to),           \
+               "l"(from), "n"(BYTES), "r"(exist ? BYTES : 0), "r"(uint32_t{wanted}) \
+               : "memory")
+  if constexpr (BYTES == 16) {
+    GPUANN_COPY("cg");
+  } else {
+    GPUANN_COPY("ca");
+  }
+#undef GPUANN_COPY
+}
+
+// The first ends a batch of this thread's copies, and the second waits for all but the last few.
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+template <int PENDING>
+__device__ __forceinline__ void wait_for_commits() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
 // Starts to copy a multiple of 16 bytes, which `barrier` counts as they land. Hopper only.

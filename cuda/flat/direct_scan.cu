@@ -36,17 +36,6 @@ struct PagedRows {
   }
 };
 
-// As RowGroup. Lane r holds the address of row r.
-struct GatheredGroup {
-  unsigned long long mine;
-  int count;
-  uint32_t allowed = kAllLanes;
-
-  __device__ const std::byte* address(int row) const {
-    return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
-  }
-};
-
 template <class StoredVector>
 struct GatheredRows {
   using Vector = StoredVector;

@@ -17,6 +17,17 @@ struct RowGroup {
   __device__ const std::byte* address(int row) const { return start + row * row_bytes; }
 };
 
+// As RowGroup. Lane r holds the address of row r.
+struct GatheredGroup {
+  unsigned long long mine;
+  int count;
+  uint32_t allowed = kAllLanes;
+
+  __device__ const std::byte* address(int row) const {
+    return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
+  }
+};
+
 struct MatrixRows {
   using Vector = FloatVector;
   static constexpr int kLeastBlocks = 3;  // on a multiprocessor, for a lone query

@@ -47,7 +47,8 @@ PageLayout GpuModel::page_layout(const Model& model, const StoreOptions& options
           .vector_bytes = static_cast<int>(model.vector_bytes()),
           .vector_dimension = model.stored_dimension(),
           .vector_type = model.vector_type,
-          .copies = model.copies()};
+          .copies = model.copies(),
+          .attribute_words = PageLayout::words_for(options.attributes)};
 }
 
 RowPreparer::RowPreparer(Arena& arena, const GpuModel& model, const Rows& like, Location location,

@@ -10,13 +10,9 @@ namespace {
 
 constexpr int kGatherThreads = 128;
 
-// An entry that is in no list's run holds junk, and the list that it names then shows that. Of
-// two copies only the first counts.
+// Of two copies only the first counts.
 __device__ uint64_t findable_rows_of(const Pages& pages, uint32_t entry) {
-  const ListHead head = pages.heads[pages.entries[entry].list];
-  if (entry < head.first || entry - head.first >= ceil_div(head.rows, uint32_t{kPageRows}))
-    return 0;
-  uint64_t rows = pages.findable_rows(entry, head.rows - (entry - head.first) * kPageRows);
+  uint64_t rows = pages.findable_rows(entry);
   if (pages.layout.copies == 1 || rows == 0) return rows;
   const auto* const tags =
       reinterpret_cast<const uint4*>(pages.codes(entry) + pages.layout.tag_at());

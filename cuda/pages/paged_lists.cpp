@@ -1,11 +1,8 @@
 #include "cuda/pages/paged_lists.hpp"
 
-#include <bit>
 #include <numeric>
 
-#include "cuda/pages/gather.hpp"
 #include "cuda/pages/row_io.hpp"
-#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -51,14 +48,6 @@ StoreMemory operator+(const StoreMemory& a, const StoreMemory& b) {
   return {a.gpu_model + b.gpu_model, a.gpu_rows + b.gpu_rows, a.gpu_vectors + b.gpu_vectors,
           a.host + b.host};
 }
-
-struct GpuMask final : Mask {
-  Allocation words;  // see Pages::allowed
-  Allocation excluded;
-  Allocation positions;
-  int64_t probed_lists = 0;
-  int64_t rows = 0;
-};
 
 }  // namespace
 
@@ -332,41 +321,20 @@ SearchedLists SearchedLists::of(const PagedLists& lists, const Mask* mask) {
                          static_cast<uint32_t>(lists.directory_entries()),
                          lists.statistics().rows / lists.view().layout.copies};
   searched.vectors_on_host = lists.vectors_on_host();
-  if (mask == nullptr) return searched;
-  const auto& own = static_cast<const GpuMask&>(*mask);
-  ListStatistics& all = searched.statistics;
-  all.probed_lists = own.probed_lists;
-  searched.pages.allowed = own.words.data<uint64_t>();
-  searched.excluded = own.probed_lists < all.lists ? own.excluded.data<uint8_t>() : nullptr;
-  searched.positions = own.positions.data<uint32_t>();
-  searched.allowed_rows = own.rows / searched.pages.layout.copies;
-  searched.allowed_share = static_cast<double>(own.rows + 1) / static_cast<double>(all.rows + 1);
-  return searched;
+  return searched.through(mask);
 }
 
-std::unique_ptr<Mask> make_mask(Workspace& workspace, const PagedLists& lists,
-                                const AllowedRows& rows) {
-  auto mask = std::make_unique<GpuMask>();
-  std::vector<uint64_t> words(lists.directory_entries());
-  std::vector<uint8_t> excluded(round_up(rows.counts.size(), size_t{8}), 1);
-  for (uint32_t list = 0; list < rows.counts.size(); ++list) {
-    std::copy(rows.words.begin() + rows.first_words[list],
-              rows.words.begin() + rows.first_words[list + 1],
-              words.begin() + lists.head(list).first);
-    excluded[list] = rows.counts[list] == 0 ? 1 : 0;
-    mask->probed_lists += 1 - excluded[list];
-  }
-  for (const uint64_t word : rows.words) mask->rows += std::popcount(word);
-  mask->words = workspace.upload<uint64_t>(words);
-  mask->excluded = workspace.upload<uint8_t>(excluded);
-  const SearchedLists searched = SearchedLists::of(lists, mask.get());
-  if (searched.allowed_rows <= tuning::kMostKeptPositions && searched.allowed_rows > 0) {
-    mask->positions =
-        Allocation(workspace.gpu().heap(), (searched.allowed_rows + 1) * sizeof(uint32_t));
-    gather_positions(workspace, searched, mask->positions.data<uint32_t>());
-  }
-  workspace.finish();
-  return mask;
+SearchedLists SearchedLists::through(const Mask* mask) const {
+  SearchedLists searched = *this;
+  if (mask == nullptr) return searched;
+  const auto& own = static_cast<const GpuMask&>(*mask);
+  searched.statistics.probed_lists = own.probed_lists;
+  searched.allowed_rows = own.rows / pages.layout.copies;
+  searched.allowed_share =
+      static_cast<double>(own.rows + 1) / static_cast<double>(statistics.rows + 1);
+  searched.positions = nullptr;
+  own.point(searched);
+  return searched;
 }
 
 }  // namespace gpuann::cuda

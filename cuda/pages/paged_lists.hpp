@@ -155,6 +155,7 @@ class PagedLists {
   void move(const Workspace& workspace, const Move* moves, int64_t count);
 
   Pages view() const;
+  const PageLayout& layout() const { return layout_; }
   const ListHead& head(uint32_t list) const { return heads_[list]; }
   bool vectors_on_host() const { return pool_.options().vectors_on_host; }
   size_t directory_entries() const { return entries_.size(); }
@@ -197,6 +198,8 @@ class PagedLists {
   std::unique_ptr<PagedLists> row_slots_;  // one list of the vectors, if they are not in these
 };
 
+struct PredicateMask;
+
 // The lists as one search sees them: whole, or through a filter.
 struct SearchedLists {
   Pages pages;
@@ -209,12 +212,20 @@ struct SearchedLists {
   bool vectors_on_host = false;
   const uint32_t* positions = nullptr;  // see gather_positions(); a mask of few rows keeps them
 
-  // `mask`, if not null, must be from make_mask() on these lists.
+  // If set, `pages` and `excluded` have yet to be narrowed by it; see filter/matches.hpp.
+  const PredicateMask* unwritten_mask = nullptr;
+
+  // `mask`, if not null, must be a GpuMask of these lists.
   static SearchedLists of(const PagedLists& lists, const Mask* mask);
+  SearchedLists through(const Mask* mask) const;
 };
 
-// As Store::make_mask().
-std::unique_ptr<Mask> make_mask(Workspace& workspace, const PagedLists& lists,
-                                const AllowedRows& rows);
+struct GpuMask : Mask {
+  // Points the lists at its memory.
+  virtual void point(SearchedLists& lists) const = 0;
+
+  int64_t probed_lists = 0;
+  int64_t rows = 0;  // with each copy counted
+};
 
 }  // namespace gpuann::cuda

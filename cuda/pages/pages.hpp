@@ -13,6 +13,8 @@
 //
 // If the model spills, a row of a page is one of two copies. It then has a tag after its terms, and
 // no vector: those lie in the pages of one further list, each at the row slot that both tags name.
+//
+// Attributes come last among the codes' words: one with the null bits, and two for each value.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -22,6 +24,7 @@
 #include <cstdint>
 
 #include "src/backend/backend.hpp"
+#include "src/base/integers.hpp"
 
 namespace gpuann::cuda {
 
@@ -53,13 +56,29 @@ struct PageLayout {
   int vector_dimension = 0;
   VectorType vector_type = VectorType::none;
   int copies = 1;
+  int attribute_words = 0;  // of one row
 
   static constexpr uint32_t kSecondCopy = 1U << 31;  // in a tag, beside the row slot
 
   // In words from the start of a page's codes.
   constexpr int term_at(int term) const { return code_words * kPageRows + term * kPageRows; }
   constexpr int tag_at() const { return term_at(int{has_term[0]} + int{has_term[1]}); }
-  constexpr int page_words() const { return tag_at() + (copies - 1) * kPageRows; }
+  constexpr int nulls_at() const { return tag_at() + (copies - 1) * kPageRows; }
+  constexpr int value_at(int attribute) const {
+    return nulls_at() + (1 + 2 * attribute) * kPageRows;
+  }
+  constexpr int page_words() const { return nulls_at() + attribute_words * kPageRows; }
+
+  static constexpr int words_for(int attributes) {
+    return attributes != 0 ? 1 + 2 * attributes : 0;
+  }
+  constexpr int attributes() const { return attribute_words / 2; }
+
+  // `code` is a row's first word in its page.
+  constexpr int64_t value(const uint32_t* code, int attribute) const {
+    const uint32_t* const low = code + value_at(attribute);
+    return static_cast<int64_t>(uint64_t{low[kPageRows]} << 32 | *low);
+  }
 
   constexpr int paged_vector_bytes() const { return copies == 1 ? vector_bytes : 0; }
   constexpr PageLayout of_row_slots() const { return {.vector_bytes = vector_bytes}; }
@@ -85,6 +104,14 @@ struct Pages {
   // Of a page from whose start its list has `rows` more, at least one.
   __device__ uint64_t findable_rows(uint32_t entry, uint32_t rows) const {
     return allowed_rows(entry) & ~uint64_t{0} >> (rows < kPageRows ? kPageRows - rows : 0);
+  }
+
+  // Of any entry. One that is in no list's run holds junk, and the list that it names shows that.
+  __device__ uint64_t findable_rows(uint32_t entry) const {
+    const ListHead head = heads[entries[entry].list];
+    const uint32_t page = entry - head.first;  // or it wraps round
+    if (page >= ceil_div(head.rows, uint32_t{kPageRows})) return 0;
+    return findable_rows(entry, head.rows - page * kPageRows);
   }
 
   __device__ uint32_t position(Place place) const {

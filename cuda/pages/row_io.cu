@@ -82,7 +82,27 @@ __global__ void read_from_pages(const Pages pages, int copy_bytes, const Place* 
     warp_copy(vectors + row * vector_bytes, pages.vector(position), vector_bytes);
 }
 
-// By one warp. The terms and the tag follow a row's code words as if they were more of those.
+__global__ void set_attributes(const Pages pages, const Place* places, int64_t count,
+                               const RowAttributes attributes) {
+  const int64_t row = warp_item() / pages.layout.copies;
+  if (row >= count) return;
+  const uint32_t position = pages.position(places[warp_item()]);
+  put_attributes(pages.layout, attributes, row,
+                 pages.codes(position / kPageRows) + position % kPageRows);
+}
+
+__global__ void get_attributes(const Pages pages, const Place* places, int64_t count,
+                               int64_t* values, uint8_t* nulls) {
+  const int64_t row = warp_item();
+  const PageLayout& layout = pages.layout;
+  if (row >= count || lane_id() >= layout.attributes()) return;
+  const uint32_t position = pages.position(places[row]);
+  const uint32_t* const code = pages.codes(position / kPageRows) + position % kPageRows;
+  values[row * layout.attributes() + lane_id()] = layout.value(code, lane_id());
+  if (lane_id() == 0 && nulls != nullptr) nulls[row] = code[layout.nulls_at()];
+}
+
+// By one warp. Terms, tag and attributes follow a row's code words as if they were more of those.
 __device__ void copy_row(const Pages& pages, PageEntry from, int from_row, PageEntry to,
                          int to_row) {
   const PageLayout& layout = pages.layout;
@@ -131,6 +151,19 @@ void read_rows(const Workspace& workspace, const Model& model, const Pages& page
   launch(read_from_pages, warp_each(count), workspace, pages, model.copy_bytes(), places, count,
          codes, vectors);
 }
+
+void write_attributes(const Workspace& workspace, const Pages& pages, const Place* places,
+                      int64_t count, const RowAttributes& attributes) {
+  launch(set_attributes, warp_each(count * pages.layout.copies), workspace, pages, places, count,
+         attributes);
+}
+
+void read_attributes(const Workspace& workspace, const Pages& pages, const Place* places,
+                     int64_t count, int64_t* values, uint8_t* nulls) {
+  launch(get_attributes, warp_each(count), workspace, pages, places, count, values, nulls);
+}
+
+void load_attribute_writer() { kernel_attributes(reinterpret_cast<const void*>(set_attributes)); }
 
 void load_move_kernels() {
   kernel_attributes(reinterpret_cast<const void*>(copy_rows));

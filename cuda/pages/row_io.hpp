@@ -27,6 +27,12 @@ struct EncodedCopy {
 void join_copies(const Workspace& workspace, int copy_bytes, int64_t count, EncodedCopy first,
                  EncodedCopy second, uint32_t* lists, uint8_t* codes);
 
+// As Attributes.
+struct RowAttributes {
+  const int64_t* values = nullptr;
+  const uint8_t* nulls = nullptr;
+};
+
 struct PlacedRows {
   int64_t count;
   const Place* places;  // [row][copy]
@@ -34,6 +40,7 @@ struct PlacedRows {
   const uint32_t* row_slots;
   const uint8_t* codes;
   const uint8_t* vectors;  // aligned to 4 bytes
+  RowAttributes attributes;
 };
 
 // For rows with no code. Others go through GpuCodec::write_rows().
@@ -43,8 +50,15 @@ void write_rows(const Workspace& workspace, const Pages& pages, const PlacedRows
 void read_rows(const Workspace& workspace, const Model& model, const Pages& pages,
                const Place* places, int64_t count, uint8_t* codes, uint8_t* vectors);
 
+// These take a place for each copy, and one for each row.
+void write_attributes(const Workspace& workspace, const Pages& pages, const Place* places,
+                      int64_t count, const RowAttributes& attributes);
+void read_attributes(const Workspace& workspace, const Pages& pages, const Place* places,
+                     int64_t count, int64_t* values, uint8_t* nulls);
+
 // CUDA loads a kernel at its first launch, which takes memory. Moves must not fail for lack of it.
 void load_move_kernels();
+void load_attribute_writer();
 
 // `moves` is for kernels.
 void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count);

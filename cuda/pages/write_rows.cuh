@@ -6,6 +6,17 @@
 
 namespace gpuann::cuda {
 
+// By one warp. `code` is a copy's first word in its page.
+__device__ inline void put_attributes(const PageLayout& layout, const RowAttributes& attributes,
+                                      int64_t row, uint32_t* code) {
+  static_assert(PageLayout::words_for(kMaxAttributes) <= 32);
+  if (lane_id() >= layout.attribute_words) return;
+  const auto* const halves =
+      reinterpret_cast<const uint32_t*>(attributes.values + row * layout.attributes());
+  code[layout.nulls_at() + lane_id() * kPageRows] =
+      lane_id() == 0 ? attributes.nulls[row] : halves[lane_id() - 1];
+}
+
 // A warp for each copy of each row. The whole warp calls terms.write(layout, list, code) to fill in
 // the terms, where `code` is the copy's first word in its page, which the warp has just written.
 template <class Terms>
@@ -29,6 +40,7 @@ __global__ void write_to_pages(const Pages pages, const Terms terms, int copy_by
   }
   if (layout.copies == 2 && lane_id() == 0)
     code[layout.tag_at()] = rows.row_slots[row] | copy * PageLayout::kSecondCopy;
+  put_attributes(layout, rows.attributes, row, code);
   __syncwarp();
   if (layout.has_term[0]) terms.write(layout, place.list, code);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "cuda/filter/predicates.hpp"
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/topk/topk.hpp"
 
@@ -18,7 +19,8 @@ struct CodeSearch {
   int32_t probes;   // at least 1
   uint32_t keep;
   bool inner_product;
-  Scan asked;  // by the caller
+  Scan asked;                   // by the caller
+  bool has_predicates = false;  // only query-major scans test them, so one of those is asked for
 
   double rows_probed() const { return lists.statistics.rows_probed(probes); }
 };
@@ -28,6 +30,7 @@ struct ProbedQueries {
   Queries queries;
   Candidates probes;                 // each query's lists, nearest first
   const float* distances = nullptr;  // see ProbeSelector::select(); may be null
+  QueryPredicates predicates{};
 
   __device__ uint32_t list(uint32_t query, uint32_t probe) const {
     return probes.of(query)[probe].position;

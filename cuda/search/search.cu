@@ -4,15 +4,18 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "cuda/filter/matches.hpp"
 #include "cuda/flat/direct_scan.hpp"
 #include "cuda/flat/pruned_search.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
 #include "cuda/pages/gather.hpp"
 #include "cuda/search/distinct_rows.hpp"
 #include "cuda/search/evidence.hpp"
+#include "cuda/search/grouped_search.hpp"
 #include "cuda/search/picked_rows.hpp"
 #include "cuda/topk/topk.cuh"
 #include "cuda/tuning.hpp"
@@ -20,6 +23,19 @@
 
 namespace gpuann::cuda {
 namespace {
+
+uint32_t keep_of(const Search& search) {
+  return static_cast<uint32_t>(search.probes != 0 ? search.depth() : search.results.k);
+}
+
+// Of the queries and the results.
+uint32_t row_of(const Search& search, int64_t query) {
+  return search.numbers != nullptr ? search.numbers[query] : static_cast<uint32_t>(query);
+}
+
+uint32_t predicate_of(const Search& search, int64_t query) {
+  return search.where.predicates[row_of(search, query)];
+}
 
 // ---- Searchers
 //
@@ -35,8 +51,15 @@ struct SearchPlan {
   int64_t queries;  // the most at a time
   uint32_t keep;
   uint32_t* positions;  // room for those of an exact scan, if the scratch has none
+  GroupedSearch::Load load;
 
   bool inner_product() const { return traits_of(model.host.metric).inner_product; }
+};
+
+// Some of a search's queries.
+struct Asked {
+  int count;
+  std::span<const uint32_t> predicates;  // [query], in host memory; empty if there are none
 };
 
 // Holds scratch memory. Both functions only queue their work.
@@ -45,12 +68,12 @@ class Searcher {
   virtual ~Searcher() = default;
 
   // By the fastest way, which may mark some of the queries in `destination.retries`.
-  virtual void search(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
-                      const Destination& destination) const = 0;
+  virtual void search(Workspace& workspace, const RowPreparer::Prepared& queries,
+                      const Asked& asked, const Destination& destination) = 0;
 
   // After search(), for those that it marked: by a way that never fails.
-  virtual void retry(Workspace& workspace, const RowPreparer::Prepared& queries,
-                     const QuerySet& set, const Destination& destination) const = 0;
+  virtual void retry(Workspace& /*workspace*/, const RowPreparer::Prepared& /*queries*/,
+                     const QuerySet& /*set*/, const Destination& /*destination*/) const {}
 
   // After search(): each query's lists. Null if it scans stored vectors.
   virtual Candidates probes() const { return {}; }
@@ -87,13 +110,13 @@ class FlatSearcher final : public Searcher {
   FlatSearcher(Arena& arena, const SearchPlan& plan)
       : FlatSearcher(arena, plan, exact_size(plan.gpu, plan.lists, plan.queries, plan.keep)) {}
 
-  void search(Workspace& workspace, const RowPreparer::Prepared& prepared, int count,
-              const Destination& destination) const override {
+  void search(Workspace& workspace, const RowPreparer::Prepared& prepared, const Asked& asked,
+              const Destination& destination) override {
     if (to_gather_ != nullptr) gather_positions(workspace, lists_, to_gather_);
     if (pruned_) {
-      pruned_->run(workspace, stored(prepared), count, lists_.pages, run_, destination);
+      pruned_->run(workspace, stored(prepared), asked.count, lists_.pages, run_, destination);
     } else {
-      retry(workspace, prepared, QuerySet{count}, destination);
+      retry(workspace, prepared, QuerySet{asked.count}, destination);
     }
   }
 
@@ -138,6 +161,36 @@ class FlatSearcher final : public Searcher {
   DenseSearch dense_;
 };
 
+// Exact search of the rows that pass each query's predicate.
+class GroupedSearcher final : public Searcher {
+ public:
+  GroupedSearcher(Arena& arena, const SearchPlan& plan)
+      : grouped_(arena, plan.gpu, plan.model, plan.search, plan.load, plan.queries) {}
+
+  void search(Workspace& workspace, const RowPreparer::Prepared& prepared, const Asked& asked,
+              const Destination& destination) override {
+    grouped_.run(workspace, prepared, asked.predicates, destination);
+  }
+
+ private:
+  GroupedSearch grouped_;
+};
+
+CodeSearch code_search(const Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
+                       const Search& search, int64_t queries) {
+  const auto probes =
+      static_cast<int32_t>(std::min<int64_t>(search.probes, lists.statistics.probed_lists));
+  const bool by_query = search.where && search.scan != Scan::residual_tables;
+  return {gpu,
+          lists,
+          queries,
+          probes,
+          keep_of(search) * lists.pages.layout.copies,
+          traits_of(model.host.metric).inner_product,
+          by_query ? Scan::query_major : search.scan,
+          static_cast<bool>(search.where)};
+}
+
 // Chooses each query's lists, and has the codec scan them.
 class IvfSearcher final : public Searcher {
  public:
@@ -146,8 +199,13 @@ class IvfSearcher final : public Searcher {
         excluded_(plan.lists.excluded),
         inner_product_(plan.inner_product()),
         probes_by_product_(plan.model.host.ivf->probes_by_product) {
-    const auto probes = static_cast<int32_t>(
-        std::min<int64_t>(plan.search.probes, plan.lists.statistics.probed_lists));
+    const CodeSearch coded =
+        code_search(plan.gpu, plan.model, plan.lists, plan.search, plan.queries);
+    const int32_t probes = coded.probes;
+    if (plan.search.where) {
+      matches_ = &GpuMatches::of(plan.search);
+      upload_.emplace(arena, matches_->upload_bytes() + Upload::room_for<uint32_t>(plan.queries));
+    }
     probes_ = Candidates(arena, plan.queries, probes);
     float* const distances = arena.take<float>(plan.queries * probes);
     const int copies = plan.lists.pages.layout.copies;
@@ -159,16 +217,20 @@ class IvfSearcher final : public Searcher {
     const size_t shared = arena.mark();
     probe_selector_.emplace(arena, plan.gpu, ivf_.for_probing(), plan.queries, probes);
     arena.rewind(shared);
-    scans_ =
-        plan.model.codec->make_scans(arena, {plan.gpu, plan.lists, plan.queries, probes,
-                                             plan.keep * copies, inner_product_, plan.search.scan});
+    scans_ = plan.model.codec->make_scans(arena, coded);
     if (scans_.takes_distances && probe_selector_->on_tensor_cores() && !probes_by_product_)
       distances_ = distances;
   }
 
-  void search(Workspace& workspace, const RowPreparer::Prepared& queries, int count,
-              const Destination& destination) const override {
+  void search(Workspace& workspace, const RowPreparer::Prepared& queries, const Asked& asked,
+              const Destination& destination) override {
+    const int count = asked.count;
     workspace.begin(Stage::coarse);
+    if (upload_) {
+      Upload upload = *upload_;
+      predicates_ = {matches_->table_in(upload), upload.add(asked.predicates)};
+      upload.send(workspace);
+    }
     const CentroidView& centroids = ivf_.for_probing();
     probe_selector_->select(
         workspace, centroids,
@@ -188,8 +250,10 @@ class IvfSearcher final : public Searcher {
  private:
   void scan(const CodeScan& how, Workspace& workspace, const RowPreparer::Prepared& queries,
             const QuerySet& set, const Destination& destination) const {
-    const ProbedQueries input{
-        {queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_, distances_};
+    const ProbedQueries input{{queries.coded, ivf_.for_assigning().dimension, inner_product_},
+                              probes_,
+                              distances_,
+                              predicates_};
     if (!distinct_) return how.run(workspace, input, set, destination);
     how.run(workspace, input, set,
             {.kept = distinct_->copies(),
@@ -204,12 +268,17 @@ class IvfSearcher final : public Searcher {
   bool probes_by_product_;
   Candidates probes_;
   float* distances_ = nullptr;
+  const GpuMatches* matches_ = nullptr;
+  std::optional<Upload> upload_;
+  QueryPredicates predicates_;  // of the last search()
   std::optional<DistinctRows> distinct_;
   std::optional<ProbeSelector> probe_selector_;
   CodeScans scans_;
 };
 
 std::unique_ptr<Searcher> make_searcher(Arena& arena, const SearchPlan& plan) {
+  if (plan.search.probes == 0 && plan.search.where)
+    return std::make_unique<GroupedSearcher>(arena, plan);
   // With no list to probe there are no rows, which the flat search finds as well as any.
   if (plan.search.probes != 0 && plan.lists.statistics.probed_lists > 0)
     return std::make_unique<IvfSearcher>(arena, plan);
@@ -230,7 +299,8 @@ class PieceSearch {
  public:
   PieceSearch(Arena& arena, const SearchPlan& plan, const Locations& where)
       : search_(plan.search),
-        lists_(plan.lists),
+        masked_(arena, plan.lists),
+        lists_(masked_.lists()),
         metric_(traits_of(plan.model.host.metric)),
         preparer_(arena, plan.model, search_.queries, where.queries, plan.queries),
         ids_(arena, where.ids, plan.queries * search_.results.k),
@@ -252,7 +322,8 @@ class PieceSearch {
         ranges_ = arena.take<EstimateRange>(plan.queries);
       }
     }
-    searcher_ = make_searcher(arena, plan);
+    searcher_ = make_searcher(arena, {plan.gpu, plan.model, lists_, search_, plan.queries,
+                                      plan.keep, plan.positions, plan.load});
   }
 
   void run(Workspace& workspace, const Search& piece) const {
@@ -271,9 +342,13 @@ class PieceSearch {
     std::memset(retries_, 0, count);
 
     workspace.begin(Stage::transfer);
+    masked_.write(workspace);
     const RowPreparer::Prepared queries = preparer_.prepare(workspace, piece.queries);
+    std::vector<uint32_t> predicates(piece.where ? count : 0);
+    for (size_t i = 0; i < predicates.size(); ++i) predicates[i] = predicate_of(piece, i);
+    const Asked asked{count, predicates};
     // Retries are rare, so the rest does not wait to hear of them; it is done again if need be.
-    searcher_->search(workspace, queries, count, found);
+    searcher_->search(workspace, queries, asked, found);
     conclude(workspace, queries, piece, output);
     if (const QuerySet again = list_retries(workspace, count); again.count != 0) {
       found.retries = nullptr;
@@ -288,7 +363,7 @@ class PieceSearch {
     exact_distances_.deliver(workspace, piece.exact_distances, count * results.k);
     if (has_probes()) evidence_.deliver(workspace, piece.evidence, count);
     workspace.finish();
-    if (workspace.call().counted) workspace.call().work += work_of(workspace, count);
+    if (workspace.call().counted) workspace.call().work += work_of(workspace, asked);
   }
 
  private:
@@ -327,23 +402,29 @@ class PieceSearch {
     workspace.finish();
   }
 
-  Work work_of(const Workspace& workspace, int count) const {
-    if (!has_probes()) return exact_work(workspace, count);
+  Work work_of(const Workspace& workspace, const Asked& asked) const {
+    if (!has_probes()) return exact_work(workspace, asked);
     Work work;
     workspace.zero(work_, sizeof work);
-    count_work(workspace, finished(), count, work_);
+    count_work(workspace, finished(), asked.count, work_);
     workspace.copy(&work, work_, sizeof work);
     workspace.wait();
     return work;
   }
 
-  Work exact_work(const Workspace& workspace, int count) const {
+  Work exact_work(const Workspace& workspace, const Asked& asked) const {
     if (lists_.allowed_rows == 0) return {};
-    std::vector<uint8_t> faults(count);
+    std::vector<uint8_t> faults(asked.count);
     workspace.copy(faults.data(), preparer_.converter().faults(), faults.size());
     workspace.wait();
-    const int64_t good = std::ranges::count(faults, 0);
-    return {.rows_scanned = good * lists_.allowed_rows, .exact_scans = good};
+    Work work;
+    for (int query = 0; query < asked.count; ++query) {
+      if (faults[query] != 0) continue;
+      work.rows_scanned += search_.where ? search_.where.matches->counts()[asked.predicates[query]]
+                                         : lists_.allowed_rows;
+      ++work.exact_scans;
+    }
+    return work;
   }
 
   QuerySet list_retries(const Workspace& workspace, int count) const {
@@ -359,6 +440,7 @@ class PieceSearch {
   }
 
   const Search& search_;
+  MaskedLists masked_;
   const SearchedLists& lists_;
   MetricTraits metric_;
   RowPreparer preparer_;
@@ -434,7 +516,9 @@ BatchCut cut_batch(const Workspace& workspace, const Model& model, const ListSta
   // Cancellation is noticed between pieces, so they must not last long.
   int64_t most = tuning::kQueriesAtATime;
   if (workspace.cancellable()) {
-    const double rows = search.probes != 0 ? lists.rows_probed(search.probes) : lists.rows;
+    const double rows = search.probes != 0 ? lists.rows_probed(search.probes)
+                        : search.where     ? search.where.rows_per_query
+                                           : lists.rows;
     const double products = (rows + tuning::kRowsPerHit * search.depth()) * model.dimension;
     most = std::clamp<double>(tuning::kProductsBetweenCheckpoints / products, 1, most);
   }
@@ -443,24 +527,21 @@ BatchCut cut_batch(const Workspace& workspace, const Model& model, const ListSta
   return {streams, workspace.gpu().piece_size(ceil_div(share, ceil_div(share, most)), divide)};
 }
 
-uint32_t keep_of(const Search& search) {
-  return static_cast<uint32_t>(search.probes != 0 ? search.depth() : search.results.k);
-}
-
 template <class Pieces>
 void search_in_pieces(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
-                      const Search& search, Call& call) {
+                      const Search& search, const GroupedSearch::Load& load, Call& call) {
   Allocation positions;  // before the workspace, which must end first
-  if (search.probes == 0 && gathers(gpu, lists) && !positions_fit(gpu, lists))
+  if (search.probes == 0 && !search.where && gathers(gpu, lists) && !positions_fit(gpu, lists))
     positions = Allocation(gpu.heap(), position_bytes(lists));
   std::optional<Workspace> own(std::in_place, gpu, call);
   const Results& results = search.results;
   const Locations where{own->locate(search.queries.data), own->locate(results.ids),
                         own->locate(results.distances), own->locate(results.counts)};
   const auto divide = [&](Arena& arena, int64_t queries) {
-    return Pieces(arena,
-                  {gpu, model, lists, search, queries, keep_of(search), positions.data<uint32_t>()},
-                  where);
+    return Pieces(
+        arena,
+        {gpu, model, lists, search, queries, keep_of(search), positions.data<uint32_t>(), load},
+        where);
   };
   const BatchCut cut = cut_batch(*own, model.host, lists.statistics, search, where.queries, divide);
 
@@ -483,19 +564,67 @@ void search_in_pieces(Gpu& gpu, const GpuModel& model, const SearchedLists& list
   for (const Call& half : calls) call.add_part(half);
 }
 
+void search_with_load(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
+                      const Search& search, const GroupedSearch::Load& load, Call& call) {
+  if (search.queries.count == 0) return;
+  if (search.numbers != nullptr)
+    return search_in_pieces<PickedSearch>(gpu, model, lists, search, load, call);
+  search_in_pieces<PieceSearch>(gpu, model, lists, search, load, call);
+}
+
+// A predicate with too many rows for the grouped search's scratch is searched alone, by its mask.
+void search_passing_rows(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
+                         const Search& search, Call& call) {
+  const PageLayout& layout = lists.pages.layout;
+  const Matches& matches = *search.where.matches;
+  const std::span<const uint32_t> counts = matches.counts();
+  const uint32_t most_rows = GroupedSearch::most_rows(gpu, layout);
+  GroupedSearch::Load load;
+  std::vector<uint32_t> grouped;
+  grouped.reserve(search.queries.count);
+  std::map<uint32_t, std::vector<uint32_t>> apart;  // by predicate
+  for (int64_t i = 0; i < search.queries.count; ++i) {
+    const uint32_t predicate = predicate_of(search, i);
+    const bool fits = counts[predicate] <= most_rows;
+    if (fits) load.add(layout, counts[predicate]);
+    (fits ? grouped : apart[predicate]).push_back(row_of(search, i));
+  }
+  if (apart.empty()) return search_with_load(gpu, model, lists, search, load, call);
+
+  const auto part_with = [&](const std::vector<uint32_t>& numbers) {
+    Search part = search;
+    part.numbers = numbers.data();
+    part.queries.count = std::ssize(numbers);
+    return part;
+  };
+  search_with_load(gpu, model, lists, part_with(grouped), load, call);
+  for (const auto& [predicate, numbers] : apart) {
+    call.checkpoint();
+    const std::unique_ptr<Mask> mask = matches.make_mask(predicate, call);
+    Search part = part_with(numbers);
+    part.where = {};
+    part.mask = mask.get();
+    if (layout.vector_bytes == 0) part.probes = model.host.lists();
+    search_with_load(gpu, model, lists.through(part.mask), part, {}, call);
+  }
+}
+
 }  // namespace
 
 void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, const Search& search,
                   Call& call) {
-  if (search.queries.count == 0) return;
-  if (search.numbers != nullptr)
-    return search_in_pieces<PickedSearch>(gpu, model, lists, search, call);
-  search_in_pieces<PieceSearch>(gpu, model, lists, search, call);
+  if (search.probes == 0 && search.where)
+    return search_passing_rows(gpu, model, lists, search, call);
+  search_with_load(gpu, model, lists, search, {}, call);
 }
 
-double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
+double search_seconds(const Gpu& gpu, const GpuModel& model, SearchedLists lists,
                       const Search& search) {
   using namespace tuning;
+  if (const double passing = search.where.rows_per_query; passing != 0 && !search.where) {
+    lists.allowed_share *= (passing + 1) / static_cast<double>(lists.allowed_rows + 1);
+    lists.allowed_rows = std::llround(passing);
+  }
   const auto queries = static_cast<double>(search.queries.count);
   const PageLayout& layout = lists.pages.layout;
   const double dimension = layout.vector_dimension;
@@ -513,10 +642,10 @@ double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists
            probes * probe_latency(model.host.ivf->dimension) +
            queries * (coarse + probes * kSecondsPerCandidate + keep * candidate) +
            filter_slowdown(lists.allowed_share) *
-               model.codec->scan_seconds({gpu, seen, search.queries.count, probes,
-                                          keep * layout.copies,
-                                          traits_of(model.host.metric).inner_product, search.scan});
+               model.codec->scan_seconds(
+                   code_search(gpu, model, seen, search, search.queries.count));
   }
+  if (search.where) return GroupedSearch::seconds(model.host, lists, search);
   if (!positions_fit(gpu, lists)) return INFINITY;
   const auto rows = static_cast<double>(lists.allowed_rows);
   if (!PrunedSearch::suits(exact_size(gpu, lists, search.queries.count, keep))) {

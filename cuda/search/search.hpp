@@ -12,7 +12,7 @@ void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, c
                   Call& call);
 
 // As Store::seconds().
-double search_seconds(const Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
+double search_seconds(const Gpu& gpu, const GpuModel& model, SearchedLists lists,
                       const Search& search);
 
 }  // namespace gpuann::cuda

@@ -184,6 +184,7 @@ struct Where {
   const uint32_t* predicates = nullptr;
 
   // A Store is given these too. Store::seconds() must go by the two means, and not by `predicates`.
+  // If it is given rows_per_query and no table, it is asked about a mask that allows so many rows.
   const Matches* matches = nullptr;  // which it made of `table` and Search::mask
   double rows_per_query = 0;         // that pass, by Matches::counts()
   double queries_per_predicate = 1;

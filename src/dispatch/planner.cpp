@@ -129,10 +129,14 @@ class Planner {
     const double rounds = search_.aim.finds_probes && scan.probes != 0 ? kRoundsOverOne : 1;
     const double tested = scan.probes != 0 ? rounds * store_.seconds(scan) : INFINITY;
 
-    scan.where = {};
+    scan.where = {.rows_per_query = load.rows_per_query()};
     scan.queries.count = std::llround(load.queries / load.predicates);
-    const double masked =
-        load.predicates * (matches_->mask_seconds() + rounds * store_.seconds(scan));
+    double alone = rounds * store_.seconds(scan);
+    if (search_.aim.finds_probes && search_.rerank != 0) {  // rounds may choose an exact scan
+      scan.probes = 0;
+      alone = std::min(alone, store_.seconds(scan));
+    }
+    const double masked = load.predicates * (matches_->mask_seconds() + alone);
     if (exact <= std::min(tested, masked)) return Way::exact;
     return tested < masked ? Way::tested : Way::masked;
   }

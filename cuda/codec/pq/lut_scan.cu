@@ -334,6 +334,23 @@ __global__ void __launch_bounds__(kPlanThreads, 1) plan_scan(const __grid_consta
   build_query_tables(job, blockIdx.x - job.set.count);
 }
 
+// Warp (tile, place) takes from its tile the rows that fail the query's predicate.
+__global__ void test_tiles(const __grid_constant__ Job job) {
+  pdl_wait();
+  const uint32_t place = blockIdx.y;
+  const uint32_t query = job.set[place];
+  for (uint32_t at = warp_item(); at < job.lengths[place] / kPageRows;
+       at += gridDim.x * warp_count()) {
+    Tile& tile = job.tiles[job.tiles_before(place) + at];
+    const uint32_t* const code = tile.codes + lane_id();
+    const bool low = job.input.predicates.admit(query, job.pages.layout, code);
+    const bool high = job.input.predicates.admit(query, job.pages.layout, code + 32);
+    const uint64_t passing =
+        uint64_t{__ballot_sync(kAllLanes, high)} << 32 | __ballot_sync(kAllLanes, low);
+    if (lane_id() == 0) tile.rows &= passing;
+  }
+}
+
 // Block (x, place) takes every gridDim.x-th run of the query's rows.
 template <class Table>
 __global__ void __launch_bounds__(kScanThreads, 2) scan_by_query(const __grid_constant__ Job job) {
@@ -438,7 +455,8 @@ class LutScan final : public CodeScan {
                        .query_bytes = 4 * (table_floats_ + search.probes + 2)}),
 
         useful_blocks_(tables == LutScope::per_list ? search.probes
-                                                    : 1 + search.rows_probed() / kScanThreads) {
+                                                    : 1 + search.rows_probed() / kScanThreads),
+        usual_tiles_(1 + search.rows_probed() / kPageRows) {
     const size_t tiles = dense_.batch() * dense_.stride() / kPageRows;
     const int fitting = kMostTableBytes / (sizeof(float) * job_.pq.codebook.count);
     job_.slice = fitting / kSubCodesAtOnce * kSubCodesAtOnce;
@@ -479,6 +497,11 @@ class LutScan final : public CodeScan {
     const bool builds = job.tables != nullptr && job.first_tile == 0;
     const unsigned builders = builds ? job.squares() * ceil_div(count, kTablesAtOnce) : 0;
     launch_pdl(plan_scan, {count + builders, kPlanThreads}, workspace, job);
+    if (job.input.predicates.of_query != nullptr) {
+      Grid grid = warp_each(usual_tiles_);
+      grid.blocks.y = count;
+      launch_pdl(test_tiles, grid, workspace, job);
+    }
     const int blocks =
         std::min(tuning::table_blocks(count, workspace.gpu().multiprocessors()), useful_blocks_);
     const size_t table_bytes =
@@ -492,6 +515,7 @@ class LutScan final : public CodeScan {
   DenseSearch dense_;
 
   int useful_blocks_;
+  int usual_tiles_;  // of a query
 };
 
 }  // namespace

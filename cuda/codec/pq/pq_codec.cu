@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cuda/codec/pq/rescorer.cuh"
 #include "cuda/codec/pq/scans.hpp"
 #include "cuda/pages/write_rows.cuh"
 #include "cuda/runtime/launch.cuh"
+#include "cuda/scan/grouped_scan.cuh"
 #include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
@@ -49,6 +51,15 @@ struct PqTerms {
     code[layout.term_at(kNorm)] = __float_as_uint(norm);
     if (layout.has_term[kPrecomputed])
       code[layout.term_at(kPrecomputed)] = __float_as_uint(fmaf(2, product, norm));
+  }
+};
+
+// For score_grouped_codes().
+struct PqScorer {
+  PqRescorer rescorer;
+
+  __device__ float score(uint32_t /*slot*/, uint32_t query, uint32_t position) const {
+    return rescorer.rescore(query, position, 0);
   }
 };
 
@@ -104,9 +115,14 @@ class PqCodec final : public GpuCodec {
            PqTerms{pq_}, shape().code_bytes(), rows);
   }
 
+  void scan_groups(const Workspace& workspace, const Pages& pages, const Queries& queries,
+                   const Groups& groups, float* /*scratch*/) const override {
+    scan_grouped_codes(workspace, groups, PqScorer{{pages, pq_, queries}});
+  }
+
   double scan_seconds(const CodeSearch& search) const override {
     const double by_tables = lut_seconds(search, shape(), choose_tables(search));
-    if (!table_) return by_tables;
+    if (!table_ || search.has_predicates) return by_tables;
     const double scores = static_cast<double>(search.queries) * search.rows_probed();
     return std::min(by_tables, list_major_setup_seconds(search, table_->view) +
                                    scores * tuning::coded_pair_seconds(table_->view.depth));

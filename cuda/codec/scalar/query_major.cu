@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/codec/scalar/scans.hpp"
+#include "cuda/scan/grouped_scan.cuh"
 #include "cuda/topk/topk.cuh"
 #include "cuda/tuning.hpp"
 
@@ -189,8 +190,9 @@ __global__ void __launch_bounds__(kThreads, 4) scan_lists(const __grid_constant_
     prefetch(page + stride);
     const uint32_t entry = head.first + page;
     uint32_t key = kNoKey;
-    if ((job.pages.findable_rows(entry, head.rows - page * kPageRows) >> row & 1) != 0) {
-      const uint32_t* const code = job.pages.codes(entry) + row;
+    const uint32_t* const code = job.pages.codes(entry) + row;
+    if ((job.pages.findable_rows(entry, head.rows - page * kPageRows) >> row & 1) != 0 &&
+        job.input.predicates.admit(query, layout, code)) {
       const float scale = __uint_as_float(__ldcg(code + shape.scale_word() * kPageRows));
       const float square =
           inner_product ? 0 : __uint_as_float(__ldcg(code + shape.length_word() * kPageRows));
@@ -253,6 +255,41 @@ class QueryMajorScan final : public CodeScan {
   int64_t useful_parts_;
 };
 
+// For score_grouped_codes(). Each row may be of another list, so the query is not rounded.
+struct ScalarScorer {
+  Pages pages;
+  ScalarView codes;
+  Queries queries;
+  const float* projected;  // [slot][components]
+
+  __device__ float score(uint32_t slot, uint32_t query, uint32_t position) const {
+    const ScalarShape& shape = codes.shape;
+    const PageEntry page = pages.entries[position / kPageRows];
+    const uint32_t* const code = pages.codes(page) + position % kPageRows;
+    const bool inner_product = queries.inner_product;
+    float product = 0;
+    for (int first = 4 * lane_id(); first < shape.components; first += 4 * 32) {
+      const uint32_t* const group =
+          code + first / ScalarShape::kGroupComponents * shape.bits * kPageRows;
+      const uint32_t levels =
+          shape.levels(lane_id() % 8, [&](int i) { return group[i * kPageRows]; });
+      for (int i = first; i < min(first + 4, shape.components); ++i) {
+        const float origin =
+            inner_product ? 0 : codes.projected_origins[size_t{page.list} * shape.components + i];
+        product = fmaf(static_cast<int8_t>(levels >> 8 * (i - first)),
+                       projected[size_t{slot} * shape.components + i] - origin, product);
+      }
+    }
+    const float base = exact_score(queries[query],
+                                   FloatVector(codes.origins + size_t{page.list} * shape.dimension),
+                                   shape.dimension, inner_product);
+    const float scale = __uint_as_float(code[shape.scale_word() * kPageRows]);
+    const float square = inner_product ? 0 : __uint_as_float(code[shape.length_word() * kPageRows]);
+    const float score = fmaf(scale, (inner_product ? -1 : -2) * warp_sum(product), base + square);
+    return fmaxf(fminf(score, INFINITY), inner_product ? -INFINITY : 0);  // not NaN
+  }
+};
+
 }  // namespace
 
 void project(const Workspace& workspace, const ScalarView& codes, const float* vectors,
@@ -260,6 +297,12 @@ void project(const Workspace& workspace, const ScalarView& codes, const float* v
   launch_pdl(project_vectors,
              warp_each(int64_t{ceil_div(set.count, kVectorsOfWarp)} * codes.shape.components),
              workspace, codes, vectors, set, out);
+}
+
+void scan_scalar_groups(const Workspace& workspace, const Pages& pages, const ScalarView& codes,
+                        const Queries& queries, const Groups& groups, float* scratch) {
+  project(workspace, codes, queries.values, groups.queries, scratch);
+  scan_grouped_codes(workspace, groups, ScalarScorer{pages, codes, queries, scratch});
 }
 
 std::unique_ptr<CodeScan> make_query_major_scan(Arena& arena, const CodeSearch& search,

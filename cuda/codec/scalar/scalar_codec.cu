@@ -188,10 +188,15 @@ class ScalarCodec final : public GpuCodec {
            pages, ScalarTerms{codes_}, shape().code_bytes(), rows);
   }
 
+  void scan_groups(const Workspace& workspace, const Pages& pages, const Queries& queries,
+                   const Groups& groups, float* scratch) const override {
+    scan_scalar_groups(workspace, pages, codes_, queries, groups, scratch);
+  }
+
   double scan_seconds(const CodeSearch& search) const override {
     const double by_query = query_major_seconds(search, shape());
-    return codes_.tiles != nullptr ? std::min(by_query, list_major_seconds(search, codes_))
-                                   : by_query;
+    if (codes_.tiles == nullptr || search.has_predicates) return by_query;
+    return std::min(by_query, list_major_seconds(search, codes_));
   }
 
   CodeScans make_scans(Arena& arena, const CodeSearch& search) const override {

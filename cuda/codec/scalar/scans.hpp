@@ -7,6 +7,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "cuda/filter/groups.hpp"
 #include "cuda/scan/plan.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
 
@@ -48,6 +49,10 @@ void project(const Workspace& workspace, const ScalarView& codes, const float* v
 // `budget` is the scratch to aim for.
 std::unique_ptr<CodeScan> make_query_major_scan(Arena& arena, const CodeSearch& search,
                                                 const ScalarView& codes, size_t budget);
+
+// As GpuCodec::scan_groups().
+void scan_scalar_groups(const Workspace& workspace, const Pages& pages, const ScalarView& codes,
+                        const Queries& queries, const Groups& groups, float* scratch);
 
 // ---- The list-major scan, which runs on whole batches only
 

@@ -1,0 +1,259 @@
+#include "cuda/filter/predicate_index.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/device/ptx.cuh"
+#include "cuda/device/warp.cuh"
+#include "cuda/filter/predicates.hpp"
+#include "cuda/runtime/launch.cuh"
+#include "cuda/tuning.hpp"
+
+namespace gpuann::cuda {
+namespace {
+
+using Level = PredicateIndex::Level;
+using Entry = PredicateIndex::Entry;
+
+constexpr uint32_t kNoEntry = UINT32_MAX;
+constexpr size_t kMostPredicates = 16384;
+constexpr size_t kMostEntries = 2 * kMostPredicates;
+constexpr uint32_t kMostIntervals = 1024;  // a clause with more is entered by its hull
+
+// Shifts are even. A cell is then at most four times too wide, and the levels are half as many.
+constexpr int kShiftStep = 2;
+constexpr size_t kMostLevels = kMaxAttributes * Level::kOneCell / kShiftStep + 1;
+
+size_t most_entries(const PredicateTable& table, size_t predicates) {
+  return std::min(2 * (predicates + table.interval_count), kMostEntries);
+}
+
+// There are never fewer than levels, since each of those has an entry.
+size_t buckets_for(size_t entries) { return std::bit_ceil(2 * entries); }
+
+// One cell has another bucket at each level, so an entry need not name its level.
+constexpr uint32_t bucket_of(int64_t cell, uint32_t level, uint32_t buckets) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const auto hash = static_cast<uint32_t>(static_cast<uint64_t>(cell) * kGoldenRatio >> 32);
+  return (static_cast<uint32_t>(uint64_t{hash} * buckets >> 32) + level) & (buckets - 1);
+}
+
+constexpr int64_t cell_of(int64_t value, const Level& level) {
+  return level.shift < Level::kOneCell ? value >> level.shift : 0;
+}
+
+// ---- The pass over the rows
+
+constexpr int kThreads = 512;
+constexpr int kBlocksOfMultiprocessor = 3;
+constexpr uint32_t kEntriesOfWarp = 8;  // of the directory, at a time
+constexpr uint32_t kMostSharedCounters = 8192;
+
+struct Job {
+  Pages pages;
+  uint32_t directory_entries;
+  PredicateIndex::View index;
+  bool all_copies;
+  bool by_block;        // a block first counts its rows in shared memory, and adds them at once
+  uint32_t* counters;   // [number]
+  uint32_t* positions;  // null if it only counts
+};
+
+// Calls visit(number) for each predicate that a row passes. `value` is that of the first level.
+template <class Visit>
+__device__ __forceinline__ void look_up(const Job& job, const uint32_t* code, uint32_t nulls,
+                                        int64_t value, Visit visit) {
+  const PredicateIndex::View& index = job.index;
+  for (uint32_t i = 0; i < index.level_count; ++i) {
+    const Level level = index.levels[i];
+    if (level.shift != Level::kOneCell && (nulls >> level.attribute & 1) != 0) continue;
+    const int64_t cell =
+        cell_of(i == 0 ? value : job.pages.layout.value(code, level.attribute), level);
+    for (uint32_t at = index.buckets[bucket_of(cell, i, index.bucket_count)]; at != kNoEntry;) {
+      const Entry entry = index.entries[at];
+      at = entry.next;
+      if (entry.cell != cell) continue;
+      if (entry.certain ||
+          row_passes(index.table, index.predicates[entry.number], job.pages.layout, code))
+        visit(entry.number);
+    }
+  }
+}
+
+// Calls visit(number, position) for each match among this block's rows. A few lanes find a page
+// each, and then the warp takes those in turn, with two rows to a lane.
+template <class Visit>
+__device__ __forceinline__ void each_match(const Job& job, Visit visit) {
+  static_assert(kPageRows == 64);
+  const PageLayout& layout = job.pages.layout;
+  const int attribute = job.index.levels[0].attribute;
+  const bool has_tags = layout.copies == 2 && !job.all_copies;
+  const int start = has_tags ? layout.tag_at() : layout.nulls_at();
+  for (uint32_t first = warp_item() * kEntriesOfWarp; first < job.directory_entries;
+       first += gridDim.x * warp_count() * kEntriesOfWarp) {
+    const uint32_t entry = first + lane_id();
+    const bool finds = lane_id() < kEntriesOfWarp && entry < job.directory_entries;
+    const uint64_t my_rows = finds ? job.pages.findable_rows(entry) : 0;
+    const uint32_t* const my_page = my_rows != 0 ? job.pages.codes(entry) : nullptr;
+    if (my_rows != 0) {
+      prefetch_to_l2(my_page + start, (layout.value_at(0) - start) * sizeof(uint32_t));
+      prefetch_to_l2(my_page + layout.value_at(attribute), kPageRows * sizeof(int64_t));
+    }
+    for (unsigned lanes = __ballot_sync(kAllLanes, my_rows != 0); lanes != 0; lanes &= lanes - 1) {
+      const int lane = __ffs(lanes) - 1;
+      const uint64_t rows = __shfl_sync(kAllLanes, my_rows, lane) >> lane_id();
+      const uint32_t* const code =
+          reinterpret_cast<const uint32_t*>(
+              __shfl_sync(kAllLanes, reinterpret_cast<unsigned long long>(my_page), lane)) +
+          lane_id();
+      uint32_t tags[2];
+      uint32_t nulls[2];
+      int64_t values[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        tags[half] = has_tags ? code[32 * half + layout.tag_at()] : 0;
+        nulls[half] = code[32 * half + layout.nulls_at()];
+        values[half] = layout.value(code + 32 * half, attribute);
+      }
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        if ((rows >> 32 * half & 1) == 0 || (tags[half] & PageLayout::kSecondCopy) != 0) continue;
+        const uint32_t position = (first + lane) * kPageRows + 32 * half + lane_id();
+        look_up(job, code + 32 * half, nulls[half], values[half],
+                [&](uint32_t number) { visit(number, position); });
+      }
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads, kBlocksOfMultiprocessor)
+    match_rows(const __grid_constant__ Job job) {
+  pdl_wait();
+  uint32_t* const own = dynamic_shared<uint32_t>();
+  if (job.by_block) {
+    for (uint32_t i = threadIdx.x; i < job.index.predicate_count; i += kThreads) own[i] = 0;
+    __syncthreads();
+    each_match(job, [&](uint32_t number, uint32_t) { atomicAdd(own + number, 1U); });
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < job.index.predicate_count; i += kThreads) {
+      if (own[i] != 0) own[i] = atomicAdd(job.counters + i, own[i]);
+    }
+    if (job.positions == nullptr) return;
+    __syncthreads();
+  }
+  each_match(job, [&](uint32_t number, uint32_t position) {
+    const uint32_t at =
+        job.by_block ? atomicAdd(own + number, 1U) : atomicAdd(job.counters + number, 1U);
+    if (job.positions != nullptr) job.positions[at] = position;
+  });
+}
+
+void launch_matching(const Workspace& workspace, Job job) {
+  if (job.index.level_count == 0) return;
+  job.by_block = job.by_block && job.index.predicate_count <= kMostSharedCounters;
+  const unsigned blocks =
+      std::min<unsigned>(ceil_div(job.directory_entries, kThreads / 32 * kEntriesOfWarp),
+                         kBlocksOfMultiprocessor * workspace.gpu().multiprocessors());
+  launch_pdl(match_rows,
+             {blocks, kThreads, job.by_block ? job.index.predicate_count * sizeof(uint32_t) : 0},
+             workspace, job);
+}
+
+}  // namespace
+
+size_t PredicateIndex::capacity(const PredicateTable& table, size_t most) {
+  return std::min({most, size_t{table.count}, kMostPredicates});
+}
+
+size_t PredicateIndex::upload_bytes(const PredicateTable& table, size_t most) {
+  const size_t predicates = capacity(table, most);
+  const size_t entries = most_entries(table, predicates);
+  return Upload::room_for<uint32_t>(predicates) + Upload::room_for<Level>(kMostLevels) +
+         Upload::room_for<uint32_t>(buckets_for(entries)) + Upload::room_for<Entry>(entries);
+}
+
+PredicateIndex::PredicateIndex(const PredicateTable& table, size_t most)
+    : table_(table),
+      most_predicates_(capacity(table, most)),
+      most_entries_(most_entries(table, most_predicates_)) {
+  predicates_.reserve(most_predicates_);
+  entries_.reserve(most_predicates_);
+}
+
+std::span<const Interval> PredicateIndex::intervals_of(const Clause& clause) const {
+  if (clause.intervals == 0 || clause.intervals > kMostIntervals) return {&clause.hull, 1};
+  return {table_.intervals + clause.first_interval, clause.intervals};
+}
+
+bool PredicateIndex::add(uint32_t predicate) {
+  static constexpr Interval kAnyValue{INT64_MIN, INT64_MAX};
+  const std::span<const Clause> clauses = table_.clauses_of(predicate);
+  Level level{0, Level::kOneCell};
+  std::span<const Interval> intervals(&kAnyValue, 1);
+  for (const Clause& clause : clauses) {
+    if (clause.null_passes) continue;
+    if (clause.hull.low > clause.hull.high) {
+      intervals = {};
+      break;
+    }
+    uint64_t widest = 0;
+    for (const Interval& each : intervals_of(clause))
+      widest = std::max(widest, static_cast<uint64_t>(each.high) - static_cast<uint64_t>(each.low));
+    const int shift = round_up(static_cast<int>(std::bit_width(widest)), kShiftStep);
+    if (shift >= level.shift) continue;
+    level = {clause.attribute, shift};
+    intervals = intervals_of(clause);
+  }
+  if (size() == most_predicates_ || entries_.size() + 2 * intervals.size() > most_entries_)
+    return false;
+
+  const auto number = static_cast<uint32_t>(size());
+  predicates_.push_back(predicate);
+  if (intervals.empty()) return true;
+  const auto at = static_cast<uint32_t>(std::ranges::find(levels_, level) - levels_.begin());
+  if (at == levels_.size()) levels_.push_back(level);
+  const bool certain = clauses.size() == 1 && level.shift == 0;
+  const size_t first = entries_.size();
+  for (const Interval& each : intervals) {
+    for (const int64_t cell : {cell_of(each.low, level), cell_of(each.high, level)}) {
+      if (entries_.size() == first || entries_.back().cell != cell)
+        entries_.push_back({cell, number, certain, at});
+    }
+  }
+  return true;
+}
+
+PredicateIndex::View PredicateIndex::move_to(Upload& upload, const PredicateTable& on_gpu) {
+  std::vector<uint32_t> buckets(buckets_for(entries_.size()), kNoEntry);
+  const auto bucket_count = static_cast<uint32_t>(buckets.size());
+  for (uint32_t i = 0; i < entries_.size(); ++i) {
+    Entry& entry = entries_[i];
+    entry.next = std::exchange(buckets[bucket_of(entry.cell, entry.next, bucket_count)], i);
+  }
+  const View view{on_gpu,
+                  upload.add(predicates_),
+                  upload.add(levels_),
+                  upload.add(buckets),
+                  upload.add(entries_),
+                  static_cast<uint32_t>(size()),
+                  static_cast<uint32_t>(levels_.size()),
+                  bucket_count};
+  predicates_.clear();
+  levels_.clear();
+  entries_.clear();
+  return view;
+}
+
+void count_matches(const Workspace& workspace, const SearchedLists& lists,
+                   const PredicateIndex::View& index, uint32_t* counts) {
+  launch_matching(workspace, {lists.pages, lists.entries, index, false, true, counts, nullptr});
+}
+
+void gather_matches(const Workspace& workspace, const SearchedLists& lists,
+                    const PredicateIndex::View& index, bool all_copies, size_t total,
+                    uint32_t* starts, uint32_t* positions) {
+  launch_matching(workspace, {lists.pages, lists.entries, index, all_copies,
+                              total > tuning::kMostRowsGatheredSingly, starts, positions});
+}
+
+}  // namespace gpuann::cuda

@@ -1,0 +1,84 @@
+// Finds the rows of thousands of predicates in one pass over the attributes. Nothing is kept
+// between searches, so a write has nothing to bring up to date.
+//
+// The predicates are indexed, and each row looks up those that it may pass. A predicate is entered
+// under its narrowest clause. A level divides the values of one attribute into cells of 2^shift,
+// so an interval narrower than that lies in one cell or two; an equality has the shift 0. The cells
+// are hashed. A row looks up its cell at each level that is in use, and tests what it finds there.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cuda/pages/paged_lists.hpp"
+#include "cuda/runtime/upload.hpp"
+
+namespace gpuann::cuda {
+
+class PredicateIndex {
+ public:
+  struct Level {
+    static constexpr int kOneCell = 64;  // a shift; that cell has the nulls too
+
+    int attribute;
+    int shift;
+
+    bool operator==(const Level&) const = default;
+  };
+
+  struct alignas(16) Entry {
+    int64_t cell;
+    uint32_t number : 31;  // of its predicate, in this index
+    uint32_t certain : 1;  // that every row of the cell passes
+    uint32_t next;         // in its bucket
+  };
+
+  // For kernels.
+  struct View {
+    PredicateTable table;
+    const uint32_t* predicates;  // [number]
+    const Level* levels;
+    const uint32_t* buckets;  // the first entry of each
+    const Entry* entries;
+    uint32_t predicate_count;
+    uint32_t level_count;
+    uint32_t bucket_count;  // a power of two
+  };
+
+  // Of an index that is given up to `most` predicates of the table.
+  static size_t capacity(const PredicateTable& table, size_t most);
+  static size_t upload_bytes(const PredicateTable& table, size_t most);
+
+  PredicateIndex(const PredicateTable& table, size_t most);
+
+  // Gives it the next number, or returns false if the index is full. The first always fits.
+  bool add(uint32_t predicate);
+  size_t size() const { return predicates_.size(); }
+
+  // Leaves the index empty. `on_gpu` is the table as kernels have it.
+  View move_to(Upload& upload, const PredicateTable& on_gpu);
+
+ private:
+  std::span<const Interval> intervals_of(const Clause& clause) const;
+
+  const PredicateTable& table_;
+  size_t most_predicates_;
+  size_t most_entries_;
+  std::vector<uint32_t> predicates_;
+  std::vector<Level> levels_;
+  std::vector<Entry> entries_;  // until they are hashed, `next` is the level
+};
+
+// Queues the adding to counts[number] of how many distinct rows pass each predicate.
+void count_matches(const Workspace& workspace, const SearchedLists& lists,
+                   const PredicateIndex::View& index, uint32_t* counts);
+
+// Queues the writing of their `total` positions, in no set order: each predicate's from
+// positions[starts[number]] on. It spoils `starts`.
+void gather_matches(const Workspace& workspace, const SearchedLists& lists,
+                    const PredicateIndex::View& index, bool all_copies, size_t total,
+                    uint32_t* starts, uint32_t* positions);
+
+}  // namespace gpuann::cuda
