@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_U8, TYPE_I8 = 1, 2, 3, 4, 5
 METRIC_L2, METRIC_INNER_PRODUCT, METRIC_COSINE = 1, 2, 3
@@ -25,6 +25,7 @@ VECTORS_HOST = 2
 SCAN_LIST_MAJOR, SCAN_QUERY_MAJOR, SCAN_RESIDUAL_TABLES = 1, 2, 3
 FORMAT_NATIVE, FORMAT_FAISS, FORMAT_MODEL = 1, 2, 3
 FILTER_ALLOW_IDS = 1
+EQUAL, LESS = 1, 3
 CANCELLED = 3
 SELECT_BY_WARP, SELECT_BY_BLOCK, SELECT_BY_GRID = 1, 2, 3
 STAGES = ("transfer", "coarse", "bound", "scan", "select", "rerank", "train", "encode")
@@ -104,7 +105,7 @@ class IndexOptions(_Sized):
         + _fields(c_int64, "expected_rows")
         + _fields(c_uint64, "seed")
         + _fields(c_double, "recall")
-        + _fields(c_int32, "components second_list")
+        + _fields(c_int32, "components second_list attributes reserved")
     )
 
 
@@ -122,11 +123,12 @@ class IndexInfo(_Sized):
     )
 
 
-class _SearchOptions(_Sized):
+class SearchOptions(_Sized):
     _fields_ = (
         _fields(c_int32, "probes rerank scan")
         + _fields(c_void_p, "filter")
         + _fields(c_double, "recall")
+        + _fields(c_void_p, "predicates")
     )
 
 
@@ -207,6 +209,14 @@ def _results(count: int, k: int) -> tuple[NDArray[np.int64], NDArray[np.float32]
     return np.empty((count, k), np.int64), np.empty((count, k), np.float32)
 
 
+def conditions(attribute: int, comparison: int, values: ArrayLike) -> NDArray[Any]:
+    """An array of gpuann_condition, with one for each value."""
+    fields = [("attribute", np.int32), ("comparison", np.int32), ("value", np.int64)]
+    array = np.empty(np.size(values), fields)
+    array["attribute"], array["comparison"], array["value"] = attribute, comparison, values
+    return array
+
+
 class _Handle:
     """Destroyed by close(), by leaving a `with` block, or by collection."""
 
@@ -261,14 +271,25 @@ class Index(_Handle):
         ids: Buffer | None = None,
         timings: Timings | None = None,
         cancel: CancelToken | None = None,
+        attributes: Buffer | None = None,
     ) -> None:
-        """`ids` holds one int64 a row."""
-        rows = _rows(vectors, self.dimension)
-        _prepare("index_add", self.handle, *rows, address(ids), _call_options(timings, cancel))()
+        """`ids` holds one int64 a row, and `attributes` as many as the index has."""
+        rows = self.handle, *_rows(vectors, self.dimension), address(ids)
+        call = _call_options(timings, cancel)
+        if attributes is None:
+            _prepare("index_add", *rows, call)()
+        else:
+            values = address(attributes), None
+            _prepare("index_add_with_attributes", *rows, *values, c_int32(OFF), None, call)()
 
-    def prepare_upsert(self, vectors: Buffer, ids: Buffer) -> Call:
-        rows = _rows(vectors, self.dimension)
-        return _prepare("index_upsert", self.handle, *rows, address(ids), None, None)
+    def prepare_upsert(
+        self, vectors: Buffer, ids: Buffer, attributes: Buffer | None = None
+    ) -> Call:
+        rows = self.handle, *_rows(vectors, self.dimension), address(ids)
+        if attributes is None:
+            return _prepare("index_upsert", *rows, None, None)
+        values = address(attributes), None
+        return _prepare("index_add_with_attributes", *rows, *values, c_int32(ON), None, None)
 
     def prepare_remove(self, ids: Buffer) -> Call:
         return _prepare("index_remove", self.handle, address(ids), c_int64(len(ids)), None, None)
@@ -284,16 +305,43 @@ class Index(_Handle):
         **options: float | None,
     ) -> Call:
         """A search that fills `ids` (int64) and `distances` (float32), both queries x k."""
+        call = _call_options(timings, cancel, report)
+        return self._prepare_search(queries, ids, distances, SearchOptions(**options), call)
+
+    def prepare_search_where(
+        self,
+        context: "Context",
+        conditions: Buffer,
+        queries: Buffer,
+        ids: Buffer,
+        distances: Buffer,
+    ) -> Call:
+        """Each call makes a predicate of each condition, searches with them and destroys them."""
+        options, made = SearchOptions(), Predicates()
+        make = context.prepare_predicates(made, conditions)
+        search = self._prepare_search(queries, ids, distances, options, None)
+
+        def call() -> None:
+            with made:
+                make()
+                options.predicates = made.handle.value
+                search()
+
+        return call
+
+    def _prepare_search(
+        self, queries: Buffer, ids: Buffer, distances: Buffer, options: SearchOptions, call: Any
+    ) -> Call:
         return _prepare(
             "index_search",
             self.handle,
             *_rows(queries, self.dimension),
             c_int64(ids.shape[1]),
-            ctypes.byref(_SearchOptions(**options)),
+            ctypes.byref(options),
             address(ids),
             address(distances),
             None,
-            _call_options(timings, cancel, report),
+            call,
         )
 
     def search(
@@ -310,7 +358,7 @@ class Index(_Handle):
         """The ids, the estimated distances, and the bounds on their errors."""
         ids, distances = _results(len(queries), k)
         errors = np.empty_like(distances)
-        asked = *_rows(queries, self.dimension), c_int64(k), ctypes.byref(_SearchOptions(**options))
+        asked = *_rows(queries, self.dimension), c_int64(k), ctypes.byref(SearchOptions(**options))
         outputs = map(address, (ids, distances, errors, None))
         _prepare("index_search_candidates", self.handle, *asked, *outputs, None)()
         return ids, distances, errors
@@ -333,7 +381,7 @@ class Index(_Handle):
         return tuning
 
     def set_search_defaults(self, probes: int, rerank: int) -> None:
-        options = _SearchOptions(probes=probes, rerank=rerank)
+        options = SearchOptions(probes=probes, rerank=rerank)
         _prepare("index_set_search_defaults", self.handle, ctypes.byref(options), None)()
 
     def save(self, path: str | Path, file_format: int = FORMAT_NATIVE) -> None:
@@ -357,6 +405,13 @@ class Filter(_Handle):
 
     def __init__(self) -> None:
         super().__init__("filter")
+
+
+class Predicates(_Handle):
+    """A gpuann_predicates. Get one from a Context."""
+
+    def __init__(self) -> None:
+        super().__init__("predicates")
 
 
 class Context(_Handle):
@@ -389,6 +444,19 @@ class Context(_Handle):
         made = Filter()
         arguments = c_int32(kind), address(ids), c_int64(len(ids)), ctypes.byref(made.handle)
         _prepare("filter_create", self.handle, *arguments, None)()
+        return made
+
+    def prepare_predicates(self, made: Predicates, conditions: Buffer) -> Call:
+        """The making of one predicate from each of the conditions."""
+        count = c_int64(len(conditions))
+        arguments = count, address(conditions), count, None, None, c_int64()
+        return _prepare(
+            "predicates_create", self.handle, *arguments, ctypes.byref(made.handle), None
+        )
+
+    def create_predicates(self, conditions: Buffer) -> Predicates:
+        made = Predicates()
+        self.prepare_predicates(made, conditions)()
         return made
 
     def prepare_select(

@@ -68,22 +68,26 @@ def nearest_rows(base: Tensor, queries: Tensor, k: int = NEIGHBOURS) -> Tensor:
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def nearest_in_blocks(blocks: Tensor, queries: Tensor, k: int) -> Tensor:
-    """For blocks x rows x dimension and blocks x queries x dimension: each within its own block.
-
-    Rows are numbered through all the blocks, and the queries' results are laid end to end.
-    """
-    norms = torch.linalg.vector_norm(blocks, dim=2).square()
-    scores = torch.baddbmm(norms[:, None], queries, blocks.transpose(1, 2), alpha=-2)
-    starts = blocks.shape[1] * torch.arange(len(blocks), device=blocks.device)
-    return (starts[:, None, None] + scores.topk(k, largest=False).indices).flatten(0, 1)
+def nearest_in_groups(
+    base: Tensor, queries: Tensor, row_groups: Tensor, query_groups: Tensor, k: int
+) -> Tensor:
+    """Each query's among the rows of its own group, and -1 where those run out."""
+    norms = torch.cat([rows.square().sum(1) for rows in torch.split(base, _BLOCK_ROWS)])
+    nearest = torch.full((len(queries), k), -1, device=base.device)
+    for part in torch.split(query_groups.argsort(), _BLOCK_QUERIES // 4):
+        rows = torch.isin(row_groups, query_groups[part].unique()).nonzero().flatten()
+        scores = torch.addmm(norms[rows], -2 * queries[part], base[rows].T)
+        scores.masked_fill_(row_groups[rows] != query_groups[part, None], torch.inf)
+        best, columns = _smallest(scores, k)
+        nearest[part, : best.shape[1]] = rows[columns].masked_fill(best.isinf(), -1)
+    return nearest
 
 
 def recall(found: Tensor, truth: Tensor) -> float:
-    """At the k of `truth`, over the queries that both cover."""
+    """At the k of `truth`, less its slots of -1, over the queries that both cover."""
     count = min(len(found), len(truth))
-    found = found[:count, : truth.shape[1]].to(truth.device)
-    return (truth[:count, :, None] == found[:, None, :]).any(2).float().mean().item()
+    found, truth = found[:count, : truth.shape[1]].to(truth.device), truth[:count]
+    return (truth[:, :, None] == found[:, None, :]).any(2)[truth >= 0].float().mean().item()
 
 
 def recall_by_halves(found: Tensor, truth: Tensor) -> tuple[float, float]:

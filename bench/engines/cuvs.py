@@ -18,7 +18,7 @@ from bench.curves.reranking import by_torch, reranked
 from bench.datasets.workloads import DEVICE, Data, Workloads, synchronize
 from bench.engines import cuvs_binding as cuvs
 from bench.engines import cuvs_rabitq as rabitq
-from bench.harness.cells import QUERIES, Cell
+from bench.harness.cells import GOALS, QUERIES, Cell
 from bench.harness.results import Result
 from bench.harness.timing import (
     Call,
@@ -29,6 +29,7 @@ from bench.harness.timing import (
     seconds,
     time_search,
 )
+from bench.serving.attributes import among, attributes_of, shared_condition
 
 # (tables; the sums and the choice of lists)
 _PRECISIONS = (("fp16", "fp16"), ("fp8", "fp16"), ("fp16", "fp32"), ("fp32", "fp32"))
@@ -48,6 +49,7 @@ _CURVE_DEPTHS = (32, 16, 64, 128)  # a likely winner first, which cuts the other
 
 _CAGRA_WINDOWS = ((32, 1), (64, 1), (64, 2), (128, 2), (128, 4), (256, 4), (512, 8))  # and widths
 _CAGRA_ROWS_FOR_ONE_GRAPH = 2_000_000  # past this, a build takes most of a minute
+_FILTERED_DEGREE, _FILTERED_WINDOWS = 32, ((32, 1), (64, 1), (128, 2), (256, 4), (512, 8))
 
 _RABITQ_LIST_FACTORS, _RABITQ_BITS = (4, 1), (5, 8)
 
@@ -115,7 +117,7 @@ class Cuvs:
         cuvs.prepare("BruteForceBuild", self._resources, data.base, *metric, index)()
 
         def search(*buffers: Tensor) -> Call:
-            arguments = self._resources, index, *buffers, cuvs.NoFilter()
+            arguments = self._resources, index, *buffers, cuvs.Filter()
             return cuvs.prepare("BruteForceSearch", *arguments)
 
         return time_search(_staged(search), data, cell, str(data.base.dtype).removeprefix("torch."))
@@ -198,9 +200,32 @@ class CuvsCagra:
         self.version = cuvs.version()
         self._resources = cuvs.create_resources()
         self._curves = Curves(workloads, self._families)
+        self._workloads = workloads
+        self._attributes = functools.cache(lambda name: attributes_of(workloads.data(name)))
+        self._graph = functools.cache(
+            lambda name: self._build(workloads.data(name).in_halves().base, _FILTERED_DEGREE)
+        )
 
     def measure(self, cell: Cell) -> Result:
-        return self._curves.measure(cell)
+        return self._curves.measure(cell) if cell.part == "curves" else self._time_filtered(cell)
+
+    def _time_filtered(self, cell: Cell) -> Result:
+        """With the first window that reaches the recall, or else the widest."""
+        _, passing = shared_condition(cell, self._attributes(cell.workload))
+        data = among(self._workloads.data(cell.workload), passing, cell.k)
+        data = replace(data, queries=data.in_halves().queries)
+        for window, width in _FILTERED_WINDOWS:
+            search = functools.partial(
+                self._search,
+                self._graph(cell.workload),
+                window,
+                width,
+                iterations=0,  # its own choice
+                allowed=cuvs.bitset(passing),
+            )
+            if search_recall(_staged(search), data, cell) >= GOALS[cell].recall:
+                break
+        return time_search(_staged(search), data, cell, f"itopk {window}, width {width}")
 
     def _families(self, data: Data) -> Iterator[Family]:
         if data.source == "sift1m":  # its components are bytes, and CAGRA is bound by reading them
@@ -227,7 +252,13 @@ class CuvsCagra:
         return index
 
     def _search(
-        self, index: cuvs.Handle, window: int, width: int, *buffers: Tensor, iterations: int
+        self,
+        index: cuvs.Handle,
+        window: int,
+        width: int,
+        *buffers: Tensor,
+        iterations: int,
+        allowed: cuvs.Filter | None = None,
     ) -> Call:
         params = cuvs.create(
             "CagraSearchParams",
@@ -238,7 +269,7 @@ class CuvsCagra:
             hashmap_mode=cuvs.CAGRA_AUTO,
         )
         return cuvs.prepare(
-            "CagraSearch", self._resources, params, index, *buffers, cuvs.NoFilter()
+            "CagraSearch", self._resources, params, index, *buffers, allowed or cuvs.Filter()
         )
 
 

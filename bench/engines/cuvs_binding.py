@@ -15,9 +15,16 @@ CAGRA_AUTO = 100  # of `algo` and `hashmap_mode`, whose defaults in C are not th
 DATA_TYPES = {"fp32": 0, "fp16": 2, "fp8": 8}  # cudaDataType_t; its tables take CUDA_R_8U for fp8
 
 _SUCCESS = 1
+_BITSET = 1  # a kind of filter
 _POOL_PERCENTS = 10, 80  # of the free memory: at first, and at most
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_DLPACK_KINDS = {torch.int64: 0, torch.uint8: 1, torch.float16: 2, torch.float32: 2}
+_DLPACK_KINDS = {
+    torch.int64: 0,
+    torch.uint8: 1,
+    torch.uint32: 1,
+    torch.float16: 2,
+    torch.float32: 2,
+}
 
 
 # cuVS allocates these, so each lists its fields only as far as the last that is set.
@@ -74,7 +81,9 @@ _PARAMS: dict[str, type[ctypes.Structure]] = {
 }
 
 
-class NoFilter(ctypes.Structure):
+class Filter(ctypes.Structure):
+    """As it starts, it allows every row."""
+
     _fields_ = (("addr", c_void_p), ("type", c_int32))
 
 
@@ -97,10 +106,7 @@ class _ManagedTensor(ctypes.Structure):
     )
 
 
-def _argument(value: object) -> object:
-    """A contiguous tensor is passed by DLPack."""
-    if not isinstance(value, Tensor):
-        return value
+def _managed(value: Tensor) -> _ManagedTensor:
     managed = _ManagedTensor(
         data=value.data_ptr(),
         device_type=_DLPACK_CUDA if value.is_cuda else _DLPACK_CPU,
@@ -111,7 +117,22 @@ def _argument(value: object) -> object:
         shape=(c_int64 * value.dim())(*value.shape),
     )
     managed.__dict__["owner"] = value
-    return ctypes.byref(managed)
+    return managed
+
+
+def _argument(value: object) -> object:
+    """A contiguous tensor is passed by DLPack."""
+    return ctypes.byref(_managed(value)) if isinstance(value, Tensor) else value
+
+
+def bitset(allowed: Tensor) -> Filter:
+    """From a boolean for each row."""
+    bits = torch.nn.functional.pad(allowed.long(), (0, -len(allowed) % 32)).view(-1, 32)
+    words = (bits << torch.arange(32, device=bits.device)).sum(1).int().view(torch.uint32)
+    managed = _managed(words)
+    made = Filter(ctypes.addressof(managed), _BITSET)
+    made.__dict__["owner"] = managed
+    return made
 
 
 @functools.cache

@@ -24,6 +24,7 @@ from bench.harness.timing import (
     time_search,
     time_selection,
 )
+from bench.serving.attributes import Attributes
 from bench.serving.calls import time_cancel, time_filter, time_threads
 from bench.serving.changes import Changes
 from bench.serving.defaults import Defaults, describe_model
@@ -50,6 +51,9 @@ class Gpuann:
         self._defaults = functools.lru_cache(1)(
             lambda name: Defaults(self._context, workloads.data(name))
         )
+        self._attributes = functools.lru_cache(1)(
+            lambda name: Attributes(self._context, workloads.data(name))
+        )
 
     def measure(self, cell: Cell, scan: int = 0) -> Result:
         if DEVICE != "cuda" and (cell.part == "memory" or cell.action == "GPU memory"):
@@ -59,6 +63,8 @@ class Gpuann:
         match cell.part:
             case "defaults":
                 return self._defaults(cell.workload).measure(cell)
+            case "attributes":
+                return self._attributes(cell.workload).measure(cell)
             case "select":
                 return time_selection(self._context.prepare_select, self._workloads.matrix, cell.k)
             case "build":
@@ -99,8 +105,8 @@ class Gpuann:
                 "train": (lambda: index.train(data.base, timings), timings),
                 "add": (lambda: index.add(data.base, None, timings), timings),
             }
-        if cell.part == "defaults":
-            call = stack.enter_context(self._defaults(cell.workload).search_call(cell, timings))
+        if cases := {"defaults": self._defaults, "attributes": self._attributes}.get(cell.part):
+            call = stack.enter_context(cases(cell.workload).search_call(cell, timings))
         else:
             call = search_calls(self._search(cell, timings), data, cell)[0][0]
         call()  # a warm-up

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bench.harness.cells import QUERIES, TEXT_WORKLOADS, Cell
+from bench.harness.cells import QUERIES, SHARED_PREDICATES, TEXT_WORKLOADS, Cell
 
 _SEARCHES = ("ivfpq", "small", "exact")
 
@@ -13,7 +13,10 @@ PEERS: dict[str, Callable[[Cell], bool]] = {
         and cell.workload not in TEXT_WORKLOADS
     ),
     "cuvs": lambda cell: cell.part in (*_SEARCHES, "build", "curves"),
-    "cuvs-cagra": lambda cell: cell.part == "curves",
+    "cuvs-cagra": lambda cell: (
+        cell.part == "curves"
+        or (cell.part == "attributes" and (cell.action, cell.amount) in SHARED_PREDICATES)
+    ),
     "cuvs-rabitq": lambda cell: cell.part == "curves" and cell.workload in TEXT_WORKLOADS,
     "flashlib": lambda cell: cell.part in (*_SEARCHES, "build", "curves") and cell.batch == QUERIES,
     "flashlib-cagra": lambda cell: cell.part == "curves",

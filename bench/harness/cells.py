@@ -1,5 +1,6 @@
 """What is measured, and the figures to reach on one H100."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -116,17 +117,24 @@ CASES = {
     "batch1": Case(batch=1, buffers="host"),
     "batch16": Case(batch=16, buffers="host"),
     "batch256": Case(batch=256, buffers="host"),
-    "tenants": Case(1.0),
-    "write": Case(0.25, batch=1, buffers="host"),
     "graph": Case(200, k=32),
     "host": Case(4.0),
 }
 SOURCE_CASES = {"source3": 3, "source7": 7}  # the source that each allows
 EXACT, FIXED_PROBES = "exact", "fixed probes"  # what a default search is timed against
 
+UNFILTERED, NO_ATTRIBUTES = "unfiltered", "without attributes"  # and one in "attributes"
+
+# The cells of "attributes" whose queries all have one predicate: (action, percent of the rows).
+SHARED_PREDICATES = [
+    *itertools.product(("random", "sources"), (0.001, 0.01, 0.1, 1, 3, 10, 30, 90)),
+    *((source, 0) for source in SOURCE_CASES),
+]
+
 # part: (title, unit)
 PARTS = {
     "defaults": ("The automatic kind, with no other option", "ms"),
+    "attributes": ("The automatic kind, with predicates on attributes", "ms"),
     "build": ("Train and add, data on the device (embed1m as cosine)", "s"),
     "memory": ("GPU memory, spare room included", "bytes a row"),
     "ivfpq": ("IVF-PQ, large batches", "ms"),
@@ -165,6 +173,9 @@ class Cell:
             return workload
         if self.part in ("defaults", "churn", "cancel"):
             return f"{workload} {self.action}"
+        if self.part == "attributes":
+            is_share = self.amount and self.action != "threads"
+            return f"{workload} {self.action}" + f" {self.amount:g}%" * bool(is_share)
         if self.part == "curves":
             return f"{workload} recall {self.amount / 100}"
         shape = self.batch if self.part in ("changes", "row") else f"{self.batch} x {self.k}"
@@ -222,6 +233,26 @@ GOALS = {
         for case, (_, batch, k, buffers) in CASES.items()
         if workload in TEXT_WORKLOADS or case == "plain"
     },
+    Cell("attributes", "text768", action="unfiltered"): Goal(recall=0.95),
+    **{
+        Cell("attributes", "text768", action=action + vectors): Goal(target=target, recall=0.95)
+        for vectors in ("", " fp16")
+        for action, target in (("tenants", 1.0), ("zipf", 2.0))
+    },
+    **{
+        Cell("attributes", "text768", action=action, amount=percent): Goal(
+            recall=0.95, times={UNFILTERED: 2.5}
+        )
+        for action, percent in SHARED_PREDICATES
+    },
+    **{
+        Cell("attributes", "text768", 1, 10, "host", action): Goal(target=0.25, recall=0.95)
+        for action in ("write", "write wide", "write ids")
+    },
+    Cell("attributes", "text768", 1, 10, "host", "threads", 64): Goal(
+        recall=0.95,
+        times={UNFILTERED: 1.42},  # 70% of its rate
+    ),
     Cell("build", "sift1m"): Goal(0.5, 0.03, _SIFT),
     Cell("build", "deep20m"): Goal(8, 1.2, _DEEP),
     Cell("build", "embed1m"): Goal(1.5, 0.10, 0.674),

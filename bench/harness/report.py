@@ -61,7 +61,7 @@ class Report:
     def _details(self, cell: Cell) -> Row:
         """A ratio or a rate is shown with the times or the settings that it comes from."""
         ours = self._results[cell].get("gpuann")
-        shown = cell.part in (*DATABASE_PARTS, "defaults", "curves", "scale")
+        shown = cell.part in (*DATABASE_PARTS, "defaults", "attributes", "curves", "scale")
         return {"details": ours.details()} if ours and shown else {}
 
     def _cliff_table(self, cells: list[Cell]) -> list[str]:

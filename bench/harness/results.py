@@ -56,7 +56,7 @@ class Result:
 
 def _likeness(cell: Cell) -> tuple[str, ...]:
     """Equal for cells that would probably all crash if one did."""
-    return cell.part, cell.workload, cell.action if cell.part == "defaults" else ""
+    return cell.part, cell.workload, cell.action if cell.part in ("defaults", "attributes") else ""
 
 
 class Journal:

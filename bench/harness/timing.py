@@ -20,7 +20,12 @@ Prepare = Callable[[Tensor, Tensor, Tensor], Call]
 
 _FEWEST_TURNS, _MOST_TURNS = 3, 200
 _BUDGET_SECONDS = 0.1
-_SHORTER_BUDGETS = {"defaults": 0.03, "curves": 0.01, "cliffs": 0.01}  # of parts with many figures
+_SHORTER_BUDGETS = {
+    "defaults": 0.03,
+    "attributes": 0.03,
+    "curves": 0.01,
+    "cliffs": 0.01,
+}  # of parts with many figures
 _CLIFF_TURNS = {1: 100, 16: 20, 256: 5}  # fixed, so that all engines answer the same queries
 _CHECKED_SELECTION_ROWS = 256
 _RECALL_TOLERANCE = 0.01  # that a peer may give up for speed

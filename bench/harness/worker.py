@@ -28,7 +28,7 @@ _SCANS = {
     "query-major": gpuann.SCAN_QUERY_MAJOR,
     "residual-tables": gpuann.SCAN_RESIDUAL_TABLES,
 }
-_PROFILED_PARTS = ("defaults", "build", "ivfpq", "small", "exact", "select", "cliffs")
+_PROFILED_PARTS = ("defaults", "attributes", "build", "ivfpq", "small", "exact", "select", "cliffs")
 
 
 class Worker:
@@ -109,7 +109,9 @@ class Worker:
     def _profile(self, ours: Gpuann, cells: list[Cell]) -> None:
         for cell in cells:
             result = self._journal.results.get(cell, {}).get("gpuann", Result())
-            if result.value is None or cell.part not in _PROFILED_PARTS or cell.action == "tenants":
+            if result.value is None or cell.part not in _PROFILED_PARTS:
+                continue
+            if cell.part == "attributes" and cell.batch == 1:
                 continue
             with ExitStack() as stack:
                 for name, (call, timings) in ours.calls(cell, stack).items():

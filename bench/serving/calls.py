@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from bench import gpuann_binding as gpuann
 from bench.datasets.truth import NEIGHBOURS, nearest_rows, recall
@@ -26,35 +27,64 @@ _ROWS_A_LIST = 64  # in a long training
 LongCall = Callable[[gpuann.CancelToken], Callable[[], object]]
 
 
-def _run_callers(
-    index: gpuann.Index, data: Data, k: int, threads: int, calls: int
-) -> tuple[float, float, str]:
-    """Queries a second, their recall, and both rate and latencies in words."""
+@dataclass
+class Calls:
+    """What `run_callers` saw. Each tensor has a row for each call."""
+
+    ids: Tensor
+    callers: Tensor
+    times: Tensor  # its start and its end
+
+    @property
+    def seconds(self) -> float:
+        return float(self.times.max() - self.times.min())
+
+    @property
+    def rate(self) -> float:
+        return len(self.ids) / self.seconds
+
+    def __str__(self) -> str:
+        p50, p99 = 1e6 * np.percentile(self.times.diff().numpy(), (50, 99))
+        return f"{self.rate:.0f} a second, p50 {p50:.0f} µs, p99 {p99:.0f} µs"
+
+
+def run_callers(
+    index: gpuann.Index,
+    queries: Tensor,
+    k: int,
+    threads: int,
+    calls: int,
+    predicates: Sequence[gpuann.Predicates] = (),
+) -> Calls:
+    """Single queries from native threads. `predicates`, if given, has one for each thread."""
     native = ctypes.CDLL(str(gpuann.library_path().with_name("bench_callers.so")))
-    queries = data.queries.cpu()
-    ids, times = np.full((calls, k), -2, np.int64), np.zeros((calls, 2))
+    handles = [each.handle.value for each in predicates] or [None] * threads
+    options = [gpuann.SearchOptions(predicates=handle) for handle in handles]
+    seen = Calls(
+        torch.full((calls, k), -2),
+        torch.zeros(calls, dtype=torch.int64),
+        torch.zeros((calls, 2), dtype=torch.float64),
+    )
     if status := native.run_callers(
         gpuann.library().gpuann_index_search,
         index.handle,
-        gpuann.address(queries),
+        gpuann.address(queries.cpu()),
         *map(ctypes.c_int64, (*queries.shape, k, threads, calls)),
-        gpuann.address(ids),
-        gpuann.address(times),
+        (gpuann.SearchOptions * threads)(*options),
+        *map(gpuann.address, (seen.ids, seen.callers, seen.times)),
     ):
         raise gpuann.GpuannError(status, f"a search gave status {status}")
-    rate = calls / (times.max() - times.min())
-    p50, p99 = 1e6 * np.percentile(times[:, 1] - times[:, 0], (50, 99))
-    found = recall(torch.from_numpy(ids), data.truth)
-    return rate, found, f"{rate:.0f} a second, p50 {p50:.0f} µs, p99 {p99:.0f} µs"
+    return seen
 
 
 def time_threads(index: gpuann.Index, data: Data, cell: Cell) -> Result:
-    run = functools.partial(_run_callers, index, data, cell.k)
+    run = functools.partial(run_callers, index, data.queries, cell.k)
     count = len(data.queries)
     run(int(cell.amount), count)  # a warm-up
-    lone_rate, _, lone = run(1, count)
-    rate, found, crowd = run(int(cell.amount), _THREADED_ROUNDS * count)
-    return Result(rate / lone_rate, found, f"together {crowd}; alone {lone}")
+    lone = run(1, count)
+    crowd = run(int(cell.amount), _THREADED_ROUNDS * count)
+    note = f"together {crowd}; alone {lone}"
+    return Result(crowd.rate / lone.rate, recall(crowd.ids, data.truth), note)
 
 
 def time_filter(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:

@@ -1,23 +1,20 @@
 """An automatic index with no other option, beside an exact search of the allowed rows."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 from bench import gpuann_binding as gpuann
 from bench.curves.frontier import least_effort
-from bench.datasets.truth import nearest_in_blocks, nearest_rows, recall, recall_by_halves
+from bench.datasets.truth import nearest_rows, recall, recall_by_halves
 from bench.datasets.workloads import DEVICE, Data
 from bench.harness.cells import EXACT, FIXED_PROBES, GOALS, SOURCE_CASES, Cell
 from bench.harness.results import Result
 from bench.harness.timing import (
     Call,
-    median_ms,
     poisoned_outputs,
     search_calls,
     seconds,
@@ -26,12 +23,8 @@ from bench.harness.timing import (
 )
 
 _TRAINED_SHARE = 0.26  # in "drift": the first three sources, which are manuals
-_WRITE_ALLOWED_SHARE = 0.3
-_WRITES = 300
 _MOST_SMALL_BATCHES = 2000
-_QUERIES_A_TENANT = 10
 _DEPTH_OVER_K = 4  # at which the library starts beside fixed probes
-_EXACT_TENANTS = 40  # that get a flat index; the time is scaled to all
 
 
 @dataclass
@@ -48,19 +41,16 @@ class _Trial:
         search: Callable[..., Call] = self.index.prepare_search
         return search(*buffers, filter=self.filter and self.filter.handle.value, **options)
 
-    def describe(self) -> str:
-        """Ends the case's line."""
-        return describe_model(self.index)
 
-    def describe_work(self, cell: Cell) -> str:
-        """For each query of one batch."""
-        report = gpuann.SearchReport()
-        search_calls(functools.partial(self.prepare, report=report), self.data, cell)[0][0]()
-        count = min(cell.batch, len(self.data.queries))
-        return (
-            f"{report.probes / count:.0f} probes, {report.rows_scanned / count:.0f} rows scanned, "
-            f"{report.rows_reranked / count:.0f} re-ranked, {report.exact_scans / count:.1%} exact"
-        )
+def describe_work(prepare: Callable[..., Call], data: Data, cell: Cell) -> str:
+    """For each query of one batch."""
+    report = gpuann.SearchReport()
+    search_calls(functools.partial(prepare, report=report), data, cell)[0][0]()
+    count = min(cell.batch, len(data.queries))
+    return (
+        f"{report.probes / count:.0f} probes, {report.rows_scanned / count:.0f} rows scanned, "
+        f"{report.rows_reranked / count:.0f} re-ranked, {report.exact_scans / count:.1%} exact"
+    )
 
 
 def describe_model(index: gpuann.Index) -> str:
@@ -71,14 +61,6 @@ def describe_model(index: gpuann.Index) -> str:
     return f"{lists}, {options.subquantizers} sub-quantizers" + ", rotated" * index.info().rotated
 
 
-def _in_turn(*calls: Call) -> Call:
-    def call() -> None:
-        for each in calls:
-            each()
-
-    return call
-
-
 class Defaults:
     """The cases of one workload. They share the indexes that hold all of its rows."""
 
@@ -86,24 +68,23 @@ class Defaults:
         self._context, self._data = context, data
 
     def measure(self, cell: Cell) -> Result:
-        if cell.action == "tenants":
-            return self._time_tenants(cell)
         with self._trial(cell) as trial, ExitStack() as stack:
             whole = trial.allowed is None
             flat = self._whole_flat if whole else stack.enter_context(self._flat(trial.allowed))
-            time = {"write": self._time_write, "graph": self._time_graph}.get(cell.action, _time)
+            time = self._time_graph if cell.action == "graph" else _time
             result = time(trial, flat, cell)
             if FIXED_PROBES in GOALS[cell].times:
                 _compare_with_fixed_probes(trial, cell, result)
             if cell.action == "drift":
                 result.training_due = bool(trial.index.info().training_due)
-            work = trial.describe_work(cell) if time is _time and cell.batch > 1 else None
-            result.note = "; ".join(filter(None, [result.note, work, trial.describe()]))
+            is_batch = time is _time and cell.batch > 1
+            work = describe_work(trial.prepare, trial.data, cell) if is_batch else None
+            result.note = "; ".join(filter(None, [result.note, work, describe_model(trial.index)]))
             return result
 
     @contextmanager
     def search_call(self, cell: Cell, timings: gpuann.Timings) -> Iterator[Call]:
-        """One search of the case, for a profile. Not for "tenants"."""
+        """One search of the case, for a profile."""
         with self._trial(cell) as trial:
             prepare = functools.partial(trial.prepare, timings=timings)
             yield search_calls(prepare, trial.data, cell)[0][0]
@@ -127,10 +108,6 @@ class Defaults:
         if cell.action in SOURCE_CASES:
             assert self._data.sources is not None
             return (self._data.sources == SOURCE_CASES[cell.action]).nonzero().flatten()
-        if cell.action == "write":
-            torch.manual_seed(1)
-            chances = torch.rand(len(self._data.base), device=DEVICE)
-            return (chances < _WRITE_ALLOWED_SHARE).nonzero().flatten()
         return None
 
     def _asked(self, cell: Cell, allowed: Tensor | None) -> Data:
@@ -140,8 +117,6 @@ class Defaults:
             queries = data.questions
         elif cell.action == "graph":
             queries = data.base[:: len(data.base) // len(queries)].contiguous()
-        elif cell.action == "write":
-            queries = queries[:_WRITES]
         elif allowed is None and cell.k == data.truth.shape[1]:
             return data
         rows = data.base if allowed is None else data.base[allowed]
@@ -174,25 +149,6 @@ class Defaults:
     def _filter(self, allowed: Tensor) -> gpuann.Filter:
         return self._context.create_filter(gpuann.FILTER_ALLOW_IDS, allowed)
 
-    def _time_write(self, trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
-        """An allowed row is given its own vector again, so the true neighbours stay."""
-        assert trial.allowed is not None
-        ids = trial.allowed[:: max(1, len(trial.allowed) // _WRITES)].contiguous()
-        rows = [torch.split(buffer.cpu(), 1) for buffer in (self._data.base[ids], ids)]
-
-        def time(index: gpuann.Index, search: Callable[..., Call]) -> Result:
-            writes = itertools.starmap(
-                index.prepare_upsert, itertools.cycle(zip(*rows, strict=True))
-            )
-
-            def prepare(*buffers: Tensor) -> Call:
-                return _in_turn(next(writes), search(*buffers))
-
-            return time_search(prepare, trial.data, cell, turns=len(trial.data.queries))
-
-        exact = time(flat, flat.prepare_search).measured()
-        return replace(time(trial.index, trial.prepare), baselines={EXACT: exact})
-
     def _time_graph(self, trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
         """One call for all rows. The trial's queries are a sample of them, evenly spaced."""
         base, sample = self._data.base, trial.data
@@ -202,33 +158,6 @@ class Defaults:
         ids, distances = poisoned_outputs(len(base), cell.k, DEVICE)
         took = 1e3 * seconds(trial.prepare(base, ids, distances))
         return Result(took, recall(ids[::stride], sample.truth), baselines={EXACT: exact})
-
-    def _time_tenants(self, cell: Cell) -> Result:
-        """Each tenant has a run of the rows and a filter, and makes one call."""
-        data, count = self._data, len(self._data.queries) // _QUERIES_A_TENANT
-        outputs = poisoned_outputs(len(data.queries), cell.k, DEVICE)
-        numbers = torch.arange(len(data.base), device=DEVICE)
-        rows, allowed, *buffers = (
-            whole.unflatten(0, (count, -1))
-            for whole in (data.base, numbers, data.queries, *outputs)
-        )
-        batches = list(zip(*buffers, strict=True))
-        with ExitStack() as stack:
-            trials = [
-                _Trial(self._whole, data, own, stack.enter_context(self._filter(own)))
-                for own in allowed
-            ]
-            calls = [trial.prepare(*batch) for trial, batch in zip(trials, batches, strict=True)]
-            first = 1e3 * seconds(_in_turn(*calls))
-            took = median_ms([_in_turn(*calls)], cell)[0]
-            found = recall(outputs[0], nearest_in_blocks(rows, buffers[0], cell.k))
-            note = f"the first time {first:.4g}; {trials[0].describe()}"
-            calls = [
-                stack.enter_context(self._flat(allowed[tenant])).prepare_search(*batches[tenant])
-                for tenant in range(0, count, max(1, count // _EXACT_TENANTS))
-            ]
-            exact = median_ms([_in_turn(*calls)], cell)[0] * count / len(calls)
-        return Result(took, found, note, baselines={EXACT: exact})
 
 
 def _time(trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
