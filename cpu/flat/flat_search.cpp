@@ -35,19 +35,26 @@ class RowWorker {
       const Place first{0, static_cast<uint32_t>(slot)};
       const uint32_t eligible = source_.eligible(first, filter_);
       if (eligible == 0) continue;
-      const Matrix rows =
-          source_.read(first, std::min<int64_t>(kMaskRows, end - slot), buffer_.data());
-      for (TopK& top : parts_) score(first, rows, eligible, top);
+      const int32_t count = std::min<int64_t>(kMaskRows, end - slot);
+      if (const float* const* rows = source_.scattered(first)) {
+        score(first, ScatteredRows{rows, count, source_.dimension()}, eligible);
+      } else {
+        score(first, source_.read(first, count, buffer_.data()), eligible);
+      }
     }
     for (size_t i = 0; i < parts_.size(); ++i) tops_[i].merge(parts_[i], rescorer_);
   }
 
  private:
-  void score(Place first, Matrix rows, uint32_t eligible, TopK& top) {
-    const float margin = error_.margin_of_sum(source_.estimate(top.query(), rows, scores_.data()));
-    const float limit = top.limit(0, margin);
-    const uint32_t mask = source_.kernels().mask_values(scores_.data(), 1, limit) & eligible;
-    if (mask != 0) top.offer({first, mask, scores_.data(), 1, 0, margin}, rescorer_);
+  template <class Run>
+  void score(Place first, Run rows, uint32_t eligible) {
+    for (TopK& top : parts_) {
+      const float margin =
+          error_.margin_of_sum(source_.estimate(top.query(), rows, scores_.data()));
+      const float limit = top.limit(0, margin);
+      const uint32_t mask = source_.kernels().mask_values(scores_.data(), 1, limit) & eligible;
+      if (mask != 0) top.offer({first, mask, scores_.data(), 1, 0, margin}, rescorer_);
+    }
   }
 
   const RowSource& source_;
@@ -102,6 +109,19 @@ class GatheredVectors final : public RowSource {
     }
   }
 
+  // A few queries read each row about once, so copying it first would cost more than they do.
+  void locate_rows() {
+    if (places_.empty()) return;
+    rows_.reserve(places_.size() + ScatteredRows::kAhead);
+    for (const Place place : places_)
+      rows_.push_back(reinterpret_cast<const float*>(lists().vector(place)));
+    rows_.insert(rows_.end(), ScatteredRows::kAhead, rows_.back());
+  }
+
+  const float* const* scattered(Place first) const override {
+    return rows_.empty() ? nullptr : &rows_[first.slot];
+  }
+
   uint32_t size(uint32_t /*list*/) const override { return places_.size(); }
 
   uint32_t eligible(Place first, const RowFilter& /*filter*/) const override {
@@ -136,13 +156,16 @@ class GatheredVectors final : public RowSource {
  private:
   const VectorSource& vectors_;
   std::vector<Place> places_;
+  std::vector<const float*> rows_;  // if they have been located
 };
 
 class FlatSearcher final : public Searcher {
  public:
   FlatSearcher(const Model& model, const PagedLists& lists, const Kernels& kernels,
                const Resources& resources)
-      : resources_(resources), vectors_(kernels, lists, model) {}
+      : resources_(resources),
+        vectors_(kernels, lists, model),
+        holds_floats_(model.vector_type == VectorType::f32) {}
 
   uint64_t scratch_per_query(const Search& search, const RowFilter& /*filter*/) const override {
     return TopK::bytes(k_of(search));
@@ -157,7 +180,9 @@ class FlatSearcher final : public Searcher {
     if (lists.count() == 1 && batch.filter().allowed_rows() == lists.rows()) {
       return search(vectors_, batch);
     }
-    search(GatheredVectors(vectors_, batch.filter()), batch);
+    GatheredVectors gathered(vectors_, batch.filter());
+    if (holds_floats_ && batch.count() < kFewestForTiles) gathered.locate_rows();
+    search(gathered, batch);
   }
 
  private:
@@ -178,6 +203,7 @@ class FlatSearcher final : public Searcher {
 
   Resources resources_;
   VectorSource vectors_;
+  bool holds_floats_;
 };
 
 }  // namespace

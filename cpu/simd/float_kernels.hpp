@@ -139,20 +139,25 @@ struct FloatKernels {
     }
   };
 
-  // Takes rows that are `apart`: memory serves several streams faster than one.
-  template <bool InnerProduct, int Rows>
-  static float estimate_rows(const float* query, Matrix rows, int32_t first, int32_t apart,
-                             float* out) {
-    const uintptr_t next_run = kMaskRows * rows.stride * sizeof(float);
-    const float* values = rows.values + first * rows.stride;
-    const int64_t stride = apart * rows.stride;
-    const int32_t whole = rows.length / kLanes * kLanes;
+  // Takes rows that are `apart`: memory serves several streams faster than one. row_at(i) gives a
+  // row, and upcoming_at(i) the bytes from it to the one that is fetched meanwhile.
+  template <bool InnerProduct, int Rows, class RowAt, class UpcomingAt>
+  static float estimate_rows(const float* query, int32_t length, RowAt row_at,
+                             UpcomingAt upcoming_at, int32_t first, int32_t apart, float* out) {
+    const float* values[Rows];
+    uintptr_t upcoming[Rows];
+    GPUANN_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      values[r] = row_at(first + r * apart);
+      upcoming[r] = upcoming_at(first + r * apart);
+    }
+    const int32_t whole = length / kLanes * kLanes;
     Estimate<InnerProduct, Floats> lanes[Rows];
     for (int32_t i = 0; i < whole; i += kLanes) {
       GPUANN_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        V::prefetch(values + r * stride + i, next_run);
-        lanes[r].add(V::load(query + i), V::load(values + r * stride + i));
+        V::prefetch(values[r] + i, upcoming[r]);
+        lanes[r].add(V::load(query + i), V::load(values[r] + i));
       }
     }
     float largest = 0;
@@ -160,7 +165,7 @@ struct FloatKernels {
     for (int r = 0; r < Rows; ++r) {
       Estimate<InnerProduct, float> row{V::template sum_lanes<float>(lanes[r].sum),
                                         V::template sum_lanes<float>(lanes[r].size)};
-      for (int32_t i = whole; i < rows.length; ++i) row.add(query[i], values[r * stride + i]);
+      for (int32_t i = whole; i < length; ++i) row.add(query[i], values[r][i]);
       out[first + r * apart] = row.sum;
       largest = V::greater(largest, row.size);
     }
@@ -169,14 +174,37 @@ struct FloatKernels {
 
   template <bool InnerProduct>
   static float estimate(const float* query, Matrix rows, float* out) {
+    const auto row_at = [rows](int32_t row) { return rows.values + row * rows.stride; };
+    const auto next_run = [rows](int32_t) { return kMaskRows * rows.stride * sizeof(float); };
     float largest = 0;
     const int32_t apart = rows.rows / kChains;
     for (int32_t row = 0; row < apart; ++row) {
-      largest =
-          V::greater(largest, estimate_rows<InnerProduct, kChains>(query, rows, row, apart, out));
+      largest = V::greater(largest, estimate_rows<InnerProduct, kChains>(
+                                        query, rows.length, row_at, next_run, row, apart, out));
     }
     for (int32_t row = apart * kChains; row < rows.rows; ++row) {
-      largest = V::greater(largest, estimate_rows<InnerProduct, 1>(query, rows, row, 0, out));
+      largest = V::greater(largest, estimate_rows<InnerProduct, 1>(query, rows.length, row_at,
+                                                                   next_run, row, 0, out));
+    }
+    return largest;
+  }
+
+  template <bool InnerProduct>
+  static float estimate_scattered(const float* query, ScatteredRows rows, float* out) {
+    const auto row_at = [rows](int32_t row) { return rows.rows[row]; };
+    const auto ahead = [rows](int32_t row) {
+      return reinterpret_cast<uintptr_t>(rows.rows[row + ScatteredRows::kAhead]) -
+             reinterpret_cast<uintptr_t>(rows.rows[row]);
+    };
+    float largest = 0;
+    int32_t row = 0;
+    for (; row + kChains <= rows.count; row += kChains) {
+      largest = V::greater(largest, estimate_rows<InnerProduct, kChains>(query, rows.length, row_at,
+                                                                         ahead, row, 1, out));
+    }
+    for (; row < rows.count; ++row) {
+      largest = V::greater(
+          largest, estimate_rows<InnerProduct, 1>(query, rows.length, row_at, ahead, row, 0, out));
     }
     return largest;
   }
@@ -388,6 +416,8 @@ constexpr Kernels kernels_for(const char* name, const PqLutKernels* pq_lut,
           .negated_product = K::template compare_pair<true>,
           .estimate_distances = K::template estimate<false>,
           .estimate_products = K::template estimate<true>,
+          .estimate_scattered_distances = K::template estimate_scattered<false>,
+          .estimate_scattered_products = K::template estimate_scattered<true>,
           .centre = K::centre,
           .weighted_sum = K::weighted_sum,
           .multiply = K::multiply,

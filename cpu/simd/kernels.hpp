@@ -171,6 +171,15 @@ struct ScalarKernels {
 
 // ---- All of an instruction set's kernels
 
+// Rows of floats that lie anywhere.
+struct ScatteredRows {
+  static constexpr int32_t kAhead = 8;
+
+  const float* const* rows;  // and kAhead more, which are only fetched
+  int32_t count;
+  int32_t length;
+};
+
 struct Kernels {
   const char* name;
   int32_t lanes;               // floats in a SIMD vector
@@ -198,6 +207,8 @@ struct Kernels {
   // Each returns the largest sum of the magnitudes of one row's terms, which bounds its error.
   float (*estimate_distances)(const float* query, Matrix rows, float* out);
   float (*estimate_products)(const float* query, Matrix rows, float* out);  // negated
+  float (*estimate_scattered_distances)(const float* query, ScatteredRows rows, float* out);
+  float (*estimate_scattered_products)(const float* query, ScatteredRows rows, float* out);
 
   // out = row - origin, which may be done in place. Returns its squared length.
   float (*centre)(const float* row, const float* origin, int32_t length, float* out);

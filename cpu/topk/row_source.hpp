@@ -43,6 +43,11 @@ class RowSource {
                                                                                         out);
   }
 
+  float estimate(const float* query, ScatteredRows rows, float* out) const {
+    return (inner_product() ? kernels_.estimate_scattered_products
+                            : kernels_.estimate_scattered_distances)(query, rows, out);
+  }
+
   // From a hit's score back to what compare() gave, in float.
   float comparable(const Hit& hit) const {
     return static_cast<float>(hit.score / score_factor(metric_));
@@ -63,6 +68,10 @@ class RowSource {
 
   // Gives a run of rows, back to back: where they lie, or else in the buffer.
   virtual Matrix read(Place first, int32_t count, float* buffer) const = 0;
+
+  // For ScatteredRows: where each row from `first` on lies, if they are floats that read() would
+  // have to copy. Otherwise null.
+  virtual const float* const* scattered(Place /*first*/) const { return nullptr; }
 
   // Writes a run of rows, less `centre`, which must be the list's origin if it has one.
   virtual void load(Place first, int32_t count, const float* centre, float* out,

@@ -32,6 +32,10 @@ constexpr double kRowsPerCandidate = 16;
 // What the rounds take, over the one that settles a typical query.
 constexpr double kRoundsOverOne = 1.5;
 
+// A query that is far from the rows that pass takes more rounds. Under a mask those skip the lists
+// that have none, and test no row again. That is worth so much more, where nearly all are left out.
+constexpr double kRiskOfTesting = 0.5;
+
 enum class Way : uint8_t { exact, masked, tested };
 
 // Some predicates, and their queries.
@@ -138,7 +142,8 @@ class Planner {
     }
     const double masked = load.predicates * (matches_->mask_seconds() + alone);
     if (exact <= std::min(tested, masked)) return Way::exact;
-    return tested < masked ? Way::tested : Way::masked;
+    const double left_out = 1 - std::min(load.rows_per_query() / rows_, 1.0);
+    return tested * (1 + kRiskOfTesting * left_out) < masked ? Way::tested : Way::masked;
   }
 
   // The one round that would settle a typical query.

@@ -24,6 +24,9 @@ constexpr int64_t kUnpackedBytes = 256 << 10;
 constexpr int64_t kMostTaskPages = 16;
 constexpr int64_t kMostTaskQueries = 256;
 
+// Where under one row in so many is allowed, a lone query skips the rest.
+constexpr int64_t kRowsPerAllowed = 4;
+
 // A projection rounds its vector to about 2^-15 of its length. So the difference of two is good to
 // 2^-8, as fine as a byte, unless its squared length is under this share of theirs.
 constexpr float kLeastShareOfCentred = 0x1p-14F;
@@ -172,14 +175,16 @@ class ScalarWorker {
     return page_count_ != 0;
   }
 
+  int32_t last_page_rows() const { return std::bit_width(pages_[page_count_ - 1].allowed); }
+
   // All its rows get scores, unless it is the last.
   ScalarRun run_of(int32_t page) const {
     const ScalarShape& shape = source_.shape();
     if (page + 1 < page_count_)
       return {pages_[page].codes, kPageRows, shape.groups(), shape.bits, pages_[page + 1].codes};
     const Place next{upcoming_->list, static_cast<uint32_t>(upcoming_->pages.start * kPageRows)};
-    return {pages_[page].codes, static_cast<int32_t>(std::bit_width(pages_[page].allowed)),
-            shape.groups(), shape.bits, source_.lists().code(next)};
+    return {pages_[page].codes, last_page_rows(), shape.groups(), shape.bits,
+            source_.lists().code(next)};
   }
 
   // This is bound by memory, so it fetches just the rows that it will score, a page's worth ahead.
@@ -189,6 +194,10 @@ class ScalarWorker {
     kernels_.arrange_query(query.levels, source_.shape().groups(), source_.shape().bits,
                            arranged_.data());
     query.levels = arranged_.data();
+    if (kRowsPerAllowed * allowed_ < (page_count_ - 1) * kPageRows + last_page_rows()) {
+      score_sparsely(query);
+      return offer(pair, scores_.data());
+    }
     const auto score = [&](ScalarRun run, int32_t first, int32_t end, const uint8_t* upcoming) {
       kernels_.score_codes({run.codes + first * source_.lists().code_bytes(), end - first,
                             run.groups, run.bits, upcoming},
@@ -207,6 +216,34 @@ class ScalarWorker {
     }
     score(last, 0, last_rows, last.upcoming);
     offer(pair, scores_.data());
+  }
+
+  // Only the blocks that have an allowed row get scores.
+  void score_sparsely(ScalarQuery query) {
+    constexpr int32_t kBlockRows = 4;
+    constexpr int32_t kBlocksAhead = 8;
+    std::array<int32_t, kMostTaskPages * kPageRows / kBlockRows> firsts;  // as rows of `scores_`
+    int32_t count = 0;
+    for (int32_t page = 0; page < page_count_; ++page) {
+      for (int32_t row = 0; row < kPageRows; row += kBlockRows) {
+        firsts[count] = page * kPageRows + row;
+        count += (pages_[page].allowed >> row) % (1U << kBlockRows) != 0 ? 1 : 0;
+      }
+    }
+    const size_t code_bytes = source_.lists().code_bytes();
+    const auto codes_of = [&](int32_t block) {
+      const int32_t first = firsts[std::min(block, count - 1)];
+      return pages_[first / kPageRows].codes + first % kPageRows * code_bytes;
+    };
+    for (int32_t block = 0; block < std::min(count, kBlocksAhead); ++block)
+      prefetch(codes_of(block), kBlockRows * code_bytes);
+    const ScalarShape& shape = source_.shape();
+    for (int32_t block = 0; block < count; ++block) {
+      query.scores = &scores_[firsts[block]];
+      kernels_.score_codes(
+          {codes_of(block), kBlockRows, shape.groups(), shape.bits, codes_of(block + kBlocksAhead)},
+          query);
+    }
   }
 
   void scan_unpacked(const ScalarTask& task) {
