@@ -146,7 +146,12 @@ constexpr int64_t list_parts(int64_t pairs, int multiprocessors) {
 
 // Of a pass over the attributes of so many copies.
 constexpr double attribute_pass_seconds(double copies) { return 5e-6 + copies * 10e-12; }
-constexpr double kMaskStartSeconds = 30e-6;
+
+// To make a mask, and to pick out its queries for a search of their own.
+constexpr double kMaskStartSeconds = 120e-6;
+
+// So few equalities are taken to pass few rows, until those have been counted.
+constexpr uint32_t kMostSparseEqualities = 16;
 
 // More rows than this are first counted by each block, lest their atomic additions wait in line.
 constexpr size_t kMostRowsGatheredSingly = 32768;

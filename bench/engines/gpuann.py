@@ -105,8 +105,10 @@ class Gpuann:
                 "train": (lambda: index.train(data.base, timings), timings),
                 "add": (lambda: index.add(data.base, None, timings), timings),
             }
-        if cases := {"defaults": self._defaults, "attributes": self._attributes}.get(cell.part):
-            call = stack.enter_context(cases(cell.workload).search_call(cell, timings))
+        if cell.part == "defaults":
+            call = stack.enter_context(self._defaults(cell.workload).search_call(cell, timings))
+        elif cell.part == "attributes":
+            call = stack.enter_context(self._attributes(cell.workload).search_call(cell, timings))
         else:
             call = search_calls(self._search(cell, timings), data, cell)[0][0]
         call()  # a warm-up

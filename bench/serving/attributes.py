@@ -26,7 +26,7 @@ from bench.serving.defaults import describe_model, describe_work
 TENANT, ZIPF_TENANT, RANK, NUMBER, SOURCE = range(5)
 
 _ROWS_A_TENANT, _ROWS_A_ZIPF_TENANT = 1000, 10  # on average
-_WRITES = 300
+_WRITES = _REWRITTEN_ROWS = 300
 _WRITE_PERCENT = 30
 _THREADED_ROUNDS = 10  # times through the queries
 _UPSERT_ROWS, _UPSERT_SECONDS = 100, 0.01  # beside the threads: 10,000 rows a second
@@ -156,12 +156,11 @@ class Attributes:
         return replace(result, note=note, baselines={NO_ATTRIBUTES: without})
 
     def _upserts(self, rows_at_a_time: int) -> Iterator[Call]:
-        """Rows are given their own vectors and attributes again, so the true neighbours stay."""
-        rows = len(self._attributes)
-        ids = torch.from_numpy(np.random.default_rng(3).permutation(rows))[
-            : _WRITES * rows_at_a_time
-        ]
-        buffers = self._data.base[ids.to(DEVICE)], ids, self._attributes[ids.to(DEVICE)]
+        """Rows get another's vector and then their own. They are too few to move the recall."""
+        ids = torch.from_numpy(np.random.default_rng(3).permutation(len(self._attributes)))
+        ids = ids[:_REWRITTEN_ROWS].repeat(2)
+        sources = torch.cat([ids[:_REWRITTEN_ROWS].roll(1), ids[_REWRITTEN_ROWS:]])
+        buffers = self._data.base[sources.to(DEVICE)], ids, self._attributes[ids.to(DEVICE)]
         pieces = zip(*(torch.split(each.cpu(), rows_at_a_time) for each in buffers), strict=True)
         return itertools.cycle([self._index.prepare_upsert(*piece) for piece in pieces])
 

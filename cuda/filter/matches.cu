@@ -107,6 +107,7 @@ void GpuMatches::count(Workspace& workspace) {
     workspace.finish();
     std::copy_n(fetched, counts.size(), counts.begin());
   }
+  largest_count_ = std::ranges::max(counts_);
 }
 
 std::unique_ptr<Mask> GpuMatches::make_mask(uint32_t predicate, Call& call) const {

@@ -27,6 +27,7 @@ class GpuMatches final : public Matches {
 
   // They are exact.
   std::span<const uint32_t> counts() const override { return counts_; }
+  uint32_t largest_count() const { return largest_count_; }
 
   std::unique_ptr<Mask> make_mask(uint32_t predicate, Call& call) const override;
   double mask_seconds() const override;
@@ -44,6 +45,7 @@ class GpuMatches final : public Matches {
   SearchedLists lists_;
   const PredicateTable& table_;
   std::vector<uint32_t> counts_;
+  uint32_t largest_count_ = 0;
   Allocation first_clauses_;  // these three are empty unless the table is large
   Allocation clauses_;
   Allocation intervals_;

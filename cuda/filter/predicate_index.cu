@@ -53,29 +53,33 @@ struct Job {
   Pages pages;
   uint32_t directory_entries;
   PredicateIndex::View index;
-  bool all_copies;
+  bool skips_copies;    // the second of each row
+  bool is_dense;        // many rows will find a cell
   bool by_block;        // a block first counts its rows in shared memory, and adds them at once
   uint32_t* counters;   // [number]
   uint32_t* positions;  // null if it only counts
 };
 
-// Calls visit(number) for each predicate that a row passes. `value` is that of the first level.
+// Calls visit(number) for each predicate that a row passes, unless it is a copy that does not
+// count. `value` is that of the first level. Nothing else of the row is read until a cell is found.
 template <class Visit>
-__device__ __forceinline__ void look_up(const Job& job, const uint32_t* code, uint32_t nulls,
-                                        int64_t value, Visit visit) {
+__device__ __forceinline__ void look_up(const Job& job, const uint32_t* code, int64_t value,
+                                        Visit visit) {
   const PredicateIndex::View& index = job.index;
+  const PageLayout& layout = job.pages.layout;
   for (uint32_t i = 0; i < index.level_count; ++i) {
     const Level level = index.levels[i];
-    if (level.shift != Level::kOneCell && (nulls >> level.attribute & 1) != 0) continue;
-    const int64_t cell =
-        cell_of(i == 0 ? value : job.pages.layout.value(code, level.attribute), level);
+    const int64_t cell = cell_of(i == 0 ? value : layout.value(code, level.attribute), level);
     for (uint32_t at = index.buckets[bucket_of(cell, i, index.bucket_count)]; at != kNoEntry;) {
       const Entry entry = index.entries[at];
       at = entry.next;
       if (entry.cell != cell) continue;
-      if (entry.certain ||
-          row_passes(index.table, index.predicates[entry.number], job.pages.layout, code))
-        visit(entry.number);
+      const uint32_t nulls = code[layout.nulls_at()];
+      if (job.skips_copies && (code[layout.tag_at()] & PageLayout::kSecondCopy) != 0) return;
+      const bool passes =
+          entry.certain ? (nulls >> level.attribute & 1) == 0
+                        : row_passes(index.table, index.predicates[entry.number], layout, code);
+      if (passes) visit(entry.number);
     }
   }
 }
@@ -87,18 +91,17 @@ __device__ __forceinline__ void each_match(const Job& job, Visit visit) {
   static_assert(kPageRows == 64);
   const PageLayout& layout = job.pages.layout;
   const int attribute = job.index.levels[0].attribute;
-  const bool has_tags = layout.copies == 2 && !job.all_copies;
-  const int start = has_tags ? layout.tag_at() : layout.nulls_at();
+  const int start = job.skips_copies ? layout.tag_at() : layout.nulls_at();
   for (uint32_t first = warp_item() * kEntriesOfWarp; first < job.directory_entries;
        first += gridDim.x * warp_count() * kEntriesOfWarp) {
     const uint32_t entry = first + lane_id();
     const bool finds = lane_id() < kEntriesOfWarp && entry < job.directory_entries;
     const uint64_t my_rows = finds ? job.pages.findable_rows(entry) : 0;
     const uint32_t* const my_page = my_rows != 0 ? job.pages.codes(entry) : nullptr;
-    if (my_rows != 0) {
-      prefetch_to_l2(my_page + start, (layout.value_at(0) - start) * sizeof(uint32_t));
+    if (my_rows != 0)
       prefetch_to_l2(my_page + layout.value_at(attribute), kPageRows * sizeof(int64_t));
-    }
+    if (my_rows != 0 && job.is_dense)
+      prefetch_to_l2(my_page + start, (layout.value_at(0) - start) * sizeof(uint32_t));
     for (unsigned lanes = __ballot_sync(kAllLanes, my_rows != 0); lanes != 0; lanes &= lanes - 1) {
       const int lane = __ffs(lanes) - 1;
       const uint64_t rows = __shfl_sync(kAllLanes, my_rows, lane) >> lane_id();
@@ -107,19 +110,17 @@ __device__ __forceinline__ void each_match(const Job& job, Visit visit) {
               __shfl_sync(kAllLanes, reinterpret_cast<unsigned long long>(my_page), lane)) +
           lane_id();
       uint32_t tags[2];
-      uint32_t nulls[2];
       int64_t values[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        tags[half] = has_tags ? code[32 * half + layout.tag_at()] : 0;
-        nulls[half] = code[32 * half + layout.nulls_at()];
+        tags[half] = job.is_dense && job.skips_copies ? code[32 * half + layout.tag_at()] : 0;
         values[half] = layout.value(code + 32 * half, attribute);
       }
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if ((rows >> 32 * half & 1) == 0 || (tags[half] & PageLayout::kSecondCopy) != 0) continue;
         const uint32_t position = (first + lane) * kPageRows + 32 * half + lane_id();
-        look_up(job, code + 32 * half, nulls[half], values[half],
+        look_up(job, code + 32 * half, values[half],
                 [&](uint32_t number) { visit(number, position); });
       }
     }
@@ -237,7 +238,8 @@ PredicateIndex::View PredicateIndex::move_to(Upload& upload, const PredicateTabl
                   upload.add(entries_),
                   static_cast<uint32_t>(size()),
                   static_cast<uint32_t>(levels_.size()),
-                  bucket_count};
+                  bucket_count,
+                  std::ranges::count(levels_, 0, &Level::shift) == std::ssize(levels_)};
   predicates_.clear();
   levels_.clear();
   entries_.clear();
@@ -246,14 +248,19 @@ PredicateIndex::View PredicateIndex::move_to(Upload& upload, const PredicateTabl
 
 void count_matches(const Workspace& workspace, const SearchedLists& lists,
                    const PredicateIndex::View& index, uint32_t* counts) {
-  launch_matching(workspace, {lists.pages, lists.entries, index, false, true, counts, nullptr});
+  const bool is_dense =
+      index.predicate_count > tuning::kMostSparseEqualities || !index.all_equalities;
+  launch_matching(workspace, {lists.pages, lists.entries, index, lists.pages.layout.copies == 2,
+                              is_dense, true, counts, nullptr});
 }
 
 void gather_matches(const Workspace& workspace, const SearchedLists& lists,
                     const PredicateIndex::View& index, bool all_copies, size_t total,
                     uint32_t* starts, uint32_t* positions) {
-  launch_matching(workspace, {lists.pages, lists.entries, index, all_copies,
-                              total > tuning::kMostRowsGatheredSingly, starts, positions});
+  const bool is_dense = total > tuning::kMostRowsGatheredSingly;
+  launch_matching(workspace,
+                  {lists.pages, lists.entries, index, lists.pages.layout.copies == 2 && !all_copies,
+                   is_dense, is_dense, starts, positions});
 }
 
 }  // namespace gpuann::cuda

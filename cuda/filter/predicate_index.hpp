@@ -31,7 +31,7 @@ class PredicateIndex {
   struct alignas(16) Entry {
     int64_t cell;
     uint32_t number : 31;  // of its predicate, in this index
-    uint32_t certain : 1;  // that every row of the cell passes
+    uint32_t certain : 1;  // that every row of the cell passes, unless it is null
     uint32_t next;         // in its bucket
   };
 
@@ -45,6 +45,7 @@ class PredicateIndex {
     uint32_t predicate_count;
     uint32_t level_count;
     uint32_t bucket_count;  // a power of two
+    bool all_equalities;
   };
 
   // Of an index that is given up to `most` predicates of the table.

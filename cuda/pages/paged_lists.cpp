@@ -146,6 +146,7 @@ PagedLists::PagedLists(Workspace& workspace, int32_t lists, const PageLayout& la
     row_slots_ = std::make_unique<PagedLists>(workspace, 1, layout.of_row_slots(), options);
   for (size_t list = 0; list < excluded_.size(); ++list) excluded_.change(list) = 1;
   load_move_kernels();
+  load_patch_kernel();
   flush(workspace);
 }
 
@@ -239,7 +240,8 @@ void PagedLists::publish(const Workspace& workspace, std::span<const ListState> 
       if (row_slots_) row_slots_->publish(workspace, {&slots, 1});
       continue;
     }
-    const uint64_t before = std::exchange(heads_.change(state.list).rows, state.rows);
+    const uint64_t before = heads_[state.list].rows;
+    if (state.rows != before) heads_.change(state.list).rows = state.rows;
     const int64_t pages_before = pages_for(before);
     const int64_t pages = pages_for(state.rows);
     all.rows += int64_t{state.rows} - static_cast<int64_t>(before);

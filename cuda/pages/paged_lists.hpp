@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cuda/pages/pages.hpp"
+#include "cuda/runtime/upload.hpp"
 #include "cuda/runtime/workspace.hpp"
 
 namespace gpuann::cuda {
@@ -41,15 +42,13 @@ class Mirror {
     return host_[i];
   }
 
-  // Queues the copying of what has changed: a few elements one by one, or else their whole span.
+  // Queues the copying of what has changed: a few elements, or else their whole span.
   void flush(const Workspace& workspace) {
-    const auto send = [&](size_t start, size_t count) {
-      workspace.copy(gpu_.data<T>() + start, &host_[start], count * sizeof(T));
-    };
+    static_assert(sizeof(T) <= Patches::kMostBytes);
     if (changes_ <= few_.size()) {
-      for (size_t i = 0; i < changes_; ++i) send(few_[i], 1);
+      patch(workspace, gpu_.data(), host_.data(), sizeof(T), std::span(few_).first(changes_));
     } else if (first_ < last_) {
-      send(first_, last_ - first_);
+      workspace.copy(gpu_.data<T>() + first_, &host_[first_], (last_ - first_) * sizeof(T));
     }
     changes_ = last_ = 0;
     first_ = size();
@@ -59,7 +58,7 @@ class Mirror {
   Charge charge_;
   std::vector<T> host_;
   Allocation gpu_;
-  std::array<size_t, 4> few_{};
+  std::array<size_t, Patches::kMost> few_{};
   size_t changes_ = few_.size() + 1;  // at first, everything
   size_t first_ = 0;
   size_t last_;

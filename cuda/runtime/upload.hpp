@@ -2,9 +2,11 @@
 // fetched by one kernel, which costs less than a copy does, and lets the next kernel start early.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <ranges>
+#include <span>
 
 #include "cuda/runtime/workspace.hpp"
 
@@ -51,5 +53,21 @@ class Upload {
   std::byte* pinned_;
   size_t used_ = 0;
 };
+
+// A few elements of an array go as a kernel's argument, so that sending them needs no memory.
+struct Patches {
+  static constexpr size_t kMost = 16;
+  static constexpr size_t kMostBytes = 24;  // of each
+
+  std::array<size_t, kMost> numbers;
+  std::array<std::array<std::byte, kMostBytes>, kMost> bytes;
+};
+
+// Queues the copying of these elements of the host's array to the GPU's.
+void patch(const Workspace& workspace, void* to, const void* from, size_t element_bytes,
+           std::span<const size_t> numbers);
+
+// CUDA loads a kernel at its first launch, which takes memory.
+void load_patch_kernel();
 
 }  // namespace gpuann::cuda

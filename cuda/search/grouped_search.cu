@@ -17,7 +17,8 @@ namespace {
 //
 // A block takes a query. Where its keys are only lower bounds, it takes the best k by those and
 // scores them exactly. No row whose bound is above the worst of them can be a hit, so it scores the
-// few that are left, and selects again. The exact keys replace the bounds, so nothing can overflow.
+// few that are left, and sorts them all. If they are too many to hold, their exact keys replace
+// their bounds, and it selects again.
 
 constexpr int kMostThreads = 256;
 
@@ -77,22 +78,43 @@ __device__ void score_doubtful(const Job& job, uint32_t query, uint32_t* keys, u
   }
 }
 
-// By the block, given the best `count` by their bounds. Gives GroupedRow::last.
-__device__ uint32_t settle(const Job& job, uint32_t query, const DenseSource::Row& row,
-                           uint32_t* keys, Candidate* hits, uint32_t count) {
+// By the block: makes the keys of some hits exact.
+__device__ void score_hits(const Job& job, uint32_t query, Candidate* hits, uint32_t count) {
   for (uint32_t first = warp_id() * kDirectGroup; first < count;
        first += warp_count() * kDirectGroup) {
     const uint32_t mine = first + lane_id() % kDirectGroup;
-    const uint32_t position = hits[min(mine, count - 1)].position;
-    const uint32_t key = exact_key(job, query, position);
-    if (lane_id() >= kDirectGroup || mine >= count) continue;
-    hits[mine].key = key;
-    keys[position - row.first_position] = kNoKey;  // lest it be scored twice
+    const uint32_t key = exact_key(job, query, hits[min(mine, count - 1)].position);
+    if (lane_id() < kDirectGroup && mine < count) hits[mine].key = key;
   }
   __syncthreads();
+}
+
+// By the block, given the best `count` by their bounds. Either it leaves the best by their exact
+// scores in their place, and gives kNoKey, or it gives GroupedRow::last.
+__device__ uint32_t settle(const Job& job, uint32_t query, const DenseSource::Row& row,
+                           uint32_t* keys, Candidate* hits, uint32_t count) {
+  __shared__ uint32_t collected;
+  if (threadIdx.x == 0) collected = count;
+  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x)
+    keys[hits[i].position - row.first_position] = kNoKey;  // lest it be scored twice
+  score_hits(job, query, hits, count);
   uint32_t last = 0;
   for (uint32_t i = lane_id(); i < count; i += 32) last = max(last, hits[i].key);
   last = min(warp_max(last), kLastKey);
+
+  row.each_under(last, [&](uint32_t key, uint32_t position) {
+    if (const uint32_t at = atomicAdd(&collected, 1U); at < job.room) hits[at] = {key, position};
+  });
+  __syncthreads();
+  if (const uint32_t all = collected; all <= job.room) {
+    score_hits(job, query, hits + count, all - count);
+    const NoRescorer rows{job.pages, job.groups.positions};
+    block_sort_distinct(hits, all, [&](const Candidate& a, const Candidate& b) {
+      if (a.key != b.key || a.position == b.position) return a.key < b.key;
+      return rows.id(a.position) < rows.id(b.position);
+    });
+    return kNoKey;
+  }
 
   for (uint32_t first = warp_id(); first < row.groups; first += blockDim.x) {
     const uint32_t mine = first + lane_id() * warp_count();
@@ -134,6 +156,7 @@ __global__ void __launch_bounds__(kMostThreads, 3)
       count = best.count();
       if (exact) break;
       row.last = settle(job, query, row.dense, keys.keys, hits, count);
+      if (row.last == kNoKey) break;
     }
     for (uint32_t i = threadIdx.x; i < count; i += blockDim.x)
       hits[i].position = groups.positions[hits[i].position];
@@ -143,22 +166,36 @@ __global__ void __launch_bounds__(kMostThreads, 3)
 
 // ---- Planning
 
+// Codes differ between the copies of a row, so without vectors both are scored.
+int copies_scored(const PageLayout& layout) { return layout.vector_bytes == 0 ? layout.copies : 1; }
+
+size_t keys_for(const PageLayout& layout, double passing_rows) {
+  return round_up(static_cast<size_t>(passing_rows) * copies_scored(layout), Group::kRun);
+}
+
 size_t most_keys(const Gpu& gpu) {
   return std::min(gpu.scratch_cap() / 4, tuning::kScanScoreBytes) / sizeof(uint32_t);
 }
 
-size_t most_positions(const Gpu& gpu) { return most_keys(gpu) / 2; }
+size_t most_positions(const Gpu& gpu) { return most_keys(gpu) / 2 / Group::kRun * Group::kRun; }
 
-// The numbers of the queries, in the order of their predicates.
-std::vector<uint32_t> sort_queries(std::span<const uint32_t> predicates, size_t distinct) {
-  std::vector<uint32_t> starts(distinct + 1);
-  for (const uint32_t predicate : predicates) ++starts[predicate + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<uint32_t> order(predicates.size());
-  for (uint32_t query = 0; query < order.size(); ++query)
-    order[starts[predicates[query]]++] = query;
-  return order;
-}
+struct SortedQueries {
+  SortedQueries(std::span<const uint32_t> predicates, size_t distinct)
+      : order(predicates.size()), ends(distinct + 1) {
+    if (distinct == 1) {
+      std::iota(order.begin(), order.end(), 0U);
+      ends[0] = static_cast<uint32_t>(order.size());
+      return;
+    }
+    for (const uint32_t predicate : predicates) ++ends[predicate + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    for (uint32_t query = 0; query < order.size(); ++query)
+      order[ends[predicates[query]]++] = query;
+  }
+
+  std::vector<uint32_t> order;  // their numbers, by predicate
+  std::vector<uint32_t> ends;   // [predicate]: of its queries among those
+};
 
 size_t wave_bytes(const PredicateTable& table, size_t queries) {
   const size_t groups = PredicateIndex::capacity(table, queries);
@@ -183,14 +220,17 @@ uint32_t GroupedSearch::most_rows(const Gpu& gpu, const PageLayout& layout) {
 }
 
 GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model,
-                             const Search& search, const Load& load, size_t queries)
+                             const Search& search, size_t queries)
     : model_(model),
       matches_(GpuMatches::of(search)),
       table_(*search.where.table),
       pages_(matches_.lists().pages),
       queries_(queries),
-      key_room_(std::min({load.keys, queries * load.most_keys, most_keys(gpu)})),
-      position_room_(std::min({key_room_, table_.count * load.most_keys, most_positions(gpu)})),
+      longest_(std::min(keys_for(pages_.layout, matches_.largest_count()), most_positions(gpu))),
+      key_room_(
+          std::clamp(queries * keys_for(pages_.layout, search.where.rows_per_query + Group::kRun),
+                     longest_, most_keys(gpu))),
+      position_room_(std::min({key_room_, table_.count * longest_, most_positions(gpu)})),
       keys_(arena.take<uint32_t>(key_room_)),
       minima_(arena.take<uint32_t>(key_room_ / Group::kRun)),
       positions_(arena.take<uint32_t>(position_room_)),
@@ -207,7 +247,7 @@ GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model
 void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepared,
                         std::span<const uint32_t> predicates,
                         const Destination& destination) const {
-  const std::vector<uint32_t> order = sort_queries(predicates, table_.count);
+  const auto [order, ends] = SortedQueries(predicates, table_.count);
   const std::span<const uint32_t> counts = matches_.counts();
   for (size_t next = 0; next < order.size();) {
     if (next > 0) {
@@ -215,6 +255,7 @@ void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepa
       workspace.checkpoint();
     }
     Wave wave{PredicateIndex(table_, queries_)};
+    wave.groups.reserve(PredicateIndex::capacity(table_, queries_));
     wave.of_slots.reserve(order.size() - next);
     const size_t first = next;
     while (next < order.size()) {
@@ -225,14 +266,14 @@ void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepa
                   .first_slot = static_cast<uint32_t>(next - first),
                   .first_key = wave.keys};
       const uint32_t keys = group.runs() * Group::kRun;
-      const auto has_room = [&] { return wave.keys + size_t{keys} <= key_room_; };
-      if (!has_room() || wave.rows + size_t{group.rows} > position_room_) break;
+      const auto room = static_cast<uint32_t>(key_room_ - wave.keys);
+      if (keys > room || wave.rows + size_t{group.rows} > position_room_) break;
       if (!wave.index.add(predicate)) break;
-      for (; next < order.size() && predicates[order[next]] == predicate && has_room(); ++next) {
-        wave.of_slots.push_back(static_cast<uint32_t>(wave.groups.size()));
-        wave.keys += keys;
-        ++group.slots;
-      }
+      group.slots = ends[predicate] - static_cast<uint32_t>(next);
+      if (size_t{group.slots} * keys > room) group.slots = room / keys;
+      next += group.slots;
+      wave.of_slots.insert(wave.of_slots.end(), group.slots, wave.groups.size());
+      wave.keys += group.slots * keys;
       wave.blocks += vectors_ ? GroupedScan::blocks_for(group) : group.slots * group.runs();
       wave.rows += group.rows;
       wave.groups.push_back(group);
@@ -305,8 +346,8 @@ double GroupedSearch::seconds(const Model& model, const SearchedLists& lists,
   const double reads =
       lists.vectors_on_host ? std::ceil(sharing / GroupedScan::kQueriesOfBlock) : 1;
   return planning +
-         rows * (groups * reads * vector_seconds +
-                 queries * grouped_pair_seconds(layout.vector_bytes)) +
+         rows * std::max(groups * reads * vector_seconds,
+                         queries * grouped_pair_seconds(layout.vector_bytes)) +
          queries * std::min(k, rows) * (kSecondsPerCandidate + vector_seconds);
 }
 

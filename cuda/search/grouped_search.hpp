@@ -4,7 +4,6 @@
 // scratch together go in several waves.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -19,29 +18,12 @@ namespace gpuann::cuda {
 
 class GroupedSearch {
  public:
-  // Of some queries.
-  struct Load {
-    size_t keys = 0;
-    size_t most_keys = 0;  // of one
-
-    void add(const PageLayout& layout, uint32_t passing_rows) {
-      const size_t own = round_up(size_t{passing_rows} * copies_scored(layout), Group::kRun);
-      keys += own;
-      most_keys = std::max(most_keys, own);
-    }
-  };
-
-  // Codes differ between the copies of a row, so without vectors both are scored.
-  static int copies_scored(const PageLayout& layout) {
-    return layout.vector_bytes == 0 ? layout.copies : 1;
-  }
-
   // That may pass one predicate.
   static uint32_t most_rows(const Gpu& gpu, const PageLayout& layout);
 
-  // Takes scratch for up to `queries` of the search's at a time. `load` is of them all.
+  // Takes scratch for up to `queries` of the search's at a time.
   GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model, const Search& search,
-                const Load& load, size_t queries);
+                size_t queries);
 
   // Queues the search of as many queries as there are `predicates`. It asks for no retry.
   void run(Workspace& workspace, const RowPreparer::Prepared& prepared,
@@ -61,6 +43,7 @@ class GroupedSearch {
   const PredicateTable& table_;
   const Pages& pages_;
   size_t queries_;
+  size_t longest_;  // the keys of one query, at most
   size_t key_room_;
   size_t position_room_;
   uint32_t* keys_;

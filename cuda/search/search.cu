@@ -51,7 +51,6 @@ struct SearchPlan {
   int64_t queries;  // the most at a time
   uint32_t keep;
   uint32_t* positions;  // room for those of an exact scan, if the scratch has none
-  GroupedSearch::Load load;
 
   bool inner_product() const { return traits_of(model.host.metric).inner_product; }
 };
@@ -165,7 +164,7 @@ class FlatSearcher final : public Searcher {
 class GroupedSearcher final : public Searcher {
  public:
   GroupedSearcher(Arena& arena, const SearchPlan& plan)
-      : grouped_(arena, plan.gpu, plan.model, plan.search, plan.load, plan.queries) {}
+      : grouped_(arena, plan.gpu, plan.model, plan.search, plan.queries) {}
 
   void search(Workspace& workspace, const RowPreparer::Prepared& prepared, const Asked& asked,
               const Destination& destination) override {
@@ -322,8 +321,8 @@ class PieceSearch {
         ranges_ = arena.take<EstimateRange>(plan.queries);
       }
     }
-    searcher_ = make_searcher(arena, {plan.gpu, plan.model, lists_, search_, plan.queries,
-                                      plan.keep, plan.positions, plan.load});
+    searcher_ = make_searcher(
+        arena, {plan.gpu, plan.model, lists_, search_, plan.queries, plan.keep, plan.positions});
   }
 
   void run(Workspace& workspace, const Search& piece) const {
@@ -344,9 +343,10 @@ class PieceSearch {
     workspace.begin(Stage::transfer);
     masked_.write(workspace);
     const RowPreparer::Prepared queries = preparer_.prepare(workspace, piece.queries);
-    std::vector<uint32_t> predicates(piece.where ? count : 0);
-    for (size_t i = 0; i < predicates.size(); ++i) predicates[i] = predicate_of(piece, i);
-    const Asked asked{count, predicates};
+    Asked asked{count, std::span(piece.where.predicates, piece.where ? count : 0)};
+    std::vector<uint32_t> picked(piece.numbers != nullptr ? asked.predicates.size() : 0);
+    for (size_t i = 0; i < picked.size(); ++i) picked[i] = predicate_of(piece, i);
+    if (!picked.empty()) asked.predicates = picked;
     // Retries are rare, so the rest does not wait to hear of them; it is done again if need be.
     searcher_->search(workspace, queries, asked, found);
     conclude(workspace, queries, piece, output);
@@ -529,7 +529,7 @@ BatchCut cut_batch(const Workspace& workspace, const Model& model, const ListSta
 
 template <class Pieces>
 void search_in_pieces(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
-                      const Search& search, const GroupedSearch::Load& load, Call& call) {
+                      const Search& search, Call& call) {
   Allocation positions;  // before the workspace, which must end first
   if (search.probes == 0 && !search.where && gathers(gpu, lists) && !positions_fit(gpu, lists))
     positions = Allocation(gpu.heap(), position_bytes(lists));
@@ -538,10 +538,9 @@ void search_in_pieces(Gpu& gpu, const GpuModel& model, const SearchedLists& list
   const Locations where{own->locate(search.queries.data), own->locate(results.ids),
                         own->locate(results.distances), own->locate(results.counts)};
   const auto divide = [&](Arena& arena, int64_t queries) {
-    return Pieces(
-        arena,
-        {gpu, model, lists, search, queries, keep_of(search), positions.data<uint32_t>(), load},
-        where);
+    return Pieces(arena,
+                  {gpu, model, lists, search, queries, keep_of(search), positions.data<uint32_t>()},
+                  where);
   };
   const BatchCut cut = cut_batch(*own, model.host, lists.statistics, search, where.queries, divide);
 
@@ -564,48 +563,38 @@ void search_in_pieces(Gpu& gpu, const GpuModel& model, const SearchedLists& list
   for (const Call& half : calls) call.add_part(half);
 }
 
-void search_with_load(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
-                      const Search& search, const GroupedSearch::Load& load, Call& call) {
+void search_batch(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, const Search& search,
+                  Call& call) {
   if (search.queries.count == 0) return;
   if (search.numbers != nullptr)
-    return search_in_pieces<PickedSearch>(gpu, model, lists, search, load, call);
-  search_in_pieces<PieceSearch>(gpu, model, lists, search, load, call);
+    return search_in_pieces<PickedSearch>(gpu, model, lists, search, call);
+  search_in_pieces<PieceSearch>(gpu, model, lists, search, call);
 }
 
 // A predicate with too many rows for the grouped search's scratch is searched alone, by its mask.
 void search_passing_rows(Gpu& gpu, const GpuModel& model, const SearchedLists& lists,
                          const Search& search, Call& call) {
   const PageLayout& layout = lists.pages.layout;
-  const Matches& matches = *search.where.matches;
-  const std::span<const uint32_t> counts = matches.counts();
+  const GpuMatches& matches = GpuMatches::of(search);
   const uint32_t most_rows = GroupedSearch::most_rows(gpu, layout);
-  GroupedSearch::Load load;
+  if (matches.largest_count() <= most_rows) return search_batch(gpu, model, lists, search, call);
+
   std::vector<uint32_t> grouped;
-  grouped.reserve(search.queries.count);
   std::map<uint32_t, std::vector<uint32_t>> apart;  // by predicate
   for (int64_t i = 0; i < search.queries.count; ++i) {
     const uint32_t predicate = predicate_of(search, i);
-    const bool fits = counts[predicate] <= most_rows;
-    if (fits) load.add(layout, counts[predicate]);
+    const bool fits = matches.counts()[predicate] <= most_rows;
     (fits ? grouped : apart[predicate]).push_back(row_of(search, i));
   }
-  if (apart.empty()) return search_with_load(gpu, model, lists, search, load, call);
-
-  const auto part_with = [&](const std::vector<uint32_t>& numbers) {
-    Search part = search;
-    part.numbers = numbers.data();
-    part.queries.count = std::ssize(numbers);
-    return part;
-  };
-  search_with_load(gpu, model, lists, part_with(grouped), load, call);
+  if (!grouped.empty()) search_batch(gpu, model, lists, search.picking(grouped), call);
   for (const auto& [predicate, numbers] : apart) {
     call.checkpoint();
     const std::unique_ptr<Mask> mask = matches.make_mask(predicate, call);
-    Search part = part_with(numbers);
+    Search part = search.picking(numbers);
     part.where = {};
     part.mask = mask.get();
     if (layout.vector_bytes == 0) part.probes = model.host.lists();
-    search_with_load(gpu, model, lists.through(part.mask), part, {}, call);
+    search_batch(gpu, model, lists.through(part.mask), part, call);
   }
 }
 
@@ -615,7 +604,7 @@ void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, c
                   Call& call) {
   if (search.probes == 0 && search.where)
     return search_passing_rows(gpu, model, lists, search, call);
-  search_with_load(gpu, model, lists, search, {}, call);
+  search_batch(gpu, model, lists, search, call);
 }
 
 double search_seconds(const Gpu& gpu, const GpuModel& model, SearchedLists lists,

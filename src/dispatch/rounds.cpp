@@ -135,7 +135,10 @@ class Rounds {
   }
 
   bool is_trusted(Effort effort) const {
-    return search_.aim.clustered && search_.mask == nullptr && effort.probes < lists_ &&
+    // A mask may spoil the round, so it is tried on a part of the batch, if there is enough for
+    // one.
+    const bool is_doubtful = search_.mask != nullptr && unsettled_ >= kSmallestTrial;
+    return search_.aim.clustered && !is_doubtful && effort.probes < lists_ &&
            seconds(effort, unsettled_) <= kMostShareOnTrust * budget_;
   }
 
