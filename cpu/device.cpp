@@ -87,13 +87,16 @@ class HostBatch final : public Batch {
 
 class HostMoves final : public PreparedMoves {
  public:
-  HostMoves(PagedLists& target, std::span<const Move> moves) : target_(target), moves_(moves) {}
+  HostMoves(PagedLists& target, const Moves& moves) : target_(target), moves_(moves) {}
 
-  void apply() override { target_.move(moves_); }
+  void apply() override {
+    target_.move(moves_.of_row_slots);
+    target_.move(moves_.in_lists);
+  }
 
  private:
   PagedLists& target_;
-  std::span<const Move> moves_;
+  const Moves& moves_;
 };
 
 class HostStore final : public Store {
@@ -159,8 +162,7 @@ class HostStore final : public Store {
     return batch_of(view, std::move(apart));
   }
 
-  std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves,
-                                               Call& /*call*/) override {
+  std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& /*call*/) override {
     return std::make_unique<HostMoves>(lists_, moves);
   }
 

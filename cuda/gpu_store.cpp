@@ -131,34 +131,45 @@ class GpuBatch final : public Batch {
 
 class GpuMoves final : public PreparedMoves {
  public:
-  GpuMoves(Gpu& gpu, PagedLists& lists, std::span<const Move> moves, Call& call)
+  GpuMoves(Gpu& gpu, PagedLists& lists, const Moves& moves, Call& call)
       : lists_(lists),
         moves_(moves),
         workspace_(gpu, call),
-        staged_(workspace_.divide_scratch([this](Arena& arena) {
-          return Staged<Move>(arena, Location::host, std::min(moves_.size(), kAtATime));
+        staged_(workspace_.divide_scratch([&](Arena& arena) {
+          return std::pair{stage(arena, moves.of_row_slots), stage(arena, moves.in_lists)};
         })) {}
 
   // It is not timed, because timers allocate.
   void apply() override {
     const ContextScope scope = workspace_.reenter();
     complete_or_give_up(workspace_.gpu(), [&] {
-      for (size_t first = 0; first < moves_.size(); first += kAtATime) {
-        const size_t count = std::min(kAtATime, moves_.size() - first);
-        lists_.move(workspace_, staged_.fetch(workspace_, &moves_[first], count),
-                    static_cast<int64_t>(count));
-        workspace_.finish();
-      }
+      make(moves_.of_row_slots, staged_.first);
+      make(moves_.in_lists, staged_.second);
+      workspace_.finish();
     });
   }
 
  private:
   static constexpr size_t kAtATime = size_t{1} << 16;
 
+  template <class Each>
+  static Staged<Each> stage(Arena& arena, const std::vector<Each>& moves) {
+    return {arena, Location::host, std::min(moves.size(), kAtATime)};
+  }
+
+  template <class Each>
+  void make(const std::vector<Each>& moves, const Staged<Each>& staged) {
+    for_each_piece(std::ssize(moves), kAtATime, [&](Piece piece) {
+      if (piece.start > 0) workspace_.finish();
+      lists_.move(workspace_, staged.fetch(workspace_, &moves[piece.start], piece.count),
+                  piece.count);
+    });
+  }
+
   PagedLists& lists_;
-  std::span<const Move> moves_;
+  const Moves& moves_;
   Workspace workspace_;
-  Staged<Move> staged_;
+  std::pair<Staged<SlotMove>, Staged<Move>> staged_;
 };
 
 class GpuStore final : public Store {
@@ -203,7 +214,7 @@ class GpuStore final : public Store {
     return batch;
   }
 
-  std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) override {
+  std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& call) override {
     return std::make_unique<GpuMoves>(gpu_, lists_, moves, call);
   }
 

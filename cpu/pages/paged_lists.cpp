@@ -84,6 +84,14 @@ void PagedLists::write_copy(Place place, int64_t id, const uint8_t* code, RowTer
   std::copy_n(static_cast<const uint8_t*>(attachment), attached_bytes_, attached(place));
 }
 
+void PagedLists::move(std::span<const SlotMove> moves) noexcept {
+  static_assert(offsetof(Link, row_slot) == 0);
+  for (const SlotMove& move : moves) {
+    std::copy_n(slot_vector(move.from), vector_bytes_, slot_vector(move.to));
+    for (const Place copy : move.copies) std::memcpy(attached(copy), &move.to, sizeof move.to);
+  }
+}
+
 // Targets lie anywhere, so each is fetched well ahead. Sources crowd at the ends of the lists.
 void PagedLists::move(std::span<const Move> moves) noexcept {
   constexpr size_t kAhead = 8;

@@ -127,6 +127,7 @@ class PagedLists {
   void write(const Place* places, uint32_t row_slot, int64_t id, const uint8_t* codes,
              const RowTerms* terms, const uint8_t* vector);
 
+  void move(std::span<const SlotMove> moves) noexcept;
   void move(std::span<const Move> moves) noexcept;
   void publish(const ListState& state) noexcept;
 

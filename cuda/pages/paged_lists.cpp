@@ -236,6 +236,11 @@ void PagedLists::move_run(uint32_t list, Mirror<PageEntry>& to, uint32_t first, 
   runs_[list].capacity = capacity;
 }
 
+void PagedLists::move(const Workspace& workspace, const SlotMove* moves, int64_t count) {
+  move_rows(workspace, view(), moves, count);
+  if (row_slots_) row_slots_->churned_ = true;
+}
+
 void PagedLists::move(const Workspace& workspace, const Move* moves, int64_t count) {
   move_rows(workspace, view(), moves, count);
   churned_ = true;

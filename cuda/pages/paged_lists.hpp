@@ -152,6 +152,7 @@ class PagedLists {
   void publish(const Workspace& workspace, std::span<const ListState> states);
 
   // Queues moves, which are for kernels.
+  void move(const Workspace& workspace, const SlotMove* moves, int64_t count);
   void move(const Workspace& workspace, const Move* moves, int64_t count);
 
   Pages view() const;

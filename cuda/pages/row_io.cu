@@ -94,6 +94,19 @@ __device__ void copy_row(const Pages& pages, PageEntry from, int from_row, PageE
             layout.paged_vector_bytes());
 }
 
+__global__ void copy_row_slots(const Pages pages, const SlotMove* moves, int64_t count) {
+  if (warp_item() >= count) return;
+  const SlotMove& move = moves[warp_item()];
+  const PageLayout& layout = pages.layout;
+  if (layout.vector_bytes != 0)
+    warp_copy(pages.vector_in_slot(move.to), pages.vector_in_slot(move.from), layout.vector_bytes);
+  if (const int copy = lane_id(); copy < 2) {
+    const uint32_t position = pages.position(move.copies[copy]);
+    pages.codes(position / kPageRows)[layout.tag_at() + position % kPageRows] =
+        move.to | copy * PageLayout::kSecondCopy;
+  }
+}
+
 __global__ void copy_rows(const Pages pages, const Move* moves, int64_t count) {
   if (warp_item() >= count) return;
   const Move move = moves[warp_item()];
@@ -133,8 +146,14 @@ void read_rows(const Workspace& workspace, const Model& model, const Pages& page
 }
 
 void load_move_kernels() {
+  kernel_attributes(reinterpret_cast<const void*>(copy_row_slots));
   kernel_attributes(reinterpret_cast<const void*>(copy_rows));
   kernel_attributes(reinterpret_cast<const void*>(copy_pages));
+}
+
+void move_rows(const Workspace& workspace, const Pages& pages, const SlotMove* moves,
+               int64_t count) {
+  launch(copy_row_slots, warp_each(count), workspace, pages, moves, count);
 }
 
 void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count) {

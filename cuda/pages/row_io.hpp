@@ -47,6 +47,8 @@ void read_rows(const Workspace& workspace, const Model& model, const Pages& page
 void load_move_kernels();
 
 // `moves` is for kernels.
+void move_rows(const Workspace& workspace, const Pages& pages, const SlotMove* moves,
+               int64_t count);
 void move_rows(const Workspace& workspace, const Pages& pages, const Move* moves, int64_t count);
 
 // Small enough to be a kernel's argument, so that moving pages needs no memory and cannot fail.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -76,9 +77,8 @@ struct Place {
 };
 
 // Where the model spills, a row has two places, in different lists of one Store, and each holds a
-// code and the row's id. Its stored vector is kept once, in a row slot, which both places name and
-// which stays the same for as long as the row lives. src/ hands those out too, from 0 up, and
-// publishes how many it uses as the rows of the list after the last.
+// code and the row's id. Its stored vector is kept once, in a row slot, which both places name.
+// Those are dense too, and src/ publishes how many it uses as the rows of the list after the last.
 struct ListState {
   uint32_t list;
   uint32_t rows;
@@ -124,6 +124,21 @@ struct Move {
   uint32_t list;
   uint32_t from;
   uint32_t to;
+};
+
+// A stored vector goes to another row slot, which the row's copies then name.
+struct SlotMove {
+  uint32_t from;
+  uint32_t to;
+  std::array<Place, 2> copies;
+};
+
+// Those of row slots are made first. No slot of either sort is both a source and a target.
+struct Moves {
+  bool empty() const { return of_row_slots.empty() && in_lists.empty(); }
+
+  std::vector<SlotMove> of_row_slots;
+  std::vector<Move> in_lists;
 };
 
 // Moves that have all the memory they need, so that several devices can make theirs all or none. It
@@ -238,8 +253,8 @@ class Store {
   virtual std::unique_ptr<Batch> encode(const Rows& rows, Call& call) = 0;
   virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
 
-  // Takes any number of moves, at least one. No slot is both a source and a target.
-  virtual std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) = 0;
+  // Takes any number of moves, at least one.
+  virtual std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& call) = 0;
 
   // Sets the sizes that searches see, and frees for reuse the pages past them. Passing the old
   // sizes undoes a write. It fails only if the device is lost.

@@ -72,10 +72,12 @@ bool ListIds::mark_deleted(Place row) {
   return true;
 }
 
-std::vector<Move> ListIds::plan_moves() {
+Moves ListIds::plan_moves() {
   std::ranges::sort(changed_);  // so that each piece of them that is published is a short span
-  std::vector<Move> moves;
-  moves.reserve(deleted_.size());
+  Moves moves;
+  if (row_slots_)
+    moves.of_row_slots = row_slots_->plan_moves([&](Place copy) { return entry(copy) < 0; });
+  moves.in_lists.reserve(deleted_.size());
   for (const Place hole : deleted_) {
     if (hole.slot >= kept_rows(hole.list)) continue;
     List& list = lists_[hole.list];
@@ -83,7 +85,7 @@ std::vector<Move> ListIds::plan_moves() {
     do {
       source.slot = list.written_rows - ++list.passed_rows;
     } while (entry(source) < 0);
-    moves.push_back({hole.list, source.slot, hole.slot});
+    moves.in_lists.push_back({hole.list, source.slot, hole.slot});
   }
   return moves;
 }

@@ -72,10 +72,14 @@ class ListIds {
   }
 
   // The moves that fill the holes of deleted rows from the ends of their lists. Call it once, last.
-  std::vector<Move> plan_moves();
+  Moves plan_moves();
 
   // `slot` is that by which the row is known, and is kept so. There is no rolling back from here
   // on.
+  void apply(const SlotMove& move, uint32_t& slot) noexcept {
+    row_slots_->apply(move);
+    slot = move.to;
+  }
   void apply(const Move& move, uint32_t& slot) noexcept {
     entry({move.list, move.to}) = entry({move.list, move.from});
     if (row_slots_) return row_slots_->apply(slot, move);

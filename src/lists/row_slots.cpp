@@ -24,12 +24,6 @@ uint64_t RowSlots::estimate_bytes(int32_t lists, int64_t rows) {
   return lists * sizeof(List) + pages * kBitsBytes + BlockPool<Page>::estimate_bytes(pages);
 }
 
-uint32_t RowSlots::kept_end() const {
-  size_t words = taken_.size();
-  while (words > 0 && taken_[words - 1] == 0) --words;
-  return words == 0 ? 0 : (words - 1) * kPageRows + std::bit_width(taken_[words - 1]);
-}
-
 uint32_t RowSlots::next_first_copy(Place from, uint32_t skipped) const {
   const std::vector<uint64_t>& firsts = lists_[from.list].firsts;
   uint32_t page = from.slot / kPageRows;
@@ -49,24 +43,11 @@ bool RowSlots::is_first_copy(Place place) const {
 }
 
 inline uint32_t RowSlots::take() {
-  uint32_t slot = end_;
-  if (holes_ > 0) {
-    uint32_t page = lowest_hole_ / kPageRows;
-    while (~taken_[page] == 0) ++page;
-    slot = page * kPageRows + std::countr_one(taken_[page]);
-    reused_.push_back(slot);
-    lowest_hole_ = --holes_ > 0 ? slot : UINT32_MAX;
-  } else {
-    if (slot % kPageRows == 0) {
-      if (table_.size() == table_.capacity()) table_.reserve(2 * table_.size() + 1);
-      taken_.reserve(table_.capacity());
-      charge_.grow(kBitsBytes, [&] { table_.push_back(pages_.take()); });
-      taken_.push_back(0);
-    }
-    ++end_;
+  if (written_ % kPageRows == 0) {
+    if (table_.size() == table_.capacity()) table_.reserve(2 * table_.size() + 1);
+    charge_.grow(kBitsBytes, [&] { table_.push_back(pages_.take()); });
   }
-  taken_[slot / kPageRows] |= bit_of(slot);
-  return slot;
+  return written_++;
 }
 
 void RowSlots::assign(std::span<const Place> places, std::span<uint32_t> slots) {
@@ -90,7 +71,6 @@ void RowSlots::assign(std::span<const Place> places, std::span<uint32_t> slots) 
 
 void RowSlots::mark_deleted(uint32_t slot) {
   deleted_.push_back(slot);
-  taken_[slot / kPageRows] &= ~bit_of(slot);
   --lists_[entry(slot)[0].list].kept_firsts;
 }
 
@@ -104,34 +84,12 @@ void RowSlots::apply(uint32_t slot, const Move& move) noexcept {
   word = first ? word | bit_of(move.to) : word & ~bit_of(move.to);
 }
 
-void RowSlots::release(uint32_t slot) noexcept {
-  taken_[slot / kPageRows] &= ~bit_of(slot);
-  lowest_hole_ = std::min(lowest_hole_, slot);
-  ++holes_;
-}
-
-void RowSlots::commit() noexcept {
-  for (const uint32_t slot : deleted_) release(slot);
-  const uint32_t end = kept_end();
-  holes_ -= end_ - end;
-  end_at(end);
-}
-
-void RowSlots::roll_back() noexcept {
-  for (const uint32_t slot : deleted_) taken_[slot / kPageRows] |= bit_of(slot);
-  for (const uint32_t slot : reused_) release(slot);
-  end_at(committed_end_);
-}
-
 void RowSlots::end_at(uint32_t end) noexcept {
-  end_ = committed_end_ = end;
-  if (holes_ == 0) lowest_hole_ = UINT32_MAX;
-  cut_bits(taken_, end);
-  for (; table_.size() > taken_.size(); table_.pop_back()) {
+  written_ = committed_ = end;
+  for (; table_.size() > ceil_div(end, uint32_t{kPageRows}); table_.pop_back()) {
     pages_.give_back(table_.back());
     charge_.shrink(kBitsBytes);
   }
-  reused_ = std::vector<uint32_t>();
   deleted_ = std::vector<uint32_t>();
 }
 

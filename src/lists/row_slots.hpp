@@ -1,6 +1,5 @@
 // What one shard keeps for rows that lie in two lists. Each has a row slot, which names the places
-// of its two copies. Unlike the slots of a list these are not dense: a row keeps its own for life,
-// and a new row takes the lowest that is free.
+// of its two copies. Row slots are kept dense as a list's are: the last row moves into a hole.
 #pragma once
 
 #include <array>
@@ -24,9 +23,9 @@ class RowSlots {
 
   const Copies& copies(uint32_t slot) const { return entry(slot); }
 
-  // One past the highest slot in use: as committed, and with the changes so far.
-  uint32_t committed_end() const { return committed_end_; }
-  uint32_t kept_end() const;
+  // Slots in use: as committed, and with the changes so far.
+  uint32_t committed() const { return committed_; }
+  uint32_t kept() const { return written_ - deleted_.size(); }
 
   // The first copies in a list, as committed.
   uint32_t first_copies(uint32_t list) const { return lists_[list].committed_firsts; }
@@ -36,14 +35,31 @@ class RowSlots {
   uint32_t next_first_copy(Place from, uint32_t skipped) const;
   bool is_first_copy(Place place) const;
 
-  // Gives slots to the new rows at places[row][copy]. None may have been marked deleted.
+  // Gives slots to the new rows at places[row][copy].
   void assign(std::span<const Place> places, std::span<uint32_t> slots);
   void mark_deleted(uint32_t slot);
+
+  // The moves that fill the holes of deleted rows, for whose first copies is_deleted() holds.
+  template <class IsDeleted>
+  std::vector<SlotMove> plan_moves(const IsDeleted& is_deleted) const {
+    std::vector<SlotMove> moves;
+    uint32_t source = written_;
+    for (const uint32_t hole : deleted_) {
+      if (hole >= kept()) continue;
+      do {
+        --source;
+      } while (is_deleted(entry(source)[0]));
+      moves.push_back({source, hole, entry(source)});
+    }
+    return moves;
+  }
+
+  void apply(const SlotMove& move) noexcept { entry(move.to) = move.copies; }
   void apply(uint32_t slot, const Move& move) noexcept;
 
   // With either, each list that has changed is then given its size.
-  void commit() noexcept;
-  void roll_back() noexcept;
+  void commit() noexcept { end_at(kept()); }
+  void roll_back() noexcept { end_at(committed_); }
   void settle(uint32_t list, uint32_t rows, bool committed) noexcept;
 
   size_t bytes() const { return charge_.bytes() + pages_.bytes(); }
@@ -58,24 +74,19 @@ class RowSlots {
     uint32_t kept_firsts = 0;
   };
 
-  // A page's word of `taken_`, and two of the lists' `firsts`.
-  static constexpr size_t kBitsBytes = 3 * sizeof(uint64_t);
+  // Two words of the lists' `firsts`, for each page.
+  static constexpr size_t kBitsBytes = 2 * sizeof(uint64_t);
 
   Copies& entry(uint32_t slot) const { return (*table_[slot / kPageRows])[slot % kPageRows]; }
   uint32_t take();
-  void release(uint32_t slot) noexcept;
   void end_at(uint32_t end) noexcept;
 
   Charge charge_;
   BlockPool<Page> pages_;
   std::vector<List> lists_;
   std::vector<Page*> table_;
-  std::vector<uint64_t> taken_;  // a word for each page
-  uint32_t end_ = 0;             // past every slot that has been handed out
-  uint32_t committed_end_ = 0;
-  uint32_t holes_ = 0;                 // free slots before the end
-  uint32_t lowest_hole_ = UINT32_MAX;  // or a slot before it
-  std::vector<uint32_t> reused_;
+  uint32_t written_ = 0;
+  uint32_t committed_ = 0;
   std::vector<uint32_t> deleted_;
 };
 

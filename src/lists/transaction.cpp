@@ -271,7 +271,7 @@ void Transaction::remove(std::span<const int64_t> ids) {
 
 int64_t Transaction::commit(Call& call) {
   delete_replaced(call);
-  Moves moves;
+  std::vector<Moves> moves;
   for (ListIds& shard_ids : invlists_.list_ids_) moves.push_back(shard_ids.plan_moves());
   call.checkpoint();
   move_rows(moves, call);
@@ -302,10 +302,10 @@ void Transaction::swap_locations(Replacement& replacement) noexcept {
 }
 
 // A move overwrites a row for good, so none is made until every device is sure of its own.
-void Transaction::move_rows(const Moves& moves, Call& call) {
+void Transaction::move_rows(std::span<const Moves> moves, Call& call) {
   std::vector<std::unique_ptr<PreparedMoves>> prepared;
   for (int32_t device = 0; device < invlists_.devices(); ++device) {
-    const std::vector<Move>& own = moves[device % invlists_.shards()];
+    const Moves& own = moves[device % invlists_.shards()];
     if (!own.empty()) prepared.push_back(store(device).prepare_moves(own, call));
   }
   for (const auto& each : prepared) each->apply();
@@ -346,13 +346,13 @@ void Transaction::publish_row_slots(Sizes sizes) {
     if (shard_ids.changed_lists().empty()) continue;
     const RowSlots& slots = *shard_ids.row_slots();
     const ListState state{static_cast<uint32_t>(invlists_.model()->lists()),
-                          sizes == Sizes::kept ? slots.kept_end() : slots.committed_end(), false};
+                          sizes == Sizes::kept ? slots.kept() : slots.committed(), false};
     store(device).publish({&state, 1});
   }
 }
 
 // Brings the host's side into line with the devices.
-void Transaction::record(const Moves& moves) noexcept {
+void Transaction::record(std::span<const Moves> moves) noexcept {
   IdMap& map = invlists_.id_map_;
   bool changed = false;
   for_each_group(std::span(removed_ids_), [&](std::span<const int64_t> group) {
@@ -361,7 +361,12 @@ void Transaction::record(const Moves& moves) noexcept {
   });
   for (int32_t shard = 0; shard < invlists_.shards(); ++shard) {
     ListIds& shard_ids = invlists_.list_ids_[shard];
-    for_each_group(std::span(moves[shard]), [&](std::span<const Move> group) {
+    for_each_group(std::span(moves[shard].of_row_slots), [&](std::span<const SlotMove> group) {
+      for (const SlotMove& move : group) map.prefetch(shard_ids.id_at(move.copies[0]));
+      for (const SlotMove& move : group)
+        shard_ids.apply(move, map.find(shard_ids.id_at(move.copies[0]))->slot);
+    });
+    for_each_group(std::span(moves[shard].in_lists), [&](std::span<const Move> group) {
       for (const Move& move : group) {
         map.prefetch(shard_ids.id_at({move.list, move.from}));
         shard_ids.prefetch({move.list, move.to});

@@ -85,16 +85,15 @@ class Transaction {
     Location location;
   };
 
-  using Moves = std::vector<std::vector<Move>>;  // [shard]
   enum class Sizes : uint8_t { committed, kept };
 
   [[noreturn]] void refuse_known(int64_t id) const;
   void delete_replaced(const Call& call);
   void swap_locations(Replacement& replacement) noexcept;
-  void move_rows(const Moves& moves, Call& call);
+  void move_rows(std::span<const Moves> moves, Call& call);  // [shard]
   void publish(Sizes sizes);
   void publish_row_slots(Sizes sizes);
-  void record(const Moves& moves) noexcept;
+  void record(std::span<const Moves> moves) noexcept;
   void forget_new_ids(const ListIds& shard_ids) noexcept;
 
   InvertedLists& invlists_;

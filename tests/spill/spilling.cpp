@@ -229,7 +229,7 @@ DEVICE_CASE("a second list finds more at the same probes and keeps the default r
   }
 }
 
-DEVICE_CASE("a vector is stored once and its room is used again") {
+DEVICE_CASE("a vector is stored once and its room is given back") {
   constexpr int32_t kWide = 512;
   constexpr int64_t kRows = 8000;
   const Matrix rows = clustered(kRows, kWide, 1);
@@ -255,8 +255,13 @@ DEVICE_CASE("a vector is stored once and its room is used again") {
     index.add(rows.slice(0, kRows / 4), sequence(kRows / 4, first, 4));
   }
   CHECK(bytes_of_rows(index) < full + vector_bytes / 8);
-  index.remove(sequence(kRows));
+  index.upsert(rows, sequence(kRows));
+  CHECK(bytes_of_rows(index) < full + vector_bytes / 4);
+
+  const Ids left = sequence(kRows / 8, 7, 8);
+  index.remove(without(sequence(kRows), left));
   CHECK(bytes_of_rows(index) < empty + vector_bytes / 2);
+  CHECK(index.read(left).values == rows.gather(left).values);
 }
 
 DEVICE_CASE("a damaged second copy is refused") {
