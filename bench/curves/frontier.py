@@ -13,7 +13,7 @@ _LEAST_GAIN = 0.03  # the share of the misses that a step must remove, for anoth
 class Family(NamedTuple):
     """Settings that differ in one number, the effort, which buys recall with time."""
 
-    measure: Callable[[int], Point]
+    measure: Callable[..., Point]  # of the effort, and of a Cell if the batch is small
     efforts: Sequence[int]  # ascending
     bisections: int = 4  # efforts in between that may be tried, for each goal
 
@@ -29,10 +29,10 @@ def least_effort(suffices: Callable[[int], bool], most: int) -> int | None:
 
 
 class Frontier:
-    def __init__(self, goals: Sequence[float]) -> None:
-        """`goals` are the recalls whose best speeds are wanted closely."""
-        self._goals = goals
-        self._points: list[Point] = []
+    def __init__(self, goals: Sequence[float], top: float = _TOP_RECALL) -> None:
+        """`goals` are the recalls whose best speeds are wanted closely. None past `top` is."""
+        self._goals, self._top = goals, top
+        self.efforts: dict[Point, int] = {}
 
     def explore(self, family: Family) -> None:
         steps = self._climb(family)
@@ -43,20 +43,21 @@ class Frontier:
 
     def best(self, recall: float) -> Point | None:
         """The fastest point that reaches `recall`."""
-        reaching = [point for point in self._points if point.recall >= recall]
+        reaching = [point for point in self.efforts if point.recall >= recall]
         return max(reaching, key=lambda point: point.rate, default=None)
 
     def curve(self) -> list[Point]:
         """The points that no other beats in both recall and speed, by ascending recall."""
         kept: list[Point] = []
-        for point in sorted(self._points, reverse=True):
+        for point in sorted(self.efforts, reverse=True):
             if not kept or point.rate > kept[-1].rate:
                 kept.append(point)
         return kept[::-1]
 
     def _measure(self, family: Family, effort: int) -> Point:
-        self._points.append(family.measure(effort))
-        return self._points[-1]
+        point = family.measure(effort)
+        self.efforts[point] = effort
+        return point
 
     def _is_outrun(self, point: Point, recall: float) -> bool:
         """True if more effort than this point's cannot be the fastest way to `recall`."""
@@ -68,7 +69,7 @@ class Frontier:
         for effort in family.efforts:
             point = self._measure(family, effort)
             steps.append((effort, point))
-            if self._is_outrun(point, _TOP_RECALL) or 1 - point.recall > misses * (1 - _LEAST_GAIN):
+            if self._is_outrun(point, self._top) or 1 - point.recall > misses * (1 - _LEAST_GAIN):
                 break
             misses = 1 - point.recall
         return steps

@@ -2,17 +2,20 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from enum import Enum, auto
 
-from bench.curves.frontier import Family, Frontier
+from bench.curves.frontier import Family, Frontier, least_effort
 from bench.datasets.truth import recall_by_halves
 from bench.datasets.workloads import Data, Workloads
-from bench.harness.cells import GOALS, Cell
+from bench.harness.cells import GOALS, QUERIES, Cell
 from bench.harness.results import Point, Result
-from bench.harness.timing import Call, describe_error, timed_ids
+from bench.harness.timing import Call, describe_error, search_recall, timed_ids
 
 _PROBES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
-_RECALLS = sorted({cell.amount / 100 for cell in GOALS if cell.part == "curves"})
+_LARGE = Cell("curves")
+_SMALL_BATCH_QUERIES, _FEWEST_SMALL_BATCHES = 800, 8
 
 
 def probe_steps(lists: int) -> list[int]:
@@ -29,41 +32,93 @@ def family(
 ) -> Family:
     """`prepare` takes the effort as its keyword `knob`."""
 
-    def measure(effort: int) -> Point:
-        ms, ids = timed_ids(functools.partial(prepare, **{knob: effort}), data, Cell("curves"))
-        tuning, held_out = recall_by_halves(ids, data.truth)
-        return Point(tuning, len(data.queries) / ms / 1e3, f"{settings}, {effort} {knob}", held_out)
+    def measure(effort: int, cell: Cell = _LARGE) -> Point:
+        judged, turns = data, None
+        if cell.batch != QUERIES:
+            count = max(_SMALL_BATCH_QUERIES, _FEWEST_SMALL_BATCHES * cell.batch)
+            judged = replace(data, queries=data.queries[:count].half(), truth=data.truth[:count])
+            turns = max(len(judged.queries) // cell.batch, 1)
+        ms, ids = timed_ids(functools.partial(prepare, **{knob: effort}), judged, cell, turns)
+        tuning, held_out = recall_by_halves(ids, judged.truth)
+        rate = min(cell.batch, len(data.queries)) / ms / 1e3
+        return Point(tuning, rate, f"{settings}, {effort} {knob}", held_out)
 
     return Family(measure, efforts)
 
 
+def fewest_probes(prepare: Callable[..., Call], data: Data, most: int, goal: float) -> int:
+    """With which the judged queries reach a recall; or else `most`."""
+    judged = replace(data, queries=data.queries[: len(data.truth)])
+
+    def suffices(probes: int) -> bool:
+        return search_recall(functools.partial(prepare, probes=probes), judged, _LARGE) >= goal
+
+    return least_effort(suffices, most) or most
+
+
+class SmallBatches(Enum):
+    NOT_RUN = auto()
+    TUNED = auto()  # each size has the settings that are best for it
+    AS_LARGE = auto()  # each has the index and the settings that are best for large batches
+
+
 class Curves:
-    def __init__(self, workloads: Workloads, families: Callable[[Data], Iterable[Family]]) -> None:
+    def __init__(
+        self,
+        workloads: Workloads,
+        families: Callable[[Data], Iterable[Family]],
+        small_batches: SmallBatches = SmallBatches.NOT_RUN,
+    ) -> None:
         """A family is done with before the next is asked for, so its index may be freed then."""
-        self._workloads, self._families = workloads, families
+        self._workloads, self._families, self._small_batches = workloads, families, small_batches
         self._traced = functools.cache(self._trace)
 
     def measure(self, cell: Cell) -> Result:
-        frontier, failure = self._traced(cell.workload)
+        frontier, small, failure = self._traced(cell.workload)
         curve = [point.reported() for point in frontier.curve()]
-        best = frontier.best(cell.amount / 100)
         if not curve:
             return Result(note=failure)
+        if cell.batch != QUERIES:
+            best, curve = small.get(cell), []
+        else:
+            best = frontier.best(cell.amount / 100)
         if best is None:
-            return Result(0, curve[-1].recall, f"not reached{failure}", curve=curve)
+            return Result(0, frontier.curve()[-1].held_out, f"not reached{failure}", curve=curve)
         return Result(best.rate, best.held_out, best.settings + failure, curve=curve)
 
-    def _trace(self, workload: str) -> tuple[Frontier, str]:
+    def _trace(self, workload: str) -> tuple[Frontier, dict[Cell, Point | None], str]:
         """Settings that fail cost only their own points. Also describes the first failure."""
-        frontier, errors = Frontier(_RECALLS), []
+        cells = [cell for cell in GOALS if (cell.part, cell.workload) == ("curves", workload)]
+        recalls = sorted({cell.amount / 100 for cell in cells})
+        frontier = Frontier(recalls) if len(recalls) > 1 else Frontier(recalls, recalls[0])
+        tuned = {
+            cell: Frontier([cell.amount / 100], cell.amount / 100)
+            for cell in cells
+            if cell.batch != QUERIES and self._small_batches != SmallBatches.NOT_RUN
+        }
+        small: dict[Cell, Point | None] = {}
+
+        def explore(each: Family) -> None:
+            before = {cell: frontier.best(cell.amount / 100) for cell in tuned}
+            frontier.explore(each)
+            for cell, own in tuned.items():
+                recall = cell.amount / 100
+                if self._small_batches == SmallBatches.TUNED:
+                    own.explore(each._replace(measure=functools.partial(each.measure, cell=cell)))
+                    small[cell] = own.best(recall)
+                elif (best := frontier.best(recall)) and best != before[cell]:
+                    small[cell] = each.measure(frontier.efforts[best], cell)
+
+        errors = []
         try:
             for each in self._families(self._workloads.data(workload)):
                 try:
-                    frontier.explore(each)
+                    explore(each)
                 except Exception as error:
                     errors.append(error)
         except Exception as error:
             if not frontier.curve():
                 raise
             errors.append(error)
-        return frontier, f"; {len(errors)} failed, as {describe_error(errors[0])}" if errors else ""
+        failure = f"; {len(errors)} failed, as {describe_error(errors[0])}" if errors else ""
+        return frontier, small, failure

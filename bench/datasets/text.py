@@ -1,6 +1,6 @@
 """The text workloads: passages and questions, embedded once by two models and kept in a folder.
 
-text1536 is a stand-in for a wider model: text768 joined to the mean of its model's eighth layer.
+text1536 and text3072 stand in for wider models: text768 joined to the means of inner layers.
 """
 
 import functools
@@ -27,8 +27,13 @@ class _Model(NamedTuple):
     layers: tuple[int, ...]  # whose means are kept; the first of them is the model's last
 
 
-_MINILM, _MPNET = _Model("all-MiniLM-L6-v2", (6,)), _Model("all-mpnet-base-v2", (12, 8))
-_MODELS = {"text384": _MINILM, "text768": _MPNET, "text1536": _MPNET}
+_MPNET = "all-mpnet-base-v2"
+_MODELS = {
+    "text384": _Model("all-MiniLM-L6-v2", (6,)),
+    "text768": _Model(_MPNET, (12,)),
+    "text1536": _Model(_MPNET, (12, 8)),
+    "text3072": _Model(_MPNET, (12, 8, 10, 4)),
+}
 
 
 class Embeddings:
@@ -44,8 +49,9 @@ class Embeddings:
 
     def make(self, workloads: Iterable[str]) -> None:
         """Embeds what the folder lacks."""
-        needed = dict.fromkeys(_MODELS[workload] for workload in workloads)
-        due = [model for model in needed if not all(map(Path.exists, self._files(model)))]
+        # A model's wider workloads have all the layers of its narrower ones.
+        widest = {model.name: model for model in sorted(_MODELS[name] for name in workloads)}
+        due = [model for model in widest.values() if not all(map(Path.exists, self._files(model)))]
         if not due:
             return
         from bench.datasets.encoder import Encoder  # only this needs tokenizers and safetensors
@@ -69,11 +75,10 @@ class Embeddings:
 
     def vectors(self, workload: str, device: str) -> tuple[Tensor, ...]:
         """The rows, the held-out passages and the questions, as unit vectors in float32."""
-        files = self._files(_MODELS[workload])
-        vectors = normalize(_load(files[0], device).float())
-        if workload == "text1536":
-            inner = _load(files[1], device).float()
-            vectors = normalize(torch.cat([vectors, normalize(inner - inner.mean(0))], 1))
+        last, *inner = (_load(file, device).float() for file in self._files(_MODELS[workload]))
+        parts = [last, *(layer.sub_(layer.mean(0)) for layer in inner)]
+        vectors = torch.cat([normalize(part, out=part) for part in parts], 1)
+        normalize(vectors, out=vectors)
         rows, queries = self._counts
         return tuple(torch.split(vectors, [rows, queries, queries]))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
-from bench.curves.measuring import Curves, family, graph_steps, probe_steps
+from bench.curves.measuring import Curves, SmallBatches, family, graph_steps, probe_steps
 from bench.curves.reranking import by_torch, reranked
 from bench.datasets.workloads import DEVICE, Data, Workloads, synchronize
 from bench.engines import cuvs_binding as cuvs
@@ -47,7 +47,7 @@ _CURVE_INDEXES = {
 _CURVE_DEPTHS = (32, 16, 64, 128)  # a likely winner first, which cuts the others short
 
 _CAGRA_WINDOWS = ((32, 1), (64, 1), (64, 2), (128, 2), (128, 4), (256, 4), (512, 8))  # and widths
-_CAGRA_ROWS_FOR_ONE_GRAPH = 2_000_000  # past this, a build takes most of a minute
+_CAGRA_COMPONENTS_FOR_ONE_GRAPH = 16e8  # past this, a build takes most of a minute
 
 _RABITQ_LIST_FACTORS, _RABITQ_BITS = (4, 1), (5, 8)
 
@@ -197,7 +197,7 @@ class CuvsCagra:
     def __init__(self, workloads: Workloads) -> None:
         self.version = cuvs.version()
         self._resources = cuvs.create_resources()
-        self._curves = Curves(workloads, self._families)
+        self._curves = Curves(workloads, self._families, SmallBatches.TUNED)
 
     def measure(self, cell: Cell) -> Result:
         return self._curves.measure(cell)
@@ -207,7 +207,7 @@ class CuvsCagra:
             data = replace(data, base=data.base.byte(), queries=data.queries.byte())
         else:
             data = data.in_halves()
-        for degree in (32, 64) if len(data.base) <= _CAGRA_ROWS_FOR_ONE_GRAPH else (32,):
+        for degree in (32, 64) if data.base.numel() <= _CAGRA_COMPONENTS_FOR_ONE_GRAPH else (32,):
             index = self._build(data.base, degree)
             for window, width in _CAGRA_WINDOWS:
                 search = functools.partial(self._search, index, window, width)

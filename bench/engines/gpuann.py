@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
-from bench.curves.measuring import Curves, family, probe_steps
+from bench.curves.measuring import Curves, SmallBatches, family, probe_steps
 from bench.datasets.workloads import DEVICE, Data, Workloads
-from bench.harness.cells import DATABASE_PARTS, OPTIONS, SHAPES, Cell
+from bench.harness.cells import DATABASE_PARTS, OPTIONS, SHAPES, TEXT_WORKLOADS, Cell
 from bench.harness.profiling import describe_stages
 from bench.harness.results import Result
 from bench.harness.timing import (
@@ -24,17 +24,17 @@ from bench.harness.timing import (
     time_search,
     time_selection,
 )
-from bench.serving.calls import time_cancel, time_filter, time_threads
+from bench.serving.calls import time_cancel, time_filter, time_merged, time_threads
 from bench.serving.changes import Changes
 from bench.serving.defaults import Defaults, describe_model
 from bench.serving.growth import Growth
 
 _SLOW_BUILD_SECONDS = 2  # past this, a warm-up would change little
 
-# The curves' indexes have these multiples of the workload's lists, and two lists for each row.
+# The curves' indexes have these multiples of the workload's lists.
 _CURVE_LIST_FACTORS = {"deep20m": (1, 0.25), "sift1m": (1, 2)}
 _USUAL_LIST_FACTORS = (2, 4)
-_CURVE_DEPTHS = (gpuann.OFF, 12, 16, 24, 32, 64)
+_CURVE_DEPTHS = (16, 12, 20, 24, 32, 64, gpuann.OFF)
 
 
 class Gpuann:
@@ -45,8 +45,8 @@ class Gpuann:
         self._context = gpuann.Context(DEVICE)
         self._indexes: dict[tuple[object, ...], gpuann.Index] = {}
         self._churned: dict[str, Result] = {}
-        self._curves = Curves(workloads, self._families)
-        self._growth = functools.cache(lambda: Growth(self._context, workloads))
+        self._curves = Curves(workloads, self._families, SmallBatches.AS_LARGE)
+        self._growth = functools.lru_cache(1)(lambda name: Growth(self._context, workloads, name))
         self._defaults = functools.lru_cache(1)(
             lambda name: Defaults(self._context, workloads.data(name))
         )
@@ -70,7 +70,7 @@ class Gpuann:
             case "curves":
                 return self._curves.measure(cell)
             case "scale":
-                return self._growth().measure(cell)
+                return self._growth(cell.workload).measure(cell)
             case _:
                 return self._time_search(cell, scan)
 
@@ -120,32 +120,37 @@ class Gpuann:
         return result
 
     def _families(self, data: Data) -> Iterator[Family]:
-        codes = (
-            {"kind": gpuann.KIND_AUTO},
-            {"kind": gpuann.KIND_AUTO, "bits": 8},
-            {"subquantizers": data.settings.subquantizers},
-        )
+        halves = {"vector_type": gpuann.TYPE_F16}
+        pq = {"subquantizers": data.settings.subquantizers, **halves}
+        codes = [
+            {"kind": gpuann.KIND_AUTO, **halves},
+            {"kind": gpuann.KIND_AUTO, "vector_type": gpuann.TYPE_I8},
+        ]
+        if data.source not in TEXT_WORKLOADS:  # there PQ takes twice as long
+            codes += [pq, pq | {"second_list": gpuann.ON}]
         factors = _CURVE_LIST_FACTORS.get(data.source, _USUAL_LIST_FACTORS)
         for code, factor in itertools.product(codes, factors):
             with self._context.create_index(
                 data.base.shape[1],
                 **code,
                 lists=round(factor * data.settings.lists),
-                second_list=gpuann.ON,
                 refine=gpuann.ON,
-                vector_type=gpuann.TYPE_F16,
             ) as index:
                 index.train(data.base)
                 index.add(data.base)
+                vectors = "int8" if code["vector_type"] == gpuann.TYPE_I8 else "fp16"
                 for depth in _CURVE_DEPTHS:
                     prepare = functools.partial(index.prepare_search, rerank=depth)
-                    settings = f"{describe_model(index)}, re-ranking {max(depth, 0)}"
+                    settings = f"{describe_model(index)}, re-ranking {max(depth, 0)} from {vectors}"
                     yield family(
                         prepare, data, settings, "probes", probe_steps(index.options().lists)
                     )
 
     def _measure_as_database(self, cell: Cell) -> Result:
-        index, data = self.index(cell), self._workloads.data(cell.workload)
+        data = self._workloads.data(cell.workload)
+        if cell.part == "merged":
+            return time_merged(self._context, data, cell)
+        index = self.index(cell)
         if cell.part == "threads":
             return time_threads(index, data, cell)
         if cell.part == "filters":

@@ -6,15 +6,20 @@ from bench.harness.cells import QUERIES, TEXT_WORKLOADS, Cell
 
 _SEARCHES = ("ivfpq", "small", "exact")
 
+
+def _is_large_curve(cell: Cell) -> bool:
+    return cell.part == "curves" and cell.batch == QUERIES
+
+
 PEERS: dict[str, Callable[[Cell], bool]] = {
     "torch": lambda cell: cell.part == "select",
     "faiss": lambda cell: (
         cell.part in (*_SEARCHES, "select", "curves", "cliffs")
         and cell.workload not in TEXT_WORKLOADS
     ),
-    "cuvs": lambda cell: cell.part in (*_SEARCHES, "build", "curves"),
+    "cuvs": lambda cell: cell.part in (*_SEARCHES, "build") or _is_large_curve(cell),
     "cuvs-cagra": lambda cell: cell.part == "curves",
-    "cuvs-rabitq": lambda cell: cell.part == "curves" and cell.workload in TEXT_WORKLOADS,
+    "cuvs-rabitq": lambda cell: _is_large_curve(cell) and cell.workload in TEXT_WORKLOADS,
     "flashlib": lambda cell: cell.part in (*_SEARCHES, "build", "curves") and cell.batch == QUERIES,
-    "flashlib-cagra": lambda cell: cell.part == "curves",
+    "flashlib-cagra": _is_large_curve,
 }

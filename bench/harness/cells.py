@@ -37,6 +37,7 @@ TEXT_WORKLOADS = {
     "text384": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 96, 32),
     "text768": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 192, 32),
     "text1536": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 384, 32),
+    "text3072": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 768, 32),
 }
 
 # sift1m comes last, so that its descriptors have the longest time to get ready.
@@ -50,12 +51,12 @@ WORKLOADS = TEXT_WORKLOADS | {
 
 
 def label(workload: str) -> str:
-    """As it is shown. text1536 joins two layers of text768's model, to stand for a wider one."""
-    return workload + " (stand-in)" * (workload == "text1536")
+    """As it is shown. The widest join layers of text768's model, to stand for wider ones."""
+    return workload + " (stand-in)" * (workload in ("text1536", "text3072"))
 
 
-GROWING = "deep200m"  # deep20m's kind of rows, and its settings
-GROWN_MILLIONS = (25, 50, 100, 200)
+# Of the part "scale": the millions of rows at which each is measured.
+GROWING = {"deep200m": (25, 50, 100, 200), "embed100m": (100,)}
 
 _BASE = Workload(500_000, gpuann.METRIC_L2, 1024, subquantizers=48, probes=32, dimension=96)
 _shape = _BASE._replace
@@ -123,6 +124,7 @@ CASES = {
 }
 SOURCE_CASES = {"source3": 3, "source7": 7}  # the source that each allows
 EXACT, FIXED_PROBES = "exact", "fixed probes"  # what a default search is timed against
+NO_OPTION = "no option"
 
 # part: (title, unit)
 PARTS = {
@@ -135,6 +137,7 @@ PARTS = {
     "exact": ("Exact search of a resident flat index", "ms"),
     "select": ("k-selection, sorted", "ms"),
     "threads": ("Single queries from many threads", "times one thread's rate"),
+    "merged": ("Single queries from many threads, on the automatic kind", "thousands a second"),
     "filters": ("Filters that allow a share of the rows", "times the unfiltered search"),
     "changes": ("Upserts and removals", "million rows a second"),
     "row": ("Changing one row, in an index with a share of the rows", "µs"),
@@ -143,10 +146,11 @@ PARTS = {
     "sweep": ("IVF-PQ with each scan forced", "ms"),
     "curves": ("The best speed at a recall, with any settings", "million queries a second"),
     "cliffs": ("IVF-PQ over many shapes", "ms"),
-    "scale": ("IVF-PQ, as rows are added in chunks", "ms"),
+    "scale": ("Codes alone, as rows are added in chunks", "ms"),
 }
 OPTIONAL_PARTS = ("sweep", "curves", "cliffs", "scale")  # run only when they are named
-DATABASE_PARTS = ("threads", "filters", "changes", "row", "churn", "cancel")  # gpuann alone
+# gpuann alone
+DATABASE_PARTS = ("threads", "merged", "filters", "changes", "row", "churn", "cancel")
 
 
 @dataclass(frozen=True)
@@ -166,9 +170,10 @@ class Cell:
         if self.part in ("defaults", "churn", "cancel"):
             return f"{workload} {self.action}"
         if self.part == "curves":
-            return f"{workload} recall {self.amount / 100}"
+            batch = f", batch {self.batch}" * (self.batch != QUERIES)
+            return f"{workload} recall {self.amount / 100}{batch}"
         shape = self.batch if self.part in ("changes", "row") else f"{self.batch} x {self.k}"
-        unit = {"threads": " threads", "scale": "M rows"}.get(self.part, "%")
+        unit = {"threads": " threads", "merged": " threads", "scale": "M rows"}.get(self.part, "%")
         amount = f"{self.amount:g}{unit}" if self.amount else ""
         return " ".join(f"{workload} {self.action} {shape} {self.buffers} {amount}".split())
 
@@ -211,8 +216,9 @@ def _default_goal(workload: str, case: str) -> Goal:
     )
 
 
-def _curve_goal(percent: int, first_step: float | None, target: float | None) -> Goal:
-    return Goal(first_step, target, 1 - _HELD_OUT_MISSES * (1 - percent / 100), at_least=True)
+def _curve_goal(percent: int, first_step: float | None, target: float | None, *over: str) -> Goal:
+    recall = 1 - _HELD_OUT_MISSES * (1 - percent / 100)
+    return Goal(first_step, target, recall, over, at_least=True)
 
 
 GOALS = {
@@ -250,6 +256,10 @@ GOALS = {
     Cell("exact", "embed1m", QUERIES, 10, "host"): Goal(70, 33, _EXACT),
     Cell("threads", "sift1m", 1, 10, "host", amount=64): Goal(6, recall=_SIFT, at_least=True),
     **{
+        Cell("merged", "text768", 1, 10, "host", action, 64): Goal(None, 500, 0.95, at_least=True)
+        for action in (NO_OPTION, FIXED_PROBES)
+    },
+    **{
         Cell("filters", "sift1m", action=action, amount=percent): Goal(2, recall=recall)
         for action, recall in (("codes", 0), ("refine", 0.95))
         for percent in (50, 1, 0.01)
@@ -285,6 +295,14 @@ GOALS = {
         for percent, times in zip((95, 99), both, strict=True)
     },
     **{
+        Cell("curves", "text768", batch, 10, "host", amount=95): _curve_goal(
+            95, None, times, "cuvs-cagra"
+        )
+        for batch, times in ((1, 2.5), (16, 2), (256, 2))
+    },
+    Cell("curves", "text3072", amount=95): _curve_goal(95, None, 8, "cuvs-cagra", "flashlib"),
+    Cell("scale", "embed100m", amount=100): Goal(None, 25, 0.95),
+    **{
         Cell("curves", workload, amount=percent): _curve_goal(percent, None, rate)
         for workload, rates in {
             "sift1m": (12, 6),
@@ -311,11 +329,11 @@ def _all_cells() -> Iterator[Cell]:
     for name, workload in WORKLOADS.items():
         if workload.lists:
             yield from (Cell("sweep", name, batch) for batch in SWEEP_BATCHES)
-    yield from (Cell("scale", GROWING, amount=millions) for millions in GROWN_MILLIONS)
+    yield from (Cell("scale", "deep200m", amount=millions) for millions in GROWING["deep200m"])
 
 
 def chosen_cells(parts: list[str], workloads: list[str]) -> list[Cell]:
     """In the order to run them: selection, which needs no data set, then workload by workload."""
-    order = ["", *(name for name in WORKLOADS if name in workloads), *SHAPES, GROWING]
+    order = ["", *(name for name in WORKLOADS if name in workloads), *SHAPES, *GROWING]
     cells = [cell for cell in _all_cells() if cell.part in parts and cell.workload in order]
     return sorted(cells, key=lambda cell: order.index(cell.workload))

@@ -20,7 +20,7 @@ def verdicts(cell: Cell, results: dict[str, Result]) -> dict[str, str]:
         if limit is None:
             continue
         if goal.over:
-            columns[column] = _speed_up(results, goal.over, limit, counts)
+            columns[column] = _speed_up(results, goal.over, limit, counts, goal.at_least)
         else:
             within = ours.value >= limit if goal.at_least else ours.value <= limit
             columns[column] = f"{limit:.4g} {_word(counts and within)}"
@@ -41,12 +41,19 @@ def _recall_floor(goal: Goal, results: dict[str, Result]) -> float:
 
 
 def _speed_up(
-    results: dict[str, Result], peers: tuple[str, ...], limit: float, counts: bool
+    results: dict[str, Result],
+    peers: tuple[str, ...],
+    limit: float,
+    counts: bool,
+    rates: bool = False,
 ) -> str:
     times = {peer: results.get(peer, Result()).value for peer in peers}
     if absent := [peer for peer, value in times.items() if value is None]:
         return f"{limit:g}x needs {' and '.join(absent)}"
-    ratio = min(filter(None, times.values())) / results["gpuann"].measured()
+    theirs, ours = list(filter(None, times.values())), results["gpuann"].measured()
+    if not theirs:
+        return f"{limit:g}x: no peer reached the recall"
+    ratio = ours / max(theirs) if rates else min(theirs) / ours
     return f"{limit:g}x {_word(counts and ratio >= limit)} ({ratio:.2f}x)"
 
 

@@ -11,13 +11,15 @@ import numpy as np
 import torch
 
 from bench import gpuann_binding as gpuann
+from bench.curves.measuring import fewest_probes
 from bench.datasets.truth import NEIGHBOURS, nearest_rows, recall
 from bench.datasets.workloads import DEVICE, Data, synchronize
-from bench.harness.cells import Cell
+from bench.harness.cells import FIXED_PROBES, GOALS, Cell
 from bench.harness.results import Result
 from bench.harness.timing import search_calls, seconds, time_search
 
 _THREADED_ROUNDS = 10  # times through the queries
+_FIXED_DEPTH = 16
 _CANCEL_POINTS = (0.2, 0.5, 0.8)  # as shares of the call's whole time
 _COPIES = 5  # of the rows, in a long add or load
 _ROWS_A_LIST = 64  # in a long training
@@ -55,6 +57,21 @@ def time_threads(index: gpuann.Index, data: Data, cell: Cell) -> Result:
     lone_rate, _, lone = run(1, count)
     rate, found, crowd = run(int(cell.amount), _THREADED_ROUNDS * count)
     return Result(rate / lone_rate, found, f"together {crowd}; alone {lone}")
+
+
+def time_merged(context: gpuann.Context, data: Data, cell: Cell) -> Result:
+    options = {"kind": gpuann.KIND_AUTO, "metric": data.settings.metric}
+    with context.create_index(data.base.shape[1], **options) as index:
+        index.train(data.base)
+        index.add(data.base)
+        if cell.action == FIXED_PROBES:
+            search = functools.partial(index.prepare_search, rerank=_FIXED_DEPTH)
+            probes = fewest_probes(search, data, index.options().lists, GOALS[cell].recall)
+            index.set_search_defaults(probes=probes, rerank=_FIXED_DEPTH)
+        run = functools.partial(_run_callers, index, data, cell.k, int(cell.amount))
+        run(len(data.queries))  # a warm-up
+        rate, found, words = run(_THREADED_ROUNDS * len(data.queries))
+        return Result(rate / 1e3, found, words)
 
 
 def time_filter(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:

@@ -1,47 +1,74 @@
 """An index that grows by chunks, to more rows than the card could hold uncompressed."""
 
+import functools
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from bench import gpuann_binding as gpuann
+from bench.curves.measuring import fewest_probes
 from bench.datasets.truth import NEIGHBOURS, nearest_rows
 from bench.datasets.workloads import DEVICE, Data, Topics, Workloads, synchronize
-from bench.harness.cells import WORKLOADS, Cell
+from bench.harness.cells import GOALS, GROWING, WORKLOADS, Cell
 from bench.harness.results import Result
 from bench.harness.timing import seconds, time_search
+from bench.serving.defaults import describe_model
 
-_LIKE, _DIMENSION = "deep20m", 96
-_CHUNK_MILLIONS = 5
 _TRUTH_QUERIES = 1000
+_MOST_PROBES = 1024
+
+
+class _Rows(NamedTuple):
+    like: str  # the workload whose kind of rows they are
+    dimension: int
+    chunk_millions: int
+    automatic: bool  # or else it has that workload's IVF-PQ and probes
+
+
+_ROWS = {"deep200m": _Rows("deep20m", 96, 5, False), "embed100m": _Rows("embed1m", 768, 2, True)}
 
 
 class Growth:
-    def __init__(self, context: gpuann.Context, workloads: Workloads) -> None:
-        self._settings = settings = workloads.settings(_LIKE)
-        self._chunk_rows = settings.rows * _CHUNK_MILLIONS * 10**6 // WORKLOADS[_LIKE].rows
-        self._topics = Topics(_DIMENSION)
+    def __init__(self, context: gpuann.Context, workloads: Workloads, name: str) -> None:
+        self._rows = rows = _ROWS[name]
+        self._settings = settings = workloads.settings(rows.like)
+        self._chunk_rows = settings.rows * rows.chunk_millions * 10**6 // WORKLOADS[rows.like].rows
+        self._topics = Topics(rows.dimension)
         self._queries = self._topics.draw(workloads.queries)
         self._judged = self._queries[:_TRUTH_QUERIES]
         self._true_ids = torch.zeros(
             len(self._judged), NEIGHBOURS, dtype=torch.int64, device=DEVICE
         )
         self._true_distances = torch.full(self._true_ids.shape, torch.inf, device=DEVICE)
-        self._index = context.create_index(
-            _DIMENSION,
-            lists=settings.lists,
-            subquantizers=settings.subquantizers,
-            probes=settings.probes,
-        )
+        options = {
+            "lists": settings.lists,
+            "subquantizers": settings.subquantizers,
+            "probes": settings.probes,
+        }
+        if rows.automatic:
+            options = {
+                "kind": gpuann.KIND_AUTO,
+                "refine": gpuann.OFF,
+                "second_list": gpuann.OFF,
+                "expected_rows": self._chunk_rows * GROWING[name][-1] // rows.chunk_millions,
+            }
+        self._index = context.create_index(rows.dimension, **options)
         sample = self._chunk(0)
         self._train_seconds = seconds(lambda: self._index.train(sample))
         self._add_seconds: list[float] = []  # of each chunk
 
     def measure(self, cell: Cell) -> Result:
         """Grows to the cell's size, and searches."""
-        while len(self._add_seconds) * _CHUNK_MILLIONS < cell.amount:
+        while len(self._add_seconds) * self._rows.chunk_millions < cell.amount:
             self._add_chunk()
         data = Data(self._settings, torch.empty(0), self._queries, self._true_ids)
-        return time_search(self._index.prepare_search, data, cell, self._describe())
+        search, note = self._index.prepare_search, self._describe()
+        if not self._rows.automatic:
+            return time_search(search, data, cell, note)
+        probes = fewest_probes(search, data, _MOST_PROBES, GOALS[cell].recall)
+        note += f"; {describe_model(self._index)}, {probes} probes"
+        return time_search(functools.partial(search, probes=probes), data, cell, note)
 
     def _chunk(self, number: int) -> Tensor:
         torch.manual_seed(2 + number)  # the queries have seed 1
