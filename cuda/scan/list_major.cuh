@@ -70,8 +70,8 @@ class Team {
   __device__ WorkItem* items() const {
     return reinterpret_cast<WorkItem*>(pairs() + shape_.queries);
   }
-  __device__ QueuedHit* queue() const {
-    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * shape_.queue_slots;
+  __device__ QueuedHit* queue(int slots) const {
+    return reinterpret_cast<QueuedHit*>(items() + 2) + warp_ * slots;
   }
 
   // Of every 16 columns, a lane's four lie together.
@@ -225,7 +225,7 @@ class MinimaEpilogue {
 
 // Appends the negative accumulators to their queries' candidates, by way of the warp's queue.
 // The accumulators may be those of the queries from `column` on.
-template <class Job>
+template <class Job, bool SCALED = false>
 class ThresholdEpilogue {
  public:
   __device__ ThresholdEpilogue(const Job& job, const Team& team, const WorkItem& item)
@@ -233,7 +233,7 @@ class ThresholdEpilogue {
         team_(team),
         entry_(item.entry),
         limits_(shared_address(team.limits() + lane_id() % 4 * 4)),
-        queue_(shared_address(team.queue())) {}
+        queue_(shared_address(team.queue(kQueueSlots))) {}
 
   // For a kernel that has two registers to spare.
   __device__ void hold_addresses() { limits_ = in_register(limits_), queue_ = in_register(queue_); }
@@ -257,34 +257,23 @@ class ThresholdEpilogue {
     if constexpr (COUNT > 32) enqueue<COUNT - 32>(acc + 32, tag + 32);
   }
 
-  // Many slots are asked for before any is used, so that the warp seldom waits for the atomics.
   __device__ __forceinline__ void finish() {
-    constexpr int kEach = 3;
     __syncwarp();
+    if constexpr (kQueueSlots <= kAtOnce) {
+      deliver(queue_, queued_);
+    } else {
 #pragma unroll 1
-    for (uint32_t next = queue_; queued_ > 0;
-         queued_ -= 32 * kEach, next += 32 * kEach * sizeof(QueuedHit)) {
-      const QueuedHit* const mine = from_shared_address<QueuedHit>(next) + lane_id();
-      uint32_t slots[kEach];
-#pragma unroll
-      for (int i = 0; i < kEach; ++i) {
-        slots[i] = UINT32_MAX;
-        if (32 * i + lane_id() < queued_)
-          slots[i] =
-              atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
-      }
-#pragma unroll 1
-      for (int i = 0; 32 * i < min(queued_, 32 * kEach); ++i) {
-        if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
-#pragma unroll
-        for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
-      }
+      for (int first = 0; first < queued_; first += kAtOnce)
+        deliver(queue_ + first * sizeof(QueuedHit), min(queued_ - first, kAtOnce));
     }
     queued_ = 0;
     __syncwarp();
   }
 
  private:
+  static constexpr int kQueueSlots = tuning::queue_slots(SCALED);
+  static constexpr int kAtOnce = 96;
+
   // A tag is the page in the item, the lane, and the number of the accumulator.
   static constexpr int kLaneShift = 7;
   static constexpr int kPageShift = kLaneShift + 5;
@@ -304,6 +293,26 @@ class ThresholdEpilogue {
         (entry_ + (hit.tag >> kPageShift)) * kPageRows + row};
   }
 
+  // Many slots are asked for before any is used, so that the warp seldom waits for the atomics.
+  __device__ __forceinline__ void deliver(uint32_t hits, int count) const {
+    constexpr int kEach = kAtOnce / 32;
+    const QueuedHit* const mine = from_shared_address<QueuedHit>(hits) + lane_id();
+    uint32_t slots[kEach];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      slots[i] = UINT32_MAX;
+      if (32 * i + lane_id() < count)
+        slots[i] =
+            atomicAdd(job_.candidates.counts + team_.pairs()[column_of(mine[32 * i])].query, 1U);
+    }
+#pragma unroll 1
+    for (int i = 0; 32 * i < count; ++i) {
+      if (slots[0] < job_.candidates.capacity) store(mine[32 * i], slots[0]);
+#pragma unroll
+      for (int j = 1; j < kEach; ++j) slots[j - 1] = slots[j];
+    }
+  }
+
   template <int COUNT>
   __device__ __forceinline__ void enqueue(const float* acc, uint32_t tag) {
     uint32_t hits = sign_bits<COUNT>(acc);
@@ -316,7 +325,7 @@ class ThresholdEpilogue {
         hits ^= 1U << i;
       }
       queued_ += __popc(lanes);
-      if (queued_ > job_.shape.queue_slots - 32) finish();
+      if (queued_ > kQueueSlots - 32) finish();
     }
   }
 
@@ -328,14 +337,19 @@ class ThresholdEpilogue {
   int queued_ = 0;
 };
 
-// Makes either of those serve integer accumulators, which are first multiplied by a scale of their
-// row's and a factor of their query's.
+// Makes either of those serve integer accumulators, whose score is
+//
+//   the row's term + the row's scale * the query's factor * the accumulator
+//
+// Gathering needs only its sign beside the limit. So it takes the score over minus the factor,
+// which is positive and is the column's unit, and that saves an instruction. A column's entry among
+// the team's factors is then the inverse of that unit.
 struct ScaledTerms {
   float2 terms;
   float2 scales;
 };
 
-template <class Inner>
+template <Pass PASS, class Inner>
 class ScalingEpilogue {
  public:
   __device__ ScalingEpilogue(const Team& team, const Inner& inner)
@@ -351,16 +365,20 @@ class ScalingEpilogue {
   template <int COUNT>
   __device__ __forceinline__ void apply(const int32_t (&acc)[COUNT], int page) {
     float scores[COUNT];
-    inner_.start(scores, rows_.terms);
+    inner_.start(scores, {-0.0F, -0.0F});
 #pragma unroll
     for (int j = 0; j < COUNT / 8; ++j) {
       const float4 four = from_shared_address<float4>(factors_)[4 * j];
       const float factors[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float product = factors[i / 4 * 2 + i % 2] * static_cast<float>(acc[8 * j + i]);
-        scores[8 * j + i] =
-            fmaf((i & 2) != 0 ? rows_.scales.y : rows_.scales.x, product, scores[8 * j + i]);
+        const float factor = factors[i / 4 * 2 + i % 2];
+        const float term = (i & 2) != 0 ? rows_.terms.y : rows_.terms.x;
+        const float scale = (i & 2) != 0 ? rows_.scales.y : rows_.scales.x;
+        const auto product = static_cast<float>(acc[8 * j + i]);
+        float& score = scores[8 * j + i];
+        score = PASS == Pass::gather ? fmaf(-scale, product, fmaf(term, factor, score))
+                                     : fmaf(scale, factor * product, term);
       }
     }
     inner_.apply(scores, page);
@@ -396,7 +414,8 @@ class ItemScanner {
   __device__ __forceinline__ ItemScanner(const Job& job, const Team& team, const WorkItem& item)
       : job_(job), team_(team), reader_{Decoder(job)} {
     const int first_row = team.warp() % 4 * 16;  // of the warp's, in a page
-    const int my_page = page_at(lane_id());
+    int my_page = page_at(lane_id());
+    if constexpr (kSkipsPages) my_page = skip_empty_pages(item, my_page);
     const int my_rows = static_cast<int>(item.rows) - my_page * kPageRows;
     if (my_rows > 0) {
       my_codes_ =
@@ -404,6 +423,7 @@ class ItemScanner {
 
       my_rows_ = static_cast<uint32_t>(job.pages.findable_rows(item.entry + my_page, my_rows) >>
                                        first_row);
+      if constexpr (kSkipsPages) my_rows_ = __byte_perm(my_rows_, my_page, 0x5410);
     }
     iterations_ = uniform(__popc(__ballot_sync(kAllLanes, my_rows > 0)));
     my_prefetch_iteration_ = my_rows > 0 && first_row == 0 ? max(lane_id() - kPrefetchDistance, -1)
@@ -484,7 +504,7 @@ class ItemScanner {
           multiply_page<N>(acc, rows, kChunkSteps, queries + step * kStepBytes, depth());
         }
       }
-      epilogue.apply(acc, page_at(iteration));
+      epilogue.apply(acc, __shfl_sync(kAllLanes, my_rows_, iteration) >> 16);
     }
     epilogue.finish();
   }
@@ -527,6 +547,7 @@ class ItemScanner {
  private:
   static constexpr int kChunkSteps = Decoder::kChunkSteps;
   static constexpr int kPrefetchDistance = 3;
+  static constexpr bool kSkipsPages = requires { Decoder::kSlots; };  // in run_slotted()
   static_assert(kPageRows == 4 * 16, "a warpgroup takes a page, and a warp 16 rows");
   static_assert(ScanShape::kMostIterations <= 32, "a lane describes each page");
 
@@ -540,6 +561,15 @@ class ItemScanner {
   __device__ int depth() const { return steps() * kStepDepth; }
   __device__ int page_at(int iteration) const {
     return team_.warp() / 4 + iteration * job_.shape.warpgroups;
+  }
+
+  // Rows that came in together share pages, and a filter often allows none of them. This gives lane
+  // i the i-th of the warpgroup's pages that has a row to find, or else one past the item's end.
+  __device__ __forceinline__ int skip_empty_pages(const WorkItem& item, int my_page) const {
+    if (job_.pages.allowed == nullptr) return my_page;
+    const bool has_rows = my_page * kPageRows < static_cast<int>(item.rows) &&
+                          job_.pages.allowed[item.entry + my_page] != 0;
+    return page_at(min(__fns(__ballot_sync(kAllLanes, has_rows), 0, lane_id() + 1), 32U));
   }
 
   // Gives the terms of the lane's two rows.
@@ -584,7 +614,7 @@ class ItemScanner {
 
   // Lane i describes the warp's 16 rows in iteration i: where their codes are, a bit for each that
   // may be found, and in which iteration to ask for their page. Only the warpgroup's first warp
-  // asks.
+  // asks. Where pages are skipped, the page's number lies above those bits.
   unsigned long long my_codes_ = 0;
   uint32_t my_rows_ = 0;
   int my_prefetch_iteration_;
@@ -657,7 +687,7 @@ __device__ __forceinline__ void with_epilogue(const Job& job, const Team& team,
   with_width<widest(PASS, SCALED)>(columns, [&](auto width) {
     using Epilogue =
         std::conditional_t<PASS == Pass::sample, MinimaEpilogue<Job, decltype(width)::value>,
-                           ThresholdEpilogue<Job>>;
+                           ThresholdEpilogue<Job, SCALED>>;
     run(width, Epilogue(job, team, item));
   });
 }

@@ -240,8 +240,7 @@ bool ScanShape::can_hold(const DecoderShape& decoder, size_t shared_bytes) {
                   .depth = decoder.depth,
                   .table_bytes = decoder.table_bytes,
                   .pass = Pass::gather,
-                  .scaled = decoder.scaled,
-                  .queue_slots = tuning::queue_slots(decoder.scaled)};
+                  .scaled = decoder.scaled};
   return fit_held(shape, shared_bytes);
 }
 
@@ -250,8 +249,7 @@ ScanShape ScanShape::fit(const DecoderShape& decoder, size_t shared_bytes, doubl
   ScanShape shape{.depth = decoder.depth,
                   .table_bytes = decoder.table_bytes,
                   .pass = pass,
-                  .scaled = decoder.scaled,
-                  .queue_slots = tuning::queue_slots(decoder.scaled)};
+                  .scaled = decoder.scaled};
   const int most = decoder.resident && pass == Pass::gather ? kMostResidentQueries
                                                             : widest(pass, decoder.scaled);
   shape.queries =
@@ -284,7 +282,9 @@ ScanPlan::ScanPlan(const CodeSearch& search, const DecoderShape& decoder) {
   limits.sampled_lists = whole(std::max(rows / list_rows, lists_for_minima),
                                std::min(tuning::kLeastSampledLists, most_lists), most_lists);
   sample = shape_for(limits.sampled_lists, Pass::sample);
-  const double pages = rows / kPageRows / limits.sampled_lists;  // of each list
+  // The rows that a filter allows may lie anywhere in a list.
+  const double least_rows = share < tuning::kLeastEvenShare ? 1.5 * list_rows : 0;
+  const double pages = std::max(rows / limits.sampled_lists, least_rows) / kPageRows;  // of each
   const int most_iterations = ScanShape::kMostIterations;
   limits.parts = whole(std::max(minima / limits.sampled_lists / sample.minima(),
                                 pages / sample.warpgroups / most_iterations),

@@ -18,6 +18,7 @@
 #include <cstdint>
 
 #include "cuda/scan/code_scan.hpp"
+#include "cuda/tuning.hpp"
 
 namespace gpuann::cuda {
 
@@ -148,7 +149,6 @@ struct ScanShape {
   int stages;            // 0 unless it is streamed
   Pass pass;
   bool scaled;
-  int queue_slots;  // hits that a warp gathers between atomics
 
   static bool can_hold(const DecoderShape& decoder, size_t shared_bytes);
 
@@ -173,7 +173,8 @@ struct ScanShape {
     return stages != 0 ? 0 : queries * (size_t{2} * depth + (scaled ? sizeof(float) : 0));
   }
   constexpr size_t team_bytes() const {
-    const size_t queues = pass == Pass::gather ? size_t{8} * queue_slots * team_warps() : 0;
+    const size_t queues =
+        pass == Pass::gather ? size_t{8} * tuning::queue_slots(scaled) * team_warps() : 0;
     return round_up(query_bytes() + size_t{16} * queries + 2 * sizeof(WorkItem) + queues,
                     size_t{128});
   }

@@ -148,18 +148,24 @@ __device__ __forceinline__ void stage_queries(const ScalarScanJob& job, const Te
       copy_async(to + step * kStepBytes, from + 16 * step);
   }
   if (column < columns) {
-    float limit = 0;
+    const int slot = Team::limit_slot(column);
     if constexpr (PASS == Pass::gather) {
-      // A sampled minimum is rounded twice, and so is its limit, each time by 2^-24 of the bound,
+      // A sampled minimum is rounded twice, and its limit a few times, each by 2^-24 of the bound,
       // the base, or a term that is some times larger. If too few rows pass, top-k asks for a
       // retry.
-      const bool gathers = column < queries && bound > -INFINITY && !is_full;
-      limit = gathers ? bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base)) : -INFINITY;
-      team.limits()[Team::limit_slot(column)] = limit;
-      team.units()[column] = 1;
+      const float inverse = -1 / factor;
+      const float limit = (bound - base + 0x1p-18F * (fabsf(bound) + fabsf(base))) * inverse;
+      const float offset = fmaf(base, inverse, limit);
+      const bool gathers = column < queries && !is_full && isfinite(offset);
+      team.limits()[slot] = gathers ? limit : -INFINITY;
+      team.factors()[slot] = gathers ? inverse : 1;
+      team.offsets()[column] = offset;
+      team.units()[column] = -factor;
+      if (column < queries && bound > -INFINITY && !isfinite(offset)) job.retries[pair.query] = 1;
+    } else {
+      team.factors()[slot] = factor;
+      team.offsets()[column] = base;
     }
-    team.factors()[Team::limit_slot(column)] = factor;
-    team.offsets()[column] = base + limit;
     team.pairs()[column] = pair;
   }
   wait_for_copies();
@@ -179,7 +185,8 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     ItemScanner<ScalarDecoder<BITS>> scanner(job, team, item);
     prepare([&] { stage_queries<PASS>(job, team, item, mine, columns); });
     with_epilogue<PASS, true>(job, team, item, columns, [&](auto width, auto epilogue) {
-      scanner.template run_slotted<decltype(width)::value>(ScalingEpilogue(team, epilogue));
+      scanner.template run_slotted<decltype(width)::value>(
+          ScalingEpilogue<PASS, decltype(epilogue)>(team, epilogue));
     });
   });
 }
