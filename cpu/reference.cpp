@@ -114,7 +114,8 @@ class ReferenceSpillAssigner final : public Assigner {
 
 class ReferenceSearcher final : public Searcher {
  public:
-  ReferenceSearcher(const Model& model, const PagedLists& lists) : model_(model), lists_(lists) {
+  ReferenceSearcher(const Model& model, const PagedLists& lists)
+      : model_(model), lists_(lists), blind_spots_(model) {
     if (model.ivf) optimistic_ = model.ivf->optimistic_centroids();
   }
 
@@ -148,11 +149,13 @@ class ReferenceSearcher final : public Searcher {
     std::vector<Hit> hits =
         scan_codes(ivf, batch.filter(), batch.coded()[i], probes, search.depth() * lists_.copies());
     keep_best_rows(hits, search.depth());
-    batch.count_scan(probes, lists_, std::ssize(hits));
-    const EstimateRange estimates = range_of(hits);
-    if (search.rerank > 0) rescore(batch.stored()[i], hits);
+    const int64_t reranked = Search::reranked(std::ssize(hits), search.depth(), search.rerank);
+    batch.count_scan(probes, lists_, reranked != 0 ? reranked : std::ssize(hits));
+    if (reranked != 0) rescore(batch.stored()[i], std::span(hits).first(reranked));
     if (Evidence* evidence = batch.evidence(i))
-      *evidence = gather_evidence(lists_, search, probes, hits, estimates);
+      *evidence = gather_evidence(lists_, blind_spots_, search,
+                                  {batch.coded()[i], batch.coded()[i + 1]}, probes, hits);
+    if (reranked != 0) hits.resize(reranked);
     keep_best(hits, search.results.k);
     batch.answer(i, hits);
     if (search.exact_distances != nullptr) {
@@ -217,7 +220,7 @@ class ReferenceSearcher final : public Searcher {
   }
 
   // Scores the hits again, from their stored vectors.
-  void rescore(const float* query, std::vector<Hit>& hits) const {
+  void rescore(const float* query, std::span<Hit> hits) const {
     std::vector<float> vector(model_.stored_dimension());
     for (Hit& hit : hits) {
       unpack_vector(lists_.vector(hit.place), model_.vector_type, vector);
@@ -234,6 +237,7 @@ class ReferenceSearcher final : public Searcher {
 
   const Model& model_;
   const PagedLists& lists_;
+  BlindSpots blind_spots_;
   std::vector<float> optimistic_;
 };
 

@@ -70,6 +70,10 @@ constexpr int64_t select_threads(int queries, int64_t keep, int64_t multiprocess
 
 constexpr int kRescoringBlocks = 16;  // on each multiprocessor, at the least
 
+// Scalar codes leave their probes as the estimates rank them, if no more than this share of them is
+// in doubt. Those are the last, which hold few of the hits.
+constexpr int kProbesPerDoubt = 4;
+
 // The vectors of so few candidates are all asked for at once, since L2 holds them.
 constexpr size_t kMostPrefetchedCandidateBytes = size_t{16} << 20;
 

@@ -49,27 +49,27 @@ void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
   evidence.witnesses = witnesses;
 }
 
-float late_hits(std::span<const Hit> candidates, EstimateRange estimates, int64_t k) {
+float late_hits(std::span<const Hit> candidates, int64_t k) {
   std::vector<double> scores(candidates.size());
   std::ranges::transform(candidates, scores.begin(), &Hit::score);
   std::ranges::nth_element(scores, scores.begin() + k - 1);
-  if (estimates.is_belied_by(scores[k - 1])) return 1;
   LateCandidates late;
-  for (const Hit& hit : candidates.subspan(candidates.size() / 2))
+  for (const Hit& hit : candidates.subspan(first_late_candidate(std::ssize(candidates), k)))
     late.add(hit.score - scores[k - 1]);
   return late.share_of_hits(k);
 }
 
 }  // namespace
 
-Evidence gather_evidence(const PagedLists& lists, const Search& search,
-                         std::span<const uint32_t> probes, std::span<const Hit> candidates,
-                         EstimateRange estimates) {
-  Evidence evidence{.witnesses = 0};
+Evidence gather_evidence(const PagedLists& lists, const BlindSpots& blind_spots,
+                         const Search& search, std::span<const float> query,
+                         std::span<const uint32_t> probes, std::span<const Hit> candidates) {
+  Evidence evidence{.witnesses = 0, .hidden = search.rerank > 0 && blind_spots.hide(query)};
   for (const uint32_t list : probes) evidence.rows += lists.size(list);
   if (std::ssize(candidates) < search.depth()) return evidence;
   weigh_witnesses(lists, probes, candidates, witnesses_wanted(search.results.k), evidence);
-  if (search.rerank > 0) evidence.late_hits = late_hits(candidates, estimates, search.results.k);
+  if (search.rerank > 0)
+    evidence.late_hits = late_hits(candidates.first(search.rerank), search.results.k);
   return evidence;
 }
 

@@ -7,20 +7,14 @@
 
 #include "cpu/pages/paged_lists.hpp"
 #include "cpu/topk/hit.hpp"
+#include "src/backend/blind_spots.hpp"
 
 namespace gpuann::cpu {
 
-// Of candidates that are in order, and have their codes' scores.
-inline EstimateRange range_of(std::span<const Hit> candidates) {
-  if (candidates.empty()) return {};
-  return {static_cast<float>(candidates.front().score),
-          static_cast<float>(candidates.back().score)};
-}
-
-// `probes` is in order, and so are the candidates, by their codes. If the search re-ranks, they
+// `probes` is in order, and so are the candidates, by their codes. Those that the search re-ranks
 // have their exact scores.
-Evidence gather_evidence(const PagedLists& lists, const Search& search,
-                         std::span<const uint32_t> probes, std::span<const Hit> candidates,
-                         EstimateRange estimates);
+Evidence gather_evidence(const PagedLists& lists, const BlindSpots& blind_spots,
+                         const Search& search, std::span<const float> query,
+                         std::span<const uint32_t> probes, std::span<const Hit> candidates);
 
 }  // namespace gpuann::cpu

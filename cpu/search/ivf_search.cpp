@@ -40,6 +40,7 @@ class IvfSearcher final : public Searcher {
               const Resources& resources)
       : resources_(resources),
         copies_(model.copies()),
+        blind_spots_(model),
         centroids_(kernels, lists, *model.ivf),
         codes_(kind_of(*model.codec).source(model, lists, kernels, resources)),
         vectors_(kernels, lists, model),
@@ -99,12 +100,14 @@ class IvfSearcher final : public Searcher {
     const Search& search = batch.search();
     Evidence* const evidence = batch.evidence(i);
     if (copies_ == 2) keep_distinct(hits, search.depth());
-    batch.count_scan(probes, vectors_.lists(), std::ssize(hits));
+    const int64_t reranked = Search::reranked(std::ssize(hits), search.depth(), search.rerank);
+    batch.count_scan(probes, vectors_.lists(), reranked != 0 ? reranked : std::ssize(hits));
     if (evidence != nullptr) std::sort(hits.begin(), hits.end());
-    const EstimateRange estimates = range_of(hits);
-    if (search.rerank > 0) Rescorer(vectors_).score(batch.stored()[i], hits);
+    if (reranked != 0) Rescorer(vectors_).score(batch.stored()[i], std::span(hits).first(reranked));
     if (evidence != nullptr)
-      *evidence = gather_evidence(vectors_.lists(), search, probes, hits, estimates);
+      *evidence = gather_evidence(vectors_.lists(), blind_spots_, search,
+                                  {batch.coded()[i], batch.coded()[i + 1]}, probes, hits);
+    if (reranked != 0) hits.resize(reranked);
     keep_best(hits, search.results.k);
     batch.answer(i, hits);
     if (search.exact_distances != nullptr) {
@@ -115,6 +118,7 @@ class IvfSearcher final : public Searcher {
 
   Resources resources_;
   int32_t copies_;
+  BlindSpots blind_spots_;
   CentroidSource centroids_;
   std::unique_ptr<CodeSource> codes_;
   VectorSource vectors_;

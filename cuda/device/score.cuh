@@ -35,34 +35,57 @@ __device__ __forceinline__ float add_component(float sum, float query, float row
   return fmaf(query - row, query - row, sum);
 }
 
+// A vector is read in 32-bit words, of kPerWord components each.
 struct FloatVector {
-  const float* components;
+  using Word = float;
+  static constexpr int kPerWord = 1;
 
-  __device__ explicit FloatVector(const void* start)
-      : components(static_cast<const float*>(start)) {}
-  __device__ float operator[](int i) const { return __ldg(components + i); }
+  const Word* words;
+
+  __device__ explicit FloatVector(const void* start) : words(static_cast<const Word*>(start)) {}
+  __device__ float component(Word word, int /*part*/) const { return word; }
+  __device__ float operator[](int i) const { return __ldg(words + i); }
 };
 
 // A stored vector of VectorType::f16.
 struct HalfVector {
-  const __half* components;
+  using Word = __half2;
+  static constexpr int kPerWord = 2;
+
+  const Word* words;
   float scale;
 
   __device__ explicit HalfVector(const void* start)
-      : components(static_cast<const __half*>(start) + 2),
+      : words(static_cast<const Word*>(start) + 1),
         scale(__ldg(static_cast<const float*>(start))) {}
-  __device__ float operator[](int i) const { return __half2float(components[i]) * scale; }
+  __device__ float component(Word word, int part) const {
+    return (part == 0 ? __low2float(word) : __high2float(word)) * scale;
+  }
+  __device__ float operator[](int i) const {
+    return __half2float(reinterpret_cast<const __half*>(words)[i]) * scale;
+  }
 };
 
 // A stored vector of VectorType::i8.
 struct ByteVector {
-  const int8_t* components;
+  using Word = uint32_t;
+  static constexpr int kPerWord = 4;
+
+  const Word* words;
   float scale;
 
   __device__ explicit ByteVector(const void* start)
-      : components(static_cast<const int8_t*>(start) + 4),
+      : words(static_cast<const Word*>(start) + 1),
         scale(__ldg(static_cast<const float*>(start))) {}
-  __device__ float operator[](int i) const { return __fmul_rn(components[i], scale); }
+
+  // A biased byte under the exponent of 2^23 is a float already, which saves a slow conversion.
+  __device__ float component(Word word, int part) const {
+    const uint32_t bits = __byte_perm(word ^ 0x80808080U, 0x4b000000U, 0x7440 + part);
+    return __fmul_rn(__uint_as_float(bits) - (0x1p23F + 128), scale);
+  }
+  __device__ float operator[](int i) const {
+    return __fmul_rn(reinterpret_cast<const int8_t*>(words)[i], scale);
+  }
 };
 
 // Gives use(std::type_identity) of whichever of those three reads this type.

@@ -15,7 +15,7 @@ constexpr int kThreads = kPageRows / kDirectGroup * 32;  // a block takes a page
 template <class StoredVector>
 struct PagedRows {
   using Vector = StoredVector;
-  static constexpr int kLeastBlocks = 4;
+  static constexpr int kLeastBlocks = kBlocksOfGroups<Vector>;
 
   Pages pages;
   uint32_t first_position;
@@ -36,21 +36,10 @@ struct PagedRows {
   }
 };
 
-// As RowGroup. Lane r holds the address of row r.
-struct GatheredGroup {
-  unsigned long long mine;
-  int count;
-  uint32_t allowed = kAllLanes;
-
-  __device__ const std::byte* address(int row) const {
-    return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
-  }
-};
-
 template <class StoredVector>
 struct GatheredRows {
   using Vector = StoredVector;
-  static constexpr int kLeastBlocks = 4;
+  static constexpr int kLeastBlocks = kBlocksOfGroups<Vector>;
 
   Pages pages;
   const uint32_t* positions;
@@ -110,36 +99,15 @@ constexpr int kRescoreThreads = 128;
 
 // Block (query, y) takes every gridDim.y-th run of candidates, with a group of them for each warp.
 template <class Vector>
-__global__ void __launch_bounds__(kRescoreThreads, 8)
-    rescore(const Queries queries, const Pages pages, const Candidates candidates, float* distances,
-            float factor, uint32_t scored, bool prefetches) {
-  constexpr int kLanesOfRow = 32 / kDirectGroup;
+__global__ void __launch_bounds__(kRescoreThreads, 2 * kBlocksOfGroups<Vector>)
+    rescore(const Queries queries, const Pages pages, const Candidates candidates, uint32_t scored,
+            bool prefetches) {
   pdl_wait();
   const uint32_t query = blockIdx.x;
   const uint32_t count = min(candidates.counts[query], candidates.capacity);
-  const float* const values[] = {queries[query]};
-  Candidate* const items = candidates.of(query);
   for (uint32_t first = scored + (blockIdx.y * warp_count() + warp_id()) * kDirectGroup;
-       first < count; first += gridDim.y * warp_count() * kDirectGroup) {
-    const uint32_t mine = first + lane_id() % kDirectGroup;
-    const uint32_t position = items[min(mine, count - 1)].position;
-    const GatheredGroup rows{reinterpret_cast<unsigned long long>(pages.vector(position)),
-                             kDirectGroup};
-    const bool is_writer = lane_id() < kDirectGroup && mine < count;
-    if (prefetches && is_writer && pages.layout.vector_bytes >= 32)
-      prefetch_to_l2(reinterpret_cast<const void*>(round_up(rows.mine, 16ULL)),
-                     pages.layout.vector_bytes / 16 * 16 - 16);
-    const float sum = queries.inner_product
-                          ? sum_group<Vector, true>(rows, values, queries.dimension)
-                          : sum_group<Vector, false>(rows, values, queries.dimension);
-    const float score = __shfl_sync(kAllLanes, sum, lane_id() * kLanesOfRow);
-    if (!is_writer) continue;
-    const bool allowed =
-        (pages.allowed_rows(position / kPageRows) >> position % kPageRows & 1) != 0;
-    items[mine].key = allowed ? to_key(score) : kNoKey;
-    if (distances != nullptr)
-      distances[size_t{query} * candidates.capacity + mine] = fmaf(factor, score, 0.0F);
-  }
+       first < count; first += gridDim.y * warp_count() * kDirectGroup)
+    rescore_group<Vector>(pages, queries, query, candidates.of(query), first, count, prefetches);
 }
 
 }  // namespace
@@ -162,8 +130,7 @@ DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const
 }
 
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
-                        const Pages& pages, const Candidates& candidates, float* distances,
-                        float factor, uint32_t scored) {
+                        const Pages& pages, const Candidates& candidates, uint32_t scored) {
   const int blocks_wanted = tuning::kRescoringBlocks * workspace.gpu().multiprocessors();
   const int groups = ceil_div(candidates.capacity, kDirectGroup);
   const int warps = std::min(groups, kRescoreThreads / 32);
@@ -172,8 +139,7 @@ void rescore_candidates(const Workspace& workspace, const Queries& queries, int 
   const bool prefetches = size_t{candidates.capacity} * count * pages.layout.vector_bytes <=
                           tuning::kMostPrefetchedCandidateBytes;
   with_vector(pages.layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
-    launch_pdl(rescore<Vector>, grid, workspace, queries, pages, candidates, distances, factor,
-               scored, prefetches);
+    launch_pdl(rescore<Vector>, grid, workspace, queries, pages, candidates, scored, prefetches);
   });
 }
 

@@ -1,6 +1,7 @@
 // The warp-level step of the direct scan.
 #pragma once
 
+#include "cuda/device/ptx.cuh"
 #include "cuda/device/score.cuh"
 #include "cuda/flat/direct_scan.hpp"
 
@@ -15,6 +16,17 @@ struct RowGroup {
   const float* bonuses = nullptr;  // see CentroidView
 
   __device__ const std::byte* address(int row) const { return start + row * row_bytes; }
+};
+
+// As RowGroup. Lane r holds the address of row r.
+struct GatheredGroup {
+  unsigned long long mine;
+  int count;
+  uint32_t allowed = kAllLanes;
+
+  __device__ const std::byte* address(int row) const {
+    return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, mine, row));
+  }
 };
 
 struct MatrixRows {
@@ -39,6 +51,10 @@ struct MatrixRows {
   }
 };
 
+// Blocks of 256 threads on a multiprocessor that leave the registers to sum a group for one query.
+template <class Vector>
+constexpr int kBlocksOfGroups = Vector::kPerWord < 4 ? 4 : 3;
+
 static_assert(kDirectGroup == 8 && kPageRows % kDirectGroup == 0);
 
 template <class Vector, bool INNER_PRODUCT, int QUERIES, class Group>
@@ -48,18 +64,23 @@ __device__ __forceinline__ float sum_group(const Group& rows,
   const Vector vectors[kDirectGroup] = {vector(0), vector(1), vector(2), vector(3),
                                         vector(4), vector(5), vector(6), vector(7)};
   float sums[QUERIES * kDirectGroup] = {};
-#pragma unroll(QUERIES == 1 ? 4 : 2)
-  for (int i = lane_id(); i < dimension; i += 32) {
-    float components[kDirectGroup];
+#pragma unroll(QUERIES == 1 && Vector::kPerWord == 1 ? 4 : 2)
+  for (int at = lane_id(); at * Vector::kPerWord < dimension; at += 32) {
+    typename Vector::Word words[kDirectGroup];
 #pragma unroll
-    for (int r = 0; r < kDirectGroup; ++r) components[r] = vectors[r][i];
+    for (int r = 0; r < kDirectGroup; ++r) words[r] = __ldg(vectors[r].words + at);
 #pragma unroll
-    for (int q = 0; q < QUERIES; ++q) {
-      const float query = queries[q][i];
+    for (int part = 0; part < Vector::kPerWord; ++part) {
+      const int i = at * Vector::kPerWord + part;
+      if (part > 0 && i >= dimension) continue;
 #pragma unroll
-      for (int r = 0; r < kDirectGroup; ++r) {
-        float& sum = sums[q * kDirectGroup + r];
-        sum = add_component<INNER_PRODUCT>(sum, query, components[r]);
+      for (int q = 0; q < QUERIES; ++q) {
+        const float query = queries[q][i];
+#pragma unroll
+        for (int r = 0; r < kDirectGroup; ++r) {
+          float& sum = sums[q * kDirectGroup + r];
+          sum = add_component<INNER_PRODUCT>(sum, query, vectors[r].component(words[r], part));
+        }
       }
     }
   }
@@ -103,6 +124,34 @@ __device__ __forceinline__ uint32_t score_group(const Group& rows, uint32_t grou
   keys.keys[at * kDirectGroup + row] = key;
   if (row == 0 && keys.group == kDirectGroup) keys.minima[at] = least;
   return least;
+}
+
+// By one warp: gives exact keys to the candidates from `first` on, as many as make a group, of
+// `count` in all. Lane r gets the score of the r-th.
+template <class Vector>
+__device__ __forceinline__ float rescore_group(const Pages& pages, const Queries& queries,
+                                               uint32_t query, Candidate* items, uint32_t first,
+                                               uint32_t count, bool prefetches) {
+  constexpr int kLanesOfRow = 32 / kDirectGroup;
+  const float* const values[] = {queries[query]};
+  const uint32_t mine = first + lane_id() % kDirectGroup;
+  const uint32_t position = items[min(mine, count - 1)].position;
+  const GatheredGroup rows{reinterpret_cast<unsigned long long>(pages.vector(position)),
+                           kDirectGroup};
+  const bool is_writer = lane_id() < kDirectGroup && mine < count;
+  if (prefetches && is_writer && pages.layout.vector_bytes >= 32)
+    prefetch_to_l2(reinterpret_cast<const void*>(round_up(rows.mine, 16ULL)),
+                   pages.layout.vector_bytes / 16 * 16 - 16);
+  const float sum = queries.inner_product
+                        ? sum_group<Vector, true>(rows, values, queries.dimension)
+                        : sum_group<Vector, false>(rows, values, queries.dimension);
+  const float score = __shfl_sync(kAllLanes, sum, lane_id() * kLanesOfRow);
+  if (is_writer) {
+    const bool allowed =
+        (pages.allowed_rows(position / kPageRows) >> position % kPageRows & 1) != 0;
+    items[mine].key = allowed ? to_key(score) : kNoKey;
+  }
+  return score;
 }
 
 }  // namespace gpuann::cuda

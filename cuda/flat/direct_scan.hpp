@@ -34,11 +34,9 @@ DenseKeys scan_matrix(const Workspace& workspace, const Queries& queries, const 
 DenseKeys scan_vectors(const Workspace& workspace, const Queries& queries, const QuerySet& set,
                        const Pages& pages, const RowRun& run, uint32_t first_row, DenseKeys keys);
 
-// Replaces each candidate's key with that of its stored vector's exact score. With `distances`,
-// [query][capacity], it also writes `factor` times the scores there. The first `scored` of each
-// query are left as they are.
+// Replaces each candidate's key with that of its stored vector's exact score. The first `scored`
+// of each query are left as they are.
 void rescore_candidates(const Workspace& workspace, const Queries& queries, int count,
-                        const Pages& pages, const Candidates& candidates,
-                        float* distances = nullptr, float factor = 1, uint32_t scored = 0);
+                        const Pages& pages, const Candidates& candidates, uint32_t scored = 0);
 
 }  // namespace gpuann::cuda

@@ -447,7 +447,7 @@ void PrunedSearch::run(Workspace& workspace, const Queries& queries, int count, 
     launch_gemm(prune_tiles, workspace, {queries_.tiles, count, rows_.tiles, piece.rows(), slabs_},
                 PruneJob{queries_, count, rows_, piece, slabs_, candidates_});
     workspace.begin(Stage::rerank);
-    rescore_candidates(workspace, queries, count, pages, candidates_, nullptr, 1, scored);
+    rescore_candidates(workspace, queries, count, pages, candidates_, scored);
     workspace.begin(Stage::select);
     topk_.run(workspace, QuerySet{count}, CandidateSource{candidates_}, NoRescorer{pages},
               piece.is_last() ? destination : best_so_far);

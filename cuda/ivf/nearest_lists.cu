@@ -18,6 +18,7 @@ struct CentroidRescorer {
   const float* margins;  // [vector], or null
   float relative;        // to the score, added to the margin
   const float* bonuses = nullptr;
+  uint32_t doubts = 0;
 
   __device__ int64_t id(uint32_t list) const { return list; }
 
@@ -367,7 +368,8 @@ void ProbeSelector::select(const Workspace& workspace, const CentroidView& centr
     gemm_->estimate_all(workspace, centroids, vectors, set, excluded, estimates_);
     topk_.run(workspace, set, EstimateSource{estimates_, centroids.groups()},
               CentroidRescorer{centroids.values, vectors, gemm_->margins(), kHalfRounding,
-                               centroids.bonuses},
+                               centroids.bonuses,
+                               distances != nullptr ? topk_.keep() / tuning::kProbesPerDoubt : 0},
               {.kept = chosen, .skipped = skipped, .retries = gemm_->failures()},
               tuning::probe_threads(centroids.count, topk_.keep()));
     launch_pdl(select_again, topk_.grid(direct_rows_, kMostSelectThreads), workspace, set,

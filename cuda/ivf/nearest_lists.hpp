@@ -23,6 +23,7 @@ class ProbeSelector {
   //
   // Unless `distances` is null, which it must be but for L2 on tensor cores, it gets the estimate
   // of each probe's squared distance, [vector][keep], or NaN for one that is not to be trusted.
+  // A few of the last probes may then be chosen by their estimates alone.
   void select(const Workspace& workspace, const CentroidView& centroids, const Queries& vectors,
               int count, const uint8_t* excluded, const uint8_t* skipped, const Candidates& chosen,
               float* distances = nullptr) const;

@@ -5,6 +5,7 @@
 #include "cuda/codec/pq/pq_codec.hpp"
 #include "cuda/codec/scalar/scalar_codec.hpp"
 #include "cuda/pages/row_io.hpp"
+#include "src/backend/blind_spots.hpp"
 #include "src/codec/pq/product_quantizer.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
 
@@ -27,16 +28,20 @@ GpuModel::GpuModel(const Workspace& workspace, const Model& model, const StoreOp
                model.ivf ? std::span(model.ivf->transforms) : std::span<const Transform>()) {
   if (!model.ivf) return;
   codec = kind_of(model).make(workspace, model, ivf.emplace(workspace, *model.ivf), options);
+  if (model.vector_type != VectorType::none)
+    blind_spots = workspace.upload<float>(BlindSpots(model).vectors);
 }
 
 size_t GpuModel::bytes() const {
-  return to_stored.bytes() + to_coded.bytes() + (ivf ? ivf->bytes() + codec->bytes() : 0);
+  return to_stored.bytes() + to_coded.bytes() + blind_spots.bytes() +
+         (ivf ? ivf->bytes() + codec->bytes() : 0);
 }
 
 size_t GpuModel::estimate(const Model& model) {
   if (!model.ivf) return 0;
   const size_t centroids = Centroids::bytes_for(model.lists(), model.ivf->dimension);
-  return centroids * (model.ivf->probes_by_product ? 2 : 1) + kind_of(model).estimate_bytes(model);
+  return centroids * (model.ivf->probes_by_product ? 2 : 1) + kind_of(model).estimate_bytes(model) +
+         BlindSpots::most_bytes(model);
 }
 
 PageLayout GpuModel::page_layout(const Model& model, const StoreOptions& options) {

@@ -31,6 +31,8 @@ struct GpuModel {
   // A flat index has neither.
   std::optional<GpuIvf> ivf;
   std::unique_ptr<GpuCodec> codec;
+
+  Allocation blind_spots;  // BlindSpots::vectors, if vectors are stored
 };
 
 // From the caller's vectors to the space where a model stores them, and to that where it encodes

@@ -4,12 +4,14 @@
 #include "cuda/device/score.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/runtime/launch.cuh"
+#include "src/backend/blind_spots.hpp"
 
 namespace gpuann::cuda {
 namespace {
 
 static_assert(CodeSample::kRemembered == 32, "each lane remembers one witness");
 
+constexpr int kThreads = 256;
 constexpr uint32_t kNoList = UINT32_MAX;
 
 struct SampledRow {
@@ -85,15 +87,48 @@ __device__ void weigh_witnesses(const FinishedSearch& search, uint32_t query, Ev
 }
 
 __device__ float late_hits(const FinishedSearch& search, uint32_t query) {
-  const int count = search.candidates.capacity;
   const double last_hit = from_key(search.hits.of(query)[search.k - 1].key);
-  if (search.ranges[query].is_belied_by(last_hit)) return 1;
   LateCandidates late;
-  for (int i = count / 2 + lane_id(); i < count; i += 32)
+  for (int i = first_late_candidate(search.rerank, search.k) + lane_id(); i < search.rerank;
+       i += 32)
     late.add(from_key(search.candidates.of(query)[i].key) - last_hit);
   const LateCandidates all{warp_sum(late.count), warp_sum(late.hits), warp_sum(late.sum),
                            warp_sum(late.sum_of_squares)};
   return all.share_of_hits(search.k);
+}
+
+// As BlindSpots::hide(), by the whole block. Its queries share one reading of the directions.
+__device__ bool is_hidden(const FinishedSearch& search, uint32_t query) {
+  constexpr int kDirections = BlindSpots::kDirections;
+  __shared__ float staged[kDirections + 1][kThreads];
+  if (search.blind_spots == nullptr || search.hits.items == nullptr) return false;
+  const int dimension = search.queries.dimension;
+  float products[kDirections] = {};
+  float square = 0;
+  for (int first = 0; first < dimension; first += kThreads) {
+    const int mine = first + threadIdx.x;
+#pragma unroll
+    for (int j = 0; j <= kDirections; ++j)
+      staged[j][threadIdx.x] =
+          mine < dimension ? __ldg(search.blind_spots + j * dimension + mine) : 0;
+    float values[kThreads / 32];
+#pragma unroll
+    for (int step = 0, i = first + lane_id(); step < kThreads / 32; ++step, i += 32)
+      values[step] = i < dimension ? search.queries[query][i] : 0;
+    __syncthreads();
+#pragma unroll
+    for (int step = 0, i = lane_id(); step < kThreads / 32; ++step, i += 32) {
+      const float component = values[step] - staged[kDirections][i];
+      square = fmaf(component, component, square);
+#pragma unroll
+      for (int j = 0; j < kDirections; ++j)
+        products[j] = fmaf(component, staged[j][i], products[j]);
+    }
+    __syncthreads();
+  }
+  const float product = warp_sum_each(products);
+  const float unseen = warp_sum(product * product) * kDirections / 32;
+  return unseen > (search.queries.inner_product ? warp_sum(square) : 1);
 }
 
 __device__ uint32_t probed_rows(const FinishedSearch& search, uint32_t query) {
@@ -103,14 +138,15 @@ __device__ uint32_t probed_rows(const FinishedSearch& search, uint32_t query) {
   return warp_sum(rows);
 }
 
-__global__ void weigh_queries(const __grid_constant__ FinishedSearch search, int count,
-                              Evidence* all) {
+__global__ void __launch_bounds__(kThreads, 4)
+    weigh_queries(const __grid_constant__ FinishedSearch search, int count, Evidence* all) {
   pdl_wait();
   const int64_t query = warp_item();
+  const bool hidden = is_hidden(search, min(query, count - int64_t{1}));
   if (query >= count) return;
   Evidence evidence;
   if (search.skipped[query] == 0) {
-    evidence = {.witnesses = 0, .rows = probed_rows(search, query)};
+    evidence = {.witnesses = 0, .rows = probed_rows(search, query), .hidden = hidden};
     if (search.candidates.counts[query] == search.candidates.capacity) {
       weigh_witnesses(search, query, evidence);
       if (search.hits.items != nullptr) evidence.late_hits = late_hits(search, query);
@@ -131,14 +167,17 @@ __global__ void count_queries(const __grid_constant__ FinishedSearch search, int
   if (lane_id() != 0) return;
   add_to(work->probes, search.probes.counts[query]);
   add_to(work->rows_scanned, rows);
-  if (search.rescored) add_to(work->rows_reranked, search.candidates.counts[query]);
+  if (search.rerank == 0) return;
+  const Candidates& found = search.candidates;
+  add_to(work->rows_reranked, Search::reranked(found.counts[query], found.capacity, search.rerank));
 }
 
 }  // namespace
 
 void gather_evidence(const Workspace& workspace, const FinishedSearch& search, int count,
                      Evidence* evidence) {
-  launch_pdl(weigh_queries, warp_each(count), workspace, search, count, evidence);
+  launch_pdl(weigh_queries, {ceil_div(count + 0U, kThreads / 32U), kThreads}, workspace, search,
+             count, evidence);
 }
 
 void count_work(const Workspace& workspace, const FinishedSearch& search, int count, Work* work) {

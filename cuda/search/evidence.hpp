@@ -8,13 +8,14 @@ namespace gpuann::cuda {
 
 struct FinishedSearch {
   Pages pages;
-  Candidates probes;      // each query's lists, nearest first
-  Candidates candidates;  // in the order of their codes' scores; exact keys if they are re-ranked
-  Candidates hits;        // best first; null unless they are re-ranked for evidence
-  const EstimateRange* ranges;  // [query]; null likewise
-  const uint8_t* skipped;       // [query]
+  Candidates probes;         // each query's lists, nearest first
+  Candidates candidates;     // see Conclusion::candidates()
+  Candidates hits;           // best first; null unless they are re-ranked for evidence
+  Queries queries;           // as they would be encoded
+  const float* blind_spots;  // see BlindSpots::vectors; may be null
+  const uint8_t* skipped;    // [query]
   int64_t k;
-  bool rescored;
+  int64_t rerank;  // as in Search; or k, for exact distances
 };
 
 // Both queue their work. `work` must start as zeros.

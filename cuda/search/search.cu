@@ -11,7 +11,7 @@
 #include "cuda/flat/pruned_search.hpp"
 #include "cuda/ivf/nearest_lists.hpp"
 #include "cuda/pages/gather.hpp"
-#include "cuda/search/distinct_rows.hpp"
+#include "cuda/search/conclusion.hpp"
 #include "cuda/search/evidence.hpp"
 #include "cuda/search/picked_rows.hpp"
 #include "cuda/topk/topk.cuh"
@@ -151,9 +151,6 @@ class IvfSearcher final : public Searcher {
     probes_ = Candidates(arena, plan.queries, probes);
     float* const distances = arena.take<float>(plan.queries * probes);
     const int copies = plan.lists.pages.layout.copies;
-    if (copies == 2)
-      distinct_.emplace(arena, plan.lists.pages, plan.queries, plan.keep,
-                        plan.search.evidence != nullptr);
 
     // Probing ends before any scan starts, so they share their scratch.
     const size_t shared = arena.mark();
@@ -190,12 +187,7 @@ class IvfSearcher final : public Searcher {
             const QuerySet& set, const Destination& destination) const {
     const ProbedQueries input{
         {queries.coded, ivf_.for_assigning().dimension, inner_product_}, probes_, distances_};
-    if (!distinct_) return how.run(workspace, input, set, destination);
-    how.run(workspace, input, set,
-            {.kept = distinct_->copies(),
-             .skipped = destination.skipped,
-             .retries = destination.retries});
-    distinct_->run(workspace, set, probes_, destination);
+    how.run(workspace, input, set, destination);
   }
 
   const GpuIvf& ivf_;
@@ -204,13 +196,12 @@ class IvfSearcher final : public Searcher {
   bool probes_by_product_;
   Candidates probes_;
   float* distances_ = nullptr;
-  std::optional<DistinctRows> distinct_;
   std::optional<ProbeSelector> probe_selector_;
   CodeScans scans_;
 };
 
+// With no list to probe there are no rows, which the flat search finds as well as any.
 std::unique_ptr<Searcher> make_searcher(Arena& arena, const SearchPlan& plan) {
-  // With no list to probe there are no rows, which the flat search finds as well as any.
   if (plan.search.probes != 0 && plan.lists.statistics.probed_lists > 0)
     return std::make_unique<IvfSearcher>(arena, plan);
   return std::make_unique<FlatSearcher>(arena, plan);
@@ -230,6 +221,7 @@ class PieceSearch {
  public:
   PieceSearch(Arena& arena, const SearchPlan& plan, const Locations& where)
       : search_(plan.search),
+        model_(plan.model),
         lists_(plan.lists),
         metric_(traits_of(plan.model.host.metric)),
         preparer_(arena, plan.model, search_.queries, where.queries, plan.queries),
@@ -242,15 +234,10 @@ class PieceSearch {
         work_(arena.take<Work>(1)),
         retries_(arena.take<uint8_t>(plan.queries, Space::pinned)),
         retry_numbers_(arena.take<uint32_t>(plan.queries)) {
-    const int64_t k = search_.results.k;
-    if (search_.probes != 0) {
-      if (search_.rerank != 0 || plan.keep > k) final_topk_.emplace(arena, plan.queries, k);
-      if (final_topk_ || search_.exact_distances != nullptr || search_.evidence != nullptr)
-        kept_ = Candidates(arena, plan.queries, plan.keep);
-      if (search_.rerank != 0 && search_.evidence != nullptr) {
-        hits_ = Candidates(arena, plan.queries, k);
-        ranges_ = arena.take<EstimateRange>(plan.queries);
-      }
+    if (search_.probes != 0 && Conclusion::is_needed(search_, lists_.pages)) {
+      conclusion_.emplace(arena, search_, lists_.pages, plan.queries);
+      if (search_.rerank != 0 && search_.evidence != nullptr)
+        hits_ = Candidates(arena, plan.queries, search_.results.k);
     }
     searcher_ = make_searcher(arena, plan);
   }
@@ -263,9 +250,7 @@ class PieceSearch {
                              .counts = counts_.target(results.counts),
                              .factor = metric_.distance_factor,
                              .kept = hits_};
-    Destination found = final_topk_ ? Destination{} : output;
-    found.kept = kept_;
-    found.ranges = ranges_;
+    Destination found = conclusion_ ? Destination{.kept = conclusion_->scanned()} : output;
     found.skipped = preparer_.converter().faults();
     found.retries = retries_;
     std::memset(retries_, 0, count);
@@ -274,11 +259,11 @@ class PieceSearch {
     const RowPreparer::Prepared queries = preparer_.prepare(workspace, piece.queries);
     // Retries are rare, so the rest does not wait to hear of them; it is done again if need be.
     searcher_->search(workspace, queries, count, found);
-    conclude(workspace, queries, piece, output);
+    conclude(workspace, queries, piece, QuerySet{count}, output);
     if (const QuerySet again = list_retries(workspace, count); again.count != 0) {
       found.retries = nullptr;
       searcher_->retry(workspace, queries, again, found);
-      conclude(workspace, queries, piece, output);
+      conclude(workspace, queries, piece, again, output);
     }
 
     workspace.begin(Stage::transfer);
@@ -293,36 +278,31 @@ class PieceSearch {
 
  private:
   bool has_probes() const { return searcher_->probes().items != nullptr; }
-  bool rescores() const { return search_.rerank != 0 || search_.exact_distances != nullptr; }
 
-  FinishedSearch finished() const {
+  FinishedSearch finished(const float* coded) const {
     return {lists_.pages,
             searcher_->probes(),
-            kept_,
+            conclusion_ ? conclusion_->candidates() : Candidates{},
             hits_,
-            ranges_,
+            {coded, model_.host.ivf->dimension, metric_.inner_product},
+            model_.blind_spots.data<float>(),
             preparer_.converter().faults(),
             search_.results.k,
-            rescores()};
+            search_.exact_distances != nullptr ? search_.results.k : search_.rerank};
   }
 
-  // From the candidates to the results and their evidence. It waits for them.
+  // From the candidates of some queries to the results and their evidence. It waits for them.
   void conclude(Workspace& workspace, const RowPreparer::Prepared& prepared, const Search& piece,
-                const Destination& output) const {
-    const auto count = static_cast<int>(piece.queries.count);
-    const Pages& pages = lists_.pages;
-    if (kept_.items != nullptr) {
-      workspace.begin(rescores() ? Stage::rerank : Stage::select);
-      if (rescores()) {
-        rescore_candidates(
-            workspace, {prepared.stored, pages.layout.vector_dimension, metric_.inner_product},
-            count, pages, kept_, exact_distances_.target(piece.exact_distances), output.factor);
-      }
-      if (final_topk_)
-        final_topk_->run(workspace, QuerySet{count}, CandidateSource{kept_}, NoRescorer{pages},
-                         output);
+                const QuerySet& set, const Destination& output) const {
+    if (conclusion_) {
+      const bool rescores = search_.rerank != 0 || search_.exact_distances != nullptr;
+      workspace.begin(rescores ? Stage::rerank : Stage::select);
+      conclusion_->run(
+          workspace, {prepared.stored, lists_.pages.layout.vector_dimension, metric_.inner_product},
+          set, searcher_->probes(), output, exact_distances_.target(piece.exact_distances));
       if (piece.evidence != nullptr && has_probes())
-        gather_evidence(workspace, finished(), count, evidence_.target(piece.evidence));
+        gather_evidence(workspace, finished(prepared.coded), static_cast<int>(piece.queries.count),
+                        evidence_.target(piece.evidence));
     }
     workspace.finish();
   }
@@ -331,7 +311,7 @@ class PieceSearch {
     if (!has_probes()) return exact_work(workspace, count);
     Work work;
     workspace.zero(work_, sizeof work);
-    count_work(workspace, finished(), count, work_);
+    count_work(workspace, finished(nullptr), count, work_);
     workspace.copy(&work, work_, sizeof work);
     workspace.wait();
     return work;
@@ -359,6 +339,7 @@ class PieceSearch {
   }
 
   const Search& search_;
+  const GpuModel& model_;
   const SearchedLists& lists_;
   MetricTraits metric_;
   RowPreparer preparer_;
@@ -370,10 +351,8 @@ class PieceSearch {
   Work* work_;
   uint8_t* retries_;  // pinned
   uint32_t* retry_numbers_;
-  Candidates kept_;  // the best by their codes, if more is to be done with them
-  Candidates hits_;  // the best of those by their stored vectors, for the evidence
-  EstimateRange* ranges_ = nullptr;
-  std::optional<TopK> final_topk_;
+  std::optional<Conclusion> conclusion_;
+  Candidates hits_;  // by their stored vectors, for the evidence
   std::unique_ptr<Searcher> searcher_;
 };
 

@@ -17,6 +17,8 @@
 //                                    in the wrong order
 //   rescore(query, position, pivot)  an exact score, by one warp
 //   imprecise_below(margin)          for estimates: the score under which too few digits are right
+//   doubts                           for ranks: how many may be left in the order of their
+//   estimates
 #pragma once
 
 #include <algorithm>
@@ -139,6 +141,9 @@ class BlockTopK {
       while (imprecise < first && score(imprecise) < rescorer_.imprecise_below(margin)) ++imprecise;
     }
     count_ = end;
+    if constexpr (Rescorer::kScores == Scores::ranks) {
+      if (end - first <= rescorer_.doubts) return;
+    }
     if (first == end && imprecise == 0) return;
 
     const uint32_t pivot = hits_[last].position;
@@ -201,8 +206,6 @@ __device__ void write_hits(const Rescorer& rescorer, const Destination& to, uint
       to.kept.of(query)[start + i] = hits[i];
     __syncthreads();
     if (threadIdx.x == 0) to.kept.counts[query] = start + count;
-    if (threadIdx.x == 0 && to.ranges != nullptr && count != 0)
-      to.ranges[query] = {from_key(hits[0].key), from_key(hits[count - 1].key)};
   }
 }
 
@@ -274,6 +277,7 @@ struct CandidateSource {
 
     template <class Visit>
     __device__ void each_minimum(uint32_t /*keep*/, Visit visit) const {
+      if (count <= 32) return;  // so few are sorted sooner than they are bounded
       each_under(kLastKey, [&](uint32_t key, uint32_t) { visit(key); });
     }
 

@@ -10,7 +10,6 @@
 
 #include "cuda/runtime/memory.hpp"
 #include "cuda/runtime/workspace.hpp"
-#include "src/backend/evidence.hpp"
 
 namespace gpuann::cuda {
 
@@ -70,8 +69,7 @@ struct Destination {
   float factor = 1;  // distance = factor * score
 
   Candidates kept;
-  bool append = false;              // to what `kept` holds already
-  EstimateRange* ranges = nullptr;  // [query]: of the scores that are kept
+  bool append = false;  // to what `kept` holds already
 
   // [query]: non-zero for a query that gets no hits.
   const uint8_t* skipped = nullptr;

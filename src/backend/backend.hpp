@@ -182,7 +182,7 @@ struct Aim {
   double recall = 0;  // 0 if there is nothing to find
   bool finds_probes =
       false;                 // otherwise Search::probes holds, and the recall is within those lists
-  bool finds_depth = false;  // Search::rerank is then only a guess
+  bool finds_depth = false;  // Search::rerank is then the first to try
   bool spills = false;       // see Ivf::spills
   bool clustered = false;    // see is_clustered()
 
@@ -216,6 +216,11 @@ struct Search {
   double rows_per_probe = 0;  // for Store::seconds(); 0 if queries fall where rows do
 
   int64_t depth() const { return std::max({results.k, rerank, candidates}); }
+
+  // How many of the best of `found` candidates it re-ranks: all, if the lists had no more.
+  static constexpr int64_t reranked(int64_t found, int64_t depth, int64_t rerank) {
+    return rerank != 0 && found < depth ? found : rerank;
+  }
 
   // The same search for a run of its queries.
   Search slice(Piece run) const {

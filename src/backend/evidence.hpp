@@ -15,10 +15,11 @@ namespace gpuann {
 
 // As it starts, it asks for nothing more, which suits a bad query.
 struct Evidence {
-  float lateness = 0;   // the mean of lateness_of() over the witnesses
-  float late_hits = 0;  // the share of the hits to expect in the worse half of the candidates
+  float lateness = 0;             // the mean of lateness_of() over the witnesses
+  float late_hits = 0;            // the share of the hits to expect among the LateCandidates
   int32_t witnesses = INT32_MAX;  // 0 if the lists ran out of rows; the two above are then unset
-  uint32_t rows = 0;              // in the lists that were probed
+  uint32_t rows : 31 = 0;         // in the lists that were probed
+  uint32_t hidden : 1 = 0;        // it re-ranks, and the query lies in the model's BlindSpots
 };
 
 // Witnesses are taken from the best candidate on, until there are this many.
@@ -60,20 +61,10 @@ struct CodeSample {
   uint32_t words[kWords];
 };
 
-// The scores that their codes gave the first candidate and the last.
-struct EstimateRange {
-  float best = 0;
-  float worst = 0;
+// The late candidates are the worse half of those past the k-th that were re-ranked.
+constexpr int64_t first_late_candidate(int64_t reranked, int64_t k) { return (reranked + k) / 2; }
 
-  // Hits that are far better than any code said show that the codes are blind to what the query
-  // seeks. Others as good may then lie at any depth, however few of them are late.
-  constexpr bool is_belied_by(double last_hit) const {
-    constexpr float kRanges = 4;
-    return last_hit < best - kRanges * (worst - best);
-  }
-};
-
-// Over the worse half of the candidates, of how far each one's exact score is above the k-th hit's.
+// Over those, of how far each one's exact score is above the k-th hit's.
 struct LateCandidates {
   double count = 0;
   double hits = 0;  // that are under it

@@ -38,6 +38,26 @@ std::vector<float> Ivf::optimistic_centroids() const {
   return optimistic;
 }
 
+CentroidSpread spread_of_centroids(const Ivf& ivf) {
+  constexpr int64_t kMostLists = 256;
+  const int64_t lists = std::min<int64_t>(ivf.lists, kMostLists);
+  const size_t dimension = ivf.dimension;
+  const auto for_each_component = [&](const auto& visit) {
+    for (int64_t list = 0; list < lists; ++list) {
+      const float* centroid = &ivf.centroids[list * ivf.lists / lists * dimension];
+      for (size_t i = 0; i < dimension; ++i) visit(i, double{centroid[i]});
+    }
+  };
+  const double weight = 1.0 / static_cast<double>(lists);
+  std::vector<double> mean(dimension);
+  std::vector<double> variance(dimension);
+  for_each_component([&](size_t i, double value) { mean[i] += weight * value; });
+  for_each_component([&](size_t i, double value) {
+    variance[i] += weight * (value - mean[i]) * (value - mean[i]);
+  });
+  return {{mean.begin(), mean.end()}, std::move(variance)};
+}
+
 Codec::Scorer Codec::scorer(std::span<const float> query, std::span<const float> origin,
                             bool inner_product) const {
   return [=, this, residual = std::vector<float>(query.size())](const uint8_t* code) mutable {

@@ -104,6 +104,13 @@ struct Ivf {
   int32_t probing_dimension() const { return dimension + (is_optimistic() ? 1 : 0); }
 };
 
+// Of each component, over some hundreds of them.
+struct CentroidSpread {
+  std::vector<float> mean;
+  std::vector<double> variance;
+};
+CentroidSpread spread_of_centroids(const Ivf& ivf);
+
 // How residuals are coded. Each kind has a folder in src/codec/, and one in each back end.
 class Codec {
  public:
@@ -127,8 +134,18 @@ class Codec {
   // Adds all that decode() depends on.
   virtual void add_to(Hasher& fingerprint) const = 0;
 
-  // How many of the best codes to re-rank for k hits, unless the caller says.
+  // How many of the best codes to re-rank for k hits: a number that suits nearly all queries, and
+  // the first that is tried by a search that finds both its probes and its depth.
   virtual int64_t default_rerank(int64_t k) const = 0;
+  virtual int64_t first_rerank(int64_t k) const = 0;
+
+  // For BlindSpots. Leaves of each vector only its part in the directions that codes do not
+  // describe. Gives a squared length that this part of a row like those of training, less their
+  // mean, stays well under; or infinity if there are no such directions.
+  virtual double keep_unseen(const Ivf& ivf, std::span<float> vectors) const = 0;
+
+  // Less than this share of a squared residual hides too little to matter.
+  static constexpr double kLeastUnseenShare = 0.05;
 
   // Its part of a native file, which CodecKind::read() reads back.
   virtual void write(Writer& out) const = 0;

@@ -25,20 +25,19 @@ namespace {
 
 constexpr double kBudgetOverExact = 1.13;
 
-// The first round's probes, over the square root of the lists; and its depth, over the codec's.
+// The first round's probes, over the square root of the lists.
 constexpr double kFirstProbes = 2.5;
-constexpr double kFirstDepth = 0.5;
 
 // The worst evidence that settles a query at the default recall.
 constexpr double kMostLateness = 0.05;
-constexpr double kMostLateHits = 0.06;
+constexpr double kMostLateHits = 0.045;
 
 // In their place where rows lie in two lists, so that a neighbour is seldom met late.
 constexpr double kFirstProbesOfTwo = 1.2;
 constexpr double kMostLatenessOfTwo = 0.06;
 
 constexpr int32_t kLeastFirstProbes = 8;
-constexpr int64_t kLeastDepth = 40;
+constexpr int64_t kLeastCandidates = 40;
 constexpr int32_t kLeastWitnesses = 16;
 constexpr double kProbeGrowth = 4;
 constexpr int64_t kDepthGrowth = 4;
@@ -125,10 +124,9 @@ class Rounds {
     const int64_t k = search_.results.k;
     const double probes = (search_.aim.spills ? kFirstProbesOfTwo : kFirstProbes) *
                           std::sqrt(lists_) * std::min(std::pow(tolerance_, -0.75), 1.0);
-    const int64_t depth = search_.aim.finds_depth
-                              ? std::max<int64_t>(3 * k, kFirstDepth * search_.rerank)
-                              : std::max(k, search_.rerank);
-    return bounded(std::max<double>(probes, kLeastFirstProbes), std::max(depth, kLeastDepth));
+    const int64_t least_depth = search_.aim.finds_depth ? k : std::max(k, kLeastCandidates);
+    return bounded(std::max<double>(probes, kLeastFirstProbes),
+                   std::max(search_.rerank, least_depth));
   }
 
   bool is_trusted(Effort effort) const {
@@ -152,16 +150,27 @@ class Rounds {
     if (evidence.witnesses == 0 || effort.depth == kMaxK) return false;
     const bool few = evidence.witnesses < kLeastWitnesses;
     if (!search_.aim.finds_depth) return few && effort.probes < lists_;
-    return few || !(evidence.late_hits <= kMostLateHits * tolerance_);
+    return few || evidence.hidden != 0 || !(evidence.late_hits <= kMostLateHits * tolerance_);
+  }
+
+  bool may_leave(int64_t stragglers) {
+    if (stragglers > stragglers_) return false;
+    stragglers_ -= stragglers;
+    return true;
   }
 
   // Sends on the queries whose evidence is not good.
   void judge(Effort effort, const Numbers& numbers, std::span<const Evidence> evidence) {
     Numbers wider;
     Numbers deeper;
+    Numbers hidden;
     size_t shallow = 0;
     size_t far_too_late = 0;
     for (size_t i = 0; i < numbers.size(); ++i) {
+      if (evidence[i].hidden != 0 && search_.aim.finds_probes) {
+        hidden.push_back(numbers[i]);
+        continue;
+      }
       const bool deepens = needs_depth(effort, evidence[i]);
       shallow += deepens ? 1 : 0;
       if (needs_probes(effort, evidence[i])) {
@@ -171,12 +180,13 @@ class Rounds {
         deeper.push_back(numbers[i]);
       }
     }
-    const int64_t going_on = std::ssize(wider) + std::ssize(deeper);
     const bool ran_out = std::ranges::find(evidence, 0, &Evidence::witnesses) != evidence.end();
-    if (effort != first_ && !ran_out && going_on <= stragglers_) {
-      stragglers_ -= going_on;
-      return;
+    if (ran_out || !may_leave(std::ssize(hidden))) {
+      unsettled_ += std::ssize(hidden);
+      wait_for(kExact, hidden);
     }
+    const int64_t going_on = std::ssize(wider) + std::ssize(deeper);
+    if (effort != first_ && !ran_out && may_leave(going_on)) return;
     unsettled_ += going_on;
 
     const bool mostly_shallow = 2 * shallow > wider.size() + deeper.size();
@@ -201,7 +211,7 @@ class Rounds {
     round.queries.count = count;
     round.probes = effort == kExact ? 0 : effort.probes;
     round.rerank = search_.rerank != 0 ? effort.depth : 0;
-    round.candidates = effort.depth;
+    round.candidates = std::max(effort.depth, kLeastCandidates);
     round.rows_per_probe = effort.probes < lists_ ? rows_per_probe_ : 0;
     return round;
   }

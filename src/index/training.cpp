@@ -119,7 +119,8 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
                                        const gpuann_index_options& options, int64_t rows) {
   const Settings settings = resolve_settings(dimension, options);
   const Layout layout = layout_of(settings);
-  check_range("rows", rows, 0, kMaxRows * (layout.sharded ? context.device_count() : 1));
+  const int64_t most = kMaxRows * (layout.sharded ? context.device_count() : 1);
+  check_range("rows", rows, 0, most);
 
   Model shapes = untrained_model(dimension, settings);
   CodecMemory memory;
@@ -129,6 +130,7 @@ gpuann_memory_estimate estimate_memory(Context& context, int32_t dimension,
     const int64_t points = sample_size(params, rows);
     shapes.ivf = untrained_ivf(params);
     shapes.ivf->spills = spills(chosen);
+    check_range("rows", rows, 0, most / shapes.copies());
     shapes.codec = codec_kind_of(chosen).untrained(dimension, chosen);
     memory = codec_kind_of(chosen).estimate(params, chosen, points);
     memory.training += ivf_training_bytes(params, points);

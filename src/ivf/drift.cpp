@@ -68,18 +68,12 @@ Ivf::Baseline baseline_of(const Centres& centres) {
   return baseline;
 }
 
-// Two centroids are on average twice their variance apart, in squared distance. With the default
-// lists, that variance is about a tenth of the whole for 128 Gaussian components.
+// With the default lists, the centroids have about a tenth of the variance of 128 Gaussian
+// components.
 bool is_clustered(const Ivf& ivf) {
   constexpr double kLeastShare = 0.2;
-  constexpr int32_t kMostPairs = 256;
-  const int32_t pairs = std::min(ivf.lists / 2, kMostPairs);
-  double variance = 0;
-  const size_t components = static_cast<size_t>(pairs) * ivf.dimension;
-  for (size_t i = 0; i < components; ++i) {
-    const double apart = double{ivf.centroids[i]} - ivf.centroids[components + i];
-    variance += apart * apart / (2 * pairs);
-  }
+  const std::vector<double> variances = spread_of_centroids(ivf).variance;
+  const double variance = std::reduce(variances.begin(), variances.end());
   return variance >= kLeastShare * (variance + ivf.baseline.error);
 }
 

@@ -39,6 +39,7 @@ InvertedLists::InvertedLists(Context& context, std::shared_ptr<const Model> mode
       model_charge_(context.host_meter(), bytes_of(*model_)),
       layout_(layout),
       clustered_(model_->ivf && is_clustered(*model_->ivf)),
+      blind_spots_(*model_),
       id_map_(context.host_meter()) {
   for (int32_t device = 0; device < context.device_count(); ++device) {
     stores_.push_back(context.device(device).create_store(model_, layout.store));

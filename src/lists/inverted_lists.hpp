@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "src/backend/backend.hpp"
+#include "src/backend/blind_spots.hpp"
 #include "src/context/context.hpp"
 #include "src/dispatch/batch.hpp"
 #include "src/dispatch/batcher.hpp"
@@ -47,6 +48,7 @@ class InvertedLists {
   const std::shared_ptr<const Model>& model() const { return model_; }
   const Layout& layout() const { return layout_; }
   bool clustered() const { return clustered_; }  // is_clustered() of the model
+  const BlindSpots& blind_spots() const { return blind_spots_; }
 
   int64_t rows() const;
   int64_t list_rows(uint32_t list) const;             // with the second copies
@@ -101,6 +103,7 @@ class InvertedLists {
   Charge model_charge_;
   Layout layout_;
   bool clustered_;
+  BlindSpots blind_spots_;
   std::vector<std::unique_ptr<Store>> stores_;  // [device]
   std::vector<ListIds> list_ids_;               // [shard]
   IdMap id_map_;

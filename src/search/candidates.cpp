@@ -44,16 +44,18 @@ float element_of(const Rows& row, int32_t i) {
 class ErrorBounds {
  public:
   // The query is good, and in host memory.
-  ErrorBounds(const Model& model, const Rows& query)
-      : model_(model), traits_(traits_of(model.metric)), query_(model.dimension) {
+  ErrorBounds(const InvertedLists& invlists, const Rows& query)
+      : model_(*invlists.model()), traits_(traits_of(model_.metric)), query_(model_.dimension) {
     double square = 0;
-    for (int32_t i = 0; i < model.dimension; ++i) {
+    for (int32_t i = 0; i < model_.dimension; ++i) {
       query_[i] = element_of(query, i);
       square += double{query_[i]} * query_[i];
     }
     length_ = std::sqrt(square);
-    if (!traits_.normalises) return;
-    for (float& component : query_) component = static_cast<float>(component / length_);
+    if (traits_.normalises) {
+      for (float& component : query_) component = static_cast<float>(component / length_);
+    }
+    is_hidden_ = invlists.blind_spots().hide(query_);
   }
 
   // Either copy of a row may have given its distance.
@@ -74,14 +76,14 @@ class ErrorBounds {
     const std::span origin = rows_of(std::span(model_.ivf->centroids), {list, 1}, query_.size());
     if (traits_.inner_product) {
       const double product = -score - dot_product(query_, origin);
-      return quantizer.product_error(code, length_, product) +
+      return quantizer.product_error(code, length_, product, is_hidden_) +
              kFloatError * length_ * std::sqrt(dot_product(origin, origin));
     }
     apart_ = query_;
     add_multiple(apart_, -1, origin);
     const double square = dot_product(apart_, apart_);
     const double terms = square + quantizer.squared_length(code);
-    return 2 * quantizer.product_error(code, std::sqrt(square), (terms - score) / 2) +
+    return 2 * quantizer.product_error(code, std::sqrt(square), (terms - score) / 2, is_hidden_) +
            kFloatError * terms;
   }
 
@@ -89,6 +91,7 @@ class ErrorBounds {
   MetricTraits traits_;
   std::vector<float> query_;
   double length_ = 0;  // before it is normalised
+  bool is_hidden_ = false;
   std::vector<float> apart_;
 };
 
@@ -109,7 +112,7 @@ void bound_errors(const InvertedLists& invlists, const Rows& queries, const Host
   invlists.context().threads().parallel_for(queries.count, [&](int64_t query) {
     call.checkpoint();
     if (hits.counts[query] == 0) return;
-    ErrorBounds bounds(model, queries.slice(query, 1));
+    ErrorBounds bounds(invlists, queries.slice(query, 1));
     for (int64_t i = 0, row = first_rows[query]; i < hits.counts[query]; ++i, ++row) {
       const int64_t slot = query * hits.k + i;
       errors[slot] = bounds.of(lists[row], &codes[row * model.code_bytes()], hits.distances[slot]);

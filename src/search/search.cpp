@@ -75,6 +75,7 @@ void search_index(const View& view, const Rows& queries, const SearchOptions& op
     search.scan = static_cast<Scan>(given.scan);
     const double recall = recall_aimed_at(settings, given);
     const bool finds_depth = search.rerank > 0 && given.rerank == 0 && settings.rerank == 0;
+    if (finds_depth && recall != 0) search.rerank = model.codec->first_rerank(results.k);
     if (recall != 0 || finds_depth)
       search.aim = {recall != 0 ? recall : kDefaultRecall, recall != 0, finds_depth,
                     model.ivf->spills, invlists.clustered()};

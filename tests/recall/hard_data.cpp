@@ -191,36 +191,47 @@ DEVICE_CASE("ranges and cursors keep the recall of a search") {
 
 DEVICE_CASE("rows that vary where training saw nothing are found") {
   constexpr int32_t kDimension = 192;
-  const auto along = [](int64_t count, int32_t first, uint64_t seed, float offset) {
+  constexpr int32_t kUsualAxis = 0;
+  constexpr int32_t kNewAxis = 100;
+  const auto along = [](int64_t count, int32_t first, uint64_t seed, float offset = 0) {
     Matrix rows = normal(count, kDimension, seed);
     for (int64_t row = 0; row < count; ++row) {
       for (int32_t i = 0; i < kDimension; ++i)
         rows.row(row)[i] *= i >= first && i < first + 12 ? 1 : 0.01F;
       rows.row(row)[150] += offset;
+      rows.row(row)[160] += first == kUsualAxis || offset != 0 ? 3 : 0;  // as a bias is
     }
     return rows;
   };
   const Context context(device);
-  const Matrix usual = along(12'000, 0, 1, 0);
-  constexpr gpuann_index_options kAutomatic{.kind = GPUANN_KIND_AUTO};
-  constexpr gpuann_index_options kAutomaticByProduct{.kind = GPUANN_KIND_AUTO,
-                                                     .metric = GPUANN_METRIC_INNER_PRODUCT};
-  for (const gpuann_index_options& options : {kAutomatic, kAutomaticByProduct, kByDistance}) {
-    Index model(context, kDimension, options);
-    model.train(usual);
-    model.add(usual);
-    REQUIRE(model.options().components < kDimension);
-    for (const float offset : {0.0F, 4.0F}) {
-      Index index = model.copy_to(context);
-      index.add(along(400, 100, 2, offset));
-      const Matrix queries = along(20, 100, 3, offset);
-      int64_t found = 0;
-      for (int64_t i = 0; i < queries.rows; ++i) {
-        const Matrix query = queries.slice(i, 1);
-        const Ids truth = index.search(query, 10, {.recall = 1}).ids;
-        for (const int64_t id : index.search(query, 10).ids) found += std::ranges::count(truth, id);
+  const Matrix usual = along(12'000, kUsualAxis, 1);
+  for (const int32_t kind : {GPUANN_KIND_AUTO, GPUANN_KIND_IVF_PQ}) {
+    for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_INNER_PRODUCT}) {
+      Index model(context, kDimension, {.kind = kind, .metric = metric, .refine = GPUANN_ON});
+      model.train(usual);
+      model.add(usual);
+      REQUIRE(model.options().components < kDimension);
+      for (const auto& [offset, mixed] : {std::pair{0.0F, false}, {4.0F, false}, {0.0F, true}}) {
+        NOTE(describe(model), ", offset ", offset, mixed ? ", along the usual axes too" : "");
+        Matrix rows = along(200, kNewAxis, 2, offset);
+        Matrix queries = along(12, kNewAxis, 3, offset);
+        if (mixed)
+          add_to(rows, along(200, kUsualAxis, 4)), add_to(queries, along(12, kUsualAxis, 5));
+        Index index = model.copy_to(context);
+        index.add(rows);
+        const Hits truth = index.search(queries, 10, {.recall = 1});
+        Hits alone;
+        for (int64_t i = 0; i < queries.rows; ++i)
+          alone.append(index.search(queries.slice(i, 1), 10));
+        CHECK(recall_among(alone, truth, metric) >= kPromised);
+        CHECK(recall_among(index.search(queries, 10, {.probes = kAllProbes}), truth, metric) >=
+              kPromised);
       }
-      CHECK(found >= 0.95 * 10 * queries.rows);
+      // Queries like the rows are not taken for such.
+      const Matrix queries = along(20, kUsualAxis, 6);
+      CHECK(report_of([&](const Call& call) {
+              model.search(queries, 10, {.probes = kAllProbes}, call);
+            }).rows_reranked < usual.rows);
     }
   }
 }

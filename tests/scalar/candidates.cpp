@@ -76,6 +76,27 @@ DEVICE_CASE("the bounds of candidates hold and are not far too wide") {
   }
 }
 
+DEVICE_CASE("the bounds hold for rows that vary along the axes that are dropped") {
+  const Matrix usual = low_rank(3000, 120, 1, 20, 0.05F);
+  Matrix later = low_rank(320, 120, 2, 20, 0.05F);
+  for (int64_t row = 0; row < later.rows; ++row) std::ranges::reverse(later.row(row));
+  Matrix rows = usual;
+  rows.append(later.slice(0, 300));
+  const Matrix queries = later.slice(300, 20);
+  for (const int32_t metric : kMetrics) {
+    Index index(Context(device), 120,
+                {.kind = GPUANN_KIND_IVF_SCALAR,
+                 .metric = metric,
+                 .lists = 12,
+                 .bits = 4,
+                 .components = 32});
+    index.train(usual);
+    index.add(rows);
+    NOTE(describe(index));
+    CHECK(shares_of_bounds(candidates_of(index, queries, 40), metric, rows, queries).back() <= 1);
+  }
+}
+
 DEVICE_CASE("candidates take queries of every type from any memory") {
   const Matrix rows = fitted_to(clustered(600, 50, 1), GPUANN_TYPE_I8);
   const Index index = Index::build(Context(device), rows, {.kind = GPUANN_KIND_AUTO, .bits = 3});

@@ -240,7 +240,8 @@ DEVICE_CASE("a vector is stored once and its room is given back") {
   Index index(context, kWide, options);
   index.train(rows.slice(0, 200));
   const uint64_t empty = bytes_of_rows(index);
-  index.add(rows);
+  for (int64_t first = 0; first < kRows; first += kRows / 8)
+    index.add(rows.slice(first, kRows / 8));
   const uint64_t full = bytes_of_rows(index);
   CHECK(full - empty > vector_bytes);
   CHECK(full - empty < vector_bytes * 3 / 2);

@@ -13,7 +13,6 @@ class ScalarEncoder final : public Encoder {
  public:
   ScalarEncoder(const ScalarQuantizer& quantizer, const Engine& engine, ThreadPool& threads)
       : shape_(quantizer.shape),
-        most_dropped_(quantizer.most_dropped),
         projection_{shape_.dimension, shape_.components, quantizer.projection, {}},
         engine_(engine),
         threads_(threads) {}
@@ -24,7 +23,7 @@ class ScalarEncoder final : public Encoder {
       std::vector<float> projected((end - first) * shape_.components);
       engine_.multiply(projection_, residuals.slice({first, end - first}), projected.data());
       for (int64_t i = first; i < end; ++i) {
-        encode_scalars(shape_, most_dropped_, {residuals[i], residuals[i + 1]},
+        encode_scalars(shape_, {residuals[i], residuals[i + 1]},
                        rows_of(std::span(projected), {i - first, 1}, shape_.components),
                        codes + i * shape_.code_bytes());
       }
@@ -36,7 +35,6 @@ class ScalarEncoder final : public Encoder {
 
  private:
   ScalarShape shape_;
-  float most_dropped_;
   Transform projection_;
   const Engine& engine_;
   ThreadPool& threads_;

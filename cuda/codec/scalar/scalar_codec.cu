@@ -34,7 +34,7 @@ __global__ void subtract_origins(const Residuals rows, const ScalarShape shape, 
 
 // Sums are of components over the largest, so that they neither overflow nor vanish.
 __global__ void round_components(const float* projected, int64_t count, const ScalarShape shape,
-                                 float most_dropped, uint32_t* codes) {
+                                 uint32_t* codes) {
   const int64_t row = warp_item();
   if (row >= count) return;
   const float* const z = projected + row * shape.components;
@@ -65,9 +65,6 @@ __global__ void round_components(const float* projected, int64_t count, const Sc
   product = warp_sum(product);
   if (lane_id() != 0) return;
   code[shape.scale_word()] = __float_as_uint(product > 0 ? square / product * largest : 0);
-  const float whole = __uint_as_float(code[shape.length_word()]);
-  code[shape.length_word()] =
-      length_bits(whole, fminf(square * largest * largest, whole), most_dropped);
 }
 
 // For write_to_pages(): the term of the list-major scan under L2.
@@ -114,8 +111,7 @@ double list_major_seconds(const CodeSearch& search, const ScalarView& codes) {
                       scores_of(search) * tuning::scalar_pair_seconds(codes.padded_components());
   const ListStatistics& all = search.lists.statistics;
   const bool is_uneven = all.typical_rows() * all.lists > tuning::kMostEvenImbalance * rows;
-  return tuning::kScalarListMajorStartSeconds +
-         (is_uneven || search.lists.allowed_share < tuning::kLeastEvenShare ? 2 : 1) * pass;
+  return tuning::kScalarListMajorStartSeconds + (is_uneven ? 2 : 1) * pass;
 }
 
 struct Tables {
@@ -141,8 +137,7 @@ class ScalarCodec final : public GpuCodec {
  public:
   ScalarCodec(const Workspace& workspace, const Model& model, const GpuIvf& ivf,
               const StoreOptions& options)
-      : memory_(workspace.gpu().heap(), estimate_bytes(model)),
-        most_dropped_(scalar_of(model).most_dropped) {
+      : memory_(workspace.gpu().heap(), estimate_bytes(model)) {
     const ScalarQuantizer& quantizer = scalar_of(model);
     Arena arena(memory_.data(), nullptr);
     const Tables tables(arena, model);
@@ -178,8 +173,7 @@ class ScalarCodec final : public GpuCodec {
         workspace,
         {residuals, codes_.projection, projected, count, shape().components, shape().dimension},
         reinterpret_cast<std::byte*>(scratch));
-    launch(round_components, warp_each(count), workspace, projected, rows.count, shape(),
-           most_dropped_, words);
+    launch(round_components, warp_each(count), workspace, projected, rows.count, shape(), words);
   }
 
   void write_rows(const Workspace& workspace, const Pages& pages,
@@ -219,7 +213,6 @@ class ScalarCodec final : public GpuCodec {
   }
 
   Allocation memory_;
-  float most_dropped_;
   ScalarView codes_{};
 };
 

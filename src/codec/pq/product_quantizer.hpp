@@ -44,6 +44,8 @@ struct ProductQuantizer final : Codec {
   void decode(const uint8_t* code, std::span<float> residual) const override;
   void add_to(Hasher& fingerprint) const override;
   int64_t default_rerank(int64_t k) const override;
+  int64_t first_rerank(int64_t k) const override;
+  double keep_unseen(const Ivf& ivf, std::span<float> vectors) const override;
   void write(Writer& out) const override;
   void check_tables() const override;
 

@@ -153,7 +153,7 @@ class ProjectionTrainer {
         residuals.values().first(std::min(count, kPointsForDropped) * dimension);
     const std::vector<float> some(first.begin(), first.end());
     if (points) choose_shape(*points, residuals);
-    if (reranks(settings) && shape_.components < dimension) limit_dropped(some, scale, ivf);
+    if (shape_.components < dimension) limit_dropped(some, scale, ivf);
   }
 
   static constexpr int64_t kSteps = 3;
@@ -197,8 +197,8 @@ class ProjectionTrainer {
     return most;
   }
 
-  // The residual of a second copy also holds the difference of two centroids. `residuals` have been
-  // multiplied by `scale`.
+  // A row less the mean is its residual, and at most the difference of two centroids. `residuals`
+  // have been multiplied by `scale`.
   void limit_dropped(std::span<const float> residuals, double scale, const Ivf& ivf) {
     constexpr double kMargin = 2;
     std::vector<float> steps(std::min<int64_t>(ivf.lists - 1, kPointsForDropped) * ivf.dimension);

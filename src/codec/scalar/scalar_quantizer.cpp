@@ -105,11 +105,11 @@ float ScalarQuantizer::squared_length(const uint8_t* code) const {
 // The error of rounding is orthogonal to z, and has a random direction otherwise, so its product
 // with b is about normal. The part of r that is dropped has no random direction: near rows share
 // some of it. So b is taken to have as large a share there as r has, at the cosine that the two
-// have as a whole, and a few deviations more.
-double ScalarQuantizer::product_error(const uint8_t* code, double length, double product) const {
+// have as a whole, and a few deviations more. A hidden b may lie wholly along that part.
+double ScalarQuantizer::product_error(const uint8_t* code, double length, double product,
+                                      bool is_hidden) const {
   constexpr double kDeviations = 4;
   constexpr double kLeastKept = 0.01;
-  if (word_of<uint32_t>(code, shape.length_word()) % 2 != 0) return INFINITY;  // it is foreign
   int32_t levels = 0;
   for_each_level(shape, code, 0, [&](int32_t i, int8_t level) {
     levels += i < shape.components ? level * level : 0;
@@ -127,7 +127,7 @@ double ScalarQuantizer::product_error(const uint8_t* code, double length, double
   const double most = length * std::sqrt(square);
   const double cosine = std::abs(product) / most / std::max(1 - dropped, kLeastKept) +
                         kDeviations / std::sqrt(shape.dimension - shape.components);
-  return error + std::min(cosine, 1.0) * dropped * most;
+  return error + (is_hidden ? std::sqrt(dropped) : std::min(cosine, 1.0) * dropped) * most;
 }
 
 void ScalarQuantizer::add_to(Hasher& fingerprint) const {
@@ -139,6 +139,23 @@ void ScalarQuantizer::add_to(Hasher& fingerprint) const {
 int64_t ScalarQuantizer::default_rerank(int64_t k) const {
   constexpr int64_t kLeastDepth = 32;
   return std::clamp((shape.bits == 1 ? 8 : 4) * k, kLeastDepth, kMaxK);
+}
+
+int64_t ScalarQuantizer::first_rerank(int64_t k) const {
+  constexpr int64_t kSpare = 9;
+  const int64_t halves = shape.bits >= 4 ? 3 : shape.bits > 1 ? 6 : 8;
+  return std::min(halves * k / 2 + kSpare, kMaxK);
+}
+
+double ScalarQuantizer::keep_unseen(const Ivf& ivf, std::span<float> vectors) const {
+  if (shape.components == shape.dimension) return INFINITY;
+  for (int32_t i = 0; i < shape.components; ++i) {
+    for_each_piece(std::ssize(vectors), shape.dimension, [&](Piece piece) {
+      const std::span vector = rows_of(vectors, piece);
+      add_multiple(vector, -dot_product(vector, axis(i)), axis(i));
+    });
+  }
+  return std::max<double>(most_dropped, kLeastUnseenShare * ivf.baseline.error);
 }
 
 void ScalarQuantizer::write(Writer& out) const {
@@ -158,7 +175,7 @@ void ScalarQuantizer::check_tables() const {
   }
 }
 
-void encode_scalars(const ScalarShape& shape, float most_dropped, std::span<const float> residual,
+void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
                     std::span<const float> z, uint8_t* code) {
   const double square = product_in_double(z, z.data());
   const double per_step =
@@ -178,10 +195,8 @@ void encode_scalars(const ScalarShape& shape, float most_dropped, std::span<cons
   }
   const double length = std::min<double>(product_in_double(residual, residual.data()),
                                          std::numeric_limits<float>::max());
-  const std::array numbers = {
-      std::bit_cast<uint32_t>(static_cast<float>(square > 0 ? square / product : 0)),
-      length_bits(static_cast<float>(length), static_cast<float>(std::min(square, length)),
-                  most_dropped)};
+  const std::array numbers = {static_cast<float>(square > 0 ? square / product : 0),
+                              static_cast<float>(length)};
   std::memcpy(code, numbers.data(), sizeof numbers);
 }
 

@@ -15,7 +15,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -83,16 +82,6 @@ struct ScalarShape {
 // The length of a code's error, over that of z.
 double rounding_error(int32_t bits);
 
-// A row is foreign if far more of its residual lies along the dropped axes than training ever saw.
-// That part counts against it in every estimate, even for a query that shares it, so the row would
-// never be a candidate. Its code therefore has |z|^2 in place of |r|^2, which errs the other way:
-// re-ranking sees the error, and goes deeper. The lowest bit of the float says that it is foreign.
-constexpr uint32_t length_bits(float square, float projected_square, float most_dropped) {
-  constexpr float kRounding = 0x1p-10F;  // far more than the two sums can differ by
-  const bool foreign = square * (1 - kRounding) - projected_square > most_dropped;
-  return (std::bit_cast<uint32_t>(foreign ? projected_square : square) & ~1U) | (foreign ? 1U : 0U);
-}
-
 // decode() gives s P' y.
 struct ScalarQuantizer final : Codec {
   explicit ScalarQuantizer(const ScalarShape& of_codes = {}) : shape(of_codes) {}
@@ -106,13 +95,16 @@ struct ScalarQuantizer final : Codec {
   bool scores_decoded_rows() const override { return false; }
   void add_to(Hasher& fingerprint) const override;
   int64_t default_rerank(int64_t k) const override;
+  int64_t first_rerank(int64_t k) const override;
+  double keep_unseen(const Ivf& ivf, std::span<float> vectors) const override;
   void write(Writer& out) const override;
   void check_tables() const override;
 
   float squared_length(const uint8_t* code) const;  // |r|^2
 
   // How far b.r may be from its estimate `product`, for a b of this length. It is seldom farther.
-  double product_error(const uint8_t* code, double length, double product) const;
+  // `is_hidden` says that b lies in the BlindSpots.
+  double product_error(const uint8_t* code, double length, double product, bool is_hidden) const;
 
   std::span<const float> axis(int32_t i) const {
     return rows_of(std::span(projection), {i, 1}, shape.dimension);
@@ -120,13 +112,12 @@ struct ScalarQuantizer final : Codec {
 
   ScalarShape shape;
   std::vector<float> projection;  // P, [components][dimension], with orthonormal rows
-  float most_dropped =
-      std::numeric_limits<float>::max();  // |r|^2 - |z|^2 of a row that is not foreign
+  float most_dropped = std::numeric_limits<float>::max();  // see keep_unseen()
 };
 
 // Writes the code of a residual, whose projection is z. A z of zero has the scale 0, and a squared
 // length that overflows is kept as the largest float.
-void encode_scalars(const ScalarShape& shape, float most_dropped, std::span<const float> residual,
+void encode_scalars(const ScalarShape& shape, std::span<const float> residual,
                     std::span<const float> z, uint8_t* code);
 
 // The model must have scalar codes, and be trained.
