@@ -93,18 +93,19 @@ class HostBatch final : public Batch {
 
 class HostMoves final : public PreparedMoves {
  public:
-  HostMoves(PagedLists& target, AttributePages* attributes, std::span<const Move> moves)
+  HostMoves(PagedLists& target, AttributePages* attributes, const Moves& moves)
       : target_(target), attributes_(attributes), moves_(moves) {}
 
   void apply() override {
-    target_.move(moves_);
-    if (attributes_ != nullptr) attributes_->move(moves_);
+    target_.move(moves_.of_row_slots);
+    target_.move(moves_.in_lists);
+    if (attributes_ != nullptr) attributes_->move(moves_.in_lists);
   }
 
  private:
   PagedLists& target_;
   AttributePages* attributes_;  // may be null
-  std::span<const Move> moves_;
+  const Moves& moves_;
 };
 
 // The queries of a search that have one predicate.
@@ -202,8 +203,7 @@ class HostStore final : public Store {
     return batch_of(view, std::move(apart));
   }
 
-  std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves,
-                                               Call& /*call*/) override {
+  std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& /*call*/) override {
     return std::make_unique<HostMoves>(lists_, attributes_.get(), moves);
   }
 

@@ -241,7 +241,8 @@ GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model
     return;
   }
   codec_scratch_ = arena.take<float>(queries * model.host.ivf->dimension);
-  if (pages_.layout.copies == 2) distinct_.emplace(arena, pages_, queries, search.results.k, false);
+  if (pages_.layout.copies == 2)
+    distinct_.emplace(arena, Search{.results = search.results}, pages_, queries);
 }
 
 void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepared,
@@ -322,9 +323,9 @@ void GroupedSearch::run_wave(Workspace& workspace, const RowPreparer::Prepared& 
                tuning::select_threads(slots, topk_.keep(), workspace.gpu().multiprocessors()));
   const auto threads = static_cast<int>(std::min<int64_t>(round_up(wanted, 32), kMostThreads));
   launch_pdl(select_in_groups, topk_.grid(slots, threads), workspace, job,
-             distinct_ ? Destination{.kept = distinct_->copies(), .skipped = destination.skipped}
+             distinct_ ? Destination{.kept = distinct_->scanned(), .skipped = destination.skipped}
                        : destination);
-  if (distinct_) distinct_->run(workspace, groups.queries, {}, destination);
+  if (distinct_) distinct_->run(workspace, {}, groups.queries, {}, destination, nullptr);
 }
 
 double GroupedSearch::seconds(const Model& model, const SearchedLists& lists,

@@ -12,7 +12,7 @@
 #include "cuda/filter/matches.hpp"
 #include "cuda/flat/grouped_scan.hpp"
 #include "cuda/model/gpu_model.hpp"
-#include "cuda/search/distinct_rows.hpp"
+#include "cuda/search/conclusion.hpp"
 
 namespace gpuann::cuda {
 
@@ -53,7 +53,7 @@ class GroupedSearch {
   TopK topk_;
   std::optional<GroupedScan> vectors_;  // or else codes are scored
   float* codec_scratch_ = nullptr;
-  std::optional<DistinctRows> distinct_;
+  std::optional<Conclusion> distinct_;  // drops the worse of two codes
 };
 
 }  // namespace gpuann::cuda

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -80,9 +81,8 @@ struct Place {
 };
 
 // Where the model spills, a row has two places, in different lists of one Store, and each holds a
-// code and the row's id. Its stored vector is kept once, in a row slot, which both places name and
-// which stays the same for as long as the row lives. src/ hands those out too, from 0 up, and
-// publishes how many it uses as the rows of the list after the last.
+// code and the row's id. Its stored vector is kept once, in a row slot, which both places name.
+// Those are dense too, and src/ publishes how many it uses as the rows of the list after the last.
 struct ListState {
   uint32_t list;
   uint32_t rows;
@@ -128,6 +128,21 @@ struct Move {
   uint32_t list;
   uint32_t from;
   uint32_t to;
+};
+
+// A stored vector goes to another row slot, which the row's copies then name.
+struct SlotMove {
+  uint32_t from;
+  uint32_t to;
+  std::array<Place, 2> copies;
+};
+
+// Those of row slots are made first. No slot of either sort is both a source and a target.
+struct Moves {
+  bool empty() const { return of_row_slots.empty() && in_lists.empty(); }
+
+  std::vector<SlotMove> of_row_slots;
+  std::vector<Move> in_lists;
 };
 
 // Moves, or new attributes, that have all the memory they need, so that several devices can make
@@ -207,7 +222,7 @@ struct Aim {
   double recall = 0;  // 0 if there is nothing to find
   bool finds_probes =
       false;                 // otherwise Search::probes holds, and the recall is within those lists
-  bool finds_depth = false;  // Search::rerank is then only a guess
+  bool finds_depth = false;  // Search::rerank is then the first to try
   bool spills = false;       // see Ivf::spills
   bool clustered = false;    // see is_clustered()
 
@@ -254,6 +269,11 @@ struct Search {
   double rows_per_probe = 0;  // for Store::seconds(); 0 if queries fall where rows do
 
   int64_t depth() const { return std::max({results.k, rerank, candidates}); }
+
+  // How many of the best of `found` candidates it re-ranks: all, if the lists had no more.
+  static constexpr int64_t reranked(int64_t found, int64_t depth, int64_t rerank) {
+    return rerank != 0 && found < depth ? found : rerank;
+  }
 
   // The same search for a run of its queries.
   Search slice(Piece run) const {
@@ -304,8 +324,8 @@ class Store {
   virtual std::unique_ptr<Batch> encode(const Rows& rows, Call& call) = 0;
   virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
 
-  // Takes any number of moves, at least one. No slot is both a source and a target.
-  virtual std::unique_ptr<PreparedMoves> prepare_moves(std::span<const Move> moves, Call& call) = 0;
+  // Takes any number of moves, at least one.
+  virtual std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& call) = 0;
 
   // Gives new attributes to the published rows at places[row][copy]: any number of distinct rows,
   // at least one. Masks of ids stay good.

@@ -283,7 +283,7 @@ void Transaction::remove(std::span<const int64_t> ids) {
 
 int64_t Transaction::commit(Call& call) {
   delete_replaced(call);
-  Moves moves;
+  std::vector<Moves> moves;
   for (ListIds& shard_ids : invlists_.list_ids_) moves.push_back(shard_ids.plan_moves());
   call.checkpoint();
   move_rows(moves, call);
@@ -344,10 +344,10 @@ void Transaction::swap_locations(Replacement& replacement) noexcept {
 }
 
 // A move overwrites a row for good, so none is made until every device is sure of its own.
-void Transaction::move_rows(const Moves& moves, Call& call) {
+void Transaction::move_rows(std::span<const Moves> moves, Call& call) {
   std::vector<std::unique_ptr<PreparedMoves>> prepared;
   for (int32_t device = 0; device < invlists_.devices(); ++device) {
-    const std::vector<Move>& own = moves[device % invlists_.shards()];
+    const Moves& own = moves[device % invlists_.shards()];
     if (!own.empty()) prepared.push_back(store(device).prepare_moves(own, call));
   }
   apply_all(prepared);
@@ -387,12 +387,12 @@ void Transaction::publish_row_slots(Sizes sizes) {
     if (shard_ids.changed_lists().empty()) continue;
     const RowSlots& slots = *shard_ids.row_slots();
     const ListState state{static_cast<uint32_t>(invlists_.model()->lists()),
-                          sizes == Sizes::kept ? slots.kept_end() : slots.committed_end(), false};
+                          sizes == Sizes::kept ? slots.kept() : slots.committed(), false};
     store(device).publish({&state, 1});
   }
 }
 
-void Transaction::log_changes(const Moves& moves) noexcept {
+void Transaction::log_changes(std::span<const Moves> moves) noexcept {
   const std::shared_ptr<ChangeLog> log = invlists_.log_.lock();
   if (!log) return;
   const int64_t rows = invlists_.rows();
@@ -402,12 +402,13 @@ void Transaction::log_changes(const Moves& moves) noexcept {
       const uint32_t end = shard_ids.kept_rows(list);
       log->note({shard, list, std::min(shard_ids.rows(list), end), end}, rows);
     }
-    for (const Move& move : moves[shard]) log->note({shard, move.list, move.to, move.to + 1}, rows);
+    for (const Move& move : moves[shard].in_lists)
+      log->note({shard, move.list, move.to, move.to + 1}, rows);
   }
 }
 
 // Brings the host's side into line with the devices.
-void Transaction::record(const Moves& moves) noexcept {
+void Transaction::record(std::span<const Moves> moves) noexcept {
   IdMap& map = invlists_.id_map_;
   bool changed = false;
   for_each_group(std::span(removed_ids_), [&](std::span<const int64_t> group) {
@@ -416,7 +417,12 @@ void Transaction::record(const Moves& moves) noexcept {
   });
   for (int32_t shard = 0; shard < invlists_.shards(); ++shard) {
     ListIds& shard_ids = invlists_.list_ids_[shard];
-    for_each_group(std::span(moves[shard]), [&](std::span<const Move> group) {
+    for_each_group(std::span(moves[shard].of_row_slots), [&](std::span<const SlotMove> group) {
+      for (const SlotMove& move : group) map.prefetch(shard_ids.id_at(move.copies[0]));
+      for (const SlotMove& move : group)
+        shard_ids.apply(move, map.find(shard_ids.id_at(move.copies[0]))->slot);
+    });
+    for_each_group(std::span(moves[shard].in_lists), [&](std::span<const Move> group) {
       for (const Move& move : group) {
         map.prefetch(shard_ids.id_at({move.list, move.from}));
         shard_ids.prefetch({move.list, move.to});
