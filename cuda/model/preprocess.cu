@@ -31,7 +31,7 @@ __device__ inline void normalise_row(const float* from, float* to, int dimension
 
 // ---- Converting and checking
 
-template <class T>
+template <class T, int IN_FLIGHT>
 __global__ void convert_rows(const std::byte* input, int64_t count, int dimension, bool normalise,
                              float* output, float* lengths, uint8_t* faults, uint32_t* any_fault) {
   const int64_t row = warp_item();
@@ -41,12 +41,11 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
 
   // Many reads are started together: from pinned memory, each waits for the bus. The last run of
   // them stays in registers, where it can be normalised.
-  constexpr int kInFlight = 32;
-  float values[kInFlight];
+  float values[IN_FLIGHT];
   int start = 0;
   const auto for_run = [&](auto visit) {
 #pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
+    for (int j = 0; j < IN_FLIGHT; ++j) {
       if (j % 4 == 0 && start + 32 * j >= dimension) break;
       if (const int i = start + 32 * j + lane_id(); i < dimension) visit(j, i);
     }
@@ -55,8 +54,8 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   float largest = 0;
   double fine_square = 0;  // which does not vanish for a tiny row
   bool finite = true;
-  for (;; start += 32 * kInFlight) {
-    T loaded[kInFlight];
+  for (;; start += 32 * IN_FLIGHT) {
+    T loaded[IN_FLIGHT];
     for_run([&](int j, int i) { loaded[j] = from[i]; });
     for_run([&](int j, int) {
       const float value = values[j] = static_cast<float>(loaded[j]);
@@ -66,7 +65,7 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
     });
     if (lengths != nullptr)
       for_run([&](int j, int) { fine_square += double{values[j]} * values[j]; });
-    if (start + 32 * kInFlight >= dimension) break;
+    if (start + 32 * IN_FLIGHT >= dimension) break;
     for_run([&](int j, int i) { to[i] = values[j]; });
   }
   square = warp_sum(square);
@@ -106,18 +105,19 @@ __global__ void find_overflows(float* rows, int count, int dimension, uint8_t* f
   *any_fault = 1;
 }
 
+template <int IN_FLIGHT>
 auto converter_of(ElementType type) {
   switch (type) {
     case ElementType::f16:
-      return convert_rows<__half>;
+      return convert_rows<__half, IN_FLIGHT>;
     case ElementType::bf16:
-      return convert_rows<__nv_bfloat16>;
+      return convert_rows<__nv_bfloat16, IN_FLIGHT>;
     case ElementType::u8:
-      return convert_rows<uint8_t>;
+      return convert_rows<uint8_t, IN_FLIGHT>;
     case ElementType::i8:
-      return convert_rows<int8_t>;
+      return convert_rows<int8_t, IN_FLIGHT>;
     default:
-      return convert_rows<float>;
+      return convert_rows<float, IN_FLIGHT>;
   }
 }
 
@@ -159,8 +159,11 @@ float* RowConverter::convert(const Workspace& workspace, const Rows& rows, bool 
   *any_fault_ = 0;
   const std::byte* input =
       input_.fetch(workspace, static_cast<const std::byte*>(rows.data), rows.bytes());
-  launch(converter_of(rows.type), warp_each(rows.count), workspace, input, rows.count,
-         rows.dimension, normalise, floats_, lengths_, faults_, any_fault_);
+  // Short rows leave the registers to more warps.
+  const auto kernel =
+      rows.dimension <= 4 * 32 ? converter_of<4>(rows.type) : converter_of<32>(rows.type);
+  launch(kernel, warp_each(rows.count), workspace, input, rows.count, rows.dimension, normalise,
+         floats_, lengths_, faults_, any_fault_);
   return floats_;
 }
 

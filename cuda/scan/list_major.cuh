@@ -47,8 +47,7 @@ class Team {
   __device__ Team(const ScanShape& shape, int block_warp) : shape_(shape) {
     number_ = block_warp >> (__ffs(shape.team_warps()) - 1);
     warp_ = block_warp & (shape.team_warps() - 1);
-    start_ = dynamic_shared() +
-             static_cast<uint32_t>(shape.common_bytes() + number_ * shape.team_bytes());
+    start_ = dynamic_shared() + (shape.offsets.first_team + number_ * shape.offsets.next_team);
   }
 
   __device__ int number() const { return number_; }
@@ -61,7 +60,7 @@ class Team {
   // that a row is a hit exactly if its accumulator ends negative; limit_slot() gives their order.
   // A row's score is then (accumulator + offset) * unit.
   __device__ float* limits() const {
-    return reinterpret_cast<float*>(start_ + static_cast<uint32_t>(shape_.query_bytes()));
+    return reinterpret_cast<float*>(start_ + shape_.offsets.limits);
   }
   __device__ float* factors() const { return limits() - shape_.queries; }  // in the same order
   __device__ float* offsets() const { return limits() + shape_.queries; }

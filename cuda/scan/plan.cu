@@ -257,6 +257,8 @@ ScanShape ScanShape::fit(const DecoderShape& decoder, size_t shared_bytes, doubl
   const auto complete = decoder.streamed ? fit_streamed : fit_held;
   while (!complete(shape, shared_bytes) && shape.queries > 16)
     shape.queries = narrower(shape.queries);
+  shape.offsets = {shape.common_bytes(), static_cast<uint32_t>(shape.team_bytes()),
+                   static_cast<uint32_t>(shape.query_bytes())};
   return shape;
 }
 

@@ -150,6 +150,13 @@ struct ScanShape {
   Pass pass;
   bool scaled;
 
+  // In shared memory. fit() works them out, or kernels would for each hit, which costs 9%.
+  struct {
+    uint32_t first_team;
+    uint32_t next_team;
+    uint32_t limits;  // within a team
+  } offsets;
+
   static bool can_hold(const DecoderShape& decoder, size_t shared_bytes);
 
   // The shape nearest to `queries` that fits, with as many teams as possible.
