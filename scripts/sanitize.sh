@@ -10,8 +10,10 @@ export OPENBLAS_NUM_THREADS=1
 # Each of these takes seconds even without a sanitizer, and smaller cases run the same code.
 slow=(
   '*200000 copies of one vector*'
+  '*a few queries choose the*'
   '*a smaller k is a prefix*'
   '*default options with refine reach*'
+  '*default scalar codes reach*'
   '*degenerate data*'
   '*exact search parts rows*'
   '*exact search streams*'
@@ -23,7 +25,10 @@ slow=(
   '*recall 1 gives the bytes*'
   '*recall holds*'
   '*ranges and cursors keep*'
+  '*rounds leave lists out*'
   '*rounds keep to a small*'
+  '*scalar codes keep the components*'
+  '*scans of two lists a row*'
   '*the largest k works*'
   '*thousands of hits*'
   '*training is as good*'
