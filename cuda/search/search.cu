@@ -207,7 +207,6 @@ class IvfSearcher final : public Searcher {
     }
     probes_ = Candidates(arena, plan.queries, probes);
     float* const distances = arena.take<float>(plan.queries * probes);
-    const int copies = plan.lists.pages.layout.copies;
 
     // Probing ends before any scan starts, so they share their scratch.
     const size_t shared = arena.mark();
