@@ -11,6 +11,7 @@ NEIGHBOURS = 10
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
 _IDX_HEADER_BYTES = 16
+_LABELS_HEADER_BYTES = 8
 _IMAGE_PIXELS = 28 * 28
 _BLOCK_QUERIES = 256
 
@@ -46,6 +47,13 @@ def fashion_images(folder: Path, part: str, rows: int) -> Vectors:
         content = file.read(_IDX_HEADER_BYTES + rows * _IMAGE_PIXELS)
     pixels = np.frombuffer(content, np.uint8, offset=_IDX_HEADER_BYTES)
     return pixels.reshape(-1, _IMAGE_PIXELS).astype(np.float32)
+
+
+def fashion_labels(folder: Path, part: str, rows: int) -> RowNumbers:
+    """The classes of those images, from 0 to 9."""
+    with gzip.open(folder / f"{part}-labels-idx1-ubyte.gz") as file:
+        content = file.read(_LABELS_HEADER_BYTES + rows)
+    return np.frombuffer(content, np.uint8, offset=_LABELS_HEADER_BYTES).astype(np.int64)
 
 
 def fashion(folder: Path, rows: int, queries: int) -> DataSet:

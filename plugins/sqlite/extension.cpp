@@ -31,10 +31,12 @@ void extend(sqlite3* db) {
     if (code != SQLITE_OK) throw Error(code, sqlite3_errmsg(db));
   };
   const SharedConnection connection = Connection::of(db);
-  for (const Function& function : scalar_functions()) {
-    check(sqlite3_create_function_v2(db, function.name, function.arguments,
-                                     SQLITE_UTF8 | function.flags, new SharedConnection(connection),
-                                     function.call, nullptr, nullptr, release));
+  for (const std::span<const Function> functions : {scalar_functions(), vec_functions()}) {
+    for (const Function& function : functions) {
+      check(sqlite3_create_function_v2(
+          db, function.name, function.arguments, SQLITE_UTF8 | function.flags,
+          new SharedConnection(connection), function.call, nullptr, nullptr, release));
+    }
   }
   check(sqlite3_create_module_v2(db, "gpuann", &table_module(), new SharedConnection(connection),
                                  release));

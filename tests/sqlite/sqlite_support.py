@@ -20,8 +20,8 @@ TRAINS_AT = 10_000
 EXACT_WHEN_TRAINED = "lists=4, bits=4, probes=4, rerank=4000"
 
 
-def connect(database=":memory:", **options):
-    db = connecting.connect(database, PLUGIN, **options)
+def connect(database=":memory:", extensions=(PLUGIN,), **options):
+    db = connecting.connect(database, *extensions, **options)
     db.execute("PRAGMA synchronous=off")
     return db
 

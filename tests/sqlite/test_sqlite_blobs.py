@@ -19,13 +19,12 @@ def table_of(dimension):
     return db
 
 
-def assert_refused_everywhere(db, expression, cause, *arguments):
+def assert_refused_by_the_table(db, expression, cause, *arguments):
     for sql in (
         "INSERT INTO t(v) VALUES ({})",
         "UPDATE t SET v = {} WHERE rowid = 1",
         "SELECT * FROM t WHERE v MATCH {} AND k = 1",
         "SELECT * FROM gpuann_search('t', {}, 1)",
-        "SELECT gpuann_to_json({})",
     ):
         assert cause in refusal(db, sql.format(expression), *arguments), sql
 
@@ -71,7 +70,9 @@ OTHER_CONTENTS = [
 def test_a_blob_of_the_right_length_is_refused_for_what_it_holds(blob, contents):
     length = len(bytes(blob))
     assert length % 4 == 0
-    assert_refused_everywhere(table_of(length // 4), "?", contents, blob)
+    db = table_of(length // 4)
+    assert_refused_by_the_table(db, "?", contents, blob)
+    assert contents in refusal(db, "SELECT gpuann_to_json(?)", blob)
 
 
 @pytest.mark.parametrize("kind", ["float64", "float16", "int32", "int64"])
@@ -90,13 +91,10 @@ def test_what_jsonb_gives_is_refused():
 
 
 def test_the_types_of_sqlite_vec_are_heeded():
-    sqlite_vec = pytest.importorskip("sqlite_vec")
     db = table_of(2)
-    if not hasattr(db, "load_extension"):
-        pytest.skip("this Python cannot load a second extension")
-    sqlite_vec.load(db)
-    assert_refused_everywhere(db, "vec_int8('[1,2,3,4,5,6,7,8]')", "is marked as int8")
-    assert_refused_everywhere(db, "vec_bit(?)", "is marked as bit", np.float32([1, 2]))
+    int8, bits = "vec_int8('[1,2,3,4,5,6,7,8]')", "vec_bit(x'0000803f00000040')"
+    assert_refused_by_the_table(db, int8, "is marked as int8")
+    assert_refused_by_the_table(db, bits, "is marked as bit")
     subnormal = np.float32([1e-42, 0])
     db.execute("UPDATE t SET v = vec_f32(?) WHERE rowid = 1", (subnormal,))
     assert value(db, "SELECT v FROM t") == subnormal.tobytes()

@@ -68,7 +68,7 @@ def test_a_recent_sqlite():
     code = """import sys, pysqlite3, pytest
 sys.modules["sqlite3"] = pysqlite3
 sys.exit(pytest.main(sys.argv[1:]))"""
-    topics = "blobs", "cost", "damage", "kept", "order", "queries"
+    topics = "blobs", "columns", "cost", "damage", "kept", "oracle", "order", "queries"
     files = [Path(__file__).with_name(f"test_sqlite_{topic}.py") for topic in topics]
     assert subprocess.call([sys.executable, "-c", code, "-q", *files], cwd=ROOT) == 0
 
@@ -141,7 +141,7 @@ def test_the_example():
     result = shell((ROOT / "examples/sqlite.sql").read_text(), plugin=PLUGIN.with_suffix(""))
     assert result.stderr == ""
     *answers, device = result.stdout.splitlines()
-    assert answers == ["Sourdough|0.0", "Focaccia|0.024", "3|0.318", "0|2", "1|4"]
+    assert answers == ["Sourdough|0.0", "Focaccia|0.024", "Yeast genetics|0.318", "0|2", "1|4"]
     assert device == value(connect(), "SELECT gpuann_device()")
 
 
@@ -151,7 +151,7 @@ def test_the_manual():
     result = shell("".join(snippets))
     assert result.stderr == ""
     firsts = [line.split("|")[0] for line in result.stdout.splitlines()]
-    assert firsts == ["1", "2", "2", "0", "1", "cpu", "[0.9,0.2,0]"]
+    assert firsts == ["1", "2", "Embers", "2", "0", "1", "cpu", "[0.9,0.2,0]"]
 
 
 @needs_shell

@@ -261,6 +261,6 @@ def test_a_batch_takes_filters_joins_and_many_pieces(db, rows, shops):
 )
 def test_a_bad_batch(db, arguments, cause):
     create(db)
-    db.execute("CREATE TABLE jobs AS SELECT 1 AS command")
-    db.execute("CREATE VIEW circle(command) AS SELECT query FROM gpuann_search('circle', '[]', 1)")
+    db.execute("CREATE TABLE jobs AS SELECT 1 AS distance")
+    db.execute("CREATE VIEW circle(distance) AS SELECT query FROM gpuann_search('circle', '[]', 1)")
     assert cause in refusal(db, f"SELECT * FROM gpuann_search({arguments})")

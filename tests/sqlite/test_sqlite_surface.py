@@ -18,6 +18,7 @@ def test_the_modules_and_functions(db):
         ("gpuann_device", 0),
         ("gpuann_info", 1),
         ("gpuann_info", 2),
+        ("gpuann_info", 3),
         ("gpuann_set_device", 1),
         ("gpuann_set_device", 2),
         ("gpuann_to_json", 1),
@@ -31,6 +32,8 @@ def test_the_modules_and_functions(db):
         ("v float[2]", ["rowid", "v"]),
         ("id integer primary key, v float[2]", ["id", "v"]),
         ("v float[2], id integer primary key, kind=flat", ["v", "id"]),
+        ("v float[2], +a text, id integer primary key", ["id", "v", "a"]),
+        ("v float[2], id text primary key", ["id", "v"]),
     ],
 )
 def test_the_columns_of_a_table(arguments, shown):
@@ -49,7 +52,7 @@ def test_rows_have_the_shape_that_sqlite_vec_gives_them(db):
 def test_the_columns_of_gpuann_search(db):
     assert columns(db, "gpuann_search", False) == ["query", "rowid", "distance"]
     arguments = ["table_name", "queries", "k", "schema_name", "probes", "rerank", "gpuann_recall"]
-    assert columns(db, "gpuann_search", True) == arguments
+    assert columns(db, "gpuann_search", True) == [*arguments, "gpuann_column"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +62,7 @@ def test_the_columns_of_gpuann_search(db):
             "x=1",
             "distance_metric, kind, lists, subquantizers, bits, refine, probes, rerank, recall",
         ),
-        ("distance_metric=x", "l2, cosine, inner_product"),
+        ("distance_metric=x", "l2, cosine, inner_product, l1, hamming"),
         ("kind=x", "ivf_pq, flat, auto"),
         ("refine=x", "on, off"),
     ],

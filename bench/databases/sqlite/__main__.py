@@ -20,9 +20,11 @@ import sqlite_vec
 
 from bench.databases import data_sets, markdown
 from bench.databases.data_sets import NEIGHBOURS, DataSet, RowNumbers, Vectors
+from bench.databases.sqlite import filters
 from bench.databases.sqlite.connecting import connect
 
 PASSES = 3
+PARTS = ["plain", "filtered"]
 
 # sqlite-vec reads every vector for every query, so its speed depends on how SQLite holds the file.
 CACHED, MAPPED = "cache_size=-1000000", "mmap_size=2000000000"
@@ -63,10 +65,12 @@ def parse_flags() -> argparse.Namespace:
     add("--rows", type=int, default=60_000, help="default: 60000")
     add("--queries", type=int, default=1000, help="default: 1000")
     add("--peer-queries", type=int, default=20, help="those that sqlite-vec gets (default: 20)")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: both")
     add("--fashion", type=Path, default=data_sets.FASHION_FOLDER, help="its files")
     flags = parser.parse_args()
-    if not (flags.rows > NEIGHBOURS and 1 <= flags.peer_queries <= flags.queries <= 10_000):
-        parser.error(f"it needs over {NEIGHBOURS} rows, and 1 <= peer queries <= queries <= 10000")
+    least = (NEIGHBOURS + 1) * filters.PARTITIONS if "filtered" in flags.parts else NEIGHBOURS
+    if not (flags.rows > least and 1 <= flags.peer_queries <= flags.queries <= 10_000):
+        parser.error(f"it needs over {least} rows, and 1 <= peer queries <= queries <= 10000")
     return flags
 
 
@@ -94,13 +98,16 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def load(db: sqlite3.Connection, module: str, options: str, base: Vectors) -> None:
+def load(
+    db: sqlite3.Connection, module: str, options: str, base: Vectors, *columns: list[object]
+) -> None:
+    """`options` declares any further `columns`."""
     db.execute(
         f"CREATE VIRTUAL TABLE items USING {module}(embedding float[{base.shape[1]}]{options})"
     )
     db.execute("BEGIN")
-    rows = ((rowid, vector.data) for rowid, vector in enumerate(base))
-    db.executemany("INSERT INTO items(rowid, embedding) VALUES (?, ?)", rows)
+    rows = zip(range(len(base)), (vector.data for vector in base), *columns, strict=True)
+    db.executemany(f"INSERT INTO items VALUES (?, ?{', ?' * len(columns)})", rows)
     db.execute("COMMIT")
 
 
@@ -134,9 +141,22 @@ class Contender:
                     print(f"{name}: {speed}", file=sys.stderr, flush=True)
                     yield Result(name, loading, path.stat().st_size, first, speed)
 
+    def run_filters(self, table: filters.Table, data: DataSet) -> dict[str, Speed]:
+        speeds = {}
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(self.open_file(Path(folder) / "items.db")) as db,
+        ):
+            options = f", {table.declaration}{self.options}"
+            load(db, self.module, options, data.base, *table.columns)
+            for case in table.filters:
+                speeds[case.name] = measure(db, case.search, case.data, self.queries)
+        print(f"{self.module}{self.options}: {speeds}", file=sys.stderr, flush=True)
+        return speeds
+
 
 def open_peer(page_bytes: int, pragma: str, path: Path) -> sqlite3.Connection:
-    db = connect(path, Path(f"{sqlite_vec.loadable_path()}.so"), "sqlite3_vec_init")
+    db = connect(path, Path(f"{sqlite_vec.loadable_path()}.so"))
     db.executescript(f"PRAGMA page_size={page_bytes}; PRAGMA {pragma}")
     return db
 
@@ -176,16 +196,38 @@ def cells(result: Result, peer: Speed) -> dict[str, str]:
     }
 
 
-def main() -> None:
-    flags = parse_flags()
-    data = data_sets.fashion(flags.fashion, flags.rows, flags.queries)
+def plain_rows(flags: argparse.Namespace, data: DataSet) -> list[dict[str, str]]:
     ours = list(gpuann(flags).run(data))
     theirs = [result for peer in peers(flags.peer_queries) for result in peer.run(data)]
     best = max(theirs, key=lambda result: result.speed.by_clock)
-    rows = [cells(result, best.speed) for result in (best, *ours)]
+    return [cells(result, best.speed) for result in (best, *ours)]
+
+
+def filtered_rows(flags: argparse.Namespace, data: DataSet) -> Iterator[dict[str, str]]:
+    for table in filters.tables(flags.fashion, data):
+        ours = gpuann(flags).run_filters(table, data)
+        theirs = [peer.run_filters(table, data) for peer in peers(flags.peer_queries)]
+        for name, speed in ours.items():
+            by_clock = max(peer[name].by_clock for peer in theirs)
+            by_processor = max(peer[name].by_processor for peer in theirs)
+            yield {
+                "Filter": name,
+                "sqlite-vec, queries/s": f"{by_clock:,.0f}",
+                "gpuann, queries/s": f"{speed.by_clock:,.0f}",
+                "Recall@10": f"{speed.recall:.3f}",
+                "Times sqlite-vec": f"{speed.by_clock / by_clock:.1f}",
+                "By processor time": f"{speed.by_processor / by_processor:.1f}",
+            }
+
+
+def main() -> None:
+    flags = parse_flags()
+    data = data_sets.fashion(flags.fashion, flags.rows, flags.queries)
     print(f"{len(data.base):,} rows, SQLite {sqlite3.sqlite_version}, ", end="")
-    print(f"--device {flags.device} --threads {flags.threads}\n")
-    print(markdown.table(list(rows[0]), [list(row.values()) for row in rows]))
+    print(f"--device {flags.device} --threads {flags.threads}")
+    for part in flags.parts:
+        rows = list(plain_rows(flags, data) if part == "plain" else filtered_rows(flags, data))
+        print("\n" + markdown.table(list(rows[0]), [list(row.values()) for row in rows]))
 
 
 if __name__ == "__main__":

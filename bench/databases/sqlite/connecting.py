@@ -1,4 +1,4 @@
-"""Opens a connection with an extension, also in a Python that was built without load_extension."""
+"""Opens a connection with extensions, also in a Python that was built without load_extension."""
 
 import _sqlite3
 import ctypes
@@ -10,21 +10,29 @@ from typing import Any
 _AUTOMATIC_EXTENSIONS = threading.Lock()
 
 
-def connect(
-    database: Path | str, extension: Path, entry: str = "sqlite3_gpuannsqlite_init", **options: Any
-) -> sqlite3.Connection:
+def _entry_point(extension: Path) -> Any:
+    """SQLite names it after the letters of the file's name."""
+    letters = "".join(filter(str.isalpha, extension.stem))
+    return ctypes.CDLL(str(extension))[f"sqlite3_{letters}_init"]
+
+
+def connect(database: Path | str, *extensions: Path, **options: Any) -> sqlite3.Connection:
     """The connection commits each statement, unless told to BEGIN."""
     options = {"isolation_level": None, **options}
     if hasattr(sqlite3.Connection, "enable_load_extension"):
         connection = sqlite3.connect(database, **options)
         connection.enable_load_extension(True)
-        connection.load_extension(str(extension))
+        for extension in extensions:
+            connection.load_extension(str(extension))
         return connection
 
-    host, initialise = ctypes.CDLL(_sqlite3.__file__), ctypes.CDLL(str(extension))[entry]
+    host = ctypes.CDLL(_sqlite3.__file__)
+    entry_points = [_entry_point(extension) for extension in extensions]
     with _AUTOMATIC_EXTENSIONS:
-        host.sqlite3_auto_extension(initialise)
+        for entry_point in entry_points:
+            host.sqlite3_auto_extension(entry_point)
         try:
             return sqlite3.connect(database, **options)
         finally:
-            host.sqlite3_cancel_auto_extension(initialise)
+            for entry_point in entry_points:
+                host.sqlite3_cancel_auto_extension(entry_point)

@@ -45,16 +45,19 @@ struct Destroy {
   void operator()(gpuann_context* context) const { api().context_destroy(context); }
   void operator()(gpuann_filter* filter) const { api().filter_destroy(filter); }
   void operator()(gpuann_index* index) const { api().index_destroy(index); }
+  void operator()(gpuann_predicates* predicates) const { api().predicates_destroy(predicates); }
 };
 
 using Context = std::unique_ptr<gpuann_context, Destroy>;
 using Filter = std::unique_ptr<gpuann_filter, Destroy>;
 using Index = std::unique_ptr<gpuann_index, Destroy>;
+using Predicates = std::unique_ptr<gpuann_predicates, Destroy>;
 
 Context create_context(const std::string& devices, int32_t threads);
 Index create_index(const Context& context, int32_t dimension, const gpuann_index_options& options);
 
 struct IndexFacts {
+  IndexFacts() = default;
   explicit IndexFacts(const Index& index);
 
   gpuann_index_info info = sized<gpuann_index_info>();

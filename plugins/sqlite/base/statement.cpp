@@ -1,5 +1,7 @@
 #include "plugins/sqlite/base/statement.hpp"
 
+#include <cmath>
+
 #include "plugins/sqlite/base/reentry.hpp"
 
 namespace gpuann::sqlite {
@@ -27,6 +29,21 @@ std::string_view text_of(sqlite3_value* value) {
   return {data, data != nullptr ? static_cast<size_t>(sqlite3_value_bytes(value)) : 0};
 }
 
+std::optional<int64_t> as_integer(sqlite3_value* value) {
+  const int type = sqlite3_value_numeric_type(value);
+  if (type == SQLITE_INTEGER) return sqlite3_value_int64(value);
+  if (type != SQLITE_FLOAT) return std::nullopt;
+  const double number = sqlite3_value_double(value);
+  if (number != std::trunc(number) || std::abs(number) >= 0x1p63) return std::nullopt;
+  return static_cast<int64_t>(number);
+}
+
+OwnedValue copy_of(sqlite3_value* value) {
+  OwnedValue copy(sqlite3_value_dup(value));
+  if (!copy) throw std::bad_alloc();
+  return copy;
+}
+
 bool Query::step() {
   const int code = sqlite3_step(statement_.get());
   if (code != SQLITE_ROW && code != SQLITE_DONE) check(code);
@@ -39,9 +56,11 @@ bool Query::is_null(int column) const {
 
 int64_t Query::integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
 
+Bytes Query::blob(int column) const { return bytes_of(value(column)); }
+
 // The connection's mutex is held in every callback, which makes a column's value safe to read.
-Bytes Query::blob(int column) const {
-  return bytes_of(sqlite3_column_value(statement_.get(), column));
+sqlite3_value* Query::value(int column) const {
+  return sqlite3_column_value(statement_.get(), column);
 }
 
 int Query::bind(int position, int64_t value) {
@@ -58,6 +77,10 @@ int Query::bind(int position, Bytes value) {
 
 int Query::bind(int position, Pointer value) {
   return sqlite3_bind_pointer(statement_.get(), position, value.address, value.type, nullptr);
+}
+
+int Query::bind(int position, sqlite3_value* value) {
+  return sqlite3_bind_value(statement_.get(), position, value);
 }
 
 void Query::check(int code) const {

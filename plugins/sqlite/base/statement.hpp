@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <variant>
 
 #include "plugins/sqlite/base/error.hpp"
 
@@ -18,11 +19,29 @@ std::string in_quotes(std::string_view name);
 Bytes bytes_of(sqlite3_value* blob);
 std::string_view text_of(sqlite3_value* value);
 
+// The value, if an integer column would take it for an integer.
+std::optional<int64_t> as_integer(sqlite3_value* value);
+
+// False for NULL, and for no value at all.
+inline bool is_given(sqlite3_value* value) {
+  return value != nullptr && sqlite3_value_type(value) != SQLITE_NULL;
+}
+
+struct FreeValue {
+  void operator()(sqlite3_value* value) const { sqlite3_value_free(value); }
+};
+using OwnedValue = std::unique_ptr<sqlite3_value, FreeValue>;
+
+OwnedValue copy_of(sqlite3_value* value);
+
 // An argument that only C code can see.
 struct Pointer {
   void* address;
   const char* type;
 };
+
+// A span of these stands for as many arguments.
+using Binding = std::variant<sqlite3_value*, Bytes>;
 
 // One run of a statement, from its arguments to its last row.
 class Query {
@@ -30,7 +49,7 @@ class Query {
   template <class... Arguments>
   explicit Query(sqlite3_stmt* statement, const Arguments&... arguments) : statement_(statement) {
     [[maybe_unused]] int position = 0;
-    (check(bind(++position, arguments)), ...);
+    (bind_next(position, arguments), ...);
   }
 
   // Moves to the next row, and gives false if there is none.
@@ -40,6 +59,7 @@ class Query {
   bool is_null(int column) const;
   int64_t integer(int column) const;
   Bytes blob(int column) const;
+  sqlite3_value* value(int column) const;
 
  private:
   // A host may look at any statement's arguments, so none may point to bytes that are gone.
@@ -50,10 +70,22 @@ class Query {
     }
   };
 
+  template <class Argument>
+  void bind_next(int& position, const Argument& argument) {
+    if constexpr (std::is_convertible_v<Argument, std::span<const Binding>>) {
+      for (const Binding& binding : argument) {
+        check(std::visit([&](auto value) { return bind(++position, value); }, binding));
+      }
+    } else {
+      check(bind(++position, argument));
+    }
+  }
+
   int bind(int position, int64_t value);
   int bind(int position, std::optional<int64_t> value);
   int bind(int position, Bytes value);  // not copied
   int bind(int position, Pointer value);
+  int bind(int position, sqlite3_value* value);
   void check(int code) const;
 
   std::unique_ptr<sqlite3_stmt, Reset> statement_;

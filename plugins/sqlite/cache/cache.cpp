@@ -13,8 +13,8 @@ Lock wait_in_turn(std::mutex& turnstile, std::shared_mutex& lock) {
 
 }  // namespace
 
-void Cache::use(Storage& storage, const std::function<void(const RowIndex&)>& read) {
-  const Change last = storage.last_change();
+void Cache::use(VectorStorage& storage, const std::function<void(const RowIndex&)>& read) {
+  const Change last = storage.table().last_change();
   {
     const auto shared = wait_in_turn<std::shared_lock<std::shared_mutex>>(turnstile_, lock_);
     if (is_at(last)) return read(*index_);
@@ -33,10 +33,11 @@ bool Cache::remembers(const Change& change) const {
   return index_ && found != history_.end() && found->stamp == change.stamp;
 }
 
-void Cache::catch_up(Storage& storage) {
+void Cache::catch_up(VectorStorage& storage) {
+  if (index_ && index_->is_bloated()) index_.reset();
   std::optional<int64_t> common;  // the number of the last change that both sides have
   std::deque<Change> news;
-  storage.visit_changes([&](const Change& change) {
+  storage.table().visit_changes([&](const Change& change) {
     if (remembers(change)) common = change.number;
     if (!common) news.push_front(change);
     return !common;
@@ -50,14 +51,17 @@ void Cache::catch_up(Storage& storage) {
       rowids.push_back(history_.back().rowid);
     }
     for (const Change& change : news) rowids.push_back(change.rowid);
-    index->reload(storage, std::move(rowids));
+    std::ranges::sort(rowids);
+    rowids.erase(std::unique(rowids.begin(), rowids.end()), rowids.end());
+    index->reload(storage, rowids);
   } else {
     history_.clear();
     index.reset();
-    index = std::make_unique<RowIndex>(storage, context_);
+    index = RowIndex::load(storage, context_);
   }
   history_.insert(history_.end(), news.begin(), news.end());
-  while (std::ssize(history_) > changes_to_keep(index->facts().info.rows)) history_.pop_front();
+  const int64_t kept = changes_to_keep(index->facts().info.rows);
+  while (std::ssize(history_) > kept) history_.pop_front();
   index_ = std::move(index);
 }
 

@@ -1,4 +1,4 @@
-// One generation of a table in memory, shared by the connections of a process.
+// One generation of a vector column in memory, shared by the connections of a process.
 //
 // The cache hears nothing of transactions. It remembers the changes that led to its state, and each
 // reader compares them with the log that it sees. The rows named on either side since the last
@@ -9,14 +9,15 @@
 #include <deque>
 #include <mutex>
 #include <shared_mutex>
+#include <tuple>
 
 #include "plugins/sqlite/cache/row_index.hpp"
 
 namespace gpuann::sqlite {
 
-// The generation and the dimension. The latter sizes buffers, so tables that share a cache must
-// agree on it even if their file was tampered with.
-using CacheKey = std::pair<int64_t, int32_t>;
+// The generation; and the element, dimension, metric and number of attributes. Those size buffers,
+// so columns that share a cache must agree on them even if their file was tampered with.
+using CacheKey = std::tuple<int64_t, Element, int32_t, int32_t, int32_t>;
 
 class Cache {
  public:
@@ -26,12 +27,12 @@ class Cache {
   const CacheKey& key() const { return key_; }
 
   // Calls `read` with the index as `storage` sees the table. Readers of one state run side by side.
-  void use(Storage& storage, const std::function<void(const RowIndex&)>& read);
+  void use(VectorStorage& storage, const std::function<void(const RowIndex&)>& read);
 
  private:
   bool is_at(const Change& change) const;
   bool remembers(const Change& change) const;
-  void catch_up(Storage& storage);
+  void catch_up(VectorStorage& storage);
 
   const Context& context_;
   const CacheKey key_;

@@ -58,11 +58,17 @@ void Connection::forget_absent_tables(sqlite3* db) {
   }
 }
 
-Cache& Connection::cache_of(Storage& storage) {
-  const CacheKey key{storage.info().generation, storage.definition().dimension};
+Cache& Connection::cache_of(VectorStorage& vectors) {
+  const Storage& storage = vectors.table();
+  const VectorColumn& column = vectors.column();
+  const size_t number = vectors.number();
+  const CacheKey key{vectors.info().generation, column.element, column.dimension,
+                     column.options.metric, column.options.attributes};
   Device& home = device();
-  const auto held = caches_.find(storage.name());
-  if (held != caches_.end() && held->second->key() == key) return *held->second;
+  if (const auto held = caches_.find(storage.name()); held != caches_.end()) {
+    Cache* cache = number < held->second.size() ? held->second[number].get() : nullptr;
+    if (cache != nullptr && cache->key() == key) return *cache;
+  }
 
   // Copies of a database have the same generation but part ways, so each file has its own cache.
   const char* file = sqlite3_db_filename(storage.db(), storage.name().schema.c_str());
@@ -70,7 +76,9 @@ Cache& Connection::cache_of(Storage& storage) {
   const auto cache = has_file ? home.caches.find_or_make({file, key}, home.context, key)
                               : std::make_shared<Cache>(home.context, key);
   forget_absent_tables(storage.db());
-  caches_[storage.name()] = cache;
+  std::vector<std::shared_ptr<Cache>>& of_table = caches_[storage.name()];
+  of_table.resize(storage.definition().vectors.size());
+  of_table[number] = cache;
   return *cache;
 }
 

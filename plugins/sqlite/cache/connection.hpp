@@ -30,7 +30,7 @@ class Connection {
   void choose_device(const DeviceChoice& choice);
 
   // For the generation that `storage` sees.
-  Cache& cache_of(Storage& storage);
+  Cache& cache_of(VectorStorage& storage);
   void forget(const TableName& name) { caches_.erase(name); }
 
  private:
@@ -43,8 +43,8 @@ class Connection {
   DeviceChoice choice_;
   std::shared_ptr<Device> device_;
   // On the device, and so destroyed before it.
-  std::map<TableName, std::shared_ptr<Cache>> caches_;
-  TableName last_checked_;  // by forget_absent_tables
+  std::map<TableName, std::vector<std::shared_ptr<Cache>>> caches_;  // by vector column
+  TableName last_checked_;                                           // by forget_absent_tables
 };
 
 }  // namespace gpuann::sqlite

@@ -2,158 +2,22 @@
 
 #include <algorithm>
 
-#include "plugins/common/distance.h"
-#include "plugins/common/vectors.h"
+#include "plugins/sqlite/cache/library_index.hpp"
+#include "plugins/sqlite/cache/scan_index.hpp"
 
 namespace gpuann::sqlite {
 
-// Gathers stored rows into pieces, and puts each into the index in place of any with those rowids.
-// A row that has no code under the index's model is encoded from its vector.
-class RowIndex::Loader {
- public:
-  Loader(RowIndex& target, Storage& storage)
-      : index_(target.index_.get()),
-        info_(target.facts_.info),
-        origin_(target.origin_),
-        ids_(target.ids_),
-        storage_(storage) {}
-
-  void take(const StoredRow& row) {
-    const bool is_coded = origin_.is_native(storage_, row);
-    Piece& piece = is_coded ? coded_ : plain_;
-    piece.ids.push_back(ids_.insert(row.rowid()));
-    if (!is_coded || info_.vector_bytes != 0) row.append_vector(piece.vectors);
-    if (is_coded) {
-      lists_.push_back(row.list());
-      row.append_code(codes_);
-    }
-    if (piece.ids.size() == piece_rows(info_.dimension)) flush();
+void RowFilter::allow_only(std::vector<int64_t> allowed) {
+  if (allows) {
+    std::erase_if(allowed, [this](int64_t id) { return !std::ranges::binary_search(rowids, id); });
   }
-
-  void flush() {
-    if (!plain_.ids.empty()) add_plain();
-    if (!coded_.ids.empty()) add_coded();
-    plain_.clear();
-    coded_.clear();
-    lists_.clear();
-    codes_.clear();
-  }
-
- private:
-  struct Piece {
-    void clear() {
-      ids.clear();
-      vectors.clear();
-    }
-
-    std::vector<int64_t> ids;
-    std::vector<float> vectors;
-  };
-
-  void add_plain() {
-    call(&gpuann_api::index_upsert, index_, plain_.vectors.data(), GPUANN_TYPE_F32,
-         std::ssize(plain_.ids), plain_.ids.data(), nullptr, nullptr);
-  }
-
-  void add_coded() {
-    for (size_t start = 0; start < coded_.vectors.size(); start += info_.dimension) {
-      plugin_to_stored_form(storage_.definition().options.metric, &coded_.vectors[start],
-                            info_.dimension);
-    }
-    try {
-      call(&gpuann_api::index_add_encoded, index_, lists_.data(), codes_.data(),
-           reinterpret_cast<const uint8_t*>(coded_.vectors.data()), std::ssize(coded_.ids),
-           coded_.ids.data(), GPUANN_ON, nullptr);
-    } catch (const LibraryError& error) {
-      if (error.status() == GPUANN_CORRUPT_DATA) storage_.damaged(error.what());
-      throw;
-    }
-  }
-
-  gpuann_index* index_;
-  const gpuann_index_info& info_;
-  CodeOrigin& origin_;
-  RowidMap& ids_;
-  Storage& storage_;
-  Piece plain_;
-  Piece coded_;
-  std::vector<uint32_t> lists_;  // these two are of the coded rows
-  std::vector<uint8_t> codes_;
-};
-
-RowIndex::RowIndex(Storage& storage, const Context& context)
-    : context_(context), index_(storage.load_model(context)), facts_(index_), origin_(index_) {
-  Loader loader(*this, storage);
-  storage.visit_rows([&](const StoredRow& row) { loader.take(row); });
-  loader.flush();
-  facts_ = IndexFacts(index_);
+  allows = true;
+  rowids = std::move(allowed);
 }
 
-void RowIndex::reload(Storage& storage, std::vector<int64_t> rowids) {
-  std::ranges::sort(rowids);
-  rowids.erase(std::unique(rowids.begin(), rowids.end()), rowids.end());
-
-  Loader loader(*this, storage);
-  const RowVisitor take = [&](const StoredRow& row) { loader.take(row); };
-  std::vector<int64_t> gone;
-  for (const int64_t rowid : rowids) {
-    if (storage.visit_row(rowid, take)) continue;
-    if (const std::optional<int64_t> id = ids_.erase(rowid)) gone.push_back(*id);
-  }
-  loader.flush();
-  if (!gone.empty()) {
-    call(&gpuann_api::index_remove, index_.get(), gone.data(), std::ssize(gone), nullptr, nullptr);
-  }
-  facts_ = IndexFacts(index_);
-}
-
-Filter RowIndex::make_filter(const RowFilter& filter) const {
-  std::vector<int64_t> ids;
-  for (const int64_t rowid : filter.rowids) {
-    if (const std::optional<int64_t> id = ids_.find(rowid)) ids.push_back(*id);
-  }
-  if (!std::ranges::is_sorted(ids)) std::ranges::sort(ids);
-  gpuann_filter* made = nullptr;
-  call(&gpuann_api::filter_create, context_.get(),
-       filter.allows ? GPUANN_FILTER_ALLOW_IDS : GPUANN_FILTER_DENY_IDS, ids.data(),
-       std::ssize(ids), &made, nullptr);
-  return Filter(made);
-}
-
-std::vector<Hit> RowIndex::search(std::span<const float> queries, const SearchOptions& options,
-                                  const gpuann_call_options* call_options) const {
-  const int64_t count = std::ssize(queries) / facts_.info.dimension;
-  const int64_t k = std::min(options.k, facts_.info.rows);
-  if (k == 0) return {};
-
-  std::vector<int64_t> ids(count * k);
-  std::vector<float> distances(ids.size());
-  const auto search_with = [&](const Filter& filter) {
-    auto search_options = sized<gpuann_search_options>();
-    if (options.is_exact) {
-      search_options.recall = 1;
-    } else {
-      search_options.probes = options.probes;
-      search_options.rerank = options.rerank;
-      search_options.recall = options.recall;
-    }
-    search_options.filter = filter.get();
-    call(&gpuann_api::index_search, index_.get(), queries.data(), GPUANN_TYPE_F32, count, k,
-         &search_options, ids.data(), distances.data(), nullptr, call_options);
-  };
-  // Fixed probes may hold fewer than k rows. Any filter makes the library look on until it has k.
-  const bool is_filtered = options.filter.allows || !options.filter.rowids.empty();
-  if (!is_filtered) search_with(nullptr);
-  if (is_filtered || std::ranges::count(ids, -1) != 0) search_with(make_filter(options.filter));
-
-  std::vector<Hit> hits;
-  hits.reserve(ids.size());
-  for (int64_t slot = 0; slot < count * k; ++slot) {
-    if (ids[slot] < 0) continue;
-    const double distance = plugin_distance(facts_.options.metric, distances[slot]);
-    hits.push_back({slot / k, ids_.rowid_of(ids[slot]), distance});
-  }
-  return hits;
+std::unique_ptr<RowIndex> RowIndex::load(VectorStorage& storage, const Context& context) {
+  if (storage.column().is_scanned()) return std::make_unique<ScanIndex>(storage);
+  return std::make_unique<LibraryIndex>(storage, context);
 }
 
 }  // namespace gpuann::sqlite

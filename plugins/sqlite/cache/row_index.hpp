@@ -1,15 +1,18 @@
-// A table's rows in the library's index, known by their rowids.
+// One vector column of a table in memory, whose rows are known by their rowids.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "plugins/sqlite/cache/rowid_map.hpp"
-#include "plugins/sqlite/storage/code_origin.hpp"
+#include "plugins/sqlite/storage/conditions.hpp"
+#include "plugins/sqlite/storage/vector_storage.hpp"
 
 namespace gpuann::sqlite {
 
 struct RowFilter {
+  // Drops the rows that are not among these, which ascend. It must not yet deny any.
+  void allow_only(std::vector<int64_t> allowed);
+
   bool allows = false;  // or else denies
   std::vector<int64_t> rowids;
 };
@@ -21,6 +24,7 @@ struct SearchOptions {
   double recall = 0;      // likewise
   bool is_exact = false;  // misses no row, whatever the three above say
   RowFilter filter;
+  std::vector<Condition> conditions;  // that the column's attributes can test
 };
 
 struct Hit {
@@ -31,28 +35,24 @@ struct Hit {
 
 class RowIndex {
  public:
-  // Loads every row. The context must outlive it.
-  RowIndex(Storage& storage, const Context& context);
+  virtual ~RowIndex() = default;
 
-  // Makes these rows as they are in the storage, present or not. If it fails, discard the index.
-  void reload(Storage& storage, std::vector<int64_t> rowids);
+  // Loads every row. The context must outlive the index.
+  static std::unique_ptr<RowIndex> load(VectorStorage& storage, const Context& context);
 
-  // The hits of each query in turn, best first: k of them, if there are that many rows.
-  std::vector<Hit> search(std::span<const float> queries, const SearchOptions& options,
-                          const gpuann_call_options* call_options) const;
+  // Makes these distinct rows as they are in the storage, present or not. If it fails, discard the
+  // index.
+  virtual void reload(VectorStorage& storage, std::span<const int64_t> rowids) = 0;
 
-  const IndexFacts& facts() const { return facts_; }
+  // Whether it holds so much of rows that are gone that it should be loaded anew.
+  virtual bool is_bloated() const { return false; }
 
- private:
-  class Loader;
+  // The hits of each query in turn, best first: k of them, if there are that many rows. The queries
+  // lie end to end, in the form of the column's blobs.
+  virtual std::vector<Hit> search(Bytes queries, const SearchOptions& options,
+                                  const gpuann_call_options* call_options) const = 0;
 
-  Filter make_filter(const RowFilter& filter) const;
-
-  const Context& context_;
-  Index index_;
-  IndexFacts facts_;
-  CodeOrigin origin_;
-  RowidMap ids_;
+  virtual IndexFacts facts() const = 0;
 };
 
 }  // namespace gpuann::sqlite

@@ -8,7 +8,6 @@
 namespace gpuann::sqlite {
 namespace {
 
-using Values = std::span<sqlite3_value*>;
 using Text = std::optional<std::string>;
 
 Connection& connection_of(sqlite3_context* context) {
@@ -33,7 +32,8 @@ Text set_device(sqlite3_context* context, Values values) {
 
 Text info(sqlite3_context* context, Values values) {
   sqlite3_value* schema = values.size() > 1 ? values[1] : nullptr;
-  return OpenTable(sqlite3_context_db_handle(context), values[0], schema)->describe();
+  const OpenTable table(sqlite3_context_db_handle(context), values[0], schema);
+  return table->describe(table.vector_column(values.size() > 2 ? values[2] : nullptr));
 }
 
 Text to_json(sqlite3_context*, Values values) {
@@ -41,29 +41,24 @@ Text to_json(sqlite3_context*, Values values) {
 }
 
 template <Text (*kFunction)(sqlite3_context*, Values)>
-void answer(sqlite3_context* context, int count, sqlite3_value** values) {
-  char* message = nullptr;
-  const int code = guarded(&message, [&] {
-    const Text result = kFunction(context, Values(values, count));
-    if (!result) return;
-    sqlite3_result_text64(context, result->data(), result->size(), SQLITE_TRANSIENT, SQLITE_UTF8);
-  });
-  if (code == SQLITE_OK) return;
-  if (message != nullptr) sqlite3_result_error(context, message, -1);
-  sqlite3_result_error_code(context, code);
-  sqlite3_free(message);
+void give_answer(sqlite3_context* context, Values values) {
+  if (const Text result = kFunction(context, values)) give_text(context, *result);
 }
+
+template <Text (*kFunction)(sqlite3_context*, Values)>
+constexpr auto kAnswer = call_guarded<give_answer<kFunction>>;
 
 constexpr int kPure = SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS;
 
 constexpr auto kFunctions = std::to_array<Function>({
-    {"gpuann_version", 0, SQLITE_INNOCUOUS, answer<version>},
-    {"gpuann_device", 0, 0, answer<device>},
-    {"gpuann_set_device", 1, SQLITE_DIRECTONLY, answer<set_device>},
-    {"gpuann_set_device", 2, SQLITE_DIRECTONLY, answer<set_device>},
-    {"gpuann_info", 1, SQLITE_DIRECTONLY, answer<info>},
-    {"gpuann_info", 2, SQLITE_DIRECTONLY, answer<info>},
-    {"gpuann_to_json", 1, kPure | SQLITE_SUBTYPE, answer<to_json>},
+    {"gpuann_version", 0, SQLITE_INNOCUOUS, kAnswer<version>},
+    {"gpuann_device", 0, 0, kAnswer<device>},
+    {"gpuann_set_device", 1, SQLITE_DIRECTONLY, kAnswer<set_device>},
+    {"gpuann_set_device", 2, SQLITE_DIRECTONLY, kAnswer<set_device>},
+    {"gpuann_info", 1, SQLITE_DIRECTONLY, kAnswer<info>},
+    {"gpuann_info", 2, SQLITE_DIRECTONLY, kAnswer<info>},
+    {"gpuann_info", 3, SQLITE_DIRECTONLY, kAnswer<info>},
+    {"gpuann_to_json", 1, kPure | SQLITE_SUBTYPE, kAnswer<to_json>},
 });
 
 }  // namespace

@@ -29,7 +29,31 @@ struct Function {
   void (*call)(sqlite3_context*, int, sqlite3_value**);  // its user data is a SharedConnection
 };
 
+// The gpuann_* functions, and those named after sqlite-vec's.
 std::span<const Function> scalar_functions();
+std::span<const Function> vec_functions();
+
+using Values = std::span<sqlite3_value*>;
+
+// The `call` of a function that throws.
+template <void (*kFunction)(sqlite3_context*, Values)>
+void call_guarded(sqlite3_context* context, int count, sqlite3_value** values) {
+  char* message = nullptr;
+  const int code = guarded(&message, [&] { kFunction(context, Values(values, count)); });
+  if (code == SQLITE_OK) return;
+  if (message != nullptr) sqlite3_result_error(context, message, -1);
+  sqlite3_result_error_code(context, code);
+  sqlite3_free(message);
+}
+
+inline void give_text(sqlite3_context* result, std::string_view text) {
+  sqlite3_result_text64(result, text.data(), text.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
+}
+
+inline void give_vector(sqlite3_context* result, Element element, Bytes vector) {
+  sqlite3_result_blob64(result, vector.data(), vector.size(), SQLITE_TRANSIENT);
+  sqlite3_result_subtype(result, static_cast<unsigned>(element));
+}
 
 // Fills in the methods that read, from a class with `start`, `advance`, `at_end`, `rowid` and
 // `give`, which is constructed from its sqlite3_vtab.

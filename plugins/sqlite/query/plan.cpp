@@ -1,6 +1,7 @@
 #include "plugins/sqlite/query/plan.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "plugins/sqlite/table/values.hpp"
@@ -15,22 +16,30 @@ constexpr int64_t kSearchRows = 10;
 // SQLite checks any later constraint itself, which for MATCH or an argument it cannot do.
 constexpr int64_t kMostOmitted = 16;
 
+template <class Visit>
+void visit_values(sqlite3_value* value, bool is_list, const Visit& visit) {
+  if (!is_list) return visit(value);
+  sqlite3_value* element = nullptr;
+  int code = sqlite3_vtab_in_first(value, &element);
+  for (; code == SQLITE_OK; code = sqlite3_vtab_in_next(value, &element)) visit(element);
+  if (code != SQLITE_DONE) throw Error(code, sqlite3_errstr(code));
+}
+
 // Ascending. What is no integer equals no rowid.
 std::vector<int64_t> read_rowids(sqlite3_value* value, Term term) {
   std::vector<int64_t> rowids;
-  const auto add = [&rowids](sqlite3_value* element) {
+  visit_values(value, term == Term::rowid_in, [&rowids](sqlite3_value* element) {
     if (const std::optional<int64_t> rowid = as_integer(element)) rowids.push_back(*rowid);
-  };
-  if (term != Term::rowid_in) {
-    add(value);
-    return rowids;
-  }
-  sqlite3_value* element = nullptr;
-  int code = sqlite3_vtab_in_first(value, &element);
-  for (; code == SQLITE_OK; code = sqlite3_vtab_in_next(value, &element)) add(element);
-  if (code != SQLITE_DONE) throw Error(code, sqlite3_errstr(code));
+  });
   if (!std::ranges::is_sorted(rowids)) std::ranges::sort(rowids);
   return rowids;
+}
+
+// Takes a number and the space after it off the front.
+int take_number(std::string_view& rest) {
+  int number = 0;
+  rest.remove_prefix(std::from_chars(rest.begin(), rest.end(), number).ptr + 1 - rest.begin());
+  return number;
 }
 
 }  // namespace
@@ -110,12 +119,27 @@ int Planner::take_rowid_equalities() {
   int taken = 0;
   for (size_t i = 0; i < terms_.size(); ++i) {
     if (terms_[i] != Term::rowid_equal || info_.aConstraint[i].usable == 0) continue;
-    sqlite3_value* literal = nullptr;
-    sqlite3_vtab_rhs_value(&info_, static_cast<int>(i), &literal);
-    take(i, literal != nullptr ? Term::rowid_literal : Term::rowid_equal, false);
+    take(i, is_literal(i) ? Term::rowid_literal : Term::rowid_equal, false);
     ++taken;
   }
   return taken;
+}
+
+bool Planner::is_literal(size_t constraint) const {
+  sqlite3_value* literal = nullptr;
+  sqlite3_vtab_rhs_value(&info_, static_cast<int>(constraint), &literal);
+  return literal != nullptr;
+}
+
+void Planner::take_condition(int constraint, const ScalarColumn& column, bool is_list) {
+  if (is_list) sqlite3_vtab_in(&info_, constraint, 1);
+  take(constraint, Term::condition, false);
+  const Comparison comparison =
+      is_list ? Comparison::in
+              : comparison_of(info_.aConstraint[constraint].op).value_or(Comparison::equal);
+  const std::string_view collation = sqlite3_vtab_collation(&info_, constraint);
+  conditions_ += text(column.number, " ", static_cast<int>(comparison), " ",
+                      is_literal(constraint) ? 1 : 0, " ", collation.size(), " ", collation);
 }
 
 int Planner::plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifier& classify,
@@ -126,11 +150,17 @@ int Planner::plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifie
     choose(planner);
     is_possible = planner.is_possible_;
     if (!is_possible) return;
-    info.idxStr = sqlite3_mprintf("%s", planner.plan_.c_str());
+    info.idxStr = sqlite3_mprintf("%s|%s", planner.plan_.c_str(), planner.conditions_.c_str());
     info.needToFreeIdxStr = 1;
     if (info.idxStr == nullptr) throw std::bad_alloc();
   });
   return is_possible ? code : SQLITE_CONSTRAINT;
+}
+
+Arguments::Arguments(int number, const char* plan, sqlite3_value** values)
+    : number_(number), plan_(plan), values_(values) {
+  conditions_ = plan_.substr(plan_.find('|') + 1);
+  plan_.remove_suffix(conditions_.size() + 1);
 }
 
 sqlite3_value* Arguments::operator[](Term term) const {
@@ -156,25 +186,24 @@ std::vector<double> Arguments::numbers(Term term) const {
 bool Arguments::is_filter(size_t position) const {
   const auto term = static_cast<Term>(plan_[position]);
   if (term != Term::rowid_equal) return term == Term::rowid_in || term == Term::rowid_literal;
+  return is_key_filter(position);
+}
+
+// Of an = on the rowid or the primary key, with no literal.
+bool Arguments::is_key_filter(size_t position) const {
   return sqlite3_value_frombind(values_[position]) != 0 || (*this)[Term::k] == nullptr;
 }
 
 RowFilter Arguments::filter() const {
   RowFilter filter;
   for (size_t i = 0; i < plan_.size(); ++i) {
-    if (!is_filter(i)) continue;
-    std::vector<int64_t> rowids = read_rowids(values_[i], static_cast<Term>(plan_[i]));
-    if (filter.allows) {
-      std::erase_if(rowids,
-                    [&](int64_t id) { return !std::ranges::binary_search(filter.rowids, id); });
-    }
-    filter = {.allows = true, .rowids = std::move(rowids)};
+    if (is_filter(i)) filter.allow_only(read_rowids(values_[i], static_cast<Term>(plan_[i])));
   }
   return filter;
 }
 
 SearchOptions Arguments::search_options() const {
-  SearchOptions options{.filter = filter()};
+  SearchOptions options{.filter = filter(), .conditions = {}};
   if (sqlite3_value* k = (*this)[Term::k]) options.k = read_integer(k, "k", 0, limits().max_k);
   if (sqlite3_value* probes = (*this)[Term::probes]; is_given(probes)) {
     options.probes = static_cast<int32_t>(read_integer(probes, "probes", 1, INT32_MAX));
@@ -188,6 +217,26 @@ SearchOptions Arguments::search_options() const {
     if (options.probes != 0) refuse("a search takes probes or ", kRecallColumn, ", but not both");
   }
   return options;
+}
+
+std::vector<Condition> Arguments::conditions(const Definition& table) const {
+  std::vector<Condition> conditions;
+  std::string_view rest = conditions_;
+  for (size_t i = 0; i < plan_.size(); ++i) {
+    if (static_cast<Term>(plan_[i]) != Term::condition) continue;
+    const ScalarColumn& column = table.scalars.at(take_number(rest));
+    const auto comparison = static_cast<Comparison>(take_number(rest));
+    const bool is_literal = take_number(rest) != 0;
+    const size_t length = take_number(rest);
+    Condition condition{&column, comparison, std::string(rest.substr(0, length)), {}};
+    rest.remove_prefix(length);
+    const bool finds_key = column.use == ScalarColumn::Use::key && comparison == Comparison::equal;
+    if (finds_key && !is_literal && !is_key_filter(i)) continue;
+    visit_values(values_[i], comparison == Comparison::in,
+                 [&](sqlite3_value* value) { condition.values.push_back(copy_of(value)); });
+    conditions.push_back(std::move(condition));
+  }
+  return conditions;
 }
 
 void Echoes::remember(const Arguments& arguments) {

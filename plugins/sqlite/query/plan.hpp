@@ -8,7 +8,8 @@
 
 namespace gpuann::sqlite {
 
-// A plan is a string of these, one for each value that the cursor is given.
+// A plan is a string of these, one for each value that the cursor is given. After a | it says
+// what each condition is.
 enum class Term : char {
   queries = 'q',
   k = 'k',
@@ -23,15 +24,22 @@ enum class Term : char {
   distance_above = 'a',
   distance_from = 'f',
   distance_to = 't',
+  condition = 'w',  // on a scalar column
   limit = 'l',
   offset = 'o',
   table = 'n',
   schema = 's',
-  command = '!',
+  column = 'v',
+  reveal = '!',  // see OpenTable
 };
 
 // What ORDER BY asks of the rowids: of all in a scan, and in a search of those at one distance.
 enum class RowidOrder { any, ascending, descending };
+
+// The plan's number.
+inline int plan_number(int vector_column, RowidOrder order) {
+  return vector_column << 2 | static_cast<int>(order);
+}
 
 // Chooses terms in xBestIndex.
 class Planner {
@@ -54,6 +62,13 @@ class Planner {
   // Takes the terms of every search, and prices the plan.
   void take_search();
 
+  // Takes a constraint that is a Term::condition, with all the values of its IN if `is_list`.
+  // SQLite still checks it on each row.
+  void take_condition(int constraint, const ScalarColumn& column, bool is_list);
+
+  // Makes SQLite look for another plan.
+  void give_up() { is_possible_ = false; }
+
   // Lets `choose` make a plan, and gives the result of xBestIndex.
   static int plan(sqlite3_vtab& table, sqlite3_index_info& info, const Classifier& classify,
                   const std::function<void(Planner&)>& choose) noexcept;
@@ -63,21 +78,22 @@ class Planner {
 
   void take(size_t constraint, Term term, bool is_omitted);
   int take_rowid_equalities();
+  bool is_literal(size_t constraint) const;
 
   sqlite3_index_info& info_;
   std::vector<std::optional<Term>> terms_;  // by constraint
   std::string plan_;
+  std::string conditions_;
   bool is_possible_ = true;
 };
 
 // The terms' values in xFilter.
 class Arguments {
  public:
-  // The plan's number is its RowidOrder.
-  Arguments(int number, const char* plan, sqlite3_value** values)
-      : order_(static_cast<RowidOrder>(number)), plan_(plan), values_(values) {}
+  Arguments(int number, const char* plan, sqlite3_value** values);
 
-  RowidOrder order() const { return order_; }
+  RowidOrder order() const { return static_cast<RowidOrder>(number_ & 3); }
+  int vector_column() const { return number_ >> 2; }
 
   // Null if the plan lacks the term.
   sqlite3_value* operator[](Term term) const;
@@ -88,12 +104,16 @@ class Arguments {
   // `k` is left 0 if it is not given.
   SearchOptions search_options() const;
 
+  std::vector<Condition> conditions(const Definition& table) const;
+
  private:
   bool is_filter(size_t position) const;
+  bool is_key_filter(size_t position) const;
   RowFilter filter() const;
 
-  RowidOrder order_;
+  int number_;
   std::string_view plan_;
+  std::string_view conditions_;
   sqlite3_value** values_;
 };
 

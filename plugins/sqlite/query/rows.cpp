@@ -50,22 +50,37 @@ std::optional<int64_t> plain_limit(const Arguments& arguments) {
   return limit;
 }
 
-}  // namespace
+// Beside a number from another table's column, SQLite takes '07' for 7. Beside any other it does
+// not.
+bool may_compare_as_numbers(const Condition& condition) {
+  return condition.column->type == ScalarColumn::Type::text &&
+         sqlite3_value_type(condition.values[0].get()) <= SQLITE_FLOAT;
+}
 
-Scan::Scan(Storage& storage, RowidOrder order)
-    : order_(order), statement_(storage.prepare_scan(order == RowidOrder::descending)) {}
+}  // namespace
 
 void Scan::start(const Arguments& arguments) {
   if (arguments[Term::k] != nullptr) refuse("k needs MATCH on the vector column beside it");
   query_.reset();
-  if (sqlite3_value* equal = arguments[Term::rowid_equal]) {
-    if (const std::optional<int64_t> rowid = as_integer(equal)) {
-      query_ = statement_.run(*rowid, *rowid);
-    }
-    return;
+  const std::vector<Condition> conditions = arguments.conditions(storage_.definition());
+  SqlTerms terms;
+  for (const Condition& condition : conditions) {
+    if (!may_compare_as_numbers(condition)) terms.add(condition, condition.values);
   }
-  query_ = statement_.run(bound(arguments[Term::rowid_from], INT64_MIN),
-                          bound(arguments[Term::rowid_to], INT64_MAX));
+  std::pair shape(arguments.order(), std::move(terms.sql));
+  if (!statement_ || shape != shape_) {
+    statement_ = storage_.prepare_scan(shape.first == RowidOrder::descending, shape.second);
+    shape_ = std::move(shape);
+  }
+
+  int64_t first = bound(arguments[Term::rowid_from], INT64_MIN);
+  int64_t last = bound(arguments[Term::rowid_to], INT64_MAX);
+  if (sqlite3_value* equal = arguments[Term::rowid_equal]) {
+    const std::optional<int64_t> rowid = as_integer(equal);
+    if (!rowid) return;
+    first = last = *rowid;
+  }
+  query_ = statement_->run(first, last, terms.arguments);
 }
 
 std::optional<int64_t> Scan::next() {
@@ -75,12 +90,15 @@ std::optional<int64_t> Scan::next() {
 
 Neighbours::Neighbours(Table& table, const Arguments& arguments)
     : table_(table),
-      query_(read_vector(arguments[Term::queries], table.definition(), "the query")),
+      column_(arguments.vector_column()),
+      query_(
+          read_vector(arguments[Term::queries], table.definition().vectors[column_], "the query")),
       options_(arguments.search_options()),
       order_(arguments.order()),
       least_distance_(least_distance(arguments)),
       most_distance_(most_distance(arguments)),
       reached_(-kInfinity) {
+  table.restrict_search(column_, arguments.conditions(table.definition()), options_);
   if (arguments[Term::k] != nullptr) {
     most_rows_ = options_.k;
     search_index_for_k();
@@ -104,7 +122,7 @@ std::optional<Hit> Neighbours::next() {
 // search leaves too few, the rows are left to the exact rounds.
 void Neighbours::search_index_for_k() {
   for (; options_.k <= limits().max_k; options_.k *= kPagingGrowth) {
-    found_ = table_.search(query_, options_);
+    found_ = table_.search(column_, query_, options_);
     const auto first = std::ranges::lower_bound(found_, least_distance_, {}, &Hit::distance);
     is_exhausted_ = found_.end() - first >= most_rows_ || std::ssize(found_) < options_.k;
     if (is_exhausted_) return queue_found();
@@ -116,7 +134,7 @@ void Neighbours::search_index_for_k() {
 // made up the number. So its answer is then discarded.
 void Neighbours::search_index_for_limit(int64_t limit) {
   options_.k = limit;
-  found_ = table_.search(query_, options_);
+  found_ = table_.search(column_, query_, options_);
   is_exhausted_ = std::ssize(found_) < limit;
   if (is_exhausted_ || found_.back().distance < most_distance_) return queue_found();
   found_.clear();
@@ -129,7 +147,7 @@ void Neighbours::search_exactly() {
   options_.k = next_round_size();
   options_.is_exact = true;
   const bool skips_passed_rows = could_find_passed_rows();
-  found_ = table_.search(query_, options_);
+  found_ = table_.search(column_, query_, options_);
   is_exhausted_ = std::ssize(found_) < options_.k || found_.back().distance > most_distance_;
   for (Hit& hit : found_) {
     if (!skips_passed_rows) hit.distance = std::max(hit.distance, reached_);
@@ -149,10 +167,11 @@ int64_t Neighbours::next_round_size() const {
 // Otherwise it differs only by rounding, or by being coded anew, and must not be lost.
 bool Neighbours::could_find_passed_rows() {
   Storage& storage = table_.storage();
-  const Version now{storage.info().generation, storage.last_change().stamp};
+  const Version now{storage.info(column_).generation, storage.last_change().stamp};
   const std::optional<Version> last = std::exchange(version_, now);
   if (!last) return true;
-  const bool has_coded_distances = table_.definition().options.refine == GPUANN_OFF;
+  const bool has_coded_distances =
+      table_.definition().vectors[column_].options.refine == GPUANN_OFF;
   return last->stamp != now.stamp && !(has_coded_distances && last->generation != now.generation);
 }
 

@@ -15,17 +15,16 @@ namespace gpuann::sqlite {
 // In the order of their rowids.
 class Scan {
  public:
-  Scan(Storage& storage, RowidOrder order);
-
-  RowidOrder order() const { return order_; }
+  explicit Scan(Storage& storage) : storage_(storage) {}
 
   // It may pass more rows than the terms allow, which SQLite then drops.
   void start(const Arguments& arguments);
   std::optional<int64_t> next();
 
  private:
-  RowidOrder order_;
-  Statement statement_;
+  Storage& storage_;
+  std::pair<RowidOrder, std::string> shape_;  // of the statement: its order and its terms
+  std::optional<Statement> statement_;
   std::optional<Query> query_;
 };
 
@@ -52,7 +51,8 @@ class Neighbours {
   void queue_found();
 
   Table& table_;
-  std::vector<float> query_;
+  int column_;
+  Blob query_;
   SearchOptions options_;  // of the last round
   RowidOrder order_;
   double least_distance_;

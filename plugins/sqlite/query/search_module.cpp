@@ -1,4 +1,5 @@
-// gpuann_search(table, queries, k, schema, probes, rerank, recall): many queries in one batch.
+// gpuann_search(table, queries, k, schema, probes, rerank, recall, column): many queries in one
+// batch.
 #include <algorithm>
 #include <array>
 
@@ -14,12 +15,12 @@ namespace {
 constexpr const char* kDeclaration =
     "CREATE TABLE x(query INTEGER, rowid INTEGER, distance REAL, table_name HIDDEN, "
     "queries HIDDEN, k HIDDEN, schema_name HIDDEN, probes HIDDEN, rerank HIDDEN, gpuann_recall "
-    "HIDDEN)";
+    "HIDDEN, gpuann_column HIDDEN)";
 
 enum : int { kQueryColumn, kRowidColumn, kDistanceColumn, kFirstArgumentColumn };
 
-constexpr std::array kArguments = {Term::table,  Term::queries, Term::k,     Term::schema,
-                                   Term::probes, Term::rerank,  Term::recall};
+constexpr std::array kArguments = {Term::table,  Term::queries, Term::k,      Term::schema,
+                                   Term::probes, Term::rerank,  Term::recall, Term::column};
 
 // Queries go to the library in pieces with about this many hits, which bounds their memory.
 constexpr int64_t kPieceHits = 1 << 20;
@@ -39,6 +40,7 @@ int plan_batch(sqlite3_vtab* function, sqlite3_index_info* info) {
   return Planner::plan(*function, *info, classify, [info](Planner& planner) {
     planner.take_argument(Term::table);
     planner.take_argument(Term::schema);
+    planner.take_argument(Term::column);
     planner.take_search();
     // SQLite also asks about each side of an OR, without the arguments.
     if (planner.count(Term::queries) == 0) info->estimatedCost = 1e30;
@@ -49,8 +51,13 @@ class Batch {
  public:
   Batch(sqlite3* db, const Arguments& arguments)
       : table_(db, arguments[Term::table], arguments[Term::schema]),
-        queries_(read_queries(arguments[Term::queries], table_->definition())),
-        options_(arguments.search_options()) {}
+        column_(table_.vector_column(arguments[Term::column])),
+        queries_(read_queries(arguments[Term::queries], table_->definition().vectors[column_])),
+        options_(arguments.search_options()) {
+    if (!is_given(arguments[Term::column]) && table_->definition().vectors.size() > 1) {
+      refuse("the table has several vector columns; choose one, with gpuann_column = '...'");
+    }
+  }
 
   std::optional<Hit> next() {
     while (given_ == hits_.size()) {
@@ -61,11 +68,11 @@ class Batch {
 
  private:
   bool search_piece() {
-    const int64_t dimension = table_->definition().dimension;
-    const int64_t left = std::ssize(queries_) / dimension - searched_;
+    const int64_t bytes = table_->definition().vectors[column_].bytes();
+    const int64_t left = std::ssize(queries_) / bytes - searched_;
     if (left == 0 || options_.k == 0) return false;
     const int64_t count = std::clamp<int64_t>(kPieceHits / options_.k, 1, left);
-    hits_ = table_->search(std::span(queries_).subspan(searched_ * dimension, count * dimension),
+    hits_ = table_->search(column_, std::span(queries_).subspan(searched_ * bytes, count * bytes),
                            options_);
     for (Hit& hit : hits_) hit.query += searched_;
     searched_ += count;
@@ -74,7 +81,8 @@ class Batch {
   }
 
   OpenTable table_;
-  std::vector<float> queries_;
+  int column_;
+  Blob queries_;
   SearchOptions options_;
   int64_t searched_ = 0;   // queries
   std::vector<Hit> hits_;  // of the last piece

@@ -4,7 +4,6 @@
 #include "plugins/sqlite/query/table_plan.hpp"
 #include "plugins/sqlite/table/integrity.hpp"
 #include "plugins/sqlite/table/open_table.hpp"
-#include "plugins/sqlite/table/values.hpp"
 
 namespace gpuann::sqlite {
 namespace {
@@ -16,24 +15,23 @@ Table& table_of(sqlite3_vtab* table) { return *static_cast<Table*>(table); }
 int choose_plan(sqlite3_vtab* vtab, sqlite3_index_info* info) {
   Table& table = table_of(vtab);
   if (table.definition().fault.empty()) return plan_query(table, table.definition(), *info);
-  return guarded(&table.zErrMsg, [&] { table.storage().info(); });  // which says why not
+  return guarded(&table.zErrMsg, [&] { table.storage().identity(); });  // which says why not
 }
 
 class TableCursor : public sqlite3_vtab_cursor {
  public:
   explicit TableCursor(sqlite3_vtab& table) : sqlite3_vtab_cursor{}, table_(table_of(&table)) {
-    table_.storage().info();  // refuses a newer format
+    table_.storage().identity();  // refuses a newer format
   }
 
   void start(const Arguments& arguments) {
     neighbours_.reset();
     echoes_.remember(arguments);
-    if (arguments[Term::command] != nullptr) return reveal_table(arguments[Term::command]);
+    if (arguments[Term::reveal] != nullptr) return reveal_table(arguments[Term::reveal]);
     if (arguments[Term::queries] != nullptr) {
       neighbours_.emplace(table_, arguments);
     } else {
-      const RowidOrder order = arguments.order();
-      if (!scan_ || scan_->order() != order) scan_.emplace(table_.storage(), order);
+      if (!scan_) scan_.emplace(table_.storage());
       scan_->start(arguments);
     }
     advance();
@@ -53,32 +51,32 @@ class TableCursor : public sqlite3_vtab_cursor {
 
   void give(int position, sqlite3_context* result) {
     const Column column = table_.definition().column_at(position);
-    if (column == Column::rowid) return sqlite3_result_int64(result, rowid());
-    if (column == Column::vector) return give_vector(result);
+    if (column.role == Role::rowid) return sqlite3_result_int64(result, rowid());
+    if (column.role == Role::vector || column.role == Role::scalar)
+      return give_stored(column, result);
     if (!neighbours_ || !row_ || sqlite3_vtab_nochange(result) != 0) return;
-    if (column == Column::distance) return sqlite3_result_double(result, row_->distance);
-    if (column == Column::k) return echoes_.give(Term::k, result);
-    if (column == Column::probes) return echoes_.give(Term::probes, result);
-    if (column == Column::rerank) return echoes_.give(Term::rerank, result);
-    if (column == Column::recall) return echoes_.give(Term::recall, result);
+    if (column.role == Role::distance) return sqlite3_result_double(result, row_->distance);
+    if (column.role == Role::k) return echoes_.give(Term::k, result);
+    if (column.role == Role::probes) return echoes_.give(Term::probes, result);
+    if (column.role == Role::rerank) return echoes_.give(Term::rerank, result);
+    if (column.role == Role::recall) return echoes_.give(Term::recall, result);
   }
 
  private:
   // See OpenTable. One row keeps its statement running.
-  void reveal_table(sqlite3_value* command) {
-    auto* place = static_cast<Table**>(sqlite3_value_pointer(command, OpenTable::kPointerType));
+  void reveal_table(sqlite3_value* pointer) {
+    auto* place = static_cast<Table**>(sqlite3_value_pointer(pointer, OpenTable::kPointerType));
     row_.reset();
     if (place == nullptr) return;
     *place = &table_;
     row_.emplace();
   }
 
-  void give_vector(sqlite3_context* result) {
-    Query found = table_.storage().find_vector(rowid());
+  void give_stored(Column column, sqlite3_context* result) {
+    Query found = table_.storage().find_value(column, rowid());
     if (!found.step()) return;
-    const Bytes vector = found.blob(0);
-    sqlite3_result_blob64(result, vector.data(), vector.size(), SQLITE_TRANSIENT);
-    sqlite3_result_subtype(result, kFloat32Subtype);
+    if (column.role == Role::scalar) return sqlite3_result_value(result, found.value(0));
+    give_vector(result, table_.definition().vectors[column.number].element, found.blob(0));
   }
 
   Table& table_;
@@ -122,7 +120,7 @@ int end_transaction(sqlite3_vtab* table) {
 
 int check_integrity(sqlite3_vtab* table, const char*, const char*, int, char** message) {
   return guarded(message, [&] {
-    const std::optional<std::string> damage = find_damage(table_of(table).storage());
+    const std::optional<std::string> damage = find_damage(table_of(table));
     if (damage) *message = sqlite3_mprintf("%s", damage->c_str());
   });
 }

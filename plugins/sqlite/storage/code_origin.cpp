@@ -13,7 +13,7 @@ uint32_t tag_of(const gpuann_index_info& model) {
 
 CodeOrigin::CodeOrigin(const Index& index) : index_(index), model_(index) {}
 
-bool CodeOrigin::is_native(Storage& storage, const StoredRow& row) {
+bool CodeOrigin::is_native(VectorStorage& storage, const StoredRow& row) {
   if (!row.has_code()) return false;
   const bool is_trained = model_.info.code_bytes != 0;
   if (is_trained && row.tag() != 0 && row.tag() != tag_of(model_.info)) return false;
@@ -25,7 +25,7 @@ bool CodeOrigin::is_native(Storage& storage, const StoredRow& row) {
 
 // Encodes a few of their vectors again. Devices may round a near tie differently, so the model need
 // not repeat every code; but another model repeats next to none.
-bool CodeOrigin::are_untagged_codes_native(Storage& storage) const {
+bool CodeOrigin::are_untagged_codes_native(VectorStorage& storage) const {
   constexpr int64_t kSampleRows = 32;
   constexpr int64_t kRowsPerRepeat = 4;
   const size_t code_bytes = model_.info.code_bytes;

@@ -5,7 +5,7 @@
 // the low half. So every release can write the table, and none leaves a tag that is untrue.
 #pragma once
 
-#include "plugins/sqlite/storage/storage.hpp"
+#include "plugins/sqlite/storage/vector_storage.hpp"
 
 namespace gpuann::sqlite {
 
@@ -19,10 +19,10 @@ class CodeOrigin {
 
   // Whether the row has a code that the model can use. One that no model could have given is
   // damage.
-  bool is_native(Storage& storage, const StoredRow& row);
+  bool is_native(VectorStorage& storage, const StoredRow& row);
 
  private:
-  bool are_untagged_codes_native(Storage& storage) const;
+  bool are_untagged_codes_native(VectorStorage& storage) const;
 
   const Index& index_;
   const IndexFacts model_;

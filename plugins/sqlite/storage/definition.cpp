@@ -2,241 +2,292 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
-#include "plugins/sqlite/storage/tokens.hpp"
+#include "plugins/sqlite/storage/options.hpp"
 
 namespace gpuann::sqlite {
 namespace {
 
-using Tokens = std::span<const std::string>;
-using Field = int32_t gpuann_index_options::*;
+using Type = ScalarColumn::Type;
+using Use = ScalarColumn::Use;
 
-// In the order of Column. They follow the user's columns, and kRecallColumn follows them.
-constexpr std::array kHiddenColumns = {"distance", "k", "probes", "rerank", "command"};
+// In the order of Role. They follow the user's columns.
+constexpr std::array kHiddenColumns = {"distance", "k",       "probes",
+                                       "rerank",   "command", kRecallColumn};
 
-struct Choice {
-  const char* word;
-  int32_t value;
-};
+constexpr auto kElements = std::to_array<Word<Element>>({{"float", Element::float32},
+                                                         {"float32", Element::float32},
+                                                         {"f32", Element::float32},
+                                                         {"int8", Element::int8},
+                                                         {"i8", Element::int8},
+                                                         {"bit", Element::bit}});
 
-constexpr auto kMetrics = std::to_array<Choice>({{"l2", GPUANN_METRIC_L2},
-                                                 {"cosine", GPUANN_METRIC_COSINE},
-                                                 {"inner_product", GPUANN_METRIC_INNER_PRODUCT}});
-constexpr auto kKinds = std::to_array<Choice>(
-    {{"ivf_pq", GPUANN_KIND_IVF_PQ}, {"flat", GPUANN_KIND_FLAT}, {"auto", GPUANN_KIND_AUTO}});
-constexpr auto kSwitch = std::to_array<Choice>({{"on", GPUANN_ON}, {"off", GPUANN_OFF}});
+constexpr auto kTypes = std::to_array<Word<Type>>({{"integer", Type::integer},
+                                                   {"int", Type::integer},
+                                                   {"int64", Type::integer},
+                                                   {"integer64", Type::integer},
+                                                   {"bigint", Type::integer},
+                                                   {"float", Type::real},
+                                                   {"double", Type::real},
+                                                   {"real", Type::real},
+                                                   {"float64", Type::real},
+                                                   {"f64", Type::real},
+                                                   {"text", Type::text},
+                                                   {"boolean", Type::boolean},
+                                                   {"bool", Type::boolean},
+                                                   {"blob", Type::blob}});
 
-// The tables that take an option. Each of these includes those after it.
-enum class Takers { all, trained, pq };
-
-struct Option {
-  const char* word;
-  Takers takers;
-  Field field;                      // null for `recall`, which is no integer
-  std::span<const Choice> choices;  // empty for a number
-};
-
-constexpr auto kOptions = std::to_array<Option>({
-    {"distance_metric", Takers::all, &gpuann_index_options::metric, kMetrics},
-    {"kind", Takers::all, &gpuann_index_options::kind, kKinds},
-    {"lists", Takers::trained, &gpuann_index_options::lists, {}},
-    {"subquantizers", Takers::pq, &gpuann_index_options::subquantizers, {}},
-    {"bits", Takers::pq, &gpuann_index_options::bits, {}},
-    {"refine", Takers::trained, &gpuann_index_options::refine, kSwitch},
-    {"probes", Takers::trained, &gpuann_index_options::probes, {}},
-    {"rerank", Takers::trained, &gpuann_index_options::rerank, {}},
-    {"recall", Takers::trained, nullptr, {}},
-});
-
-bool is_among(const std::string& token, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(words, [&](const char* word) { return same_name(token, word); });
-}
-
-template <class Entries>
-const auto& look_up(const Entries& entries, std::string_view what, const std::string& word) {
-  std::string known;
-  for (const auto& entry : entries) {
-    if (same_name(word, entry.word)) return entry;
-    known += text(known.empty() ? "" : ", ", entry.word);
+// Takes these words off the front, if they are there.
+bool take_words(Tokens& tokens, std::initializer_list<const char*> words) {
+  if (tokens.size() < words.size() ||
+      !std::ranges::equal(tokens.first(words.size()), words, same_name)) {
+    return false;
   }
-  refuse("gpuann has no ", what, " ", in_quotes(word), "; it has ", known);
+  tokens = tokens.subspan(words.size());
+  return true;
 }
 
-int32_t read_count(std::string_view what, const std::string& token, int32_t most) {
-  const char* const end = token.data() + token.size();
-  int32_t count = 0;
-  const auto [stop, fault] = std::from_chars(token.data(), end, count);
-  if (fault != std::errc() || stop != end || count < 1 || count > most) {
-    refuse(what, " is ", in_quotes(token), ", but must be an integer from 1 to ", most);
-  }
-  return count;
-}
-
-double read_recall(const std::string& token) {
-  const char* const end = token.data() + token.size();
-  double recall = 0;
-  const auto [stop, fault] = std::from_chars(token.data(), end, recall);
-  if (fault != std::errc() || stop != end || !(recall > 0 && recall <= 1)) {
-    refuse("recall is ", in_quotes(token), ", but must be a number above 0 and at most 1");
-  }
-  return recall;
-}
-
-bool is_set(const Option& option, const gpuann_index_options& options) {
-  return option.field != nullptr ? options.*option.field != 0 : options.recall != 0;
-}
-
-// name=value, any number of times.
-void read_options(Tokens tokens, gpuann_index_options& options) {
-  for (; !tokens.empty(); tokens = tokens.subspan(3)) {
-    if (tokens.size() < 3 || tokens[1] != "=") {
-      refuse("expected an option, as name=value, at ", in_quotes(tokens[0]));
-    }
-    const Option& option = look_up(kOptions, "option", tokens[0]);
-    if (is_set(option, options)) refuse("the option ", option.word, " is given twice");
-    if (option.field == nullptr) {
-      options.recall = read_recall(tokens[2]);
-    } else if (option.choices.empty()) {
-      options.*option.field = read_count(option.word, tokens[2], INT32_MAX);
-    } else {
-      options.*option.field = look_up(option.choices, option.word, tokens[2]).value;
-    }
-  }
-}
-
-void settle_options(gpuann_index_options& options) {
-  for (const Option& option : kOptions) {
-    if (!is_set(option, options) || option.takers == Takers::all) continue;
-    const bool needs_pq =
-        option.takers == Takers::pq ||
-        (option.field == &gpuann_index_options::refine && options.refine == GPUANN_OFF);
-    if (needs_pq && options.kind == 0) options.kind = GPUANN_KIND_IVF_PQ;
-    if (options.kind == GPUANN_KIND_FLAT || (needs_pq && options.kind == GPUANN_KIND_AUTO)) {
-      refuse("the option ", option.word, " belongs to tables of kind=ivf_pq",
-             needs_pq ? "" : " or auto");
-    }
-  }
-  if (options.kind == 0) options.kind = GPUANN_KIND_AUTO;
-  if (options.probes != 0 && options.recall != 0) {
-    refuse("a table takes the option probes or recall, but not both");
-  }
-  if (options.metric == 0) options.metric = GPUANN_METRIC_L2;
-  if (options.refine == 0) options.refine = GPUANN_ON;
-}
-
-bool is_hidden_column(const std::string& name) {
-  return std::ranges::any_of(kHiddenColumns,
-                             [&](const char* hidden) { return same_name(name, hidden); });
+// The other hidden columns give way to a user's.
+bool is_reserved(const std::string& name) {
+  return same_name(name, "distance") || same_name(name, "k");
 }
 
 const std::string& column_name(const std::string& name) {
-  if (is_hidden_column(name)) {
+  if (is_reserved(name)) {
     refuse("a column cannot be named ", in_quotes(name), ": every gpuann table has one so named");
   }
   return name;
 }
 
-// name float[dimension] options
-void read_vector_column(Tokens tokens, Definition& definition) {
-  if (definition.dimension != 0) refuse("a gpuann table has one vector column; make one for each");
-  if (same_name(tokens[0], "rowid")) refuse("the vector column cannot be named rowid");
-  definition.vector_column = column_name(tokens[0]);
-  definition.dimension = read_count("the dimension", tokens[2], limits().max_dimension);
-  read_options(tokens.subspan(3), definition.options);
+// What follows the type of any other column is a word.
+bool is_vector_column(Tokens tokens) {
+  if (tokens.size() < 3) return false;
+  const char first = tokens[2].c_str()[0];
+  return !(first >= 'a' && first <= 'z') && !(first >= 'A' && first <= 'Z');
 }
 
-// name integer primary key
-void read_primary_key(Tokens tokens, Definition& definition) {
-  if (!is_among(tokens[1], {"integer", "int"})) refuse("gpuann has only integer primary keys");
-  definition.rowid_column = column_name(tokens[0]);
-  definition.rowid_is_first = definition.dimension == 0;
-}
+class DefinitionReader {
+ public:
+  explicit DefinitionReader(Definition& definition) : definition_(definition) {}
 
-bool is_options(Tokens tokens) { return tokens.size() >= 2 && tokens[1] == "="; }
-
-bool is_primary_key(Tokens tokens) {
-  return tokens.size() == 4 && same_name(tokens[2], "primary") && same_name(tokens[3], "key");
-}
-
-void read_argument(const char* argument, Definition& definition) {
-  const std::vector<std::string> tokens = split_tokens(argument);
-  if (is_options(tokens)) {
-    read_options(tokens, definition.options);
-  } else if (is_primary_key(tokens)) {
-    read_primary_key(tokens, definition);
-  } else if (tokens.size() >= 3 && is_among(tokens[1], {"float", "float32", "f32"})) {
-    read_vector_column(tokens, definition);
-  } else if (tokens.size() >= 3 && is_among(tokens[1], {"int8", "i8", "bit"})) {
-    refuse("gpuann has no ", tokens[1], " vectors; it has float[N]");
-  } else {
-    refuse(in_quotes(argument),
-           " is not a vector column such as embedding float[768]. gpuann has no ",
-           "metadata, auxiliary or partition key columns: keep them in an ordinary table, and ",
-           "filter with rowid IN (SELECT ...)");
+  void read(const char* argument) {
+    const std::vector<std::string> tokens = split_tokens(argument);
+    if (is_options(tokens)) {
+      table_options_.insert(table_options_.end(), tokens.begin(), tokens.end());
+    } else if (is_vector_column(tokens)) {
+      read_vector_column(tokens);
+    } else {
+      read_scalar_column(tokens, argument);
+    }
   }
-}
 
-void read_arguments(std::span<const char* const> arguments, Definition& definition) {
-  const auto is_key = [](const char* argument) { return is_primary_key(split_tokens(argument)); };
-  if (std::ranges::count_if(arguments, is_key) > 1)
-    refuse("the table has more than one primary key");
-  for (const char* argument : arguments) read_argument(argument, definition);
-  if (definition.dimension == 0) {
-    refuse("a gpuann table needs a vector column, such as embedding float[768]");
+  void finish() {
+    if (definition_.vectors.empty()) {
+      refuse("a gpuann table needs a vector column, such as embedding float[768]");
+    }
+    share_table_options();
+    choose_attributes();
+    arrange_columns();
   }
-  settle_options(definition.options);
-}
+
+ private:
+  // name element[dimension], then options and NOT NULL, which always holds
+  void read_vector_column(Tokens tokens) {
+    if (same_name(tokens[0], "rowid")) refuse("the vector column cannot be named rowid");
+    VectorColumn column{
+        .name = column_name(tokens[0]),
+        .element = look_up(kElements, "type of vector", tokens[1]).value,
+        .dimension = read_count("the dimension", tokens[2], limits().max_dimension)};
+    if (column.element == Element::bit && column.dimension % 8 != 0) {
+      refuse("the dimension is ", column.dimension, ", but bits need a multiple of 8");
+    }
+    for (tokens = tokens.subspan(3); !tokens.empty();) {
+      if (take_words(tokens, {"not", "null"})) continue;
+      const Tokens option = tokens.first(std::min<size_t>(3, tokens.size()));
+      read_options(option, column);
+      tokens = tokens.subspan(option.size());
+    }
+    definition_.shown.push_back({Role::vector, static_cast<int>(definition_.vectors.size())});
+    definition_.vectors.push_back(std::move(column));
+  }
+
+  // [+] name type constraints
+  void read_scalar_column(Tokens tokens, const char* argument) {
+    const bool is_auxiliary = take_words(tokens, {"+"});
+    if (tokens.size() < 2) refuse("the column ", in_quotes(argument), " needs a type");
+    ScalarColumn column{.name = column_name(tokens[0]),
+                        .number = static_cast<int>(definition_.scalars.size()),
+                        .type = look_up(kTypes, "type of column", tokens[1]).value,
+                        .use = is_auxiliary ? Use::auxiliary : Use::metadata,
+                        .attribute = {}};
+    tokens = tokens.subspan(2);
+    const bool starts_as_key = !tokens.empty() && same_name(tokens[0], "primary");
+    const bool increments = read_constraints(tokens, column);
+    if (column.type == Type::blob && column.use != Use::auxiliary) {
+      refuse("only an auxiliary column can be a blob: put + before ", in_quotes(column.name));
+    }
+    if (increments && (column.use != Use::key || column.type != Type::integer)) {
+      refuse("AUTOINCREMENT belongs to an integer primary key");
+    }
+    if (increments) definition_.reuses_rowids = false;
+
+    // Where NOT NULL comes first, sqlite-vec overlooks the key: it keeps the column in its place,
+    // beside a rowid. The same shape here lets SELECT * move such a table.
+    const bool is_first = starts_as_key || increments || same_name(column.name, "rowid");
+    if (column.use == Use::key) note_key(column, is_first);
+    if (column.use == Use::key && is_first && column.type == Type::integer) {
+      definition_.rowid_column = column.name;
+      definition_.shown.push_back({Role::rowid});
+    } else {
+      definition_.shown.push_back({Role::scalar, column.number});
+      definition_.scalars.push_back(std::move(column));
+    }
+  }
+
+  // Gives whether AUTOINCREMENT is among them.
+  static bool read_constraints(Tokens tokens, ScalarColumn& column) {
+    bool increments = false;
+    while (!tokens.empty()) {
+      const bool may_be_key = column.use == Use::metadata;
+      if (may_be_key && take_words(tokens, {"primary", "key"})) {
+        column.use = Use::key;
+        column.is_required = true;
+      } else if (may_be_key && take_words(tokens, {"partition", "key"})) {
+        column.use = Use::partition;
+      } else if (take_words(tokens, {"not", "null"})) {
+        column.is_required = true;
+      } else if (take_words(tokens, {"autoincrement"})) {
+        increments = true;
+      } else if (!take_words(tokens, {"null"})) {
+        refuse("gpuann cannot apply ", in_quotes(tokens[0]), " to the column ",
+               in_quotes(column.name), "; it has NOT NULL, AUTOINCREMENT, and PRIMARY KEY or ",
+               "PARTITION KEY without +");
+      }
+    }
+    return increments;
+  }
+
+  void note_key(const ScalarColumn& key, bool is_first) {
+    if (has_key_) refuse("the table has more than one primary key");
+    if (key.type != Type::integer && key.type != Type::text) {
+      refuse("a primary key must be integer or text");
+    }
+    has_key_ = true;
+    if (is_first) key_position_ = std::ssize(definition_.shown);
+  }
+
+  // They go to the columns that the library indexes, or to all if there are none.
+  void share_table_options() {
+    const auto is_indexed = [](const VectorColumn& column) {
+      return column.element != Element::bit && !column.is_scanned();
+    };
+    const bool has_indexed = std::ranges::any_of(definition_.vectors, is_indexed);
+    for (VectorColumn& column : definition_.vectors) {
+      if (is_indexed(column) || !has_indexed) read_options(table_options_, column);
+      settle_options(column);
+    }
+  }
+
+  // Partition keys come first, since the library keeps the rows of each value of attribute 0. A
+  // term that no attribute serves is left to the shadow table, which then needs an index.
+  void choose_attributes() {
+    const bool has_scanned = std::ranges::any_of(definition_.vectors, &VectorColumn::is_scanned);
+    for (const Use use : {Use::partition, Use::metadata}) {
+      for (ScalarColumn& column : definition_.scalars) {
+        if (column.use != use || definition_.attributes.size() == GPUANN_MAX_ATTRIBUTES) continue;
+        column.attribute = static_cast<int>(definition_.attributes.size());
+        definition_.attributes.push_back(column.number);
+      }
+    }
+    for (ScalarColumn& column : definition_.scalars) {
+      column.is_indexed = column.use == Use::metadata ? has_scanned || !column.attribute
+                                                      : column.use != Use::auxiliary;
+    }
+    for (VectorColumn& column : definition_.vectors) {
+      if (!column.is_scanned()) column.options.attributes = std::ssize(definition_.attributes);
+    }
+  }
+
+  // sqlite-vec shows the key first, and never uses a rowid again. A plain table does neither, as
+  // release 1.0 did not.
+  void arrange_columns() {
+    std::vector<Column>& shown = definition_.shown;
+    if (!key_position_) shown.insert(shown.begin(), {Role::rowid});
+    if (definition_.is_plain()) return;
+    const auto key = shown.begin() + key_position_.value_or(0);
+    std::rotate(shown.begin(), key, key + 1);
+    if (shown[0].role == Role::rowid) definition_.reuses_rowids = false;
+  }
+
+  Definition& definition_;
+  std::vector<std::string> table_options_;
+  bool has_key_ = false;
+  std::optional<ptrdiff_t> key_position_;  // if the key is shown in place of the rowid
+};
 
 std::vector<std::string> guess_columns(std::span<const char* const> arguments) {
   std::vector<std::string> names;
   for (const char* argument : arguments) {
     std::vector<std::string> tokens = split_tokens(argument);
     std::erase(tokens, "+");
-    if (tokens.empty() || is_options(tokens) || is_hidden_column(tokens[0])) continue;
+    if (tokens.empty() || is_options(tokens) || is_reserved(tokens[0])) continue;
     names.push_back(tokens[0]);
   }
   return names;
-}
-
-std::vector<std::string> visible_columns(const Definition& definition) {
-  std::vector<std::string> columns;
-  if (!definition.fault.empty()) {
-    for (const std::string& name : definition.seeming_columns) columns.push_back(in_quotes(name));
-    return columns;
-  }
-  // SQLite makes min() a look-up only of a column that cannot be NULL.
-  columns = {text(in_quotes(definition.rowid_column), " INTEGER NOT NULL"),
-             text(in_quotes(definition.vector_column), " BLOB")};
-  if (!definition.rowid_is_first) std::swap(columns[0], columns[1]);
-  return columns;
 }
 
 }  // namespace
 
 Definition::Definition(std::span<const char* const> arguments) {
   try {
-    read_arguments(arguments, *this);
+    DefinitionReader reader(*this);
+    for (const char* argument : arguments) reader.read(argument);
+    reader.finish();
   } catch (const Error& error) {
     fault = error.what();
     seeming_columns = guess_columns(arguments);
+    vectors.clear();
+    scalars.clear();
+    shown.clear();
   }
 }
 
 std::string Definition::declaration() const {
+  std::vector<std::string> names;
   std::string columns;
-  for (const std::string& visible : visible_columns(*this)) columns += text(visible, ",");
-  for (const char* hidden : kHiddenColumns) columns += text(hidden, " HIDDEN,");
-  const bool is_taken =
-      same_name(vector_column, kRecallColumn) || same_name(rowid_column, kRecallColumn);
-  if (fault.empty() && !is_taken) columns += text(kRecallColumn, " HIDDEN,");
-  columns.pop_back();
+  const auto add = [&](const std::string& name, const char* type) {
+    columns += text(names.empty() ? "" : ",", in_quotes(name), " ", type);
+    names.push_back(name);
+  };
+  for (const std::string& name : seeming_columns) add(name, "");
+  for (const auto& [role, number] : shown) {
+    // SQLite makes min() a look-up only of a column that cannot be NULL.
+    if (role == Role::rowid) add(rowid_column, "INTEGER NOT NULL");
+    if (role == Role::vector) add(vectors[number].name, "BLOB");
+    if (role == Role::scalar) add(scalars[number].name, name_of(scalars[number].type));
+  }
+  for (std::string hidden : kHiddenColumns) {
+    const auto is_same = [&](const std::string& name) { return same_name(name, hidden.c_str()); };
+    while (std::ranges::any_of(names, is_same)) hidden.insert(0, "gpuann_");
+    add(hidden, "HIDDEN");
+  }
   return text("CREATE TABLE x(", columns, ")");
 }
 
 Column Definition::column_at(int position) const {
-  if (position >= static_cast<int>(Column::distance)) return static_cast<Column>(position);
-  return position == (rowid_is_first ? 1 : 0) ? Column::vector : Column::rowid;
+  if (position < 0) return {Role::rowid};
+  if (position < std::ssize(shown)) return shown[position];
+  return {static_cast<Role>(static_cast<int>(Role::distance) + position - std::ssize(shown))};
+}
+
+bool Definition::is_plain() const {
+  return scalars.empty() && vectors.size() == 1 && vectors[0].element == Element::float32 &&
+         !vectors[0].is_scanned();
+}
+
+const ScalarColumn* Definition::key() const {
+  const auto found = std::ranges::find(scalars, Use::key, &ScalarColumn::use);
+  return found != scalars.end() ? &*found : nullptr;
 }
 
 }  // namespace gpuann::sqlite

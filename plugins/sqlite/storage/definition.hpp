@@ -5,11 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "plugins/sqlite/base/library.hpp"
+#include "plugins/sqlite/storage/columns.hpp"
 
 namespace gpuann::sqlite {
 
-enum class Column { rowid, vector, distance, k, probes, rerank, command, recall };
+// Those from `distance` on are hidden.
+enum class Role { rowid, vector, scalar, distance, k, probes, rerank, command, recall };
+
+struct Column {
+  Role role;
+  int number = 0;  // among the vector columns, or among the scalar ones
+};
 
 // A hidden column takes its name from every query that joins the table, and release 1.0 left
 // `recall` to users. So this one has the plugin's prefix.
@@ -25,11 +31,18 @@ struct Definition {
   // The column at a position of the declaration. The rowid is at -1 as well.
   Column column_at(int position) const;
 
+  // Whether it has only a rowid and one column of floats in the library, as in release 1.0.
+  bool is_plain() const;
+
+  // The primary key, or null if the rowid is that.
+  const ScalarColumn* key() const;
+
   std::string rowid_column = "rowid";
-  std::string vector_column;
-  bool rowid_is_first = true;
-  int32_t dimension = 0;
-  gpuann_index_options options = sized<gpuann_index_options>();  // `kind`, `metric`, `refine` set
+  bool reuses_rowids = true;  // or else it has AUTOINCREMENT
+  std::vector<VectorColumn> vectors;
+  std::vector<ScalarColumn> scalars;
+  std::vector<int> attributes;  // the numbers of the scalar columns that are those
+  std::vector<Column> shown;    // in the order of SELECT *
 
   // Why the arguments cannot be read; empty if they can. A later release may have written them, and
   // SQLite can neither drop such a table nor check its database unless it has columns. So it gets

@@ -6,64 +6,112 @@
 namespace gpuann::sqlite {
 namespace {
 
-struct ShadowTable {
-  const char* suffix;
-  const char* columns;
-};
-
 // Every format must have just these five, with `format` as the first column of info. Then any
 // release can tell the format of a table, and drop it.
-constexpr auto kShadowTables = std::to_array<ShadowTable>({
-    {"info",
-     "format INTEGER, identity INTEGER, generation INTEGER, trained_rows INTEGER, "
-     "trained_through INTEGER, encoded_through INTEGER, probes INTEGER, rerank_factor INTEGER"},
-    {"vectors", "id INTEGER PRIMARY KEY, vector BLOB"},
-    {"codes", "id INTEGER PRIMARY KEY, list INTEGER, code BLOB"},
-    {"model", "number INTEGER PRIMARY KEY, piece BLOB"},
-    {"changes", "number INTEGER PRIMARY KEY, stamp INTEGER, id INTEGER, row_count INTEGER"},
-});
+constexpr std::array kSuffixes = {"info", "vectors", "codes", "model", "changes"};
+
+// Indexes are made by constraints, since those are renamed with their table.
+std::string columns_of_rows(const Definition& definition) {
+  std::string columns = definition.reuses_rowids ? "" : " AUTOINCREMENT";
+  std::string indexes;
+  for (const auto& [role, number] : stored_columns(definition)) {
+    if (role == Role::vector) {
+      columns += text(", vector", numbered(number), " BLOB");
+      continue;
+    }
+    const ScalarColumn& scalar = definition.scalars[number];
+    columns += text(", value", numbered(number), " ", name_of(scalar.type));
+    if (!scalar.is_indexed) continue;
+    indexes +=
+        text(", UNIQUE(value", numbered(number), &scalar == definition.key() ? ")" : ", id)");
+  }
+  return text("id INTEGER PRIMARY KEY", columns, indexes);
+}
+
+// Those of the vector columns after the first.
+std::string further_columns(const Definition& definition,
+                            std::initializer_list<std::pair<const char*, const char*>> of_each) {
+  std::string columns;
+  for (int number = 1; number < std::ssize(definition.vectors); ++number) {
+    for (const auto& [name, type] : of_each) columns += text(", ", name, number, " ", type);
+  }
+  return columns;
+}
 
 }  // namespace
 
-bool ShadowTables::is_suffix(const char* suffix) {
-  return std::ranges::any_of(kShadowTables, [suffix](const ShadowTable& shadow) {
-    return sqlite3_stricmp(suffix, shadow.suffix) == 0;
-  });
+std::vector<Column> stored_columns(const Definition& definition) {
+  std::vector<Column> columns;
+  const auto add_scalars = [&](bool is_auxiliary) {
+    for (const ScalarColumn& scalar : definition.scalars) {
+      if (is_auxiliary != (scalar.use == ScalarColumn::Use::auxiliary)) continue;
+      columns.push_back({Role::scalar, scalar.number});
+    }
+  };
+  add_scalars(false);
+  for (int number = 0; number < std::ssize(definition.vectors); ++number) {
+    columns.push_back({Role::vector, number});
+  }
+  add_scalars(true);
+  return columns;
 }
 
-void ShadowTables::create() const {
-  for (const auto& [suffix, columns] : kShadowTables) {
-    execute(expand(text("CREATE TABLE {", suffix, "}(", columns, ")")));
-  }
+bool ShadowTables::is_suffix(const char* suffix) {
+  return std::ranges::any_of(
+      kSuffixes, [suffix](const char* known) { return sqlite3_stricmp(suffix, known) == 0; });
+}
+
+void ShadowTables::create(const Definition& definition) const {
+  const auto create_table = [this](const char* suffix, const auto&... columns) {
+    execute(expand(text("CREATE TABLE {", suffix, "}(", columns..., ")")));
+  };
+  create_table("info",
+               "format INTEGER, identity INTEGER, generation INTEGER, trained_rows INTEGER, "
+               "trained_through INTEGER, encoded_through INTEGER, probes INTEGER, "
+               "rerank_factor INTEGER",
+               further_columns(definition, {{"generation", "INTEGER"},
+                                            {"trained_rows", "INTEGER"},
+                                            {"trained_through", "INTEGER"},
+                                            {"encoded_through", "INTEGER"}}));
+  create_table("vectors", columns_of_rows(definition));
+  create_table("codes", "id INTEGER PRIMARY KEY, list INTEGER, code BLOB",
+               further_columns(definition, {{"list", "INTEGER"}, {"code", "BLOB"}}));
+  create_table("model", "number INTEGER PRIMARY KEY, piece BLOB");
+  create_table("changes",
+               "number INTEGER PRIMARY KEY, stamp INTEGER, id INTEGER, row_count INTEGER");
 }
 
 void ShadowTables::drop() const {
-  for (const ShadowTable& shadow : kShadowTables) {
-    execute(expand(text("DROP TABLE IF EXISTS {", shadow.suffix, "}")));
-  }
+  for (const char* suffix : kSuffixes) execute(expand(text("DROP TABLE IF EXISTS {", suffix, "}")));
 }
 
 void ShadowTables::rename(const std::string& table) const {
-  for (const ShadowTable& shadow : kShadowTables) {
-    execute(text(expand(text("ALTER TABLE {", shadow.suffix, "} RENAME TO ")),
-                 in_quotes(text(table, "_", shadow.suffix))));
+  for (const char* suffix : kSuffixes) {
+    execute(text(expand(text("ALTER TABLE {", suffix, "} RENAME TO ")),
+                 in_quotes(text(table, "_", suffix))));
   }
 }
 
 // A shadow table that was made a view of its own virtual table would recurse without end.
-Statement ShadowTables::prepare(std::string_view sql) const {
-  return {db_, expand(sql), SQLITE_PREPARE_PERSISTENT | SQLITE_PREPARE_NO_VTAB};
+Statement ShadowTables::prepare(std::string_view sql, int column, std::string_view tail) const {
+  return {db_, text(expand(sql, column), tail), SQLITE_PREPARE_PERSISTENT | SQLITE_PREPARE_NO_VTAB};
 }
 
-std::string ShadowTables::expand(std::string_view sql) const {
+std::string ShadowTables::expand(std::string_view sql, int column) const {
   std::string expanded;
-  for (size_t open = sql.find('{'); open != sql.npos; open = sql.find('{')) {
-    const size_t close = sql.find('}');
-    const std::string table = text(name_.table, "_", sql.substr(open + 1, close - open - 1));
-    expanded += text(sql.substr(0, open), in_quotes(name_.schema), ".", in_quotes(table));
-    sql.remove_prefix(close + 1);
+  for (size_t at = 0; at < sql.size(); ++at) {
+    if (sql[at] == '{') {
+      const size_t close = sql.find('}', at);
+      const std::string table = text(name_.table, "_", sql.substr(at + 1, close - at - 1));
+      expanded += text(in_quotes(name_.schema), ".", in_quotes(table));
+      at = close;
+    } else if (sql[at] == '#') {
+      expanded += numbered(column);
+    } else {
+      expanded += sql[at];
+    }
   }
-  return text(expanded, sql);
+  return expanded;
 }
 
 void ShadowTables::execute(const std::string& sql) const { Statement(db_, sql).run().step(); }

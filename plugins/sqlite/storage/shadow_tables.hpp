@@ -1,10 +1,10 @@
 // The ordinary tables in which a gpuann table is kept, and the SQL that is run on them.
 #pragma once
 
+#include <map>
 #include <tuple>
-#include <unordered_map>
 
-#include "plugins/sqlite/base/statement.hpp"
+#include "plugins/sqlite/storage/definition.hpp"
 
 namespace gpuann::sqlite {
 
@@ -17,7 +17,14 @@ struct TableName {
   }
 };
 
-// SQL names them as {suffix}.
+// What follows a name in the shadow tables, for the vector or scalar column with this number.
+inline std::string numbered(int column) { return column == 0 ? "" : std::to_string(column); }
+
+// The columns of {vectors} after the id. Reaching one reads those before it, so the short come
+// first.
+std::vector<Column> stored_columns(const Definition& definition);
+
+// SQL names them as {suffix}. A # in it stands for `numbered(column)`.
 class ShadowTables {
  public:
   ShadowTables(sqlite3* db, TableName name) : db_(db), name_(std::move(name)) {}
@@ -27,28 +34,35 @@ class ShadowTables {
   sqlite3* db() const { return db_; }
   const TableName& name() const { return name_; }
 
-  void create() const;
+  void create(const Definition& definition) const;
   void drop() const;
   // SQLite connects anew under the new name, so this object keeps the old one.
   void rename(const std::string& table) const;
 
-  Statement prepare(std::string_view sql) const;
+  // `tail` is appended as it is, and so may hold a user's names, in quotes.
+  Statement prepare(std::string_view sql, int column = 0, std::string_view tail = {}) const;
 
-  // `sql` is a literal, whose address is the key of its prepared statement.
+  // The address of `sql` is the key of its prepared statement, so it must never hold another.
   template <class... Arguments>
-  Query run(const char* sql, const Arguments&... arguments) {
-    auto found = statements_.find(sql);
-    if (found == statements_.end()) found = statements_.emplace(sql, prepare(sql)).first;
+  Query run_for(int column, const char* sql, const Arguments&... arguments) {
+    const std::pair key(sql, column);
+    auto found = statements_.find(key);
+    if (found == statements_.end()) found = statements_.emplace(key, prepare(sql, column)).first;
     return found->second.run(arguments...);
   }
 
+  template <class... Arguments>
+  Query run(const char* sql, const Arguments&... arguments) {
+    return run_for(0, sql, arguments...);
+  }
+
  private:
-  std::string expand(std::string_view sql) const;
+  std::string expand(std::string_view sql, int column = 0) const;
   void execute(const std::string& sql) const;
 
   sqlite3* db_;
   TableName name_;
-  std::unordered_map<const char*, Statement> statements_;
+  std::map<std::pair<const char*, int>, Statement> statements_;
 };
 
 }  // namespace gpuann::sqlite

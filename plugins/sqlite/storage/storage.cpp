@@ -2,32 +2,23 @@
 
 #include <unistd.h>
 
-#include "plugins/common/training.hpp"
+#include <algorithm>
 
 namespace gpuann::sqlite {
 namespace {
 
-// The two differ only in the kind of a table that names none: IVF-PQ in the first, and automatic in
-// the second. Any other table has the first, so that release 1.0 can use it.
+// The first has only plain tables, and one that names no kind is IVF-PQ in it, not automatic. A
+// table that fits the first has it, so that release 1.0 can use it.
 constexpr int64_t kFirstFormat = 1;
 constexpr int64_t kFormat = 2;
 
 // Far past any real count, and low enough that adding to it cannot overflow.
 constexpr int64_t kLargestCount = int64_t{1} << 60;
 
-// SQLite limits the length of a value, and hosts lower that limit. No vector is longer than this.
-constexpr size_t kModelPieceBytes = 64 << 10;
-
 constexpr const char* kInfo = "SELECT * FROM {info}";  // other formats have other columns
+constexpr const char* kDeleteCodes = "DELETE FROM {codes} WHERE id = ?";
 constexpr const char* kChangesBackwards =
     "SELECT number, stamp, id, row_count FROM {changes} ORDER BY number DESC";
-
-// From the system, since SQLite's generator repeats itself in a forked child.
-int64_t new_stamp() {
-  int64_t stamp = 0;
-  if (getentropy(&stamp, sizeof stamp) != 0) refuse("the system gives no random numbers");
-  return stamp;
-}
 
 Change change_at(const Query& query) {
   return {query.integer(0), query.integer(1), query.integer(2), query.integer(3)};
@@ -37,6 +28,22 @@ bool is_count(int64_t number) { return number >= 0 && number < kLargestCount; }
 
 }  // namespace
 
+// From the system, since SQLite's generator repeats itself in a forked child.
+int64_t new_stamp() {
+  int64_t stamp = 0;
+  if (getentropy(&stamp, sizeof stamp) != 0) refuse("the system gives no random numbers");
+  return stamp;
+}
+
+Storage::Storage(sqlite3* db, TableName name, const Definition& definition)
+    : tables_(db, std::move(name)),
+      definition_(definition),
+      stored_columns_(stored_columns(definition)),
+      put_sql_("INSERT OR REPLACE INTO {vectors} VALUES (?") {
+  for (size_t i = 0; i < stored_columns_.size(); ++i) put_sql_ += ", ?";
+  put_sql_ += ')';
+}
+
 void Storage::damaged(std::string_view cause) const {
   throw Error(SQLITE_CORRUPT_VTAB,
               text("the gpuann table ", in_quotes(name().table), " is damaged: ", cause));
@@ -45,11 +52,21 @@ void Storage::damaged(std::string_view cause) const {
 // ---- The table as a whole ----
 
 void Storage::create() {
-  const int64_t format = definition_.options.kind == GPUANN_KIND_AUTO ? kFormat : kFirstFormat;
-  tables_.create();
+  const bool fits_first =
+      definition_.is_plain() && definition_.vectors[0].options.kind != GPUANN_KIND_AUTO;
+  tables_.create(definition_);
   tables_
-      .run("INSERT INTO {info} VALUES (?, ?, ?, 0, 0, 0, 0, 0)", format, new_stamp(), new_stamp())
+      .run("INSERT INTO {info}(format, identity, probes, rerank_factor) VALUES (?, ?, 0, 0)",
+           fits_first ? kFirstFormat : kFormat, new_stamp())
       .step();
+  for (int column = 0; column < std::ssize(definition_.vectors); ++column) {
+    tables_
+        .run_for(column,
+                 "UPDATE {info} SET generation# = ?, trained_rows# = 0, trained_through# = 0, "
+                 "encoded_through# = 0",
+                 new_stamp())
+        .step();
+  }
   log({}, 0, 0);
 }
 
@@ -58,7 +75,7 @@ bool Storage::is_newer() {
   return !definition_.fault.empty() || (row.step() && row.integer(0) > kFormat);
 }
 
-Info Storage::info() {
+Query Storage::read_info() {
   const auto refuse_as_newer = [this](const auto&... cause) {
     refuse("the gpuann table ", in_quotes(name().table), " needs a newer plugin: ", cause...);
   };
@@ -68,19 +85,28 @@ Info Storage::info() {
   if (format > kFormat)
     refuse_as_newer("it has format ", format, ", and this one reads up to ", kFormat);
   if (!definition_.fault.empty()) refuse_as_newer(definition_.fault);
+  if (format < kFirstFormat) damaged("its info is wrong");
+  return row;
+}
 
-  const auto count_at = [&](int column) {
-    const int64_t number = row.integer(column);
-    if (format < kFirstFormat || !is_count(number)) damaged("its info is wrong");
+int64_t Storage::identity() { return read_info().integer(1); }
+
+// Each vector column has four numbers. Two of release 1.0 follow those of the first.
+Info Storage::info(int vector_column) {
+  const Query row = read_info();
+  const int first = vector_column == 0 ? 2 : 4 + 4 * vector_column;
+  const auto count_at = [&](int position) {
+    const int64_t number = row.integer(position);
+    if (!is_count(number)) damaged("its info is wrong");
     return number;
   };
-  const int32_t kind = definition_.options.kind;
-  return {.kind = kind == GPUANN_KIND_AUTO && format == kFirstFormat ? GPUANN_KIND_IVF_PQ : kind,
-          .identity = row.integer(1),
-          .generation = row.integer(2),
-          .trained_rows = count_at(3),
-          .trained_through = count_at(4),
-          .encoded_through = count_at(5)};
+  const int32_t kind = definition_.vectors[vector_column].options.kind;
+  const bool is_first_format = row.integer(0) == kFirstFormat;
+  return {.kind = kind == GPUANN_KIND_AUTO && is_first_format ? GPUANN_KIND_IVF_PQ : kind,
+          .generation = row.integer(first),
+          .trained_rows = count_at(first + 1),
+          .trained_through = count_at(first + 2),
+          .encoded_through = count_at(first + 3)};
 }
 
 // In a shared cache each table has a lock of its own, and SQLite does not undo an INSERT of one row
@@ -93,73 +119,62 @@ bool Storage::contains(int64_t rowid) {
   return tables_.run("SELECT 1 FROM {vectors} WHERE id = ?", rowid).step();
 }
 
-int64_t Storage::put(std::optional<int64_t> rowid, std::span<const float> vector) {
-  const Change last = last_change();
+std::optional<int64_t> Storage::find_key(sqlite3_value* key) {
+  Query row =
+      tables_.run_for(definition_.key()->number, "SELECT id FROM {vectors} WHERE value# = ?", key);
+  return row.step() ? std::optional(row.integer(0)) : std::nullopt;
+}
+
+Query Storage::find_value(Column column, int64_t rowid) {
+  return tables_.run_for(column.number,
+                         column.role == Role::vector ? "SELECT vector# FROM {vectors} WHERE id = ?"
+                                                     : "SELECT value# FROM {vectors} WHERE id = ?",
+                         rowid);
+}
+
+Statement Storage::prepare_scan(bool descends, std::string_view terms) const {
+  return tables_.prepare("SELECT id FROM {vectors} WHERE id BETWEEN ? AND ?", 0,
+                         text(terms, " ORDER BY id", descends ? " DESC" : ""));
+}
+
+// SQLite may refuse the row for its length, so only codes are deleted before it is written.
+int64_t Storage::put(std::optional<int64_t> rowid, std::span<const Blob> vectors,
+                     std::span<sqlite3_value* const> scalars) {
+  std::vector<Binding> values;
+  values.reserve(stored_columns_.size());
+  for (const auto& [role, number] : stored_columns_) {
+    values.push_back(role == Role::vector ? Binding(vectors[number]) : Binding(scalars[number]));
+  }
+  Change last = last_change();
   const bool replaces = rowid && contains(*rowid);
-  if (replaces) tables_.run("DELETE FROM {codes} WHERE id = ?", rowid).step();
-  tables_.run("INSERT OR REPLACE INTO {vectors} VALUES (?, ?)", rowid, std::as_bytes(vector))
-      .step();
+  const ScalarColumn* key = definition_.key();
+  std::optional<int64_t> displaced = key ? find_key(scalars[key->number]) : std::nullopt;
+  if (displaced == rowid) displaced.reset();
+
+  if (replaces) tables_.run(kDeleteCodes, rowid).step();
+  if (displaced) tables_.run(kDeleteCodes, displaced).step();
+  tables_.run(put_sql_.c_str(), rowid, values).step();
   const int64_t written = sqlite3_last_insert_rowid(db());
+  if (displaced) last = log(last, *displaced, -1);
   log(last, written, replaces ? 0 : 1);
   return written;
 }
 
 void Storage::remove(int64_t rowid) {
   const Change last = last_change();
-  tables_.run("DELETE FROM {codes} WHERE id = ?", rowid).step();
+  tables_.run(kDeleteCodes, rowid).step();
   tables_.run("DELETE FROM {vectors} WHERE id = ?", rowid).step();
   log(last, rowid, -sqlite3_changes(db()));
 }
 
-Query Storage::find_vector(int64_t rowid) {
-  return tables_.run("SELECT vector FROM {vectors} WHERE id = ?", rowid);
-}
-
-Statement Storage::prepare_scan(bool descends) const {
-  return tables_.prepare(text("SELECT id FROM {vectors} WHERE id BETWEEN ? AND ? ORDER BY id",
-                              descends ? " DESC" : ""));
-}
-
-template <class... Arguments>
-bool Storage::visit_results(const RowVisitor& visit, const char* sql,
-                            const Arguments&... arguments) {
-  bool found = false;
-  for (Query rows = tables_.run(sql, arguments...); rows.step(); found = true) visit({*this, rows});
-  return found;
-}
-
-void Storage::visit_rows(const RowVisitor& visit) {
-  visit_results(visit, "SELECT id, vector, list, code FROM {vectors} LEFT JOIN {codes} USING (id)");
-}
-
-void Storage::visit_rows_changed_after(int64_t number, const RowVisitor& visit) {
-  visit_results(visit,
-                "SELECT id, vector, NULL, NULL FROM {vectors} "
-                "WHERE id IN (SELECT id FROM {changes} WHERE number > ?)",
-                number);
-}
-
-void Storage::visit_untagged_rows(int64_t most, const RowVisitor& visit) {
-  visit_results(visit,
-                "SELECT id, vector, list, code FROM {codes} CROSS JOIN {vectors} USING (id) "
-                "WHERE ifnull(list, 0) >> 32 = 0 AND code IS NOT NULL LIMIT ?",
-                most);
-}
-
-bool Storage::visit_row(int64_t rowid, const RowVisitor& visit) {
-  return visit_results(
-      visit,
-      "SELECT id, vector, list, code FROM {vectors} LEFT JOIN {codes} USING (id) WHERE id = ?",
-      rowid);
-}
-
 // ---- The log ----
 
-void Storage::log(const Change& last, int64_t rowid, int64_t added_rows) {
+Change Storage::log(const Change& last, int64_t rowid, int64_t added_rows) {
+  const Change next{last.number + 1, new_stamp(), rowid, last.rows + added_rows};
   tables_
-      .run("INSERT INTO {changes} VALUES (?, ?, ?, ?)", last.number + 1, new_stamp(), rowid,
-           last.rows + added_rows)
+      .run("INSERT INTO {changes} VALUES (?, ?, ?, ?)", next.number, next.stamp, rowid, next.rows)
       .step();
+  return next;
 }
 
 Change Storage::last_change() {
@@ -176,98 +191,14 @@ void Storage::visit_changes(const std::function<bool(const Change&)>& visit) {
   }
 }
 
-void Storage::trim_log() {
-  const Change last = last_change();
-  tables_.run("DELETE FROM {changes} WHERE number < ?", last.number - changes_to_keep(last.rows))
-      .step();
-}
-
-// ---- The model ----
-
-Index Storage::load_model(const Context& context) {
-  if (info().trained_rows != 0) return load_trained_model(context);
-  auto flat = sized<gpuann_index_options>();
-  flat.kind = GPUANN_KIND_FLAT;
-  flat.metric = definition_.options.metric;
-  return create_index(context, definition_.dimension, flat);
-}
-
-std::vector<std::byte> Storage::read_model() {
-  std::vector<std::byte> model;
-  for (Query pieces = tables_.run("SELECT piece FROM {model} ORDER BY number"); pieces.step();) {
-    const Bytes piece = pieces.blob(0);
-    model.insert(model.end(), piece.begin(), piece.end());
+void Storage::trim_log(int64_t kept) {
+  int64_t first = last_change().number - kept;
+  for (int column = 0; column < std::ssize(definition_.vectors); ++column) {
+    const Info of_column = info(column);
+    if (of_column.trained_rows == 0 || of_column.encoded_through == 0) continue;
+    first = std::min(first, of_column.encoded_through);
   }
-  if (model.empty()) damaged("its model is missing");
-  return model;
-}
-
-Index Storage::load_trained_model(const Context& context) {
-  const std::vector<std::byte> model = read_model();
-  auto changed = sized<gpuann_index_options>();
-  // A model of release 1.0 does not say whether its probes were named, but the definition does.
-  changed.probes = definition_.options.probes;
-  gpuann_index* loaded = nullptr;
-  try {
-    call(&gpuann_api::index_load_memory, context.get(), model.data(), model.size(), &changed,
-         &loaded, nullptr);
-  } catch (const LibraryError& error) {
-    if (error.status() == GPUANN_CORRUPT_DATA) damaged(error.what());
-    throw;
-  }
-  Index index(loaded);
-  const auto [found, options] = IndexFacts(index);
-  if (found.dimension != definition_.dimension || options.metric != definition_.options.metric ||
-      options.vector_type != GPUANN_TYPE_F32 || found.code_bytes == 0 || found.rows != 0) {
-    damaged("its model is another table's");
-  }
-  return index;
-}
-
-// The first write is the longest, so if SQLite refuses one for its length, nothing has changed.
-void Storage::replace_model(const Index& trained) {
-  const std::vector<std::byte> model = plugin::save_model(Library(), trained.get());
-  int64_t pieces = 0;
-  for (Bytes rest = model; !rest.empty(); ++pieces) {
-    const Bytes piece = rest.first(std::min(rest.size(), kModelPieceBytes));
-    tables_.run("INSERT OR REPLACE INTO {model} VALUES (?, ?)", pieces, piece).step();
-    rest = rest.subspan(piece.size());
-  }
-  tables_.run("DELETE FROM {model} WHERE number NOT BETWEEN 0 AND ?", pieces - 1).step();
-  start_generation(last_change().rows);
-}
-
-void Storage::discard_model() {
-  tables_.run("DELETE FROM {model}").step();
-  start_generation(0);
-}
-
-void Storage::start_generation(int64_t trained_rows) {
-  const Change last = last_change();
-  tables_.run("DELETE FROM {codes}").step();
-  tables_.run("DELETE FROM {changes}").step();
-  log(last, 0, 0);
-  tables_
-      .run(
-          "UPDATE {info} SET generation = ?, trained_rows = ?, trained_through = ?, "
-          "encoded_through = 0, probes = 0, rerank_factor = 0",
-          new_stamp(), trained_rows, last.number + 1)
-      .step();
-}
-
-void Storage::put_code(int64_t rowid, uint32_t tag, uint32_t list, Bytes code) {
-  const int64_t tagged_list = int64_t{tag} << 32 | list;
-  tables_.run("INSERT OR REPLACE INTO {codes} VALUES (?, ?, ?)", rowid, tagged_list, code).step();
-}
-
-std::optional<uint32_t> Storage::first_tag() {
-  Query first = tables_.run("SELECT list >> 32 FROM {codes} ORDER BY id LIMIT 1");
-  if (!first.step()) return std::nullopt;
-  return static_cast<uint32_t>(first.integer(0));
-}
-
-void Storage::mark_encoded() {
-  tables_.run("UPDATE {info} SET encoded_through = ?", last_change().number).step();
+  tables_.run("DELETE FROM {changes} WHERE number < ?", first).step();
 }
 
 }  // namespace gpuann::sqlite

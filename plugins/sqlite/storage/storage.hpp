@@ -1,15 +1,16 @@
-// What a table keeps in its shadow tables, which is all that it is.
+// What a table keeps in its shadow tables, which is all that it is: its rows, and the log of their
+// changes. VectorStorage has what belongs to each vector column.
 #pragma once
 
-#include "plugins/sqlite/storage/definition.hpp"
+#include <functional>
+
 #include "plugins/sqlite/storage/shadow_tables.hpp"
-#include "plugins/sqlite/storage/stored_row.hpp"
 
 namespace gpuann::sqlite {
 
+// Of a vector column.
 struct Info {
   int32_t kind;             // GPUANN_KIND_*: that of the models that it trains
-  int64_t identity;         // random, and fixed for the table's life
   int64_t generation;       // random, and new with each model
   int64_t trained_rows;     // the rows at the last training; 0 if there is no model
   int64_t trained_through;  // the change with which the generation began
@@ -28,12 +29,14 @@ struct Change {
 // How many changes are worth keeping. For a reader further behind, loading costs little more.
 inline int64_t changes_to_keep(int64_t rows) { return 4096 + rows / 4; }
 
+// A random number that is never drawn again.
+int64_t new_stamp();
+
 class Storage {
  public:
-  Storage(sqlite3* db, TableName name, const Definition& definition)
-      : tables_(db, std::move(name)), definition_(definition) {}
+  Storage(sqlite3* db, TableName name, const Definition& definition);
 
-  const ShadowTables& tables() const { return tables_; }
+  ShadowTables& tables() { return tables_; }
   sqlite3* db() const { return tables_.db(); }
   const TableName& name() const { return tables_.name(); }
   const Definition& definition() const { return definition_; }
@@ -42,62 +45,44 @@ class Storage {
 
   // Whether a later release made the table. Then it can only be dropped.
   bool is_newer();
-  // Refuses such a table.
-  Info info();
+  // These two refuse such a table. Its identity is random, and fixed for its life.
+  int64_t identity();
+  Info info(int vector_column);
 
   // Comes before a transaction's first write.
   void lock();
 
-  // Each write is logged. Without a rowid, `put` chooses one as an ordinary table would.
   bool contains(int64_t rowid);
-  int64_t put(std::optional<int64_t> rowid, std::span<const float> vector);
+  // The rowid of the row that has this primary key, in a table that has one.
+  std::optional<int64_t> find_key(sqlite3_value* key);
+  // Gives a row whose one column is the value, unless the rowid is absent.
+  Query find_value(Column column, int64_t rowid);
+  // A statement of the caller's own, for the rowids between its first two arguments, in order.
+  // `terms` are more of its WHERE, each after an AND.
+  Statement prepare_scan(bool descends, std::string_view terms = {}) const;
+
+  // Each write is logged. Without a rowid, `put` chooses one as an ordinary table would. It
+  // replaces any rows that have the rowid or the key.
+  int64_t put(std::optional<int64_t> rowid, std::span<const Blob> vectors,
+              std::span<sqlite3_value* const> scalars);
   void remove(int64_t rowid);
 
-  // Gives a row whose one column is the vector, unless the rowid is absent.
-  Query find_vector(int64_t rowid);
-  // A statement of the caller's own, for the rowids between its two arguments, in order.
-  Statement prepare_scan(bool descends) const;
-
-  void visit_rows(const RowVisitor& visit);
-  void visit_rows_changed_after(int64_t number, const RowVisitor& visit);
-  // The first few whose codes do not name their model.
-  void visit_untagged_rows(int64_t most, const RowVisitor& visit);
-  bool visit_row(int64_t rowid, const RowVisitor& visit);  // false if it is absent
-
+  Change log(const Change& last, int64_t rowid, int64_t added_rows);
   Change last_change();
   // From the last one backwards, while `visit` gives true.
   void visit_changes(const std::function<bool(const Change&)>& visit);
-  void trim_log();
-
-  // An empty index. Without a model it is a flat one.
-  Index load_model(const Context& context);
-  // These two start a generation, with no codes and a new log.
-  void replace_model(const Index& trained);
-  void discard_model();
-  void put_code(int64_t rowid, uint32_t tag, uint32_t list, Bytes code);
-  // Of the code with the lowest rowid, if there are any.
-  std::optional<uint32_t> first_tag();
-  void mark_encoded();
+  // Keeps so many changes before the last, and any whose rows have yet to be encoded.
+  void trim_log(int64_t kept);
 
   [[noreturn]] void damaged(std::string_view cause) const;
 
  private:
-  template <class... Arguments>
-  bool visit_results(const RowVisitor& visit, const char* sql, const Arguments&... arguments);
-
-  void log(const Change& last, int64_t rowid, int64_t added_rows);
-  std::vector<std::byte> read_model();
-  Index load_trained_model(const Context& context);
-  void start_generation(int64_t trained_rows);
+  Query read_info();
 
   ShadowTables tables_;
   const Definition& definition_;
+  std::vector<Column> stored_columns_;
+  std::string put_sql_;
 };
-
-// Rows go to the library in pieces of this many.
-inline size_t piece_rows(int32_t dimension) {
-  constexpr size_t kPieceBytes = 4 << 20;
-  return kPieceBytes / (dimension * sizeof(float));
-}
 
 }  // namespace gpuann::sqlite

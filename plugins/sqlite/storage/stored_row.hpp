@@ -4,19 +4,22 @@
 #include <functional>
 #include <vector>
 
-#include "plugins/sqlite/base/statement.hpp"
+#include "plugins/sqlite/storage/columns.hpp"
 
 namespace gpuann::sqlite {
 
-class Storage;
+class VectorStorage;
 
-// The row that a query of id, vector, list and code is on. Its vector is checked as it is read.
+// The row that a query of id, vector, list, code and perhaps the attributes is on. They are checked
+// as they are read.
 class StoredRow {
  public:
-  StoredRow(const Storage& storage, const Query& query) : storage_(storage), query_(query) {}
+  StoredRow(const VectorStorage& storage, const Query& query) : storage_(storage), query_(query) {}
 
   int64_t rowid() const { return query_.integer(0); }
   void append_vector(std::vector<float>& vectors) const;
+  Bytes vector() const;
+  sqlite3_value* attribute(const ScalarColumn& column) const;
 
   bool has_code() const { return !query_.is_null(3); }
   uint32_t list() const { return static_cast<uint32_t>(query_.integer(2)); }
@@ -25,7 +28,9 @@ class StoredRow {
   void append_code(std::vector<uint8_t>& codes) const;  // once it is checked
 
  private:
-  const Storage& storage_;
+  Bytes sized_vector() const;
+
+  const VectorStorage& storage_;
   const Query& query_;
 };
 

@@ -1,8 +1,7 @@
 #include "plugins/sqlite/storage/tokens.hpp"
 
 #include <algorithm>
-
-#include "plugins/sqlite/base/error.hpp"
+#include <charconv>
 
 namespace gpuann::sqlite {
 namespace {
@@ -59,6 +58,18 @@ std::vector<std::string> split_tokens(std::string_view argument) {
 
 bool same_name(const std::string& one, const char* other) {
   return sqlite3_stricmp(one.c_str(), other) == 0;
+}
+
+int32_t read_count(std::string_view what, std::string_view token, int32_t most) {
+  token = token.substr(0, token.find_last_not_of(kSpaces) + 1);
+  token.remove_prefix(std::min(token.size(), token.find_first_not_of(kSpaces)));
+  const char* const end = token.data() + token.size();
+  int32_t count = 0;
+  const auto [stop, fault] = std::from_chars(token.data(), end, count);
+  if (fault != std::errc() || stop != end || count < 1 || count > most) {
+    refuse(what, " is ", in_quotes(token), ", but must be an integer from 1 to ", most);
+  }
+  return count;
 }
 
 }  // namespace gpuann::sqlite

@@ -5,18 +5,24 @@
 namespace gpuann::sqlite {
 namespace {
 
-void read_everything(Storage& storage) {
-  const Index model = storage.load_model(create_context("cpu", 1));
-  CodeOrigin origin(model);
+void read_everything(VectorStorage& storage) {
+  const Definition& table = storage.table().definition();
+  Index model;
+  std::optional<CodeOrigin> origin;
+  if (!storage.column().is_scanned()) {
+    model = storage.load_model(create_context("cpu", 1));
+    origin.emplace(model);
+  }
   int64_t rows = 0;
   int64_t foreign = 0;
   storage.visit_rows([&](const StoredRow& row) {
     ++rows;
-    std::vector<float> vector;
-    row.append_vector(vector);
-    if (row.has_code() && !origin.is_native(storage, row)) ++foreign;
+    row.vector();
+    if (!origin) return;
+    for (const int number : table.attributes) row.attribute(table.scalars[number]);
+    if (row.has_code() && !origin->is_native(storage, row)) ++foreign;
   });
-  const int64_t logged = storage.last_change().rows;
+  const int64_t logged = storage.table().last_change().rows;
   if (rows != logged) storage.damaged(text("it has ", rows, " rows, but its log counts ", logged));
   if (foreign != 0) {
     storage.damaged(text("the codes of ", foreign, " rows were made under another model; searches ",
@@ -26,9 +32,10 @@ void read_everything(Storage& storage) {
 
 }  // namespace
 
-std::optional<std::string> find_damage(Storage& storage) {
+std::optional<std::string> find_damage(Table& table) {
   try {
-    if (!storage.is_newer()) read_everything(storage);
+    if (table.storage().is_newer()) return std::nullopt;
+    for (VectorStorage& column : table.vector_storages()) read_everything(column);
   } catch (const LibraryError& error) {
     if (error.status() != GPUANN_UNAVAILABLE) throw;
   } catch (const Error& error) {

@@ -8,7 +8,7 @@ namespace gpuann::sqlite {
 // Finds a table by its name, as SQL would, and keeps it and its snapshot open.
 class OpenTable {
  public:
-  // The table tells where it is when its column `command` is compared with a Table** of this type.
+  // The table tells where it is when its column `distance` is compared with a Table** of this type.
   static constexpr const char* kPointerType = "gpuann_table";
 
   // `schema` may be null.
@@ -16,6 +16,9 @@ class OpenTable {
   OpenTable(const OpenTable&) = delete;
 
   Table* operator->() const { return table_; }
+
+  // The number of the vector column with this name. Null means the first.
+  int vector_column(sqlite3_value* name) const;
 
  private:
   Table* table_ = nullptr;

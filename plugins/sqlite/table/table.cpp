@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "plugins/sqlite/base/reentry.hpp"
+#include "plugins/sqlite/cache/attributes.hpp"
 #include "plugins/sqlite/table/upkeep.hpp"
-#include "plugins/sqlite/table/values.hpp"
 
 namespace gpuann::sqlite {
 namespace {
@@ -32,17 +32,15 @@ uint64_t gpu_bytes(const gpuann_index_info& info) {
 
 }  // namespace
 
-struct Table::NewRow {
-  std::optional<int64_t> rowid;
-  sqlite3_value* vector = nullptr;
-  sqlite3_value* command = nullptr;
-};
-
 Table::Table(sqlite3* db, SharedConnection connection, std::span<const char* const> arguments)
     : sqlite3_vtab{},
       connection_(std::move(connection)),
       definition_(arguments.subspan(3)),
-      storage_(db, {arguments[1], arguments[2]}, definition_) {}
+      storage_(db, {arguments[1], arguments[2]}, definition_) {
+  for (int number = 0; number < std::ssize(definition_.vectors); ++number) {
+    vectors_.emplace_back(storage_, number);
+  }
+}
 
 Table::~Table() {
   const bool is_detached = sqlite3_db_readonly(storage_.db(), storage_.name().schema.c_str()) < 0;
@@ -52,7 +50,10 @@ Table::~Table() {
 
 void Table::create() {
   // Bad options must fail now, and not at the first training.
-  create_index(create_context("cpu", 1), definition_.dimension, definition_.options);
+  for (const VectorColumn& column : definition_.vectors) {
+    if (!column.is_scanned())
+      create_index(create_context("cpu", 1), column.dimension, column.options);
+  }
   const LastRowidKeeper keeper(storage_.db());
   storage_.create();
 }
@@ -63,57 +64,34 @@ void Table::drop() {
 }
 
 void Table::rename(const std::string& name) {
-  storage_.info();
+  storage_.identity();
   prepare_commit();  // by the commit, this object will not find its shadow tables
   storage_.tables().rename(name);
   connection_->forget(storage_.name());
 }
 
-// `values` are the new rowid and then the columns. Of the rowid and its column, the one that the
-// statement sets counts. A hidden column that it does not set is NULL.
-Table::NewRow Table::read_row(std::span<sqlite3_value*> values,
-                              std::optional<int64_t> old_rowid) const {
-  NewRow row{.rowid = old_rowid};
-  for (int position = -1; sqlite3_value * value : values) {
-    const Column column = definition_.column_at(position++);
-    if (column == Column::vector) {
-      row.vector = value;
-    } else if (column == Column::rowid && (old_rowid || is_given(value))) {
-      const int64_t rowid = read_integer(value, "the rowid");
-      if (rowid != old_rowid) row.rowid = rowid;
-    } else if (column == Column::command && !old_rowid && is_given(value)) {
-      row.command = value;
-    } else if (is_given(value)) {
-      refuse("the hidden columns of a gpuann table belong to searches, and cannot be written",
-             old_rowid ? ". An older SQLite writes them itself in UPDATE ... FROM with MATCH: "
-                         "use WHERE rowid IN (SELECT rowid ... MATCH ...)"
-                       : "");
-    }
+// SQLite itself applies OR IGNORE and the like, provided that nothing has been written yet. A row
+// that replaces another by its key keeps that one's rowid, unless it has its own.
+void Table::check_unique(NewRow& row, std::optional<int64_t> old_rowid) {
+  const bool replaces = sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE;
+  const auto fail = [this](const std::string& column) {
+    throw Error(SQLITE_CONSTRAINT_PRIMARYKEY,
+                text("UNIQUE constraint failed: ", storage_.name().table, ".", column));
+  };
+  if (!replaces && row.rowid && row.rowid != old_rowid && storage_.contains(*row.rowid)) {
+    fail(definition_.rowid_column);
   }
-  return row;
-}
-
-// An UPDATE hands back the vector that it leaves alone, which must pass whatever it looks like.
-bool Table::is_stored(int64_t rowid, sqlite3_value* vector) {
-  if (sqlite3_value_type(vector) != SQLITE_BLOB) return false;
-  Query stored = storage_.find_vector(rowid);
-  return stored.step() && std::ranges::equal(stored.blob(0), bytes_of(vector));
-}
-
-// SQLite itself applies OR IGNORE and the like, provided that nothing has been written yet.
-void Table::check_unused(int64_t rowid) {
-  if (sqlite3_vtab_on_conflict(storage_.db()) == SQLITE_REPLACE || !storage_.contains(rowid)) {
-    return;
-  }
-  throw Error(
-      SQLITE_CONSTRAINT_PRIMARYKEY,
-      text("UNIQUE constraint failed: ", storage_.name().table, ".", definition_.rowid_column));
+  const ScalarColumn* key = definition_.key();
+  if (key == nullptr) return;
+  const std::optional<int64_t> holder = storage_.find_key(row.scalars[key->number]);
+  if (!replaces && holder && holder != old_rowid) fail(key->name);
+  if (!row.rowid) row.rowid = holder;
 }
 
 int64_t Table::write(std::span<sqlite3_value*> values) {
   const LastRowidKeeper keeper(storage_.db());
   if (!written_identity_) {
-    const int64_t identity = storage_.info().identity;
+    const int64_t identity = storage_.identity();
     storage_.lock();
     written_identity_ = identity;
   }
@@ -125,50 +103,55 @@ int64_t Table::write(std::span<sqlite3_value*> values) {
     return *old_rowid;
   }
 
-  const NewRow row = read_row(values.subspan(1), old_rowid);
+  NewRow row(storage_, {values.begin() + 1, values.end()}, old_rowid);
   if (row.command != nullptr) {
-    if (row.rowid || is_given(row.vector)) refuse("a command must be inserted alone");
     const int64_t last_rowid = sqlite3_last_insert_rowid(storage_.db());
     run_command(text_of(row.command));
     return last_rowid;
   }
-  const std::vector<float> vector = old_rowid && is_stored(*old_rowid, row.vector)
-                                        ? reread_vector(row.vector, definition_)
-                                        : read_vector(row.vector, definition_, "the vector");
-  if (row.rowid && row.rowid != old_rowid) {
-    check_unused(*row.rowid);
-    if (old_rowid) storage_.remove(*old_rowid);
-  }
-  return storage_.put(row.rowid, vector);
+  check_unique(row, old_rowid);
+  const int64_t rowid = storage_.put(row.rowid, row.vectors, row.scalars);
+  if (old_rowid && old_rowid != rowid && storage_.contains(*old_rowid)) storage_.remove(*old_rowid);
+  return rowid;
 }
 
 void Table::run_command(std::string_view command) {
   if (command != "train") refuse("gpuann has no command ", in_quotes(command), "; it has train");
-  train(storage_, *connection_);
+  const auto is_flat = [](const VectorStorage& storage) {
+    return storage.column().options.kind == GPUANN_KIND_FLAT;
+  };
+  if (std::ranges::all_of(vectors_, is_flat)) refuse("a flat table has no model");
+  for (VectorStorage& column : vectors_) {
+    if (!is_flat(column)) train(column, *connection_);
+  }
 }
 
 // SQLite commits every object that the transaction wrote through, even if its table has since been
 // renamed or rolled back, and another has taken the name.
 bool Table::still_exists() {
   try {
-    return storage_.info().identity == written_identity_;
+    return storage_.identity() == written_identity_;
   } catch (const Error& error) {
     if (error.code() != SQLITE_ERROR) throw;
     return false;
   }
 }
 
-// The table is right without its upkeep, so a device that is full or lost must not cost the commit.
 void Table::prepare_commit() {
   if (!written_identity_ || !still_exists()) return;
   const LastRowidKeeper keeper(storage_.db());
+  for (VectorStorage& column : vectors_) keep_up_or_warn(column);
+}
+
+// The table is right without its upkeep, so a device that is full or lost must not cost the commit.
+void Table::keep_up_or_warn(VectorStorage& column) {
   const auto warn = [this](const char* cause) {
     sqlite3_log(SQLITE_WARNING, "gpuann put off training or encoding %s: %s",
                 storage_.name().table.c_str(), cause);
   };
   const int changes_before = sqlite3_total_changes(storage_.db());
   try {
-    keep_up(storage_, *connection_);
+    keep_up(column, *connection_);
   } catch (const LibraryError& error) {
     if (error.status() == GPUANN_CANCELLED) throw;
     warn(error.what());
@@ -179,27 +162,43 @@ void Table::prepare_commit() {
   }
 }
 
-void Table::use_index(const std::function<void(const RowIndex&)>& read) {
+void Table::use_index(int column, const std::function<void(const RowIndex&)>& read) {
   const ReentryGuard guard;  // the cache is locked while it reads the shadow tables
-  connection_->cache_of(storage_).use(storage_, read);
+  connection_->cache_of(vectors_[column]).use(vectors_[column], read);
+}
+
+// The library tests what its attributes can. SQLite lists the rows that meet the rest, and uses the
+// index of a partition key for that if it can.
+void Table::restrict_search(int column, std::vector<Condition> conditions, SearchOptions& options) {
+  const auto needs_sql = [&](const Condition& condition) {
+    return definition_.vectors[column].is_scanned() || !Attributes::can_test(storage_, condition);
+  };
+  if (std::ranges::any_of(conditions, needs_sql)) {
+    const auto for_sql = std::ranges::partition(conditions, [&](const Condition& condition) {
+      return condition.column->use != ScalarColumn::Use::partition && !needs_sql(condition);
+    });
+    options.filter.allow_only(select_rowids(storage_, for_sql));
+    conditions.erase(for_sql.begin(), for_sql.end());
+  }
+  options.conditions = std::move(conditions);
 }
 
 // One query is soon over, and without a callback a GPU can merge it with those of other threads.
-std::vector<Hit> Table::search(std::span<const float> queries, const SearchOptions& options) {
+std::vector<Hit> Table::search(int column, Bytes queries, const SearchOptions& options) {
   // The library would say so only once the table is trained.
-  if (options.rerank > 0 && definition_.options.refine == GPUANN_OFF) {
+  if (options.rerank > 0 && definition_.vectors[column].options.refine == GPUANN_OFF) {
     refuse("rerank is ", options.rerank, ", but the table was created with refine=off");
   }
   std::optional<Interruptible> batch;
-  if (std::ssize(queries) > definition_.dimension) batch.emplace(storage_.db());
+  if (queries.size() > definition_.vectors[column].bytes()) batch.emplace(storage_.db());
   std::vector<Hit> hits;
-  use_index([&](const RowIndex& index) {
+  use_index(column, [&](const RowIndex& index) {
     hits = index.search(queries, options, batch ? batch->options() : nullptr);
   });
   return hits;
 }
 
-std::string Table::describe() {
+std::string Table::describe(int column) {
   const gpuann_context_info device = connection_->device_info();
   std::string json = text(R"({"device":)", json_string(device.devices));
   if (device.fallback_reason[0] != '\0') {
@@ -208,13 +207,10 @@ std::string Table::describe() {
   const auto add = [&json](const char* key, int64_t value) {
     json += text(",\"", key, "\":", value);
   };
-  const int64_t trained_rows = storage_.info().trained_rows;
-  gpuann_index_info info{};
-  gpuann_index_options options{};
-  use_index([&](const RowIndex& index) {
-    info = index.facts().info;
-    options = index.facts().options;
-  });
+  const int64_t trained_rows = storage_.info(column).trained_rows;
+  IndexFacts facts;
+  use_index(column, [&](const RowIndex& index) { facts = index.facts(); });
+  const auto& [info, options] = facts;
   add("rows", info.rows);
   add("dimension", info.dimension);
   add("gpu_bytes", gpu_bytes(info));

@@ -1,7 +1,10 @@
 // A gpuann table, as one connection sees it.
 #pragma once
 
+#include <deque>
+
 #include "plugins/sqlite/cache/connection.hpp"
+#include "plugins/sqlite/table/new_row.hpp"
 
 namespace gpuann::sqlite {
 
@@ -14,6 +17,7 @@ class Table : public sqlite3_vtab {
 
   const Definition& definition() const { return definition_; }
   Storage& storage() { return storage_; }
+  std::deque<VectorStorage>& vector_storages() { return vectors_; }
 
   void create();
   void drop();
@@ -24,24 +28,24 @@ class Table : public sqlite3_vtab {
   void prepare_commit();
   void end_transaction() { written_identity_.reset(); }
 
-  std::vector<Hit> search(std::span<const float> queries, const SearchOptions& options);
+  // Has searches of a vector column with these options find only rows that meet the conditions.
+  void restrict_search(int column, std::vector<Condition> conditions, SearchOptions& options);
+  std::vector<Hit> search(int column, Bytes queries, const SearchOptions& options);
 
   // A JSON object.
-  std::string describe();
+  std::string describe(int column);
 
  private:
-  struct NewRow;
-
-  NewRow read_row(std::span<sqlite3_value*> values, std::optional<int64_t> old_rowid) const;
-  bool is_stored(int64_t rowid, sqlite3_value* vector);
-  void check_unused(int64_t rowid);
+  void check_unique(NewRow& row, std::optional<int64_t> old_rowid);
   void run_command(std::string_view command);
   bool still_exists();
-  void use_index(const std::function<void(const RowIndex&)>& read);
+  void keep_up_or_warn(VectorStorage& column);
+  void use_index(int column, const std::function<void(const RowIndex&)>& read);
 
   SharedConnection connection_;
   Definition definition_;
   Storage storage_;
+  std::deque<VectorStorage> vectors_;
   std::optional<int64_t> written_identity_;  // of the table, once this transaction has written it
 };
 

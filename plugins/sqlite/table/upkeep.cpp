@@ -13,34 +13,36 @@ namespace {
 // Enough to repay loading the model, and few enough for a reader to encode in a moment.
 constexpr int64_t kChangesPerUpkeep = 256;
 
-bool is_outgrown(const Definition& table, int64_t trained_rows, int64_t rows) {
-  gpuann_index_options options = table.options;
+bool is_outgrown(const VectorColumn& column, int64_t trained_rows, int64_t rows) {
+  if (column.is_scanned()) return false;
+  gpuann_index_options options = column.options;
   options.expected_rows = trained_rows;
   int32_t outgrown = 0;
-  call(&gpuann_api::is_training_due, table.dimension, &options, trained_rows != 0, rows, &outgrown);
+  call(&gpuann_api::is_training_due, column.dimension, &options, trained_rows != 0, rows,
+       &outgrown);
   return outgrown != 0;
 }
 
-bool needs_model(const Definition& table, int64_t rows) { return is_outgrown(table, 0, rows); }
+bool needs_model(const VectorColumn& column, int64_t rows) { return is_outgrown(column, 0, rows); }
 
 // A model of rows that are gone finds their successors badly, as when everything is embedded anew.
 // The changes that are not growth count each update once and each deletion twice. A table that was
 // trained by hand while small is left alone.
-bool is_turned_over(const Definition& table, const Info& info, const Change& last) {
+bool is_turned_over(const VectorColumn& column, const Info& info, const Change& last) {
   const int64_t turnover = (last.number - info.trained_through) - (last.rows - info.trained_rows);
-  return turnover >= info.trained_rows && needs_model(table, info.trained_rows);
+  return turnover >= info.trained_rows && needs_model(column, info.trained_rows);
 }
 
 // Takes one row from each of many equal stretches, at a place that keeps step with no pattern.
-std::vector<float> read_sample(Storage& storage, int64_t rows, int64_t size) {
+std::vector<float> read_sample(VectorStorage& storage, int64_t rows, int64_t size) {
   constexpr double kGoldenRatio = 1.618033988749895;
   const double stretch = static_cast<double>(rows) / static_cast<double>(size);
   std::vector<float> sample;
-  sample.reserve(size * storage.definition().dimension);
+  sample.reserve(size * storage.column().dimension);
   const RowVisitor take = [&](const StoredRow& row) { row.append_vector(sample); };
   double passed = 0;
   double taken = 0;
-  Statement scan = storage.prepare_scan(false);
+  Statement scan = storage.table().prepare_scan(false);
   for (Query rowids = scan.run(INT64_MIN, INT64_MAX); rowids.step();) {
     const double next = (taken + std::fmod(taken * kGoldenRatio, 1)) * stretch;
     if (++passed <= next) continue;
@@ -51,48 +53,48 @@ std::vector<float> read_sample(Storage& storage, int64_t rows, int64_t size) {
 }
 
 // Only the commits that encode rows ask, so the last change that was encoded is when one last did.
-bool is_judging_due(const Definition& table, const Info& info, const Change& last) {
+bool is_judging_due(const VectorColumn& column, const Info& info, const Change& last) {
   const int64_t writes_before = std::max<int64_t>(info.encoded_through - info.trained_through, 0);
-  return needs_model(table, info.trained_rows) &&
+  return needs_model(column, info.trained_rows) &&
          plugin_is_judging_due(info.trained_rows, writes_before,
                                last.number - info.trained_through);
 }
 
-bool has_drifted(Storage& storage, const Context& context, int64_t rows) {
+bool has_drifted(VectorStorage& storage, const Context& context, int64_t rows) {
   const std::vector<float> sample =
       read_sample(storage, rows, std::min<int64_t>(rows, PLUGIN_DRIFT_SAMPLE_ROWS));
   const Index model = storage.load_model(context);
   call(&gpuann_api::index_add, model.get(), sample.data(), GPUANN_TYPE_F32,
-       std::ssize(sample) / storage.definition().dimension, nullptr, nullptr);
+       std::ssize(sample) / storage.column().dimension, nullptr, nullptr);
   const IndexFacts facts(model);
   return plugin_has_drifted(&facts.info);
 }
 
 // Gives an index with the new model.
-Index renew_model(Storage& storage, const Context& context) {
-  const Definition& table = storage.definition();
-  gpuann_index_options options = table.options;
+Index renew_model(VectorStorage& storage, const Context& context) {
+  const VectorColumn& column = storage.column();
+  gpuann_index_options options = column.options;
   options.kind = storage.info().kind;
-  options.expected_rows = storage.last_change().rows;
-  Index index = create_index(context, table.dimension, options);
+  options.expected_rows = storage.table().last_change().rows;
+  Index index = create_index(context, column.dimension, options);
 
   const int64_t least = IndexFacts(index).info.min_training_rows;
   if (options.expected_rows < least) {
     refuse("the table has ", options.expected_rows, " rows, but training needs ", least);
   }
-  const int64_t affordable = plugin::kMostSampleBytes / (table.dimension * sizeof(float));
+  const int64_t affordable = plugin::kMostSampleBytes / (column.dimension * sizeof(float));
   const int64_t size = plugin::sample_rows(options.expected_rows, options.lists, affordable);
   const std::vector<float> sample = read_sample(storage, options.expected_rows, size);
-  Interruptible interruptible(storage.db());
+  Interruptible interruptible(storage.table().db());
   call(&gpuann_api::index_train, index.get(), sample.data(), GPUANN_TYPE_F32,
-       std::ssize(sample) / table.dimension, interruptible.options());
+       std::ssize(sample) / column.dimension, interruptible.options());
   storage.replace_model(index);
   return index;
 }
 
 class Encoder {
  public:
-  Encoder(Storage& storage, Index model)
+  Encoder(VectorStorage& storage, Index model)
       : storage_(storage), model_(std::move(model)), tag_(tag_of(IndexFacts(model_).info)) {}
 
   uint32_t tag() const { return tag_; }
@@ -100,7 +102,7 @@ class Encoder {
   void take(const StoredRow& row) {
     rowids_.push_back(row.rowid());
     row.append_vector(vectors_);
-    if (rowids_.size() == piece_rows(storage_.definition().dimension)) flush();
+    if (rowids_.size() == piece_rows(storage_.column().dimension)) flush();
   }
 
   void flush() {
@@ -119,7 +121,7 @@ class Encoder {
   }
 
  private:
-  Storage& storage_;
+  VectorStorage& storage_;
   Index model_;
   uint32_t tag_;
   std::vector<int64_t> rowids_;
@@ -128,7 +130,7 @@ class Encoder {
 
 // Codes are written together, so the first shows whether they are untagged or another model's.
 // Those are all replaced, which spares every later load from checking or encoding them.
-void encode_rows(Storage& storage, Index model) {
+void encode_rows(VectorStorage& storage, Index model) {
   Encoder encoder(storage, std::move(model));
   const RowVisitor take = [&](const StoredRow& row) { encoder.take(row); };
   const int64_t encoded_through = storage.info().encoded_through;
@@ -140,32 +142,32 @@ void encode_rows(Storage& storage, Index model) {
   encoder.flush();
 }
 
-void encode_recent_rows(Storage& storage, Connection& connection) {
+void encode_recent_rows(VectorStorage& storage, Connection& connection) {
   if (storage.info().trained_rows != 0) {
     encode_rows(storage, storage.load_model(connection.context()));
   }
   storage.mark_encoded();
-  storage.trim_log();
+  storage.table().trim_log(changes_to_keep(storage.table().last_change().rows));
 }
 
-void retire_model(Storage& storage, Connection& connection, int64_t rows) {
-  if (needs_model(storage.definition(), rows)) return train(storage, connection);
+void retire_model(VectorStorage& storage, Connection& connection, int64_t rows) {
+  if (needs_model(storage.column(), rows)) return train(storage, connection);
   storage.discard_model();
-  connection.forget(storage.name());
+  connection.forget(storage.table().name());
 }
 
 }  // namespace
 
-void keep_up(Storage& storage, Connection& connection) {
+void keep_up(VectorStorage& storage, Connection& connection) {
   const Info info = storage.info();
-  const Change last = storage.last_change();
-  const Definition& table = storage.definition();
-  if (is_outgrown(table, info.trained_rows, last.rows)) return train(storage, connection);
-  if (is_turned_over(table, info, last)) return retire_model(storage, connection, last.rows);
+  const Change last = storage.table().last_change();
+  const VectorColumn& column = storage.column();
+  if (is_outgrown(column, info.trained_rows, last.rows)) return train(storage, connection);
+  if (is_turned_over(column, info, last)) return retire_model(storage, connection, last.rows);
   if (last.number - info.encoded_through < kChangesPerUpkeep) return;
 
   try {
-    if (is_judging_due(table, info, last) &&
+    if (is_judging_due(column, info, last) &&
         has_drifted(storage, connection.context(), last.rows)) {
       return retire_model(storage, connection, last.rows);
     }
@@ -177,10 +179,9 @@ void keep_up(Storage& storage, Connection& connection) {
   encode_recent_rows(storage, connection);
 }
 
-void train(Storage& storage, Connection& connection) {
-  if (storage.definition().options.kind == GPUANN_KIND_FLAT) refuse("a flat table has no model");
+void train(VectorStorage& storage, Connection& connection) {
   Index model = renew_model(storage, connection.context());
-  connection.forget(storage.name());
+  connection.forget(storage.table().name());
   encode_rows(storage, std::move(model));
   storage.mark_encoded();
 }

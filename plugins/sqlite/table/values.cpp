@@ -1,10 +1,8 @@
 #include "plugins/sqlite/table/values.hpp"
 
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 
 #include "plugins/common/vectors.h"
 #include "plugins/sqlite/table/blob_contents.hpp"
@@ -12,13 +10,7 @@
 namespace gpuann::sqlite {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "blobs hold little-endian floats");
-
 constexpr size_t kMostShown = 40;  // bytes of a bad value in a message
-
-// sqlite-vec's marks for its other vectors.
-constexpr unsigned kBitSubtype = 224;
-constexpr unsigned kInt8Subtype = 225;
 
 // Reads arrays of numbers. Like JSON5, it allows +1, .5, 5. and a comma after the last element.
 class JsonReader {
@@ -92,101 +84,124 @@ std::string describe(sqlite3_value* value) {
   return shown.size() <= kMostShown ? text("'", shown, "'") : "a long text";
 }
 
-void check_is_float32(sqlite3_value* blob, const char* what) {
-  const unsigned subtype = sqlite3_value_subtype(blob);
-  if (subtype == kFloat32Subtype) return;
-  if (subtype == kBitSubtype || subtype == kInt8Subtype) {
-    refuse(what, " is marked as ", subtype == kBitSubtype ? "bit" : "int8",
-           " by sqlite-vec, but must be float32");
+Blob read_blob(sqlite3_value* value, Element element, const char* what) {
+  if (sqlite3_value_type(value) != SQLITE_BLOB) {
+    refuse(what, " is ", describe(value), ", but must be ", element == Element::int8 ? "an " : "a ",
+           name_of(element), " blob or JSON text");
   }
-  if (const std::optional<BlobContents> contents = recognise_blob(bytes_of(blob))) {
+  const Bytes bytes = bytes_of(value);
+  if (element == Element::float32 && bytes.size() % sizeof(float) != 0) {
+    refuse(what, " is a blob of ", bytes.size(), " bytes, but float32 needs a multiple of 4");
+  }
+  return {bytes.begin(), bytes.end()};
+}
+
+// Any bytes could be int8 or bits.
+void check_element(sqlite3_value* value, Element element, const char* what) {
+  if (sqlite3_value_type(value) != SQLITE_BLOB) return;
+  const std::optional<Element> mark = marked_element(value);
+  if (mark && mark != element) {
+    refuse(what, " is marked as ", name_of(*mark), ", but must be ", name_of(element));
+  }
+  if (mark || element != Element::float32) return;
+  if (const std::optional<BlobContents> contents = recognise_blob(bytes_of(value))) {
     refuse(what, " is a blob that holds ", contents->name, ", not float32; ", contents->remedy);
   }
 }
 
-std::vector<float> to_floats(Bytes bytes, const char* what) {
-  if (bytes.size() % sizeof(float) != 0) {
-    refuse(what, " is a blob of ", bytes.size(), " bytes, but float32 needs a multiple of 4");
-  }
-  std::vector<float> components(bytes.size() / sizeof(float));
-  if (!bytes.empty()) std::memcpy(components.data(), bytes.data(), bytes.size());
-  return components;
+std::string mismatch(Bytes vector, const VectorColumn& column, std::string_view what) {
+  return text("dimension mismatch: ", what, " has ", vector.size() * 8 / bits_of(column.element),
+              " dimensions, but the column ", in_quotes(column.name), " has ", column.dimension);
 }
 
-std::vector<float> read_blob(sqlite3_value* value, const char* what) {
-  if (sqlite3_value_type(value) != SQLITE_BLOB) {
-    refuse(what, " is ", describe(value), ", but must be a float32 blob or JSON text");
-  }
-  check_is_float32(value, what);
-  return to_floats(bytes_of(value), what);
-}
-
-std::vector<float> read_components(sqlite3_value* value, const char* what) {
-  if (sqlite3_value_type(value) != SQLITE_TEXT) return read_blob(value, what);
-  JsonReader reader(text_of(value), what);
-  std::vector<float> components = reader.read_numbers();
-  reader.finish();
-  return components;
-}
-
-std::string mismatch(std::span<const float> vector, const Definition& table,
-                     std::string_view what) {
-  return text("dimension mismatch: ", what, " has ", vector.size(), " dimensions, but the column ",
-              in_quotes(table.vector_column), " has ", table.dimension);
-}
-
-void check_vector(std::span<const float> vector, const Definition& table, std::string_view what) {
-  if (std::ssize(vector) != table.dimension) refuse(mismatch(vector, table, what));
-  const auto fault = plugin_check_vector(table.options.metric, vector.data(), table.dimension);
+void check_vector(Bytes vector, const VectorColumn& column, std::string_view what) {
+  if (vector.size() != column.bytes()) refuse(mismatch(vector, column, what));
+  if (column.element == Element::bit) return;
+  const std::vector<float> floats = floats_of(column.element, vector);
+  const auto fault = plugin_check_vector(column.options.metric, floats.data(), column.dimension);
   if (fault != PLUGIN_VECTOR_GOOD) refuse(what, " ", plugin_describe_fault(fault));
 }
 
-std::vector<float> read_json_queries(sqlite3_value* value, const Definition& table) {
+Blob read_json_queries(sqlite3_value* value, const VectorColumn& column) {
   JsonReader reader(text_of(value), "the array of queries");
-  std::vector<float> queries;
+  Blob queries;
   reader.read_array([&] {
-    const std::vector<float> query = reader.read_numbers();
-    check_vector(query, table, text("query ", queries.size() / table.dimension));
+    const std::string what = text("query ", queries.size() / column.bytes());
+    const Blob query = blob_of(column.element, reader.read_numbers(), what);
+    check_vector(query, column, what);
     queries.insert(queries.end(), query.begin(), query.end());
   });
   reader.finish();
   return queries;
 }
 
+bool fits(sqlite3_value* value, ScalarColumn::Type type) {
+  switch (type) {
+    case ScalarColumn::Type::integer:
+      return as_integer(value).has_value();
+    case ScalarColumn::Type::boolean:
+      return as_integer(value) == 0 || as_integer(value) == 1;
+    case ScalarColumn::Type::real:
+      return sqlite3_value_numeric_type(value) <= SQLITE_FLOAT;
+    case ScalarColumn::Type::text:
+      return sqlite3_value_type(value) != SQLITE_BLOB;
+    default:
+      return sqlite3_value_type(value) == SQLITE_BLOB;
+  }
+}
+
 }  // namespace
 
-std::vector<float> read_vector(sqlite3_value* value, const Definition& table, const char* what) {
-  std::vector<float> vector = read_components(value, what);
-  const int64_t size = std::ssize(vector);
-  const bool is_double = size == 2 * int64_t{table.dimension};
-  if (sqlite3_value_type(value) == SQLITE_BLOB && (is_double || 2 * size == table.dimension)) {
-    refuse(mismatch(vector, table, what), "; if the blob holds ", is_double ? "float64" : "float16",
-           ", convert it to float32");
+std::optional<Element> marked_element(sqlite3_value* value) {
+  const auto mark = static_cast<Element>(sqlite3_value_subtype(value));
+  const bool is_known = mark >= Element::float32 && mark <= Element::int8;
+  return is_known && sqlite3_value_type(value) == SQLITE_BLOB ? std::optional(mark) : std::nullopt;
+}
+
+Blob read_unchecked(sqlite3_value* value, Element element, const char* what) {
+  if (sqlite3_value_type(value) != SQLITE_TEXT) return read_blob(value, element, what);
+  JsonReader reader(text_of(value), what);
+  const std::vector<float> components = reader.read_numbers();
+  reader.finish();
+  return blob_of(element, components, what);
+}
+
+Blob read_vector(sqlite3_value* value, const VectorColumn& column, const char* what) {
+  check_element(value, column.element, what);
+  Blob vector = read_unchecked(value, column.element, what);
+  const bool is_double = vector.size() == 2 * column.bytes();
+  if (column.element == Element::float32 && sqlite3_value_type(value) == SQLITE_BLOB &&
+      (is_double || 2 * vector.size() == column.bytes())) {
+    refuse(mismatch(vector, column, what), "; if the blob holds ",
+           is_double ? "float64" : "float16", ", convert it to float32");
   }
-  check_vector(vector, table, what);
+  check_vector(vector, column, what);
   return vector;
 }
 
-std::vector<float> reread_vector(sqlite3_value* value, const Definition& table) {
-  std::vector<float> vector = to_floats(bytes_of(value), "the vector");
-  check_vector(vector, table, "the vector");
+Blob reread_vector(sqlite3_value* value, const VectorColumn& column) {
+  Blob vector = read_blob(value, column.element, "the vector");
+  check_vector(vector, column, "the vector");
   return vector;
 }
 
-std::vector<float> read_queries(sqlite3_value* value, const Definition& table) {
-  if (sqlite3_value_type(value) == SQLITE_TEXT) return read_json_queries(value, table);
-  std::vector<float> queries = read_blob(value, "the array of queries");
-  const size_t dimension = table.dimension;
-  for (size_t start = 0; start < queries.size(); start += dimension) {
-    const std::span query(&queries[start], std::min(dimension, queries.size() - start));
-    check_vector(query, table, text("query ", start / dimension));
+Blob read_queries(sqlite3_value* value, const VectorColumn& column) {
+  if (sqlite3_value_type(value) == SQLITE_TEXT) return read_json_queries(value, column);
+  check_element(value, column.element, "the array of queries");
+  Blob queries = read_blob(value, column.element, "the array of queries");
+  const size_t bytes = column.bytes();
+  for (size_t start = 0; start < queries.size(); start += bytes) {
+    const Bytes query(&queries[start], std::min(bytes, queries.size() - start));
+    check_vector(query, column, text("query ", start / bytes));
   }
   return queries;
 }
 
 std::string vector_to_json(sqlite3_value* value) {
+  const Element element = marked_element(value).value_or(Element::float32);
+  check_element(value, element, "the vector");
   std::string elements;
-  for (const float component : read_components(value, "the vector")) {
+  for (const float component : floats_of(element, read_unchecked(value, element, "the vector"))) {
     if (!std::isfinite(component)) {
       refuse("the vector ", plugin_describe_fault(PLUGIN_VECTOR_NOT_FINITE));
     }
@@ -197,13 +212,11 @@ std::string vector_to_json(sqlite3_value* value) {
   return text("[", elements, "]");
 }
 
-std::optional<int64_t> as_integer(sqlite3_value* value) {
-  const int type = sqlite3_value_numeric_type(value);
-  if (type == SQLITE_INTEGER) return sqlite3_value_int64(value);
-  if (type != SQLITE_FLOAT) return std::nullopt;
-  const double number = sqlite3_value_double(value);
-  if (number != std::trunc(number) || std::abs(number) >= 0x1p63) return std::nullopt;
-  return static_cast<int64_t>(number);
+void check_scalar(sqlite3_value* value, const ScalarColumn& column) {
+  if (!is_given(value) || fits(value, column.type)) return;
+  refuse("cannot store ", describe(value), " in the ", name_of(column.type), " column ",
+         in_quotes(column.name),
+         column.type == ScalarColumn::Type::boolean ? ", which takes 0 or 1" : "");
 }
 
 int64_t read_integer(sqlite3_value* value, const char* what, int64_t least, int64_t most) {

@@ -1,35 +1,33 @@
-// Vectors and integers, from the values that users give.
+// Vectors and scalars, from the values that users give. Errors call each one `what`.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "plugins/sqlite/storage/definition.hpp"
+#include "plugins/sqlite/storage/columns.hpp"
 
 namespace gpuann::sqlite {
 
-// False for NULL, and for no value at all.
-inline bool is_given(sqlite3_value* value) {
-  return value != nullptr && sqlite3_value_type(value) != SQLITE_NULL;
-}
+// Absent unless it is a blob that has the mark of one.
+std::optional<Element> marked_element(sqlite3_value* value);
 
-// How sqlite-vec marks a blob of float32. A blob so marked is taken at its word.
-constexpr unsigned kFloat32Subtype = 223;
+// A vector of any size, from JSON text or from a blob, which is taken at its word.
+Blob read_unchecked(sqlite3_value* value, Element element, const char* what);
 
-// One good vector for the table, from a float32 blob or a JSON array. Errors call it `what`.
-std::vector<float> read_vector(sqlite3_value* value, const Definition& table, const char* what);
+// One good vector for the column, from a blob or a JSON array.
+Blob read_vector(sqlite3_value* value, const VectorColumn& column, const char* what);
 
-// Likewise, but takes a blob for float32 whatever else it looks like.
-std::vector<float> reread_vector(sqlite3_value* value, const Definition& table);
+// Likewise, but takes a blob for the column's type whatever else it looks like.
+Blob reread_vector(sqlite3_value* value, const VectorColumn& column);
 
-// Any number of them, row after row: from a blob, or from a JSON array of arrays.
-std::vector<float> read_queries(sqlite3_value* value, const Definition& table);
+// Any number of them, end to end: from a blob, or from a JSON array of arrays.
+Blob read_queries(sqlite3_value* value, const VectorColumn& column);
 
-// The JSON array that reads back as the same float32 blob.
+// The JSON array that reads back as the same blob.
 std::string vector_to_json(sqlite3_value* value);
 
-// The value, if an integer column would take it for an integer.
-std::optional<int64_t> as_integer(sqlite3_value* value);
+// As in a STRICT table, the column takes what its affinity turns into its type. NULL passes here.
+void check_scalar(sqlite3_value* value, const ScalarColumn& column);
 
 int64_t read_integer(sqlite3_value* value, const char* what, int64_t least = INT64_MIN,
                      int64_t most = INT64_MAX);
