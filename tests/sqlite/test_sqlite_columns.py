@@ -151,7 +151,8 @@ def test_the_library_filters_by_attributes_and_sql_by_the_rest(db, choose):
     def lists_rowids(terms):
         statements = []
         db.set_trace_callback(statements.append)
-        assert column(db, f"SELECT id FROM docs WHERE v MATCH zeroblob(32) AND k = 3 AND {terms}")
+        sql = f"SELECT id FROM docs WHERE v MATCH zeroblob(32) AND k = 3 AND {terms}"
+        assert len(column(db, sql)) == 3
         return any(" WHERE 1 AND " in statement for statement in statements)
 
     for terms in (
@@ -161,7 +162,8 @@ def test_the_library_filters_by_attributes_and_sql_by_the_rest(db, choose):
         "s2 IN ('a', 7) AND flag = 1",
     ):
         assert not lists_rowids(terms)
-    for terms in "n3 = 7", "note = 'a'", "s LIKE 'a%'":
+    db.create_function("regexp", 2, lambda pattern, text: bool(re.search(pattern, text or "")))
+    for terms in "n3 = 7", "note = 'a'", "s LIKE 'a%'", "s REGEXP 'b$'":
         assert lists_rowids(terms)
 
 

@@ -212,8 +212,8 @@ def filtered_rows(flags: argparse.Namespace, data: DataSet) -> Iterator[dict[str
             by_processor = max(peer[name].by_processor for peer in theirs)
             yield {
                 "Filter": name,
-                "sqlite-vec, queries/s": f"{by_clock:,.0f}",
-                "gpuann, queries/s": f"{speed.by_clock:,.0f}",
+                "sqlite-vec, queries/CPU s": f"{by_processor:,.0f}",
+                "gpuann, queries/CPU s": f"{speed.by_processor:,.0f}",
                 "Recall@10": f"{speed.recall:.3f}",
                 "Times sqlite-vec": f"{speed.by_clock / by_clock:.1f}",
                 "By processor time": f"{speed.by_processor / by_processor:.1f}",
