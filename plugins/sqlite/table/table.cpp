@@ -174,11 +174,12 @@ void Table::restrict_search(int column, std::vector<Condition> conditions, Searc
     return definition_.vectors[column].is_scanned() || !Attributes::can_test(storage_, condition);
   };
   if (std::ranges::any_of(conditions, needs_sql)) {
-    const auto for_sql = std::ranges::partition(conditions, [&](const Condition& condition) {
-      return condition.column->use != ScalarColumn::Use::partition && !needs_sql(condition);
-    });
-    options.filter.allow_only(select_rowids(storage_, for_sql));
-    conditions.erase(for_sql.begin(), for_sql.end());
+    const auto for_sql =
+        std::partition(conditions.begin(), conditions.end(), [&](const Condition& condition) {
+          return condition.column->use != ScalarColumn::Use::partition && !needs_sql(condition);
+        });
+    options.filter.allow_only(select_rowids(storage_, {for_sql, conditions.end()}));
+    conditions.erase(for_sql, conditions.end());
   }
   options.conditions = std::move(conditions);
 }
