@@ -849,7 +849,9 @@ gpuann_status gpuann_index_save_memory(const gpuann_index* index, int32_t format
                                        const gpuann_call_options* call, gpuann_error* error);
 
 /* Reads an index of exactly `size` bytes, front to back, in any GPUANN_FORMAT_*, into `context`.
- * `options` is as for gpuann_index_copy. The input need not be trusted.
+ * `options` is as for gpuann_index_copy. The input need not be trusted. Since 1.1, a Faiss file may
+ * repeat ids, and then so may hits. Such an index can be described, copied, tuned and searched; a
+ * filter, `true_ids` or any other call on it gives GPUANN_UNAVAILABLE.
  * Memory   `user` is only passed on to `read`. The caller destroys `*index`. A Faiss file is held
  *          whole while it loads, and counts against `host_budget_bytes`.
  * Threads  No restriction.

@@ -115,7 +115,14 @@ inline const std::shared_ptr<Context>& context_of(const gpuann_context* handle) 
   return object_of("context", handle);
 }
 
-inline Index& index_of(const gpuann_index* handle) { return *object_of("index", handle); }
+// For the calls that also take an index whose rows share ids.
+inline Index& any_index_of(const gpuann_index* handle) { return *object_of("index", handle); }
+
+inline Index& index_of(const gpuann_index* handle) {
+  Index& index = any_index_of(handle);
+  if (index.labels() != nullptr) index.labels()->refuse("changed, read by id or saved");
+  return index;
+}
 
 // Sets `*out` to a new handle for what `make` returns, or to null if anything fails.
 template <class Handle, class Make>

@@ -21,7 +21,7 @@ void gpuann_index_destroy(gpuann_index* index) { destroy_handle(index); }
 gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info* info,
                                     gpuann_index_options* options, gpuann_error* error) {
   return guarded(error, [&] {
-    const Index& described = index_of(index);
+    const Index& described = any_index_of(index);
     check_struct("info", info);
     check_struct("options", options);
     const View view(described, Call{});
@@ -76,6 +76,7 @@ gpuann_status gpuann_index_copy(const gpuann_index* index, const gpuann_context*
                                 const gpuann_index_options* options, gpuann_index** copy,
                                 const gpuann_call_options* call, gpuann_error* error) {
   return create_handle("copy", copy, call, error, [&](Call& this_call) {
-    return index_of(index).copy(context_of(context), read_struct("options", options), this_call);
+    return any_index_of(index).copy(context_of(context), read_struct("options", options),
+                                    this_call);
   });
 }

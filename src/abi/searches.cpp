@@ -19,13 +19,20 @@ constexpr RowNames kQueries{"queries", "type", "count"};
 constexpr int64_t kMostTuningSlots = 1 << 24;
 constexpr int64_t kDefaultDrawnQueries = 1000;
 
-std::shared_ptr<const Filter> optional_filter(const gpuann_filter* filter) {
-  return filter != nullptr ? object_of("filter", filter) : nullptr;
+std::shared_ptr<const Filter> optional_filter(const gpuann_filter* filter, const Index& index) {
+  if (filter == nullptr) return nullptr;
+  if (index.labels() != nullptr) index.labels()->refuse("with a filter");
+  return object_of("filter", filter);
 }
 
-SearchOptions checked_options(const gpuann_search_options* options, int64_t queries) {
+void restore_ids(const Index& index, int64_t* ids, int64_t count, Call& call) {
+  if (index.labels() != nullptr && ids != nullptr) index.labels()->restore(ids, count, call);
+}
+
+SearchOptions checked_options(const gpuann_search_options* options, const Index& index,
+                              int64_t queries) {
   const gpuann_search_options given = read_struct("options", options);
-  SearchOptions checked{given, optional_filter(given.filter)};
+  SearchOptions checked{given, optional_filter(given.filter, index)};
   if (given.predicates == nullptr) return checked;
   checked.predicates = object_of("set of predicates", given.predicates);
   if (const int64_t count = std::ssize(checked.predicates->numbers());
@@ -54,11 +61,12 @@ gpuann_status gpuann_index_search(const gpuann_index* index, const void* queries
                                   int64_t* ids, float* distances, int64_t* hit_counts,
                                   const gpuann_call_options* call, gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    const Index& searched = index_of(index);
+    const Index& searched = any_index_of(index);
     const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
     const Results results = checked_results(count, k, ids, distances, hit_counts);
-    const SearchOptions how = checked_options(options, count);
+    const SearchOptions how = checked_options(options, searched, count);
     search_index(View(searched, this_call), rows, how, results, this_call);
+    restore_ids(searched, ids, count * k, this_call);
   });
 }
 
@@ -69,12 +77,13 @@ gpuann_status gpuann_index_search_candidates(const gpuann_index* index, const vo
                                              int64_t* hit_counts, const gpuann_call_options* call,
                                              gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    const Index& searched = index_of(index);
+    const Index& searched = any_index_of(index);
     const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
     const Results results = checked_results(count, k, ids, distances, hit_counts);
     check_buffer("error_bounds", error_bounds, {count, k});
-    const SearchOptions how = checked_options(options, count);
+    const SearchOptions how = checked_options(options, searched, count);
     search_candidates(View(searched, this_call), rows, how, results, error_bounds, this_call);
+    restore_ids(searched, ids, count * k, this_call);
   });
 }
 
@@ -84,7 +93,7 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
                                         int64_t* ids, float* distances, int64_t* offsets,
                                         const gpuann_call_options* call, gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    const Index& searched = index_of(index);
+    const Index& searched = any_index_of(index);
     const Rows rows = checked_rows(kQueries, queries, type, count, searched.dimension());
     if (std::isnan(radius)) refuse("radius is NaN");
     check_not_negative("capacity", capacity);
@@ -93,9 +102,10 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
       check_buffer("distances", distances, {capacity});
     }
     check_buffer("offsets", offsets, {count + 1});
-    const RangeSearch range{rows,      radius, checked_options(options, count), capacity, ids,
-                            distances, offsets};
+    const RangeSearch range{
+        rows, radius, checked_options(options, searched, count), capacity, ids, distances, offsets};
     search_range(View(searched, this_call), range, this_call);
+    restore_ids(searched, ids, offsets[count], this_call);
   });
 }
 
@@ -104,12 +114,13 @@ gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, 
                                 const gpuann_tuning_options* options, gpuann_tuning* tuning,
                                 const gpuann_call_options* call, gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    const Index& tuned = index_of(index);
+    const Index& tuned = any_index_of(index);
     check_range("k", k, 1, kMaxK - 1);
     const int64_t most_queries = kMostTuningSlots / k;
     const Rows sample = checked_sample(queries, type, count, most_queries, tuned.dimension());
     if (true_ids != nullptr) {
       if (queries == nullptr) refuse("true_ids is given, but queries is NULL");
+      if (tuned.labels() != nullptr) tuned.labels()->refuse("tuned on true_ids");
       check_buffer("true_ids", true_ids, {count, k});
     }
     if (std::isnan(recall) || recall <= 0 || recall > 1) {
@@ -119,7 +130,7 @@ gpuann_status gpuann_index_tune(const gpuann_index* index, const void* queries, 
     check_option("batch", given.batch, 1, most_queries);
     check_not_null("tuning", tuning);
     check_struct("tuning", tuning);
-    const Workload workload{sample, true_ids, k, given.batch, optional_filter(given.filter)};
+    const Workload workload{sample, true_ids, k, given.batch, optional_filter(given.filter, tuned)};
     write_struct(tuning, tune(tuned, workload, recall, this_call));
   });
 }
@@ -129,7 +140,7 @@ gpuann_status gpuann_index_set_search_defaults(gpuann_index* index,
                                                const gpuann_call_options* call,
                                                gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
-    Index& target = index_of(index);
+    Index& target = any_index_of(index);
     const gpuann_search_options given = read_struct("options", options);
     if (given.scan != 0) refuse("scan is ", given.scan, ", but only a search can choose its scan");
     if (given.filter != nullptr) refuse("filter is set, but only a search can have a filter");
@@ -188,7 +199,8 @@ gpuann_status gpuann_cursor_create(const gpuann_index* index, const void* query,
     const auto& searched = object_of("index", index);
     const Rows row =
         checked_rows({"query", "type", "count"}, query, type, 1, searched->dimension());
-    return std::make_shared<Cursor>(searched, row, checked_options(options, 1), this_call);
+    return std::make_shared<Cursor>(searched, row, checked_options(options, *searched, 1),
+                                    this_call);
   });
 }
 
@@ -200,6 +212,7 @@ gpuann_status gpuann_cursor_next(gpuann_cursor* cursor, int64_t k, int64_t* ids,
     const Results results = checked_results(1, k, ids, distances, nullptr);
     check_not_null("hit_count", hit_count);
     *hit_count = source.next(results, this_call);
+    restore_ids(source.index(), ids, *hit_count, this_call);
   });
 }
 

@@ -231,6 +231,7 @@ std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
       std::make_unique<Index>(std::move(context), dimension_, with_overrides(settings_, overrides),
                               invlists_ ? invlists_->model() : nullptr);
   if (!invlists_) return to;
+  if (labels_) to->labels_ = labels_->copy(*to->context_);
   to->plan_for(from.rows());
   read_all_rows(*invlists_, call, [&](Piece piece, const HostRows& rows) {
     const NewIds ids(rows.ids, GPUANN_INTERNAL);

@@ -12,6 +12,7 @@
 #include "src/backend/backend.hpp"
 #include "src/base/sync/fair_mutex.hpp"
 #include "src/index/attributes.hpp"
+#include "src/index/labels.hpp"
 #include "src/index/settings.hpp"
 #include "src/lists/transaction.hpp"
 
@@ -39,6 +40,10 @@ class Index {
   const std::shared_ptr<Context>& context() const { return context_; }
   int32_t dimension() const { return dimension_; }
   int32_t attributes() const { return attributes_; }
+
+  // Null unless rows share ids. It is set only while the index is being loaded.
+  const Labels* labels() const { return labels_.get(); }
+  void set_labels(std::unique_ptr<const Labels> labels) { labels_ = std::move(labels); }
 
   void train(const Rows& rows, Call& call);
   void retrain(const gpuann_index_options& overrides, Call& call);
@@ -86,6 +91,7 @@ class Index {
   std::shared_ptr<Context> context_;  // first, since its devices must outlive the lists
   int32_t dimension_;
   int32_t attributes_;  // as in the settings, to be read without a lock
+  std::unique_ptr<const Labels> labels_;
 
   // These are taken in this order. A writer holds `writers_` throughout, and may then read what
   // follows. It holds the other two only while it changes that. It waits for long reads apart from

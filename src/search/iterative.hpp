@@ -47,6 +47,8 @@ class Cursor {
  public:
   Cursor(std::shared_ptr<const Index> index, const Rows& query, SearchOptions options, Call& call);
 
+  const Index& index() const { return *index_; }
+
   // Fills k slots of `results`, and gives the number of hits. A failure loses none.
   int64_t next(const Results& results, Call& call);
 

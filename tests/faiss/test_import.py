@@ -207,10 +207,22 @@ def test_other_metrics_are_refused(context: gpuann.Context, path: str) -> None:
 
 
 @pytest.mark.parametrize("recipe", ["IDMap,Flat", "IVF16,PQ8x4np"])
-@pytest.mark.parametrize("last_id", [71, -5])
-def test_repeated_and_negative_ids_are_refused_by_name(
-    context: gpuann.Context, path: str, recipe: str, last_id: int
-) -> None:
+def test_negative_ids_are_refused_by_name(context: gpuann.Context, path: str, recipe: str) -> None:
     index = trained(faiss.index_factory(DIMENSION, recipe))
-    index.add_with_ids(BASE[:3], np.array([70, 71, last_id]))
-    assert f"id {last_id} " in refusal(context, path, index, CORRUPT_DATA)
+    index.add_with_ids(BASE[:3], np.array([70, 70, -5]))
+    assert "id -5 " in refusal(context, path, index, CORRUPT_DATA)
+
+
+@pytest.mark.parametrize("recipe", ["IDMap,Flat", "IVF16,PQ8x4np", "IDMap,IVF16,PQ8x4np,RFlat"])
+def test_repeated_ids_can_be_searched(context: gpuann.Context, path: str, recipe: str) -> None:
+    theirs = trained(faiss.index_factory(DIMENSION, recipe))
+    theirs.add_with_ids(BASE, IDS % 50 + 2**40)
+    faiss.write_index(theirs, path)
+    ours = context.load_index(path)
+    ids, _ = ours.search(QUERIES, K, rerank=rerank_depth(theirs))
+    assert np.mean(ids == theirs.search(QUERIES, K)[1]) > 0.97
+    assert ours.info().rows == len(BASE)
+    for call in lambda: ours.add(BASE[:1]), ours.to_bytes:
+        with pytest.raises(gpuann.GpuannError, match=f"id {2**40} is repeated") as raised:
+            call()
+        assert raised.value.status == UNAVAILABLE

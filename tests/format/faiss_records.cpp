@@ -221,10 +221,6 @@ TEST_CASE("damaged Faiss records are refused with the cause") {
        "a list would take"},
       {[](auto& f) { f.legacy = true, f.codes = {0}; }, "a list's codes is 1, not 2"},
       {[](auto& f) {
-         f.ids = {7, 7};
-       },
-       "id 7"},
-      {[](auto& f) {
          f.ids = {7, -1};
        },
        "id -1"},

@@ -523,6 +523,7 @@ std::unique_ptr<Index> read_index(const std::string& tag, Reader& in,
   std::shared_ptr<const Model> model;
   if (contents.trained) model = std::make_shared<const Model>(std::move(contents.model));
   auto index = std::make_unique<Index>(context, dimension, settings, model);
+  index->set_labels(Labels::number_rows(*context, contents.ids));
   if (model) add_rows(contents, *model, *index, call);
   return index;
 }
