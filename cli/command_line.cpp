@@ -63,14 +63,14 @@ void declare_tuning(Flags& flags, BuildCommand& command) {
       ->needs(target);
   flags.number("--batch", command.target.batch, "queries in a call, to tune for (1000)")
       ->needs(target);
-  flags.path("--queries", command.queries, "queries to tune on; with none, it acts as --recall")
+  flags.source("--queries", command.queries, "queries to tune on; with none, it acts as --recall")
       ->needs(target);
 }
 
 void declare(Flags& flags, QuerySettings& query) {
-  flags.path("QUERIES", query.queries, "a file of vectors")->required();
+  flags.source("QUERIES", query.queries, "a file of vectors; - is standard input")->required();
   flags.number("-k", query.k, "neighbours to find for each query", 1, limits().max_k)->required();
-  flags.path("--truth", query.truth, "the true neighbours' ids, to report recall");
+  flags.source("--truth", query.truth, "the true neighbours' ids, to report recall");
   flags.path("--ids-out", query.ids_output, "also write the ids: .npy, .ivecs or .ibin");
   flags.path("--distances-out", query.distances_output,
              "also write the distances: .npy, .fvecs or .fbin");
@@ -81,7 +81,7 @@ void declare(Flags& flags, QuerySettings& query) {
 
 void declare(Flags& flags, BuildCommand& command) {
   gpuann_index_options& options = command.options;
-  flags.path("BASE", command.base, "a file of vectors")->required();
+  flags.source("BASE", command.base, "a file of vectors; - is standard input")->required();
   flags.path("-o,--output", command.output, "the index file to write")->required();
   flags.choice("--metric", options.metric, kMetrics, "the distance (l2)");
   flags.choice("--kind", options.kind, kKinds, "the index (auto, or ivf-pq beside a flag of PQ)");
@@ -101,7 +101,7 @@ void declare(Flags& flags, BuildCommand& command) {
   flags.choice("--vector-type", options.vector_type, kVectorTypes, "of stored vectors (fp32)");
   flags.choice("--rotation", options.rotation, kSwitch, "learn a rotation, OPQ (where it pays)");
   declare_tuning(flags, command);
-  flags.path("--row-ids", command.row_ids, "an id for each vector (its row number)");
+  flags.source("--row-ids", command.row_ids, "an id for each vector (its row number)");
   flags.number("--expected-rows", options.expected_rows, "the rows to size the lists for");
   flags.number("--seed", options.seed, "seeds the training (0)", 0);
   declare_placement(flags, options);
@@ -119,7 +119,7 @@ void declare(Flags& flags, SearchCommand& command) {
 }
 
 void declare(Flags& flags, KnnCommand& command) {
-  flags.path("BASE", command.base, "a file of vectors")->required();
+  flags.source("BASE", command.base, "a file of vectors; - is standard input")->required();
   declare(flags, command.query);
   flags.choice("--metric", command.metric, kMetrics, "the distance (l2)");
   declare(flags, command.context);
@@ -138,7 +138,7 @@ void declare(Flags& flags, ConvertCommand& command) {
 
 void declare(Flags& flags, BenchGridCommand& command) {
   flags.path("INDEX", command.index, "a gpuann or Faiss index file")->required();
-  flags.path("--queries", command.queries, "real queries (random ones)");
+  flags.source("--queries", command.queries, "real queries (random ones)");
   flags.number("-k", command.k, "neighbours to find for each query (10)", 1, limits().max_k);
   flags.numbers("--batches", command.batches, "queries in a call (1,4,16,...,16384)");
   flags.numbers("--probes", command.probes, "lists to scan (1,4,8,16,...,256)");
@@ -174,7 +174,10 @@ void add_command(CLI::App& parent, const std::string& name, const std::string& s
   CLI::App* app = parent.add_subcommand(name, summary);
   Flags flags(app);
   declare(flags, *command);
-  app->callback([command] { run(*command); });
+  app->callback([command, flags] {
+    flags.settle_sources();
+    run(*command);
+  });
 }
 
 // With CLI11's own requirement of a command, a misspelt one would not be named.

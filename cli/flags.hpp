@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/files/formats.hpp"
 #include "cli/names.hpp"
 #include "cli/text.hpp"
 
@@ -42,6 +43,46 @@ class Flags {
 
   CLI::Option* path(const std::string& name, std::string& target, const std::string& help) {
     return string(name, name.starts_with('-') ? "FILE" : "", target, help);
+  }
+
+  // A file of vectors or ids. The flags that describe the command's first are --format and
+  // --column, and those of a later one start with its name.
+  CLI::Option* source(const std::string& name, Source& target, const std::string& help) {
+    const std::string group = "Reading files";
+    CLI::Option* file = path(name, target.path, help);
+    if (!sources_.empty()) target.flags = (name == "QUERIES" ? "--queries" : name) + '-';
+    const auto set_format = [&target](const std::string& word) {
+      target.format = format_called(word).word;
+    };
+    option(target.flags + "format", "FORMAT",
+           text("of ", name, sources_.empty() ? ", such as csv, npy or fvecs (found out)" : ""),
+           set_format)
+        ->group(group)
+        ->needs(file);
+    string(text(target.flags, "column,", target.flags, "array"), "NAME", target.column,
+           text("the column, FIRST:LAST, field or array of ", name))
+        ->group(group)
+        ->needs(file);
+    if (sources_.empty()) {
+      choice("--header", target.conventions.header, kSwitch,
+             "whether a first row of 0, 1, 2 ... names the columns")
+          ->group(group);
+      choice("--decimal", target.conventions.decimal, kDecimalMarks, "the decimal mark of tables")
+          ->group(group);
+    }
+    sources_.push_back(&target);
+    return file;
+  }
+
+  // Once the arguments are parsed, passes what was said of the first file on to the others.
+  void settle_sources() const {
+    for (Source* source : sources_) {
+      source->conventions = sources_[0]->conventions;
+      if (!holds_ids(source->role)) source->usual_format = sources_[0]->format;
+    }
+    if (std::ranges::count(sources_, "-", &Source::path) > 1) {
+      throw UsageError("only one file can be standard input");
+    }
   }
 
   template <class Integer>
@@ -120,6 +161,7 @@ class Flags {
   }
 
   CLI::App* command_;
+  std::vector<Source*> sources_;
 };
 
 }  // namespace gpuann::cli

@@ -11,9 +11,9 @@ gpuann_limits limits() {
   return limits;
 }
 
-Vectors read_base(const std::string& path, uint64_t most_rows) {
+Vectors read_base(const Source& source, uint64_t most_rows) {
   const uint64_t most_columns = limits().max_dimension;
-  return read_vectors(path, [&](uint64_t rows, uint64_t columns) {
+  return read_vectors(source, [&](uint64_t rows, uint64_t columns) {
     if (columns > most_columns) {
       fail("the vectors have ", columns, " components, and the limit is ", most_columns);
     }

@@ -32,7 +32,7 @@ gpuann_limits limits();
 
 // The vectors to index or to search among. Fails from the file's header, before its data is read,
 // if they have more components than the library takes, or more rows than `most_rows`.
-Vectors read_base(const std::string& path, uint64_t most_rows = UINT64_MAX);
+Vectors read_base(const Source& source, uint64_t most_rows = UINT64_MAX);
 
 struct Hits {
   Hits(int64_t query_count, int64_t slots)

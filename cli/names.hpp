@@ -62,6 +62,7 @@ inline constexpr Name kFormats[] = {
     {"faiss", GPUANN_FORMAT_FAISS},
     {"gpuann", GPUANN_FORMAT_NATIVE},
 };
+inline constexpr Name kDecimalMarks[] = {{"point", '.'}, {"comma", ','}};
 inline constexpr Name kDirections[] = {
     {"smallest", GPUANN_SELECT_SMALLEST},
     {"largest", GPUANN_SELECT_LARGEST},

@@ -9,7 +9,7 @@ FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-
 INDEX_FUZZER_INPUTS := $(call objects,tests/fuzz/loading.cpp) $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 FUZZ_INPUTS_native := $(call objects,tests/fuzz/native.cpp) $(INDEX_FUZZER_INPUTS)
 FUZZ_INPUTS_faiss := $(call objects,tests/fuzz/faiss.cpp) $(INDEX_FUZZER_INPUTS)
-FUZZ_INPUTS_vectors := $(call objects,tests/fuzz/vectors.cpp $(call units,cli/files)) -lz
+FUZZ_INPUTS_vectors := $(call objects,tests/fuzz/vectors.cpp $(call units,cli/files)) $(READER_LIBS)
 FUZZ_SUPPORT := $(patsubst %,tests/support/%.cpp,attributes buffer data driver handles verdict)
 FUZZ_INPUTS_predicates := $(call objects,tests/fuzz/predicates.cpp $(FUZZ_SUPPORT)) \
   $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl

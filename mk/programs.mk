@@ -12,7 +12,10 @@ $(1): $$(filter %.o,$$($(2))) $$(call setting,$(2)) $$(call setting,LINK)
 endef
 
 CLI := $(BUILD)/bin/gpuann
-CLI_INPUTS := $(call objects,$(call sources,cli,*.cpp)) $(USE_LIBRARY) -lz
+# Static, so that the command runs on a machine that lacks them.
+READER_LIBS := -Wl,-Bstatic -lminizip -lcsv -Wl,-Bdynamic -lz -ldl
+CLI_SOURCES := $(call units,cli/files) $(filter-out cli/files/%,$(call sources,cli,*.cpp))
+CLI_INPUTS := $(call objects,$(CLI_SOURCES)) $(USE_LIBRARY) $(READER_LIBS)
 $(eval $(call program,$(CLI),CLI_INPUTS))
 
 # A sanitizer's build takes the tests' objects from the plain build, and compiles only the library.

@@ -24,8 +24,9 @@ $(BUILD)/settings/%: | $(BUILD)/settings
 	@printf '%s\n' $(call quoted,$($*)) >$@
 
 # Making this folder comes before all else, so it is where missing packages are reported.
+NEEDED := $(if $(filter-out library sqlite,$(or $(MAKECMDGOALS),all)),build,libraries)
 $(BUILD)/settings:
-	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check build
+	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check $(NEEDED)
 	@mkdir -p $@
 
 # Installing takes the build as it is: whatever is not set anew is as it was for the last build.

@@ -16,17 +16,27 @@ need() {
 # CXX may hold several words.
 has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | ${CXX:-g++} -E -x c++ -; }
 has_eigen() { has_header eigen3/Eigen/Core || has_header Eigen/Core; }
+has_hdf5() { has_header hdf5/serial/hdf5.h || has_header hdf5.h; }
 links_fuzzer() { clang++ -fsanitize=fuzzer-no-link,address -x c++ - -o /dev/null <<<'int main() {}'; }
 has_library() { /sbin/ldconfig -p | grep -F "$1"; }
 
-need_for_build() {
+need_for_libraries() {
   need make command -v make
   need g++ has_header vector
   need libxxhash-dev has_header xxhash.h
   need libeigen3-dev has_eigen
+  need libsqlite3-dev has_header sqlite3ext.h
+}
+
+# Those, and the command.
+need_for_build() {
+  need_for_libraries
   need libcli11-dev has_header CLI/CLI.hpp
   need zlib1g-dev has_header zlib.h
-  need libsqlite3-dev has_header sqlite3ext.h
+  need libminizip-dev has_header minizip/unzip.h
+  need libcsv-dev has_header csv.h
+  need nlohmann-json3-dev has_header nlohmann/json.hpp
+  need libhdf5-dev has_hdf5
 }
 
 need_for_blas() { need libopenblas0-pthread has_library libopenblas.so.0; }

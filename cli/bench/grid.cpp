@@ -29,7 +29,7 @@ struct Measurement {
   double microseconds;  // per query, in the median call
 };
 
-struct Cell {
+struct GridCell {
   int32_t batch = 0;
   int32_t probes = 0;  // 0 for a flat index
   double microseconds = 0;
@@ -43,7 +43,7 @@ struct Grid {
   std::string device;
   std::string baseline;  // empty if it is the same device, which is then measured once
   size_t columns = 0;
-  std::vector<Cell> cells;  // [batch][probes]
+  std::vector<GridCell> cells;  // [batch][probes]
 };
 
 Vectors random_queries(int64_t count, int32_t dimension) {
@@ -70,14 +70,14 @@ Vectors cycled(const Vectors& queries, int64_t count) {
 Vectors query_pool(const BenchGridCommand& command, int32_t dimension) {
   const int64_t count = std::max<int64_t>(
       kQueriesPerCell, *std::max_element(command.batches.begin(), command.batches.end()));
-  if (command.queries.empty()) return random_queries(count, dimension);
+  if (command.queries.path.empty()) return random_queries(count, dimension);
   const Vectors queries = read_queries(command.queries, dimension);
-  if (queries.count == 0) fail(command.queries, ": it holds no queries");
+  if (queries.count == 0) fail(command.queries.name(), ": it holds no queries");
   return cycled(queries, count);
 }
 
 Measurement measure(const BenchGridCommand& command, const Index& index, const Vectors& pool,
-                    const Cell& cell) {
+                    const GridCell& cell) {
   gpuann_search_options options = command.options;
   options.probes = cell.probes;
   const int64_t calls = std::max<int64_t>(1, kQueriesPerCell / cell.batch);
@@ -128,7 +128,7 @@ Grid measure_grid(const BenchGridCommand& command, const Index& index,
   for (const int32_t batch : command.batches) {
     for (const int32_t probes : probe_counts) {
       bar.show("measuring", grid.cells.size(), command.batches.size() * grid.columns);
-      Cell& cell = grid.cells.emplace_back(Cell{batch, probes});
+      GridCell& cell = grid.cells.emplace_back(GridCell{batch, probes});
       const Measurement measured = measure(command, index, pool, cell);
       cell.microseconds = measured.microseconds;
       if (!baseline) continue;
@@ -140,13 +140,15 @@ Grid measure_grid(const BenchGridCommand& command, const Index& index,
   return grid;
 }
 
-std::string probes_label(const Cell& cell) { return cell.probes > 0 ? text(cell.probes) : "all"; }
+std::string probes_label(const GridCell& cell) {
+  return cell.probes > 0 ? text(cell.probes) : "all";
+}
 
 std::string table(const Grid& grid, std::string_view title,
-                  const std::function<double(const Cell&)>& value) {
+                  const std::function<double(const GridCell&)>& value) {
   std::vector<TableRow> rows = {{"batch \\ probes"}};
   for (size_t place = 0; place < grid.cells.size(); ++place) {
-    const Cell& cell = grid.cells[place];
+    const GridCell& cell = grid.cells[place];
     if (place < grid.columns) rows.front().push_back(probes_label(cell));
     if (place % grid.columns == 0) rows.push_back({text(cell.batch)});
     rows.back().push_back(decimal(value(cell), value(cell) < 10 ? 3 : 1));
@@ -156,17 +158,17 @@ std::string table(const Grid& grid, std::string_view title,
 
 std::string tables(const Grid& grid) {
   std::string on_device =
-      table(grid, "Microseconds per query on " + grid.device, &Cell::microseconds);
+      table(grid, "Microseconds per query on " + grid.device, &GridCell::microseconds);
   if (grid.baseline.empty()) return on_device;
   return text(
-      table(grid, text("Speed-up of ", grid.device, " over ", grid.baseline), &Cell::speed_up),
+      table(grid, text("Speed-up of ", grid.device, " over ", grid.baseline), &GridCell::speed_up),
       '\n', on_device, '\n',
-      table(grid, "Microseconds per query on " + grid.baseline, &Cell::baseline_microseconds));
+      table(grid, "Microseconds per query on " + grid.baseline, &GridCell::baseline_microseconds));
 }
 
 std::string csv(const Grid& grid) {
   std::string lines = "batch,probes,device_us,baseline_us,speed_up,agreement\n";
-  for (const Cell& cell : grid.cells) {
+  for (const GridCell& cell : grid.cells) {
     lines += text(cell.batch, ',', probes_label(cell), ',', cell.microseconds, ',');
     lines += grid.baseline.empty() ? ",,\n"
                                    : text(cell.baseline_microseconds, ',', cell.speed_up(), ',',
@@ -178,7 +180,7 @@ std::string csv(const Grid& grid) {
 // Fails if the devices disagree.
 std::string verdict(const Grid& grid, const gpuann_index_options& options) {
   if (grid.baseline.empty()) return "the device is also the baseline, so nothing is compared";
-  const Cell& worst = *std::ranges::min_element(grid.cells, {}, &Cell::agreement);
+  const GridCell& worst = *std::ranges::min_element(grid.cells, {}, &GridCell::agreement);
   const std::string share = text(decimal(100 * worst.agreement, 2), "% of hits");
   if (worst.agreement < (options.components != 0 ? kLeastScalarAgreement : kLeastAgreement)) {
     fail(grid.device, " and ", grid.baseline, " agree on only ", share, " at batch ", worst.batch,
@@ -191,7 +193,7 @@ std::string verdict(const Grid& grid, const gpuann_index_options& options) {
 
 void run(const BenchGridCommand& command) {
   const bool csv_to_file = !command.csv.empty() && command.csv != "-";
-  if (csv_to_file) check_output(command.csv, {command.index, command.queries});
+  if (csv_to_file) check_output(command.csv, {command.index, command.queries.path});
   const Context context(command.context);
   const Context baseline_context({command.baseline, command.context.options});
   const std::string device = context.info().devices;
@@ -214,7 +216,7 @@ void run(const BenchGridCommand& command) {
     note(text("baseline: ", baseline_context.description()));
   }
   note(text("index: ", index.description()));
-  if (command.queries.empty()) note("the queries are random; --queries gives truer figures");
+  if (command.queries.path.empty()) note("the queries are random; --queries gives truer figures");
   note(agreed);
 }
 

@@ -1,6 +1,7 @@
 // gpuann build
 #include "cli/commands/commands.hpp"
 #include "cli/commands/held_out.hpp"
+#include "cli/commands/inputs.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 
@@ -10,18 +11,6 @@ namespace {
 int64_t most_rows(const Context& context, const gpuann_index_options& options) {
   const bool sharded = options.distribution == GPUANN_DISTRIBUTION_SHARDS;
   return limits().max_rows * (sharded ? context.info().device_count : 1);
-}
-
-std::vector<int64_t> read_row_ids(const std::string& path, uint64_t vectors) {
-  if (path.empty()) return {};
-  IdMatrix matrix = read_ids(path, [&](uint64_t rows, uint64_t columns) {
-    if (rows <= vectors / columns) return;
-    fail("it holds ", rows, " x ", columns, " ids, but there are ", vectors, " vectors");
-  });
-  if (matrix.ids.size() != vectors) {
-    fail(path, ": it holds ", matrix.ids.size(), " ids, but there are ", vectors, " vectors");
-  }
-  return std::move(matrix.ids);
 }
 
 gpuann_index_options as_flat(gpuann_index_options options) {
@@ -67,7 +56,7 @@ gpuann_index_options options_of(const BuildCommand& command) {
                           ", but PQ takes 4 to 8; for scalar codes, add --kind auto"));
   }
   if (options.refine == 0) options.refine = GPUANN_ON;
-  if (command.target.recall == 0 || !command.queries.empty()) return options;
+  if (command.target.recall == 0 || !command.queries.path.empty()) return options;
   if (options.refine == GPUANN_OFF && options.kind != GPUANN_KIND_FLAT) {
     throw UsageError("--target-recall needs --queries beside --no-refine");
   }
@@ -76,17 +65,17 @@ gpuann_index_options options_of(const BuildCommand& command) {
 }
 
 TuningSample read_sample(const BuildCommand& command, int32_t dimension) {
-  if (command.queries.empty()) return {};
+  if (command.queries.path.empty()) return {};
   return sample_of(read_queries(command.queries, dimension), nullptr, command.target.k);
 }
 
 // For an index that stores no vectors.
-std::vector<int64_t> true_ids(const BuildCommand& command, const Context& context,
+std::vector<int64_t> true_ids(const Context& context, int32_t metric, int64_t k,
                               const Vectors& base, const std::vector<int64_t>& ids,
                               const Vectors& queries) {
   ProgressBar bar;
-  Hits hits(queries.count, command.target.k);
-  context.knn(command.options.metric, base, queries, hits, bar.call());
+  Hits hits(queries.count, k);
+  context.knn(metric, base, queries, hits, bar.call());
   for (int64_t& id : hits.ids) {
     if (id >= 0 && !ids.empty()) id = ids[id];
   }
@@ -96,11 +85,12 @@ std::vector<int64_t> true_ids(const BuildCommand& command, const Context& contex
 }  // namespace
 
 void run(const BuildCommand& command) {
-  const gpuann_index_options options = options_of(command);
-  check_output(command.output, {command.base, command.row_ids, command.queries});
+  gpuann_index_options options = options_of(command);
+  check_output(command.output, {command.base.path, command.row_ids.path, command.queries.path});
   const Context context(command.context);
   const Vectors base = read_base(command.base, most_rows(context, options));
-  const std::vector<int64_t> ids = read_row_ids(command.row_ids, base.count);
+  options.metric = metric_for(options.metric, base, command.base);
+  const std::vector<int64_t> ids = read_row_ids(command.row_ids, base.count, options);
   TuningSample sample = read_sample(command, base.dimension);
 
   Index index = Index::create(context, base.dimension, options);
@@ -110,19 +100,23 @@ void run(const BuildCommand& command) {
   if (too_few) index = Index::create(context, base.dimension, as_flat(options));
 
   std::string times;
-  concerning(command.base, [&] {
+  concerning(command.base.name(), [&] {
     if (!index.info().trained) times = text("trained in ", decimal(train(index, base), 3), " s, ");
     times += text("added in ", decimal(add(index, base, ids), 3), " s");
   });
   std::string tuned;
   const bool codes_alone = index.info().vector_bytes == 0;
-  if (!command.queries.empty()) {
-    if (codes_alone) sample.true_ids = true_ids(command, context, base, ids, sample.queries);
+  if (!command.queries.path.empty()) {
+    if (codes_alone) {
+      sample.true_ids =
+          true_ids(context, options.metric, command.target.k, base, ids, sample.queries);
+    }
     tuned = tune(index, sample, command.target);
   }
   const std::string measured = codes_alone ? measure_held_out(context, index, base, ids) : "";
   index.save(command.output, GPUANN_FORMAT_NATIVE);
 
+  note_remark(base);
   if (too_few) {
     note(text("training needs ", rows_to_train, " rows and there are ", base.count,
               ", so the index is exact"));

@@ -13,21 +13,21 @@
 namespace gpuann::cli {
 
 struct BuildCommand {
-  std::string base;
-  std::string row_ids;
+  Source base{Role::base};
+  Source row_ids{Role::row_ids};
   std::string output;
   ContextSettings context;
   gpuann_index_options options = sized<gpuann_index_options>();
   Target target;
-  std::string queries;  // to tune on
+  Source queries{Role::queries};  // to tune on
 };
 void run(const BuildCommand& command);
 
 // What `search` and `knn` share.
 struct QuerySettings {
-  std::string queries;
+  Source queries{Role::queries};
   int64_t k = 0;
-  std::string truth;
+  Source truth{Role::truth};
   std::string ids_output;
   std::string distances_output;
   int32_t repeat = 0;
@@ -46,10 +46,10 @@ struct SearchCommand {
 void run(const SearchCommand& command);
 
 struct KnnCommand {
-  std::string base;
+  Source base{Role::base};
   QuerySettings query;
   ContextSettings context;
-  int32_t metric = GPUANN_METRIC_L2;
+  int32_t metric = 0;
 };
 void run(const KnnCommand& command);
 
@@ -68,7 +68,7 @@ void run(const ConvertCommand& command);
 
 struct BenchGridCommand {
   std::string index;
-  std::string queries;
+  Source queries{Role::queries};
   std::string csv;
   int64_t k = 10;
   std::vector<int32_t> batches = {1, 4, 16, 64, 256, 1024, 4096, 16384};

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/inputs.hpp"
 #include "cli/console.hpp"
 #include "cli/files/write.hpp"
 #include "cli/names.hpp"
@@ -19,14 +20,14 @@ using FindHits = std::function<void(const Vectors& queries, Hits&, const gpuann_
 void check_outputs(const QuerySettings& settings, const std::string& source) {
   const std::string& ids = settings.ids_output;
   const std::string& distances = settings.distances_output;
-  if (!ids.empty()) check_ids_output(ids, {source, settings.queries, settings.truth, distances});
-  if (!distances.empty()) {
-    check_distances_output(distances, {source, settings.queries, settings.truth});
-  }
+  const std::string& queries = settings.queries.path;
+  const std::string& truth = settings.truth.path;
+  if (!ids.empty()) check_ids_output(ids, {source, queries, truth, distances});
+  if (!distances.empty()) check_distances_output(distances, {source, queries, truth});
 }
 
 std::optional<IdMatrix> read_truth(const QuerySettings& settings, int64_t queries) {
-  if (settings.truth.empty()) return {};
+  if (settings.truth.path.empty()) return {};
   const auto mismatch = [&](uint64_t rows) {
     return text("the truth has ", counted(rows, "row", "rows"), ", for ",
                 counted(queries, "query", "queries"));
@@ -34,10 +35,11 @@ std::optional<IdMatrix> read_truth(const QuerySettings& settings, int64_t querie
   IdMatrix truth = read_ids(settings.truth, [&](uint64_t rows, uint64_t) {
     if (std::cmp_greater(rows, queries)) fail(mismatch(rows));
   });
-  if (truth.rows != queries) fail(settings.truth, ": ", mismatch(truth.rows));
+  if (truth.rows != queries) fail(settings.truth.name(), ": ", mismatch(truth.rows));
   if (truth.columns < settings.k) {
-    fail(settings.truth, ": the truth has ", counted(truth.columns, "neighbour", "neighbours"),
-         " for each query, and k is ", settings.k);
+    fail(settings.truth.name(), ": the truth has ",
+         counted(truth.columns, "neighbour", "neighbours"), " for each query, and k is ",
+         settings.k);
   }
   return truth;
 }
@@ -160,6 +162,7 @@ void answer(const QuerySettings& settings, const Context& context, const Questio
   }
   print_hits(hits);
 
+  note_remark(queries);
   note_unanswered(hits);
   note(text("device: ", context.description()));
   note(text("search: ", counted(queries.count, "query", "queries"), " in ",
@@ -189,14 +192,15 @@ void run(const SearchCommand& command) {
 }
 
 void run(const KnnCommand& command) {
-  check_outputs(command.query, command.base);
+  check_outputs(command.query, command.base.path);
   const Context context(command.context);
   const Vectors base = read_base(command.base);
+  const int32_t metric = metric_for(command.metric, base, command.base);
   answer(command.query, context, Questions(command.query, base.dimension),
          [&](const Vectors& queries, Hits& hits, const gpuann_call_options* call) {
-           concerning(command.base,
-                      [&] { context.knn(command.metric, base, queries, hits, call); });
+           concerning(command.base.name(), [&] { context.knn(metric, base, queries, hits, call); });
          });
+  note_remark(base);
 }
 
 }  // namespace gpuann::cli

@@ -20,36 +20,12 @@
 namespace gpuann::cli {
 namespace {
 
-constexpr size_t kPieceBytes = size_t{1} << 20;
-
 struct CloseFile {
   void operator()(FILE* file) const { std::fclose(file); }
 };
 using File = std::unique_ptr<FILE, CloseFile>;
 
 [[noreturn]] void fail_with_errno() { fail(std::strerror(errno)); }
-
-// Gathers input of unknown length. `read(to)` gives up to kPieceBytes, and 0 at the end. A large
-// block is grown by realloc without a copy, so the peak is the data's own size.
-template <class Read>
-Bytes gather(const Preview& preview, const Read& read) {
-  std::unique_ptr<char, void (*)(void*)> block(nullptr, std::free);
-  size_t size = 0;
-  size_t capacity = 0;
-  for (size_t piece = 1; piece > 0; size += piece) {
-    if (capacity - size < kPieceBytes) {
-      capacity += capacity / 4 + kPieceBytes;
-      char* old = block.release();
-      char* grown = static_cast<char*>(std::realloc(old, capacity));
-      block.reset(grown ? grown : old);
-      if (!grown) throw std::bad_alloc();
-    }
-    piece = read(block.get() + size);
-    if (size == 0 && piece == kPieceBytes) preview({block.get(), piece});
-  }
-  const std::string_view view(block.get(), size);
-  return {view, std::move(block)};
-}
 
 Bytes map(int descriptor, size_t size) {
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
@@ -108,11 +84,33 @@ void write_file(const std::string& path, std::string_view contents) {
 
 }  // namespace
 
+// A large block is grown by realloc without a copy, so the peak is the data's own size.
+Bytes gather(const Preview& preview, const std::function<size_t(char* to)>& read) {
+  std::unique_ptr<char, void (*)(void*)> block(nullptr, std::free);
+  size_t size = 0;
+  size_t capacity = 0;
+  for (size_t piece = 1; piece > 0; size += piece) {
+    if (capacity - size < kPieceBytes) {
+      capacity += capacity / 4 + kPieceBytes;
+      char* old = block.release();
+      char* grown = static_cast<char*>(std::realloc(old, capacity));
+      block.reset(grown ? grown : old);
+      if (!grown) throw std::bad_alloc();
+    }
+    piece = read(block.get() + size);
+    if (size == 0 && piece == kPieceBytes) preview({block.get(), piece});
+  }
+  const std::string_view view(block.get(), size);
+  return {view, std::move(block)};
+}
+
 Bytes read_file(const std::string& path, const Preview& preview) {
-  const File file(std::fopen(path.c_str(), "rb"));
+  const File file(path == "-" ? fdopen(dup(STDIN_FILENO), "rb") : std::fopen(path.c_str(), "rb"));
   struct stat status {};
   if (!file || fstat(fileno(file.get()), &status) != 0) fail_with_errno();
-  if (S_ISREG(status.st_mode) && status.st_size > 0) return map(fileno(file.get()), status.st_size);
+  if (S_ISREG(status.st_mode) && status.st_size > 0 && std::ftell(file.get()) == 0) {
+    return map(fileno(file.get()), status.st_size);
+  }
   return gather(preview, [&](char* to) {
     const size_t size = std::fread(to, 1, kPieceBytes, file.get());
     if (std::ferror(file.get())) fail_with_errno();

@@ -24,7 +24,11 @@ Bytes bytes_of(const std::shared_ptr<std::vector<T>>& values) {
 // Sees the first mebibyte of a long stream, and may fail so that the rest is not read.
 using Preview = std::function<void(std::string_view start)>;
 
-// Maps a regular file, and reads anything else, such as a pipe, to its end.
+// Gathers input of unknown length. `read(to)` gives up to kPieceBytes, and 0 at the end.
+constexpr size_t kPieceBytes = size_t{1} << 20;
+Bytes gather(const Preview& preview, const std::function<size_t(char* to)>& read);
+
+// Maps a regular file, and reads anything else, such as a pipe, to its end. "-" is standard input.
 Bytes read_file(const std::string& path, const Preview& preview);
 
 bool looks_gzipped(std::string_view bytes);

@@ -83,6 +83,7 @@ class Value {
 };
 
 std::string_view find_header(std::string_view bytes) {
+  if (!is_npy(bytes)) fail("the file does not start as .npy files do");
   if (bytes.size() < kLengthOffset + sizeof(uint32_t)) fail("the file is cut short in its header");
   const int version = load<uint8_t>(bytes.data() + kMagic.size());
   if (version < 1 || version > 3) fail(".npy version ", version, " is not known; 1 to 3 are");
@@ -118,20 +119,16 @@ Layout parse_npy(std::string_view bytes) {
   Layout layout;
   layout.offset = header.data() + header.size() - bytes.data();
   read_type(Value(header, "descr"), layout);
-
-  const std::vector<uint64_t> shape = Value(header, "shape").tuple();
-  if (shape.empty() || shape.size() > 2) {
-    fail("the array has ", shape.size(), " dimensions; reshape it to (rows, components)");
-  }
-  layout.rows = shape.size() == 2 ? shape.front() : 1;
-  layout.columns = shape.back();
-  layout = packed(layout);
-
+  layout = shaped(layout, Value(header, "shape").tuple());
   if (Value(header, "fortran_order").boolean()) {
     layout.row_stride = scalar_bytes(layout.scalar);
     layout.column_stride = layout.rows * layout.row_stride;
   }
   return layout;
+}
+
+size_t npy_dimensions(std::string_view bytes) {
+  return Value(find_header(bytes), "shape").tuple().size();
 }
 
 std::string npy_header(Scalar scalar, uint64_t rows, uint64_t columns) {

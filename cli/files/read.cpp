@@ -4,41 +4,68 @@
 #include <memory>
 #include <utility>
 
+#include "cli/files/arrays/arrays.hpp"
+#include "cli/files/flat.hpp"
+#include "cli/files/text/text_files.hpp"
 #include "cli/text.hpp"
 
 namespace gpuann::cli {
 namespace {
 
-bool parses(std::string_view bytes, std::string_view name) {
+bool is_sound(std::string_view bytes, const Source& source) {
   try {
-    parse_layout(bytes, name, any_shape);
-    return true;
+    const Format& format = identify(source, bytes);
+    if (is_flat(format)) parse_flat(bytes, format, source, any_shape);
+    return is_flat(format);
   } catch (const std::runtime_error&) {
     return false;
   }
 }
 
 // A header that does not parse is reported later, when the whole file is there to be judged.
-void check_claim(std::string_view start, std::string_view name, const ShapeCheck& check) {
+void check_claim(std::string_view start, const Source& source, const ShapeCheck& check) {
+  const Format* format = evident_format(source, start);
+  if (format == nullptr || !is_flat(*format)) return;
   Layout claimed;
   try {
-    claimed = parse_header(start, name);
+    claimed = parse_header(start, *format, source);
   } catch (const std::runtime_error&) {
     return;
   }
   check(claimed.rows, claimed.columns);
 }
 
-Bytes contents_of(const std::string& path, const ShapeCheck& check) {
-  return read_file(path, [&](std::string_view start) {
-    if (!looks_gzipped(start)) check_claim(start, path, check);
+Bytes contents_of(const Source& source, const ShapeCheck& check) {
+  return read_file(source.path, [&](std::string_view start) {
+    if (!looks_gzipped(start)) check_claim(start, source, check);
   });
 }
 
 // A .fbin of 559,903 rows starts as gzip does, so a file that is sound as it stands is left alone.
-Bytes uncompressed(const Bytes& contents, std::string_view name, const ShapeCheck& check) {
-  if (!looks_gzipped(contents.view) || parses(contents.view, name)) return contents;
-  return gunzip(contents.view, [&](std::string_view start) { check_claim(start, name, check); });
+Bytes uncompressed(const Bytes& contents, const Source& source, const ShapeCheck& check) {
+  if (!looks_gzipped(contents.view) || is_sound(contents.view, source)) return contents;
+  return gunzip(contents.view, [&](std::string_view start) { check_claim(start, source, check); });
+}
+
+Matrix parse_matrix(const Bytes& contents, const Source& source, const ShapeCheck& check) {
+  const Bytes file = uncompressed(contents, source, check);
+  const Format& format = identify(source, file.view);
+  switch (format.family) {
+    case Family::npz:
+      return read_npz(file, source, check);
+    case Family::safetensors:
+      return read_safetensors(file, source, check);
+    case Family::hdf5:
+      return read_hdf5(file, source, check);
+    case Family::json:
+      return read_json(file, source, check);
+    case Family::table:
+      return read_table(file, format.delimiters, source, check);
+    default:
+      if (source.column.empty()) return {file, parse_flat(file.view, format, source, check)};
+      fail("the format ", format.word, " holds one matrix, so ", source.flags,
+           "column has nothing to pick");
+  }
 }
 
 template <class From, class To>
@@ -62,6 +89,7 @@ void copy_elements(std::string_view bytes, const Layout& layout, To* to) {
       return copy_as<int8_t>(bytes, layout, to);
     case Scalar::u16:
     case Scalar::f16:
+    case Scalar::bf16:
       return copy_as<uint16_t>(bytes, layout, to);
     case Scalar::i16:
       return copy_as<int16_t>(bytes, layout, to);
@@ -96,26 +124,22 @@ Bytes dense(const Bytes& file, const Layout& layout, Scalar wanted) {
   return bytes_of(copy);
 }
 
-// The ground truth of big-ann-benchmarks is an .ibin with a float after it for each id.
-std::string_view without_distances(std::string_view bytes, std::string_view name) {
-  constexpr size_t kHeaderBytes = 8;
-  const bool is_ibin = has_extension(name, ".ibin") || has_extension(name, ".ibin.gz");
-  if (!is_ibin || bytes.size() < kHeaderBytes) return bytes;
-  const std::string_view half = bytes.substr(0, (bytes.size() + kHeaderBytes) / 2);
-  return parses(half, name) ? half : bytes;
-}
-
 }  // namespace
 
-Vectors parse_vectors(const Bytes& contents, std::string_view name, const ShapeCheck& check) {
-  const Bytes file = uncompressed(contents, name, check);
-  const Layout layout = parse_layout(file.view, name, check);
+Vectors parse_vectors(const Bytes& contents, const Source& source, const ShapeCheck& check) {
+  const Matrix matrix = parse_matrix(contents, source, check);
+  const Bytes& file = matrix.bytes;
+  const Layout& layout = matrix.layout;
   if (layout.columns > std::numeric_limits<int32_t>::max()) {
     fail("the vectors have ", layout.columns, " components, which is too many");
   }
   const auto vectors = [&](const Bytes& rows, int32_t type) {
-    return Vectors{rows, type, static_cast<int32_t>(layout.columns),
-                   static_cast<int64_t>(layout.rows)};
+    return Vectors{rows,
+                   type,
+                   static_cast<int32_t>(layout.columns),
+                   static_cast<int64_t>(layout.rows),
+                   matrix.remark.empty() ? "" : text(source.name(), ": ", matrix.remark),
+                   matrix.distance};
   };
   switch (layout.scalar) {
     case Scalar::u8:
@@ -124,31 +148,40 @@ Vectors parse_vectors(const Bytes& contents, std::string_view name, const ShapeC
       return vectors(dense<int8_t>(file, layout, Scalar::i8), GPUANN_TYPE_I8);
     case Scalar::f16:
       return vectors(dense<uint16_t>(file, layout, Scalar::f16), GPUANN_TYPE_F16);
+    case Scalar::bf16:
+      return vectors(dense<uint16_t>(file, layout, Scalar::bf16), GPUANN_TYPE_BF16);
     default:
       return vectors(dense<float>(file, layout, Scalar::f32), GPUANN_TYPE_F32);
   }
 }
 
-IdMatrix parse_ids(const Bytes& contents, std::string_view name, const ShapeCheck& check) {
-  const Bytes file = uncompressed(contents, name, check);
-  const Layout layout = parse_layout(without_distances(file.view, name), name, check);
+IdMatrix parse_ids(const Bytes& contents, const Source& source, const ShapeCheck& check) {
+  const Matrix read = parse_matrix(contents, source, check);
+  const Layout& layout = read.layout;
   if (!is_integer(layout.scalar)) fail("ids must be integers, and the file holds floating point");
   IdMatrix matrix{std::vector<int64_t>(layout.rows * layout.columns),
                   static_cast<int64_t>(layout.rows), static_cast<int64_t>(layout.columns)};
-  copy_elements(file.view, layout, matrix.ids.data());
+  copy_elements(read.bytes.view, layout, matrix.ids.data());
+  if (layout.scalar == Scalar::u64 && source.role == Role::row_ids) {
+    for (const uint64_t id : matrix.ids) {
+      if (!std::in_range<int64_t>(id)) fail("id ", id, " is too large: ids are below 2^63");
+    }
+  }
   return matrix;
 }
 
-Vectors read_vectors(const std::string& path, const ShapeCheck& check) {
-  return concerning(path, [&] { return parse_vectors(contents_of(path, check), path, check); });
+Vectors read_vectors(const Source& source, const ShapeCheck& check) {
+  return concerning(source.name(),
+                    [&] { return parse_vectors(contents_of(source, check), source, check); });
 }
 
-IdMatrix read_ids(const std::string& path, const ShapeCheck& check) {
-  return concerning(path, [&] { return parse_ids(contents_of(path, check), path, check); });
+IdMatrix read_ids(const Source& source, const ShapeCheck& check) {
+  return concerning(source.name(),
+                    [&] { return parse_ids(contents_of(source, check), source, check); });
 }
 
-Vectors read_queries(const std::string& path, int32_t dimension) {
-  return read_vectors(path, [&](uint64_t, uint64_t columns) {
+Vectors read_queries(const Source& source, int32_t dimension) {
+  return read_vectors(source, [&](uint64_t, uint64_t columns) {
     if (std::cmp_equal(columns, dimension)) return;
     fail("the queries have dimension ", columns, ", but the vectors to search have dimension ",
          dimension);

@@ -1,4 +1,4 @@
-// Reading vectors and ids, in any format of layout.hpp, gzipped or not.
+// Reading vectors and ids, in any format of formats.hpp, gzipped or not.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/files/bytes.hpp"
-#include "cli/files/layout.hpp"
+#include "cli/files/source.hpp"
 #include "gpuann.h"
 
 namespace gpuann::cli {
@@ -19,6 +19,8 @@ struct Vectors {
   int32_t type = GPUANN_TYPE_F32;
   int32_t dimension = 0;
   int64_t count = 0;
+  std::string remark = {};    // a line for the user, if part of the file was left out
+  std::string distance = {};  // the file's own word for its metric, if it has one
 
   const void* data() const { return bytes.view.data(); }
 
@@ -41,13 +43,13 @@ struct IdMatrix {
 
 // Types that the library takes are kept, and used in place where the file's rows are dense. All
 // others become float.
-Vectors parse_vectors(const Bytes& contents, std::string_view name, const ShapeCheck& check);
-IdMatrix parse_ids(const Bytes& contents, std::string_view name, const ShapeCheck& check);
+Vectors parse_vectors(const Bytes& contents, const Source& source, const ShapeCheck& check);
+IdMatrix parse_ids(const Bytes& contents, const Source& source, const ShapeCheck& check);
 
-Vectors read_vectors(const std::string& path, const ShapeCheck& check);
-IdMatrix read_ids(const std::string& path, const ShapeCheck& check);
+Vectors read_vectors(const Source& source, const ShapeCheck& check);
+IdMatrix read_ids(const Source& source, const ShapeCheck& check);
 
 // Fails unless the vectors have `dimension` components.
-Vectors read_queries(const std::string& path, int32_t dimension);
+Vectors read_queries(const Source& source, int32_t dimension);
 
 }  // namespace gpuann::cli

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/files/bytes.hpp"
-#include "cli/files/layout.hpp"
+#include "cli/files/formats.hpp"
 #include "cli/files/npy.hpp"
 #include "cli/text.hpp"
 
@@ -13,7 +13,7 @@ namespace gpuann::cli {
 namespace {
 
 void check_name(const std::string& path, Scalar scalar, std::string_view extensions) {
-  const auto format = named_format(path);
+  const Format* format = named_format(path);
   if (has_extension(path, ".npy") || (format && format->scalar == scalar)) return;
   fail(path, ": the name must end in ", extensions);
 }
@@ -33,16 +33,16 @@ template <class T>
 std::string encode(std::string_view name, Scalar scalar, std::span<const T> values,
                    size_t columns) {
   const size_t rows = values.size() / columns;
-  const auto format = named_format(name);
+  const Format* format = named_format(name);
   std::string contents;
   if (!format) {
     contents = npy_header(scalar, rows, columns);
-  } else if (format->family == NamedFormat::Family::bin) {
+  } else if (format->family == Family::bin) {
     append_size(contents, rows);
     append_size(contents, columns);
   }
   for (size_t row = 0; row < rows; ++row) {
-    if (format && format->family == NamedFormat::Family::vecs) append_size(contents, columns);
+    if (format && format->family == Family::vecs) append_size(contents, columns);
     append(contents, values.subspan(row * columns, columns));
   }
   return contents;
@@ -58,6 +58,7 @@ std::string encode_ids(std::string_view name, std::span<const int64_t> ids, size
 }
 
 std::filesystem::path resolved(std::string_view path) {
+  if (path == "-") path = "/dev/stdin";
   std::error_code unresolved;  // such as a pipe; whoever opens the path reports a real fault
   const auto full = std::filesystem::weakly_canonical(std::filesystem::absolute(path), unresolved);
   return unresolved ? path : full;

@@ -56,6 +56,14 @@ def hits(result, k):
     return table[..., 2].astype(np.int64), table[..., 3].astype(np.float32)
 
 
+def read_back(base: str, dimension: int, *flags: str, **options: object) -> np.ndarray:
+    """The vectors that the command finds in a file: their products with the axes."""
+    np.save("axes.npy", np.eye(dimension, dtype=np.float32))
+    found = gpuann("knn", base, "axes.npy", "-k", 100, "--metric", "ip", *flags, **options)
+    ids, products = hits(found, found.stdout.count("\n") // dimension)
+    return np.take_along_axis(products, ids.argsort(axis=1), axis=1).T
+
+
 def nearest(base, queries, k, metric="l2"):
     base, queries = base.astype(np.float64), queries.astype(np.float64)
     if metric == "l2":

@@ -120,7 +120,8 @@ PACKED = gzip.compress(npy_bytes(FLOATS))
 BAD_FILES = {
     "empty.fvecs": (b"", "is empty"),
     "empty.fvecs.gz": (gzip.compress(b""), "is empty"),
-    "table.csv": (b"1,2,3\n", "unknown format"),
+    "noise": (bytes(range(1, 99)), "name the format with --format npy|"),
+    "table.parquet": (b"PAR1\x15\4", "Parquet, which is not read; in Python"),
     "text.npy": (b"1,2,3\n", "does not start as .npy"),
     "many.npz": (b"PK\3\4....", "zip archive"),
     "set.hdf5": (b"\x89HDF\r\n\x1a\n", "HDF5"),

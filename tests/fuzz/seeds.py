@@ -22,6 +22,15 @@ FAISS_RECIPES = (
     " ITQ2,IVF2,PQ2x4np OPQ2,IVF2,PQ2x4np IVF2,PQ2x4np,RFlat IVF2,PQ2x4np,Refine(SQfp16)"
 ).split()
 
+TABLES = (
+    'Title\r\nid;x0;x1;note\r\n1;0,5;-2e3;"a;""b"""\r\n;;;\r\n2;1,25;3;c\r\n',
+    ",0,1\n0,0.5,1.5\n1,2.5,3.5\n",
+    "2 2\nthe 0.5 1.5\n# a comment\n[ 2.5\t3.5\n",
+    "7\t[1,2,3]\n8\t{4,5,6}\n(2 rows)\n",
+    '{"id": 1, "a": {"v": [1, 2.5]}}\n{"id": "2", "a": {"v": "[3,4]"}}\n',
+    "[[1, 2], [3, 4]]",
+)
+
 
 def faiss_files() -> Iterator[bytes]:
     for recipe in FAISS_RECIPES:
@@ -97,6 +106,16 @@ def named_vector_files() -> Iterator[tuple[str, bytes]]:
     yield "a.ibin", struct.pack("<IIif", 1, 1, 7, 0.5)
     yield "idx", struct.pack(">4B3I", 0, 0, 8, 3, 2, 2, 2) + bytes(8)
     yield "idx", struct.pack(">4BId", 0, 0, 14, 1, 1, 0.5)
+    yield "a.fbin.crop_nb_1", struct.pack("<IIf", 9, 1, 0.5)
+    yield "-", struct.pack("<IIf", 1, 1, 0.5)
+    for save in np.savez, np.savez_compressed:
+        save(file := io.BytesIO(), rows=ROWS, ids=np.arange(5))
+        yield "a.npz", file.getvalue()
+    header = b'{"a":{"dtype":"BF16","shape":[1,2],"data_offsets":[0,4]},"__metadata__":{}}'
+    yield "a\ta", struct.pack("<Q", len(header)) + header + bytes(4)
+    for table in TABLES:
+        yield "a", table.encode()
+    yield "a\t1,x0:", TABLES[0].encode("utf-16")
 
 
 def vector_files() -> Iterator[bytes]:
