@@ -900,6 +900,55 @@ gpuann_status gpuann_knn(const gpuann_context* context, int32_t dimension, const
                          const gpuann_knn_options* options, int64_t* ids, float* distances,
                          int64_t* hit_counts, const gpuann_call_options* call, gpuann_error* error);
 
+/* Since 1.1. */
+typedef struct gpuann_knn_graph_options {
+  uint32_t struct_size;
+  int32_t metric; /* GPUANN_METRIC_*; default L2 */
+  double recall;  /* as in gpuann_search_options; default 0.95, and 1 is exact */
+  uint64_t seed;
+} gpuann_knn_graph_options;
+
+/* Since 1.1. Finds the k nearest other rows of each of `count` vectors: no row is its own
+ * neighbour, though a copy of it may be. An id is a row number, and `ids` and `distances` are as
+ * for gpuann_index_search. k is below `max_k`.
+ * Memory   GPU or host: `vectors`, `ids`, `distances`. An index of GPUANN_KIND_AUTO holds the
+ *          vectors until the call ends.
+ * Threads  No restriction.
+ * Errors   The common ones. */
+gpuann_status gpuann_knn_graph(const gpuann_context* context, int32_t dimension,
+                               const void* vectors, int32_t type, int64_t count, int64_t k,
+                               const gpuann_knn_graph_options* options, int64_t* ids,
+                               float* distances, const gpuann_call_options* call,
+                               gpuann_error* error);
+
+/* Since 1.1. */
+typedef struct gpuann_kmeans_options {
+  uint32_t struct_size;
+  /* GPUANN_METRIC_L2, the default; or _COSINE, for which rows and centroids are normalised. */
+  int32_t metric;
+  /* Most steps, the first half of them on part of the sample; default 25. Clusters are split off in
+   * the first seven or so, which are always made. */
+  int32_t iterations;
+  uint32_t reserved;
+  /* Rows, drawn at random, that the centroids are fitted to; at least `clusters`. Default: 256 for
+   * each cluster, and at least 65,536. */
+  int64_t sample_rows;
+  uint64_t seed;
+} gpuann_kmeans_options;
+
+/* Since 1.1. Divides `count` vectors into `clusters`, which is 1 to `count` and at most
+ * `max_lists`, by k-means. Writes clusters x dimension `centroids`; and for each row, the number of
+ * the nearest to `labels` and the distance from it to `distances`, either of which may be NULL. A
+ * cluster may be empty, as some must be if few rows are distinct.
+ * Memory   GPU or host: `vectors`, `centroids`, `labels`, `distances`. The sample is held on the
+ *          context's first device.
+ * Threads  No restriction.
+ * Errors   The common ones. */
+gpuann_status gpuann_kmeans(const gpuann_context* context, int32_t dimension, const void* vectors,
+                            int32_t type, int64_t count, int64_t clusters,
+                            const gpuann_kmeans_options* options, float* centroids, int64_t* labels,
+                            float* distances, const gpuann_call_options* call, gpuann_error* error);
+
 #define GPUANN_SELECT_SMALLEST 1
 #define GPUANN_SELECT_LARGEST 2
 
@@ -1058,6 +1107,12 @@ typedef struct gpuann_api {
                                      gpuann_predicates**, const gpuann_call_options*,
                                      gpuann_error*);
   void (*predicates_destroy)(gpuann_predicates*);
+  gpuann_status (*knn_graph)(const gpuann_context*, int32_t, const void*, int32_t, int64_t, int64_t,
+                             const gpuann_knn_graph_options*, int64_t*, float*,
+                             const gpuann_call_options*, gpuann_error*);
+  gpuann_status (*kmeans)(const gpuann_context*, int32_t, const void*, int32_t, int64_t, int64_t,
+                          const gpuann_kmeans_options*, float*, int64_t*, float*,
+                          const gpuann_call_options*, gpuann_error*);
 } gpuann_api;
 
 /* Pass GPUANN_API_VERSION. This is the one symbol that a host needs from dlsym.

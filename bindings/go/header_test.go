@@ -18,7 +18,7 @@ import (
 var (
 	omittedNames = regexp.MustCompile(`^(GPUANN_(H|VERSION|API_VERSION|(STAGE|SCAN|SELECT)_.*)|` +
 		`gpuann_(api|get_api|.*_fn|status_name|timings|select.*|merge|is_training_due|` +
-		`index_(encode|add_encoded.*|save_memory)))$`)
+		`knn_graph.*|kmeans.*|index_(encode|add_encoded.*|save_memory)))$`)
 	omittedFields = regexp.MustCompile(`^(_|struct_size|reserved|scan|stream|timings)$`)
 )
 

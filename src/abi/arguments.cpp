@@ -25,10 +25,11 @@ constexpr size_t kMaxStructSize = 4096;  // a larger size was never set, and is 
 template <class... Structs>
 constexpr bool kNoPadding = (std::has_unique_object_representations_v<Structs> && ...);
 
-static_assert(
-    kNoPadding<gpuann_limits, gpuann_gpu_info, gpuann_call_options, gpuann_context_options,
-               gpuann_context_info, gpuann_search_report, gpuann_knn_options, gpuann_select_options,
-               gpuann_memory_estimate, gpuann_tuning_options, gpuann_condition>);
+static_assert(kNoPadding<gpuann_limits, gpuann_gpu_info, gpuann_call_options,
+                         gpuann_context_options, gpuann_context_info, gpuann_search_report,
+                         gpuann_knn_options, gpuann_select_options, gpuann_memory_estimate,
+                         gpuann_tuning_options, gpuann_condition, gpuann_kmeans_options>);
+static_assert(sizeof(gpuann_knn_graph_options) == 2 * sizeof(int32_t) + 2 * sizeof(double));
 static_assert(sizeof(gpuann_index_info) == 8 * sizeof(int32_t) + 11 * sizeof(double));
 static_assert(sizeof(gpuann_index_options) == 20 * sizeof(int32_t) + 3 * sizeof(double));
 static_assert(sizeof(gpuann_search_options) == 4 * sizeof(int32_t) + 3 * sizeof(double));

@@ -59,6 +59,8 @@ constexpr gpuann_api kApi{
     .index_read_attributes = gpuann_index_read_attributes,
     .predicates_create = gpuann_predicates_create,
     .predicates_destroy = gpuann_predicates_destroy,
+    .knn_graph = gpuann_knn_graph,
+    .kmeans = gpuann_kmeans,
 };
 
 }  // namespace

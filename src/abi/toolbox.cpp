@@ -1,9 +1,14 @@
 // The functions that need no index.
+#include <cmath>
+#include <string>
+
 #include "src/abi/arguments.hpp"
 #include "src/abi/boundary.hpp"
 #include "src/context/context.hpp"
 #include "src/dispatch/results.hpp"
 #include "src/search/search.hpp"
+#include "src/toolbox/clustering.hpp"
+#include "src/toolbox/knn_graph.hpp"
 
 using namespace gpuann;
 
@@ -36,6 +41,60 @@ gpuann_status gpuann_knn(const gpuann_context* context, int32_t dimension, const
     const Results results = checked_results(query_count, k, ids, distances, hit_counts);
     const Metric metric = checked_metric(read_struct("options", options).metric);
     search_exactly(home, metric, vector_rows, query_rows, results, this_call);
+  });
+}
+
+gpuann_status gpuann_knn_graph(const gpuann_context* context, int32_t dimension,
+                               const void* vectors, int32_t type, int64_t count, int64_t k,
+                               const gpuann_knn_graph_options* options, int64_t* ids,
+                               float* distances, const gpuann_call_options* call,
+                               gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    const auto& home = context_of(context);
+    check_range("dimension", dimension, 1, kMaxDimension);
+    const Rows rows = checked_rows(kVectors, vectors, type, count, dimension);
+    check_range("k", k, 1, kMaxK - 1);
+    const Results results = checked_results(count, k, ids, distances, nullptr);
+    const gpuann_knn_graph_options how = read_struct("options", options);
+    if (std::isnan(how.recall) || how.recall < 0 || how.recall > 1) {
+      refuse("recall is ", std::to_string(how.recall), ", but must be above 0 and at most 1");
+    }
+    const double recall = how.recall != 0 ? how.recall : kDefaultRecall;
+    build_knn_graph(home, rows, {checked_metric(how.metric), recall, how.seed}, results, this_call);
+  });
+}
+
+gpuann_status gpuann_kmeans(const gpuann_context* context, int32_t dimension, const void* vectors,
+                            int32_t type, int64_t count, int64_t clusters,
+                            const gpuann_kmeans_options* options, float* centroids, int64_t* labels,
+                            float* distances, const gpuann_call_options* call,
+                            gpuann_error* error) {
+  return guarded(call, error, [&](Call& this_call) {
+    Context& home = *context_of(context);
+    check_range("dimension", dimension, 1, kMaxDimension);
+    const Rows rows = checked_rows(kVectors, vectors, type, count, dimension);
+    check_range("clusters", clusters, 1, kMaxLists);
+    if (clusters > count) refuse("clusters is ", clusters, ", but there are ", count, " vectors");
+    check_buffer("centroids", centroids, {clusters, dimension});
+    if (labels != nullptr) check_buffer("labels", labels, {count});
+    if (distances != nullptr) check_buffer("distances", distances, {count});
+    const gpuann_kmeans_options how = read_struct("options", options);
+    const Metric metric = checked_metric(how.metric);
+    if (metric == Metric::inner_product)
+      refuse("metric is the inner product, but k-means takes L2 or cosine");
+    check_not_negative("iterations", how.iterations);
+    check_option("sample_rows", how.sample_rows, clusters, INT64_MAX);
+    cluster(home,
+            {.rows = rows,
+             .clusters = static_cast<int32_t>(clusters),
+             .metric = metric,
+             .iterations = how.iterations,
+             .sample_rows = how.sample_rows,
+             .seed = how.seed,
+             .centroids = centroids,
+             .labels = labels,
+             .distances = distances},
+            this_call);
   });
 }
 

@@ -14,9 +14,6 @@
 namespace gpuann {
 namespace {
 
-// Up to here exact search is about as fast as IVF-PQ, and codebooks would have too few points.
-constexpr int64_t kMostExactRows = 10'000;
-
 // The default lists double when the rows grow by this factor. So all the retraining in an index's
 // life costs about a third more than the last.
 constexpr int64_t kOutgrowingFactor = 4;

@@ -13,6 +13,9 @@
 
 namespace gpuann {
 
+// Up to here exact search is about as fast as IVF-PQ, and codebooks would have too few points.
+constexpr int64_t kMostExactRows = 10'000;
+
 // Here and below, `chosen` comes from settings_for_training(). These lists are empty.
 std::unique_ptr<InvertedLists> train_invlists(Context& context, const Settings& chosen,
                                               const Rows& rows, Call& call);

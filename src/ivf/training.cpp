@@ -86,13 +86,18 @@ int64_t sample_size(const TrainParams& params, int64_t rows) {
   return std::min({rows, points_per_centre(params) * centres, most});
 }
 
+TrainingSample draw_rows(Context& context, const Rows& rows, int64_t count, Metric metric,
+                         uint64_t seed, Call& call) {
+  Random random(seed);
+  const std::vector<int64_t> chosen = choose_rows(rows.count, count, random, context.threads());
+  const bool normalise = traits_of(metric).normalises;
+  return {context.device(0).sample(rows, normalise, chosen, call), count, random};
+}
+
 TrainingSample draw_sample(Context& context, const Rows& rows, const TrainParams& params,
                            Call& call) {
-  Random random(params.seed);
-  const int64_t count = sample_size(params, rows.count);
-  const std::vector<int64_t> chosen = choose_rows(rows.count, count, random, context.threads());
-  const bool normalise = traits_of(params.metric).normalises;
-  return {context.device(0).sample(rows, normalise, chosen, call), count, random};
+  return draw_rows(context, rows, sample_size(params, rows.count), params.metric, params.seed,
+                   call);
 }
 
 Ivf untrained_ivf(const TrainParams& params) {

@@ -39,7 +39,9 @@ struct TrainingSample {
   Random random;  // for all that training draws afterwards
 };
 
-// It refuses the first bad row.
+// These refuse the first bad row.
+TrainingSample draw_rows(Context& context, const Rows& rows, int64_t count, Metric metric,
+                         uint64_t seed, Call& call);
 TrainingSample draw_sample(Context& context, const Rows& rows, const TrainParams& params,
                            Call& call);
 

@@ -180,7 +180,9 @@ TEST_CASE("the table holds every function") {
                                gpuann_index_set_attributes,
                                gpuann_index_read_attributes,
                                gpuann_predicates_create,
-                               gpuann_predicates_destroy};
+                               gpuann_predicates_destroy,
+                               gpuann_knn_graph,
+                               gpuann_kmeans};
   CHECK(std::memcmp(api, &expected, sizeof(expected)) == 0);
 }
 

@@ -116,6 +116,24 @@ const std::vector<Action> kActions = {
      }},
     {"knn and merge",
      [](Scene& s) { return s.context.merge(0, {s.context.knn(0, s.rows, s.queries, 5)}).ids; }},
+    {"graph",
+     [](Scene& s) {
+       Ids ids(s.rows.rows);
+       Floats distances(ids.size());
+       checked(gpuann_knn_graph, s.context.get(), s.rows.dimension, s.rows.values.data(),
+               GPUANN_TYPE_F32, s.rows.rows, 1, nullptr, ids.data(), distances.data(), nullptr);
+       return ids;
+     }},
+    {"k-means",
+     [](Scene& s) {
+       Ids labels(s.rows.rows);
+       Floats centroids(2 * s.rows.dimension);
+       const auto options = sized<gpuann_kmeans_options>({.iterations = 2});
+       checked(gpuann_kmeans, s.context.get(), s.rows.dimension, s.rows.values.data(),
+               GPUANN_TYPE_F32, s.rows.rows, 2, &options, centroids.data(), labels.data(), nullptr,
+               nullptr);
+       return labels;
+     }},
     {"select", [](Scene& s) { return s.context.select(s.rows, 2).ids; }},
 };
 

@@ -283,6 +283,24 @@ pub struct gpuann_knn_options {
 }
 
 #[repr(C)]
+pub struct gpuann_knn_graph_options {
+    pub struct_size: u32,
+    pub metric: i32,
+    pub recall: f64,
+    pub seed: u64,
+}
+
+#[repr(C)]
+pub struct gpuann_kmeans_options {
+    pub struct_size: u32,
+    pub metric: i32,
+    pub iterations: i32,
+    pub reserved: u32,
+    pub sample_rows: i64,
+    pub seed: u64,
+}
+
+#[repr(C)]
 pub struct gpuann_select_options {
     pub struct_size: u32,
     pub direction: i32,
@@ -663,6 +681,33 @@ pub struct gpuann_api {
         *mut gpuann_error,
     ) -> gpuann_status,
     pub predicates_destroy: unsafe extern "C" fn(*mut gpuann_predicates),
+    pub knn_graph: unsafe extern "C" fn(
+        *const gpuann_context,
+        i32,
+        *const c_void,
+        i32,
+        i64,
+        i64,
+        *const gpuann_knn_graph_options,
+        *mut i64,
+        *mut f32,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
+    pub kmeans: unsafe extern "C" fn(
+        *const gpuann_context,
+        i32,
+        *const c_void,
+        i32,
+        i64,
+        i64,
+        *const gpuann_kmeans_options,
+        *mut f32,
+        *mut i64,
+        *mut f32,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
 }
 
 pub type gpuann_get_api_fn = Option<unsafe extern "C" fn(u32) -> *const gpuann_api>;
