@@ -1,9 +1,10 @@
-# make                the library, the command line and the SQLite plugin
+# make                the library, the command line, the SQLite plugin and what Python loads
 # make library, make cli, make sqlite
 # make install        honours PREFIX and DESTDIR, as does `make uninstall`
 # make dist           a tarball that can be unpacked anywhere
 # make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
 # make install-postgres, make uninstall-postgres
+# make python         what the Python package loads; `make wheel` packs it
 # make examples
 # make bench          what `python3 -m bench` loads
 # make test-programs  all that scripts/run_tests.sh runs, for carrying to another machine
@@ -36,7 +37,7 @@ endif
 all: library cli sqlite
 
 include mk/rules.mk mk/units.mk mk/cuda.mk mk/library.mk mk/programs.mk mk/abi.mk
-include mk/sqlite.mk mk/postgres.mk mk/install.mk mk/dist.mk mk/bindings.mk
+include mk/sqlite.mk mk/postgres.mk mk/install.mk mk/dist.mk mk/bindings.mk mk/python.mk
 include mk/tasks.mk mk/lint.mk mk/sanitizers.mk mk/fuzz.mk mk/gpu_checks.mk
 
 clean:

@@ -4,10 +4,10 @@ DIST_NAME := gpuann-$(VERSION)-linux-$(shell uname -m)$(if $(HAVE_CUDA),,-cpu)
 DIST_FOLDER ?= $(BUILD)
 STAGED := $(BUILD)/dist/$(DIST_NAME)
 
-# In a git checkout, files that git does not track stay out.
+# In a git checkout, files that git does not track stay out. Python has its wheel.
 SHIPPED_FOLDERS := bindings docs examples
-SHIPPED = $(or $(shell git ls-files $(SHIPPED_FOLDERS) 2>/dev/null), \
-  $(shell find $(SHIPPED_FOLDERS) -name target -prune -o -type f -print))
+SHIPPED = $(filter-out bindings/python/%,$(or $(shell git ls-files $(SHIPPED_FOLDERS) 2>/dev/null), \
+  $(shell find $(SHIPPED_FOLDERS) -name target -prune -o -type f -print)))
 
 # Nothing of the time, the user or the umask reaches the tarball. Stripping drops the names of
 # nvcc's temporary files, and keeps those of the functions.

@@ -24,14 +24,14 @@ $(BUILD)/settings/%: | $(BUILD)/settings
 	@printf '%s\n' $(call quoted,$($*)) >$@
 
 # Making this folder comes before all else, so it is where missing packages are reported.
-NEEDED := $(if $(filter-out library sqlite,$(or $(MAKECMDGOALS),all)),build,libraries)
+NEEDED := $(if $(filter-out library python sqlite wheel,$(or $(MAKECMDGOALS),all)),build,libraries)
 $(BUILD)/settings:
 	@CXX='$(CXX) $(CPPFLAGS)' scripts/packages.sh check $(NEEDED)
 	@mkdir -p $@
 
 # Installing takes the build as it is: whatever is not set anew is as it was for the last build.
 REMEMBERED := CC CFLAGS CPPFLAGS CUDA_ARCHS CXX CXXFLAGS LDFLAGS NVCC NVCCFLAGS WERROR
-ifeq ($(filter-out install install-postgres binaries descriptions dist,$(or $(MAKECMDGOALS),all)),)
+ifeq ($(filter-out install install-postgres binaries descriptions dist python wheel,$(or $(MAKECMDGOALS),all)),)
 $(foreach path,$(wildcard $(REMEMBERED:%=$(BUILD)/settings/%)), \
   $(if $(filter undefined default,$(origin $(notdir $(path)))), \
     $(eval override $(notdir $(path)) := $$(strip $$(file <$(path))))))
