@@ -926,8 +926,8 @@ typedef struct gpuann_kmeans_options {
   uint32_t struct_size;
   /* GPUANN_METRIC_L2, the default; or _COSINE, for which rows and centroids are normalised. */
   int32_t metric;
-  /* Most steps, the first half of them on part of the sample; default 25. Clusters are split off in
-   * the first seven or so, which are always made. */
+  /* Most of Lloyd's steps, the first third on part of the sample; default 18. A few more come
+   * before them, to choose where the centroids start, and after, to move those that are stuck. */
   int32_t iterations;
   uint32_t reserved;
   /* Rows, drawn at random, that the centroids are fitted to; at least `clusters`. Default: 256 for

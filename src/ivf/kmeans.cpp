@@ -5,6 +5,7 @@
 #include <numeric>
 #include <queue>
 #include <span>
+#include <tuple>
 #include <utility>
 
 namespace gpuann {
@@ -172,7 +173,49 @@ struct Fit {
   }
 };
 
+// Leaves the second of the pair empty. Gives false if even that pair would cost too much.
+bool merge_cheapest_pair(Centres& centres) {
+  double least = kMostLossOfSplitError * std::ranges::max(centres.errors);
+  int32_t kept = -1;
+  int32_t freed = -1;
+  for (int32_t a = 0; a < centres.count; ++a) {
+    for (int32_t b = 0; b < a; ++b) {
+      const double weight = static_cast<double>(centres.sizes[a]) * centres.sizes[b] /
+                            std::max<double>(centres.sizes[a] + centres.sizes[b], 1);
+      const double cost =
+          weight * squared_distance(centre_of(centres, 0, a), centre_of(centres, 0, b));
+      if (cost >= least) continue;
+      least = cost;
+      std::tie(kept, freed) =
+          centres.sizes[a] >= centres.sizes[b] ? std::pair(a, b) : std::pair(b, a);
+    }
+  }
+  if (kept < 0) return false;
+  centres.sizes[kept] += std::exchange(centres.sizes[freed], 0);
+  centres.errors[freed] = 0;
+  return true;
+}
+
 }  // namespace
+
+void relocate_centres(Sample& sample, Centres& centres, Random& random, Call& call) {
+  constexpr int32_t kMostCentres = 256;  // since every pair is compared, on the host
+  constexpr int32_t kTrialSteps = 3;
+  constexpr double kLeastTrialGain = 0.005;
+  if (centres.count > kMostCentres) return;
+  while (true) {
+    Centres trial = centres;
+    if (!merge_cheapest_pair(trial) || !reseed_centres(trial, 0, random)) return;
+    for (int32_t step = 0; step < kTrialSteps; ++step) {
+      call.checkpoint();
+      sample.improve(trial, call);
+    }
+    const double before = Fit::of(centres).error;
+    const double after = Fit::of(trial).error;
+    if (after < before) centres = std::move(trial);
+    if (!(after < before * (1 - kLeastTrialGain))) return;
+  }
+}
 
 Centres run_kmeans(Sample& sample, const KmeansParams& params, Random& random, Call& call) {
   const int32_t seeds =

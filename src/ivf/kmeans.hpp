@@ -39,6 +39,12 @@ struct KmeansParams {
 // and errors are those of the last step, measured before it moved the centres.
 Centres run_kmeans(Sample& sample, const KmeansParams& params, Random& random, Call& call);
 
+// Lloyd's steps cannot take a centre from a cluster that has two to a far pair that shares one.
+// This merges the two centres that cost least to merge (Ward, 1963) and splits the cluster of the
+// largest error, for as long as that pays. It is for one sub-vector, and does nothing among many
+// centres.
+void relocate_centres(Sample& sample, Centres& centres, Random& random, Call& call);
+
 // The memory that it takes for the centres, which have sums in double, on the high side.
 constexpr uint64_t centres_bytes(uint64_t centres, int32_t dimension) {
   return 32 * centres * dimension;

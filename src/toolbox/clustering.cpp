@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "src/dispatch/results.hpp"
@@ -13,7 +14,8 @@
 namespace gpuann {
 namespace {
 
-constexpr int32_t kClusteringSteps = 25;
+constexpr int32_t kClusteringSteps = 18;
+constexpr int32_t kGrowingSteps = 7;  // in which KmeansParams::grows multiplies the centres by 8
 constexpr int64_t kSampleRowsPerCluster = 256;
 constexpr int64_t kFewestSampleRows = 1 << 16;
 constexpr double kLeastClusteringGain = 1e-4;
@@ -34,13 +36,15 @@ std::vector<float> find_centroids(Context& context, const Clustering& job, Call&
   const int32_t steps = job.iterations != 0 ? job.iterations : kClusteringSteps;
   const KmeansParams params{.shape = {.dimension = job.rows.dimension, .subquantizers = 1},
                             .centres = job.clusters,
-                            .iterations = steps,
-                            .fine_steps = steps - steps / 2,
+                            .iterations = kGrowingSteps + steps,
+                            .fine_steps = steps - steps / 3,
                             .least_gain = kLeastClusteringGain,
                             .task = "clustering",
                             .grows = true,
                             .balances = true};
-  std::vector<float> centroids = run_kmeans(*sample.points, params, sample.random, call).values;
+  Centres centres = run_kmeans(*sample.points, params, sample.random, call);
+  relocate_centres(*sample.points, centres, sample.random, call);
+  std::vector<float> centroids = std::move(centres.values);
   if (!traits_of(job.metric).normalises) return centroids;
   for (size_t start = 0; start < centroids.size(); start += job.rows.dimension) {
     give_unit_length(std::span(centroids).subspan(start, job.rows.dimension));

@@ -27,11 +27,11 @@ void copy_but_one(const Element* hits, int64_t k, int64_t left_out, Element* to)
 }
 
 void drop_own_hits(const HostResults& found, Piece rows, const Results& to, ThreadPool& threads) {
-  constexpr int64_t kRowsOfTask = 2048;
+  constexpr int64_t kRowsToTrim = 2048;
   const int64_t k = to.k;
-  threads.parallel_for(ceil_div(rows.count, kRowsOfTask), [&](int64_t task) {
-    const int64_t end = std::min(rows.count, (task + 1) * kRowsOfTask);
-    for (int64_t row = task * kRowsOfTask; row < end; ++row) {
+  threads.parallel_for(ceil_div(rows.count, kRowsToTrim), [&](int64_t task) {
+    const int64_t end = std::min(rows.count, (task + 1) * kRowsToTrim);
+    for (int64_t row = task * kRowsToTrim; row < end; ++row) {
       const int64_t* ids = &found.ids[row * found.k];
       const int64_t own = std::find(ids, ids + k, rows.start + row) - ids;
       copy_but_one(ids, k, own, to.ids + row * k);

@@ -172,7 +172,7 @@ def test_what_needs_no_index() -> None:
 
     centroids, labels = gpuann.kmeans(BASE, 30, device=DEVICE)
     assert np.array_equal(labels, nearest(centroids, BASE, 1)[:, 0])
-    assert ((BASE - centroids[labels]) ** 2).mean() < 1.2  # the noise has variance 1, of 5 in all
+    assert ((BASE - centroids[labels]) ** 2).mean() < 1.02  # the noise has variance 1, of 5 in all
 
 
 def test_the_library_describes_itself(index: gpuann.Index) -> None:
