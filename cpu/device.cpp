@@ -56,6 +56,7 @@ class HostBatch final : public Batch {
     if (attributes_ != nullptr) attributes_->write(places, attributes);
     for (size_t i = 0; i < places.size(); ++i) target_.reserve(places[i], terms_[i]);
     if (!row_slots.empty()) target_.reserve_row_slot(std::ranges::max(row_slots));
+    target_.note_vectors(rows_.vectors);
     const int64_t copies = target_.copies();
     const auto code_bytes = copies * static_cast<int64_t>(target_.code_bytes());
     const auto vector_bytes = static_cast<int64_t>(target_.vector_bytes());

@@ -11,6 +11,7 @@
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/pages/row_io.hpp"
 #include "cuda/runtime/workspace.hpp"
+#include "cuda/search/evidence.hpp"
 #include "cuda/search/search.hpp"
 #include "cuda/tuning.hpp"
 #include "src/backend/spilled_code.hpp"
@@ -127,6 +128,9 @@ class GpuBatch final : public Batch {
         codes_,
         vectors_,
         placement_->attributes.fetch(workspace_, attributes, {0, std::ssize(ids)})};
+    if (model_.blind_rule.heeds_lengths())
+      note_longest(workspace_, paged_.view().layout, vectors_, rows.count,
+                   model_.longest_square.data<float>());
     if (model_.codec) {
       model_.codec->write_rows(workspace_, paged_.view(), rows);
     } else {

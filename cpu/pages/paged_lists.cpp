@@ -1,7 +1,10 @@
 #include "cpu/pages/paged_lists.hpp"
 
 #include <algorithm>
+
 #include <utility>
+#include "src/backend/stored_vector.hpp"
+#include "src/base/linear_algebra.hpp"
 
 namespace gpuann::cpu {
 namespace {
@@ -24,7 +27,18 @@ PagedLists::PagedLists(const Model& model, MemoryMeter& meter)
       spills_(model.copies() == 2),
       attached_bytes_(attached_bytes_of(model)),
       lists_(model.lists()),
-      probed_(model.lists()) {}
+      probed_(model.lists()),
+      vector_type_(model.vector_type),
+      measured_dimension_(
+          model.ivf && traits_of(model.metric).inner_product ? model.stored_dimension() : 0) {}
+
+void PagedLists::note_vectors(std::span<const uint8_t> vectors) {
+  std::vector<float> vector(measured_dimension_);
+  for (size_t at = 0; at < vectors.size() && measured_dimension_ != 0; at += vector_bytes_) {
+    unpack_vector(&vectors[at], vector_type_, vector);
+    longest_square_ = std::max(longest_square_, dot_product(vector, vector));
+  }
+}
 
 uint64_t PagedLists::page_bytes(const Model& model) {
   return sizeof(Page) + sizeof(RowMetadata) +

@@ -92,6 +92,10 @@ class PagedLists {
   }
   const ListSet& probed() const { return probed_; }
 
+  // Of any vector that it has held; kept only under inner product, for BlindSpots.
+  float longest_square() const { return longest_square_; }
+  void note_vectors(std::span<const uint8_t> vectors);
+
   const Page& page(Place place) const { return lists_[place.list].pages[place.slot / kPageRows]; }
   int64_t id(Place place) const { return page(place).metadata->ids[place.slot % kPageRows]; }
 
@@ -164,6 +168,9 @@ class PagedLists {
   std::vector<List> lists_;
   std::vector<RawBytes> slot_pages_;  // [row slot][Model::vector_bytes()]
   ListSet probed_;
+  VectorType vector_type_;
+  int32_t measured_dimension_;  // 0 if lengths are not kept
+  float longest_square_ = 0;
   int64_t rows_ = 0;
   uint64_t squared_rows_ = 0;  // summed over the lists
 };

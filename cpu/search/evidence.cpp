@@ -49,13 +49,17 @@ void weigh_witnesses(const PagedLists& lists, std::span<const uint32_t> probes,
   evidence.witnesses = witnesses;
 }
 
-float late_hits(std::span<const Hit> candidates, int64_t k) {
+double last_score(std::span<const Hit> candidates, int64_t k) {
   std::vector<double> scores(candidates.size());
   std::ranges::transform(candidates, scores.begin(), &Hit::score);
   std::ranges::nth_element(scores, scores.begin() + k - 1);
+  return scores[k - 1];
+}
+
+float late_hits(std::span<const Hit> candidates, double last, int64_t k) {
   LateCandidates late;
   for (const Hit& hit : candidates.subspan(first_late_candidate(std::ssize(candidates), k)))
-    late.add(hit.score - scores[k - 1]);
+    late.add(hit.score - last);
   return late.share_of_hits(k);
 }
 
@@ -64,12 +68,21 @@ float late_hits(std::span<const Hit> candidates, int64_t k) {
 Evidence gather_evidence(const PagedLists& lists, const BlindSpots& blind_spots,
                          const Search& search, std::span<const float> query,
                          std::span<const uint32_t> probes, std::span<const Hit> candidates) {
-  Evidence evidence{.witnesses = 0, .hidden = search.rerank > 0 && blind_spots.hide(query)};
+  Evidence evidence{.witnesses = 0};
   for (const uint32_t list : probes) evidence.rows += lists.size(list);
-  if (std::ssize(candidates) < search.depth()) return evidence;
-  weigh_witnesses(lists, probes, candidates, witnesses_wanted(search.results.k), evidence);
-  if (search.rerank > 0)
-    evidence.late_hits = late_hits(candidates.first(search.rerank), search.results.k);
+  const int64_t k = search.results.k;
+  const bool is_full = std::ssize(candidates) >= search.depth();
+  if (is_full) weigh_witnesses(lists, probes, candidates, witnesses_wanted(k), evidence);
+  if (search.rerank == 0) return evidence;
+
+  BlindSpots::Query measured = blind_spots.measure(query);
+  if (is_full) {
+    const double last = last_score(candidates.first(search.rerank), k);
+    evidence.late_hits = late_hits(candidates.first(search.rerank), last, k);
+    measured.last_score = static_cast<float>(last);
+  }
+  evidence.hidden =
+      blind_spots.rule.hides(measured, search.aim.finds_probes ? lists.longest_square() : 0);
   return evidence;
 }
 

@@ -1,11 +1,11 @@
 #include "cuda/model/gpu_model.hpp"
 
+#include <array>
 #include <span>
 
 #include "cuda/codec/pq/pq_codec.hpp"
 #include "cuda/codec/scalar/scalar_codec.hpp"
 #include "cuda/pages/row_io.hpp"
-#include "src/backend/blind_spots.hpp"
 #include "src/codec/pq/product_quantizer.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
 
@@ -28,12 +28,15 @@ GpuModel::GpuModel(const Workspace& workspace, const Model& model, const StoreOp
                model.ivf ? std::span(model.ivf->transforms) : std::span<const Transform>()) {
   if (!model.ivf) return;
   codec = kind_of(model).make(workspace, model, ivf.emplace(workspace, *model.ivf), options);
-  if (model.vector_type != VectorType::none)
-    blind_spots = workspace.upload<float>(BlindSpots(model).vectors);
+  if (model.vector_type == VectorType::none) return;
+  const BlindSpots on_host(model);
+  blind_rule = on_host.rule;
+  blind_spots = workspace.upload<float>(on_host.vectors);
+  if (blind_rule.heeds_lengths()) longest_square = workspace.upload<float>(std::array{0.0F});
 }
 
 size_t GpuModel::bytes() const {
-  return to_stored.bytes() + to_coded.bytes() + blind_spots.bytes() +
+  return to_stored.bytes() + to_coded.bytes() + blind_spots.bytes() + longest_square.bytes() +
          (ivf ? ivf->bytes() + codec->bytes() : 0);
 }
 

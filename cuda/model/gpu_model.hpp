@@ -12,6 +12,7 @@
 #include "cuda/ivf/second_lists.hpp"
 #include "cuda/model/preprocess.hpp"
 #include "src/backend/backend.hpp"
+#include "src/backend/blind_spots.hpp"
 
 namespace gpuann::cuda {
 
@@ -32,7 +33,10 @@ struct GpuModel {
   std::optional<GpuIvf> ivf;
   std::unique_ptr<GpuCodec> codec;
 
-  Allocation blind_spots;  // BlindSpots::vectors, if vectors are stored
+  // Of its BlindSpots, if vectors are stored. The last is kept if the rule heeds lengths.
+  BlindSpots::Rule blind_rule;
+  Allocation blind_spots;
+  Allocation longest_square;
 };
 
 // From the caller's vectors to the space where a model stores them, and to that where it encodes

@@ -4,7 +4,6 @@
 #include "cuda/device/score.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/runtime/launch.cuh"
-#include "src/backend/blind_spots.hpp"
 
 namespace gpuann::cuda {
 namespace {
@@ -86,8 +85,7 @@ __device__ void weigh_witnesses(const FinishedSearch& search, uint32_t query, Ev
   evidence.witnesses = witnesses;
 }
 
-__device__ float late_hits(const FinishedSearch& search, uint32_t query) {
-  const double last_hit = from_key(search.hits.of(query)[search.k - 1].key);
+__device__ float late_hits(const FinishedSearch& search, uint32_t query, double last_hit) {
   LateCandidates late;
   for (int i = first_late_candidate(search.rerank, search.k) + lane_id(); i < search.rerank;
        i += 32)
@@ -97,14 +95,20 @@ __device__ float late_hits(const FinishedSearch& search, uint32_t query) {
   return all.share_of_hits(search.k);
 }
 
-// As BlindSpots::hide(), by the whole block. Its queries share one reading of the directions.
-__device__ bool is_hidden(const FinishedSearch& search, uint32_t query) {
+// As BlindSpots::measure(), by the whole block. Its queries share one reading of the directions.
+__device__ BlindSpots::Query measure_query(const FinishedSearch& search, uint32_t query) {
   constexpr int kDirections = BlindSpots::kDirections;
   __shared__ float staged[kDirections + 1][kThreads];
-  if (search.blind_spots == nullptr || search.hits.items == nullptr) return false;
   const int dimension = search.queries.dimension;
   float products[kDirections] = {};
   float square = 0;
+  if (search.blind_spots == nullptr) {
+    if (search.longest_square == nullptr) return {};
+#pragma unroll 8
+    for (int i = lane_id(); i < dimension; i += 32)
+      square = fmaf(search.queries[query][i], search.queries[query][i], square);
+    return {.square = warp_sum(square)};
+  }
   for (int first = 0; first < dimension; first += kThreads) {
     const int mine = first + threadIdx.x;
 #pragma unroll
@@ -127,8 +131,7 @@ __device__ bool is_hidden(const FinishedSearch& search, uint32_t query) {
     __syncthreads();
   }
   const float product = warp_sum_each(products);
-  const float unseen = warp_sum(product * product) * kDirections / 32;
-  return unseen > (search.queries.inner_product ? warp_sum(square) : 1);
+  return {warp_sum(product * product) * kDirections / 32, warp_sum(square)};
 }
 
 __device__ uint32_t probed_rows(const FinishedSearch& search, uint32_t query) {
@@ -142,17 +145,39 @@ __global__ void __launch_bounds__(kThreads, 4)
     weigh_queries(const __grid_constant__ FinishedSearch search, int count, Evidence* all) {
   pdl_wait();
   const int64_t query = warp_item();
-  const bool hidden = is_hidden(search, min(query, count - int64_t{1}));
+  const bool reranks = search.hits.items != nullptr;
+  BlindSpots::Query measured;
+  if (reranks) measured = measure_query(search, min(query, count - int64_t{1}));
   if (query >= count) return;
   Evidence evidence;
   if (search.skipped[query] == 0) {
-    evidence = {.witnesses = 0, .rows = probed_rows(search, query), .hidden = hidden};
+    evidence = {.witnesses = 0, .rows = probed_rows(search, query)};
     if (search.candidates.counts[query] == search.candidates.capacity) {
       weigh_witnesses(search, query, evidence);
-      if (search.hits.items != nullptr) evidence.late_hits = late_hits(search, query);
+      if (reranks) {
+        measured.last_score = from_key(search.hits.of(query)[search.k - 1].key);
+        evidence.late_hits = late_hits(search, query, measured.last_score);
+      }
     }
+    evidence.hidden = search.blind_rule.hides(
+        measured, search.longest_square != nullptr ? *search.longest_square : 0);
   }
   if (lane_id() == 0) all[query] = evidence;
+}
+
+// A warp for each vector. Squares order as their bits do.
+template <class Vector>
+__global__ void find_longest(const PageLayout layout, const uint8_t* vectors, int64_t count,
+                             float* longest_square) {
+  if (warp_item() >= count) return;
+  const Vector vector(vectors + warp_item() * layout.vector_bytes);
+  float square = 0;
+#pragma unroll 8
+  for (int i = lane_id(); i < layout.vector_dimension; i += 32)
+    square = fmaf(vector[i], vector[i], square);
+  square = warp_sum(square);
+  if (lane_id() == 0 && square > *longest_square)
+    atomicMax(reinterpret_cast<uint32_t*>(longest_square), __float_as_uint(square));
 }
 
 __device__ void add_to(int64_t& total, uint32_t count) {
@@ -173,6 +198,14 @@ __global__ void count_queries(const __grid_constant__ FinishedSearch search, int
 }
 
 }  // namespace
+
+void note_longest(const Workspace& workspace, const PageLayout& layout, const uint8_t* vectors,
+                  int64_t count, float* longest_square) {
+  with_vector(layout.vector_type, [&]<class Vector>(std::type_identity<Vector>) {
+    launch(find_longest<Vector>, warp_each(count), workspace, layout, vectors, count,
+           longest_square);
+  });
+}
 
 void gather_evidence(const Workspace& workspace, const FinishedSearch& search, int count,
                      Evidence* evidence) {

@@ -359,7 +359,9 @@ class PieceSearch {
             conclusion_ ? conclusion_->candidates() : Candidates{},
             hits_,
             {coded, model_.host.ivf->dimension, metric_.inner_product},
+            model_.blind_rule,
             model_.blind_spots.data<float>(),
+            search_.aim.finds_probes ? model_.longest_square.data<float>() : nullptr,
             preparer_.converter().faults(),
             search_.results.k,
             search_.exact_distances != nullptr ? search_.results.k : search_.rerank};

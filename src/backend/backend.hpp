@@ -217,7 +217,7 @@ enum class Scan : uint8_t {
 
 constexpr double kDefaultRecall = 0.95;
 
-// What src/dispatch/ searches for. A Store takes no notice of it.
+// What src/dispatch/ searches for. A Store heeds it only in its Evidence.
 struct Aim {
   double recall = 0;  // 0 if there is nothing to find
   bool finds_probes =

@@ -16,13 +16,29 @@ double mean_square(const Ivf& ivf) {
   return sum / ivf.lists + ivf.baseline.error;
 }
 
+// Twice the mean squared length of the rows of the list where that is largest.
+float usual_square(const Ivf& ivf) {
+  float most = 0;
+  for (int64_t list = 0; list < ivf.lists; ++list) {
+    const std::span centroid = rows_of(std::span(ivf.centroids), {list, 1}, ivf.dimension);
+    most = std::max(
+        most, dot_product(centroid, centroid) + (ivf.spreads.empty() ? 0 : ivf.spreads[list]));
+  }
+  return 2 * most;
+}
+
+// The squared cosine that the best of a hundred random directions has with a given one. In few
+// dimensions a long row lands in a list that faces its way, and so needs less allowance.
+double lucky_squared_cosine(const Ivf& ivf) { return std::min(9.0 / ivf.dimension, 0.1); }
+
 }  // namespace
 
 // By product, a query like the rows has their mean, which counts for nothing even where it is
 // unseen; and its length is arbitrary, so the limit is taken as a share of the rows' own.
-BlindSpots::BlindSpots(const Model& model) : by_product(traits_of(model.metric).inner_product) {
+BlindSpots::BlindSpots(const Model& model) {
   if (!model.ivf) return;
   const Ivf& ivf = *model.ivf;
+  const bool by_product = rule.by_product = traits_of(model.metric).inner_product;
   const int64_t dimension = ivf.dimension;
   const std::vector<float> centre = spread_of_centroids(ivf).mean;
   std::vector<float> all(kDirections * dimension);
@@ -32,6 +48,13 @@ BlindSpots::BlindSpots(const Model& model) : by_product(traits_of(model.metric).
   const double most = model.codec->keep_unseen(ivf, all);
   const double square = (by_product ? mean_square(ivf) : 1) / most / kDirections;
   const auto factor = static_cast<float>(std::sqrt(square));
+  if (by_product && !model.codec->has_row_scales()) {
+    rule.per_square = static_cast<float>(lucky_squared_cosine(ivf));
+  } else if (by_product && std::isnormal(factor)) {
+    rule.per_unseen = static_cast<float>(2 * lucky_squared_cosine(ivf) / square / kDirections);
+  }
+  if (rule.per_square + rule.per_unseen > 0 && model.vector_type != VectorType::none)
+    rule.usual_square = usual_square(ivf);
   if (!std::isnormal(factor)) return;
 
   const std::span last = std::span(all).last(dimension);
@@ -46,16 +69,16 @@ BlindSpots::BlindSpots(const Model& model) : by_product(traits_of(model.metric).
   vectors = std::move(all);
 }
 
-bool BlindSpots::hide(std::span<const float> query) const {
-  if (vectors.empty()) return false;
+BlindSpots::Query BlindSpots::measure(std::span<const float> query) const {
+  Query measured{.square = rule.by_product ? dot_product(query, query) : 0};
+  if (vectors.empty()) return measured;
   std::vector<float> moved(query.begin(), query.end());
   add_multiple(moved, -1, std::span(vectors).last(query.size()));
-  float unseen = 0;
   for (int64_t i = 0; i < kDirections; ++i) {
     const float product = dot_product(moved, rows_of(std::span(vectors), {i, 1}, query.size()));
-    unseen += product * product;
+    measured.unseen += product * product;
   }
-  return unseen > (by_product ? dot_product(query, query) : 1);
+  return measured;
 }
 
 }  // namespace gpuann

@@ -144,6 +144,9 @@ class Codec {
   // mean, stays well under; or infinity if there are no such directions.
   virtual double keep_unseen(const Ivf& ivf, std::span<float> vectors) const = 0;
 
+  // Whether a code describes a residual of any length, or only those near its codewords.
+  virtual bool has_row_scales() const { return false; }
+
   // Less than this share of a squared residual hides too little to matter.
   static constexpr double kLeastUnseenShare = 0.05;
 

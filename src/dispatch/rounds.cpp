@@ -160,12 +160,6 @@ class Rounds {
     return few || evidence.hidden != 0 || !(evidence.late_hits <= kMostLateHits * tolerance_);
   }
 
-  bool may_leave(int64_t stragglers) {
-    if (stragglers > stragglers_) return false;
-    stragglers_ -= stragglers;
-    return true;
-  }
-
   // Sends on the queries whose evidence is not good.
   void judge(Effort effort, const Numbers& numbers, std::span<const Evidence> evidence) {
     Numbers wider;
@@ -187,13 +181,14 @@ class Rounds {
         deeper.push_back(numbers[i]);
       }
     }
+    unsettled_ += std::ssize(hidden);
+    wait_for(kExact, hidden);
     const bool ran_out = std::ranges::find(evidence, 0, &Evidence::witnesses) != evidence.end();
-    if (ran_out || !may_leave(std::ssize(hidden))) {
-      unsettled_ += std::ssize(hidden);
-      wait_for(kExact, hidden);
-    }
     const int64_t going_on = std::ssize(wider) + std::ssize(deeper);
-    if (effort != first_ && !ran_out && may_leave(going_on)) return;
+    if (effort != first_ && !ran_out && going_on <= stragglers_) {
+      stragglers_ -= going_on;
+      return;
+    }
     unsettled_ += going_on;
 
     const bool mostly_shallow = 2 * shallow > wider.size() + deeper.size();

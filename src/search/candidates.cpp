@@ -55,7 +55,8 @@ class ErrorBounds {
     if (traits_.normalises) {
       for (float& component : query_) component = static_cast<float>(component / length_);
     }
-    is_hidden_ = invlists.blind_spots().hide(query_);
+    const BlindSpots& blind_spots = invlists.blind_spots();
+    is_hidden_ = blind_spots.rule.hides(blind_spots.measure(query_), 0);
   }
 
   // Either copy of a row may have given its distance.

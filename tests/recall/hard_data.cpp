@@ -72,6 +72,13 @@ Matrix city(int64_t number, int64_t rows) {
   return points;
 }
 
+// Of queries that come one at a time, and so are not worth an exact scan.
+double recall_alone(const Index& index, const Matrix& queries) {
+  Hits found;
+  for (int64_t i = 0; i < queries.rows; ++i) found.append(index.search(queries.slice(i, 1), 10));
+  return recall_among(found, index.search(queries, 10, {.recall = 1}), index.options().metric);
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("recall");
@@ -220,10 +227,7 @@ DEVICE_CASE("rows that vary where training saw nothing are found") {
         Index index = model.copy_to(context);
         index.add(rows);
         const Hits truth = index.search(queries, 10, {.recall = 1});
-        Hits alone;
-        for (int64_t i = 0; i < queries.rows; ++i)
-          alone.append(index.search(queries.slice(i, 1), 10));
-        CHECK(recall_among(alone, truth, metric) >= kPromised);
+        CHECK(recall_alone(index, queries) >= kPromised);
         CHECK(recall_among(index.search(queries, 10, {.probes = kAllProbes}), truth, metric) >=
               kPromised);
       }
@@ -232,6 +236,29 @@ DEVICE_CASE("rows that vary where training saw nothing are found") {
       CHECK(report_of([&](const Call& call) {
               model.search(queries, 10, {.probes = kAllProbes}, call);
             }).rows_reranked < usual.rows);
+    }
+  }
+}
+
+DEVICE_CASE("recall holds by inner product beside later rows that are far longer") {
+  const Matrix axes = normal(16, 128, 99);
+  const auto usual = [&](int64_t count, uint64_t seed) {
+    return embedded(clustered(count, 16, seed, 100, 0.4F), axes, 0.35F, seed + 100);
+  };
+  const Matrix rows = usual(12'000, 1);
+  const Context context(device);
+  for (const int32_t kind : {GPUANN_KIND_AUTO, GPUANN_KIND_IVF_PQ}) {
+    const Index model = Index::build(
+        context, rows, {.kind = kind, .metric = GPUANN_METRIC_INNER_PRODUCT, .refine = GPUANN_ON});
+    // Of each component: that of the later rows, and what the queries have beside their usual part.
+    for (const auto& [spread, in_queries] :
+         {std::pair{0.25F, 0.25F}, {0.75F, 0.1F}, {8.0F, 0.0F}}) {
+      NOTE(describe(model), ", spreads ", spread, " and ", in_queries);
+      Index index = model.copy_to(context);
+      index.add(scaled(normal(100, 128, 2), spread));
+      Matrix queries = usual(12, 3);
+      add_to(queries, scaled(normal(12, 128, 4), in_queries));
+      CHECK(recall_alone(index, queries) >= kPromised);
     }
   }
 }

@@ -93,6 +93,7 @@ struct ScalarQuantizer final : Codec {
   Scorer scorer(std::span<const float> query, std::span<const float> origin,
                 bool inner_product) const override;
   bool scores_decoded_rows() const override { return false; }
+  bool has_row_scales() const override { return true; }
   void add_to(Hasher& fingerprint) const override;
   int64_t default_rerank(int64_t k) const override;
   int64_t first_rerank(int64_t k) const override;
