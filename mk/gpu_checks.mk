@@ -21,8 +21,10 @@ report-spills: cuda-objects
 	@python3 scripts/report_spills.py $(addsuffix .log,$(filter %.cu.o,$(CUDA_OBJECTS)))
 
 # The toolkit brings its own CUB. 80 and 90a take the kernels' two code paths, mma.sync and wgmma.
+# PTX is asked for the first of them as it stands, which saves compiling once more.
+OLDEST_ARCHS ?= 80 90a
 OLDEST_BUILD := $(BUILD)/cuda$(OLDEST_CUDA)
 check-oldest-cuda:
 	@scripts/conda.sh $(OLDEST_BUILD)/toolkit cuda-version=$(OLDEST_CUDA) cuda-nvcc-impl libcublas-dev
 	@$(MAKE) cuda-objects BUILD=$(OLDEST_BUILD) NVCC=$(OLDEST_BUILD)/toolkit/bin/nvcc \
-	  CUDA_ARCHS='80 90a' CXXFLAGS=-O0
+	  CUDA_ARCHS='$(OLDEST_ARCHS)' PTX_ARCH=$(firstword $(OLDEST_ARCHS)) CXXFLAGS=-O0

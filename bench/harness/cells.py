@@ -227,7 +227,9 @@ def _default_goal(workload: str, case: str) -> Goal:
     )
 
 
-def _curve_goal(percent: int, first_step: float | None, target: float | None, *over: str) -> Goal:
+def _curve_goal(
+    percent: int, first_step: float | None, target: float | None, over: tuple[str, ...] = ()
+) -> Goal:
     recall = 1 - _HELD_OUT_MISSES * (1 - percent / 100)
     return Goal(first_step, target, recall, over, at_least=True)
 
@@ -320,18 +322,18 @@ GOALS = {
     Cell("select", k=2048): Goal(2.7, 1.2),
     **{
         Cell("curves", workload, amount=percent): _curve_goal(
-            percent, *(QUERIES / ms / 1e3 for ms in times)
+            percent, QUERIES / first_step / 1e3, QUERIES / target / 1e3
         )
         for workload, both in _TEXT_CURVES.items()
-        for percent, times in zip((95, 99), both, strict=True)
+        for percent, (first_step, target) in zip((95, 99), both, strict=True)
     },
     **{
         Cell("curves", "text768", batch, 10, "host", amount=95): _curve_goal(
-            95, None, times, "cuvs-cagra"
+            95, None, times, ("cuvs-cagra",)
         )
         for batch, times in ((1, 2.5), (16, 2), (256, 2))
     },
-    Cell("curves", "text3072", amount=95): _curve_goal(95, None, 8, "cuvs-cagra", "flashlib"),
+    Cell("curves", "text3072", amount=95): _curve_goal(95, None, 8, ("cuvs-cagra", "flashlib")),
     Cell("scale", "embed100m", amount=100): Goal(None, 25, 0.95),
     **{
         Cell("curves", workload, amount=percent): _curve_goal(percent, None, rate)
