@@ -99,6 +99,7 @@ Statement ShadowTables::prepare(std::string_view sql, int column, std::string_vi
 
 std::string ShadowTables::expand(std::string_view sql, int column) const {
   std::string expanded;
+  expanded.reserve(2 * sql.size());
   for (size_t at = 0; at < sql.size(); ++at) {
     if (sql[at] == '{') {
       const size_t close = sql.find('}', at);
