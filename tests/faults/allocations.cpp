@@ -116,7 +116,7 @@ const std::vector<Action> kActions = {
      }},
     {"knn and merge",
      [](Scene& s) { return s.context.merge(0, {s.context.knn(0, s.rows, s.queries, 5)}).ids; }},
-    {"graph",
+    {"toolbox: graph",
      [](Scene& s) {
        Ids ids(s.rows.rows);
        Floats distances(ids.size());
@@ -124,7 +124,7 @@ const std::vector<Action> kActions = {
                GPUANN_TYPE_F32, s.rows.rows, 1, nullptr, ids.data(), distances.data(), nullptr);
        return ids;
      }},
-    {"k-means",
+    {"toolbox: k-means",
      [](Scene& s) {
        Ids labels(s.rows.rows);
        Floats centroids(2 * s.rows.dimension);
@@ -278,6 +278,8 @@ void fail_each(Allocations& allocations, const Layout& layout, std::initializer_
   for (const Action& action : layout.options.attributes == 0 ? kActions : kAttributeActions) {
     const bool for_faiss = std::string_view(action.name).ends_with("Faiss");
     if (for_faiss && layout.options.kind == GPUANN_KIND_AUTO) continue;
+    const bool uses_no_index = std::string_view(action.name).starts_with("toolbox");
+    if (uses_no_index && layout.options.kind != GPUANN_KIND_FLAT) continue;
     SUBCASE(action.name) {
       const Sweep sweep(allocations, layout, action);
       for (const bool for_good : modes) total += sweep.fail_each(for_good);
