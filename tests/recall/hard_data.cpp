@@ -263,6 +263,26 @@ DEVICE_CASE("recall holds by inner product beside later rows that are far longer
   }
 }
 
+DEVICE_CASE("recall holds beside later rows from another oblique subspace") {
+  const Matrix axes = normal(16, 128, 99);
+  const auto usual = [&](int64_t count, uint64_t seed) {
+    return embedded(clustered(count, 16, seed, 100, 0.3F), axes, 0.35F, seed + 100);
+  };
+  const auto later = [&](int64_t count, uint64_t seed) {
+    Matrix rows = embedded(normal(count, 12, seed), normal(12, 128, 98), 0, seed);
+    add_to(rows, scaled(usual(count, seed), 0.5F));
+    return rows;
+  };
+  const Matrix rows = usual(12'000, 1);
+  for (const int32_t metric : kMetrics) {
+    Index index = Index::build(Context(device), rows,
+                               {.metric = metric, .refine = GPUANN_ON, .rotation = GPUANN_OFF});
+    index.add(later(200, 2));
+    NOTE(describe(index));
+    CHECK(recall_alone(index, later(20, 3)) >= kPromised);
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace gpuann::test
