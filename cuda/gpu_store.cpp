@@ -68,8 +68,8 @@ void complete_or_give_up(Gpu& gpu, const Work& work) {
 // Its rows are in the scratch memory of its workspace.
 class GpuBatch final : public Batch {
  public:
-  GpuBatch(Gpu& gpu, const GpuModel& model, PagedLists& lists, Call& call)
-      : model_(model), paged_(lists), workspace_(gpu, call) {}
+  GpuBatch(Gpu& gpu, const GpuModel& model, PagedLists& lists, ValueRanges& ranges, Call& call)
+      : model_(model), paged_(lists), ranges_(ranges), workspace_(gpu, call) {}
 
   void encode(const Rows& rows) {
     const Location location = workspace_.locate(rows.data);
@@ -115,6 +115,7 @@ class GpuBatch final : public Batch {
   void write(std::span<const Place> places, std::span<const int64_t> ids,
              std::span<const uint32_t> row_slots, const Attributes& attributes) override {
     const ContextScope scope = workspace_.reenter();
+    ranges_.widen(attributes);
     paged_.reach(workspace_, places, row_slots);
     workspace_.begin(Stage::encode);
     const PlacedRows rows{
@@ -147,6 +148,7 @@ class GpuBatch final : public Batch {
 
   const GpuModel& model_;
   PagedLists& paged_;
+  ValueRanges& ranges_;
   std::vector<uint32_t> lists_;
   Workspace workspace_;
   std::optional<Placement> placement_;
@@ -267,13 +269,13 @@ class GpuStore final : public Store {
   }
 
   std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
-    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, call);
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, ranges_, call);
     batch->encode(rows);
     return batch;
   }
 
   std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) override {
-    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, call);
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, ranges_, call);
     batch->adopt(rows);
     return batch;
   }
@@ -285,6 +287,7 @@ class GpuStore final : public Store {
   std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
                                                     const Attributes& attributes,
                                                     Call& call) override {
+    ranges_.widen(attributes);
     return std::make_unique<NewAttributes>(gpu_, lists_, places, attributes, call);
   }
 
@@ -351,7 +354,8 @@ class GpuStore final : public Store {
 
   std::unique_ptr<Matches> match(const PredicateTable& table, const Mask* mask,
                                  Call& call) const override {
-    return std::make_unique<GpuMatches>(gpu_, SearchedLists::of(lists_, mask), table, call);
+    return std::make_unique<GpuMatches>(gpu_, SearchedLists::of(lists_, mask), ranges_, table,
+                                        call);
   }
 
   void search(const Search& search, Call& call) const override {
@@ -377,6 +381,7 @@ class GpuStore final : public Store {
   std::shared_ptr<const Model> host_model_;
   GpuModel model_;
   PagedLists lists_;
+  ValueRanges ranges_;
 };
 
 }  // namespace

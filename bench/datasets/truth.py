@@ -83,6 +83,16 @@ def nearest_in_groups(
     return nearest
 
 
+def nearest_from(base: Tensor, queries: Tensor, values: Tensor, least: Tensor, k: int) -> Tensor:
+    """Each query's among the rows whose value is at least its own, of which there must be k."""
+    norms = torch.cat([rows.square().sum(1) for rows in torch.split(base, _BLOCK_ROWS)])
+    nearest = []
+    for part in torch.split(torch.arange(len(queries), device=base.device), _BLOCK_QUERIES // 4):
+        scores = torch.addmm(norms, -2 * queries[part], base.T)
+        nearest.append(_smallest(scores.masked_fill_(values < least[part, None], torch.inf), k)[1])
+    return torch.cat(nearest)
+
+
 def recall(found: Tensor, truth: Tensor) -> float:
     """At the k of `truth`, less its slots of -1, over the queries that both cover."""
     count = min(len(found), len(truth))

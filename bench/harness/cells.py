@@ -129,7 +129,7 @@ UNFILTERED, NO_ATTRIBUTES = "unfiltered", "without attributes"  # and one in "at
 
 # The cells of "attributes" whose queries all have one predicate: (action, percent of the rows).
 SHARED_PREDICATES = [
-    *itertools.product(("random", "sources"), (0.001, 0.01, 0.1, 1, 3, 10, 30, 90)),
+    *itertools.product(("random", "sources"), (0.001, 0.01, 0.1, 1, 3, 10, 20, 30, 50, 90)),
     *((source, 0) for source in SOURCE_CASES),
 ]
 
@@ -250,6 +250,10 @@ GOALS = {
             recall=0.95, times={UNFILTERED: 2.5}
         )
         for action, percent in SHARED_PREDICATES
+    },
+    **{
+        Cell("attributes", "text768", action="ranges", amount=percent): Goal(recall=0.95)
+        for percent in (0.1, 100)
     },
     **{
         Cell("attributes", "text768", 1, 10, "host", action): Goal(target=0.25, recall=0.95)

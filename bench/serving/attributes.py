@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from bench import gpuann_binding as gpuann
-from bench.datasets.truth import nearest_in_groups, nearest_rows, recall
+from bench.datasets.truth import nearest_from, nearest_in_groups, nearest_rows, recall
 from bench.datasets.workloads import DEVICE, Data
 from bench.harness.cells import NO_ATTRIBUTES, SOURCE_CASES, UNFILTERED, Cell
 from bench.harness.results import Result
@@ -27,6 +27,7 @@ TENANT, ZIPF_TENANT, RANK, NUMBER, SOURCE = range(5)
 
 _ROWS_A_TENANT, _ROWS_A_ZIPF_TENANT = 1000, 10  # on average
 _WRITES = _REWRITTEN_ROWS = 300
+_JUDGED_RANGES = 2000
 _WRITE_PERCENT = 30
 _THREADED_ROUNDS = 10  # times through the queries
 _UPSERT_ROWS, _UPSERT_SECONDS = 100, 0.01  # beside the threads: 10,000 rows a second
@@ -135,6 +136,17 @@ class Attributes:
             data = self._for_tenants(attribute, tenants, cell.k)
             make = self._context.prepare_predicates(made := gpuann.Predicates(), conditions)
             note = f"{len(tenants.unique())} predicates, made in {1e3 * seconds(make):.3g}"
+        elif cell.action == "ranges":
+            data, rows = self._data, len(self._attributes)
+            shares = np.random.default_rng(4).uniform(0, cell.amount / 100, len(data.queries))
+            least = rows - cell.k - (shares * (rows - cell.k)).astype(np.int64)
+            made = self._context.create_predicates(
+                gpuann.conditions(RANK, gpuann.GREATER_OR_EQUAL, least)
+            )
+            bounds = self._attributes[:, RANK].contiguous(), torch.from_numpy(least).to(DEVICE)
+            judged = data.queries[:_JUDGED_RANGES]
+            data = replace(data, truth=nearest_from(data.base, judged, *bounds, cell.k))
+            note = f"{len(np.unique(least))} predicates"
         else:
             condition, passing = shared_condition(cell, self._attributes)
             data = among(self._data, passing, cell.k)

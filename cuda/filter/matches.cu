@@ -1,10 +1,10 @@
 #include "cuda/filter/matches.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "cuda/device/warp.cuh"
-#include "cuda/filter/predicate_index.hpp"
 #include "cuda/filter/predicates.hpp"
 #include "cuda/runtime/launch.cuh"
 #include "cuda/tuning.hpp"
@@ -64,6 +64,35 @@ __global__ void mark_passing_rows(const Pages pages, uint32_t entries, const Pre
   if (rows != 0 && of_list != 0) of_list = 0;
 }
 
+constexpr uint32_t kSampledEntries = 512;    // of the directory
+constexpr uint32_t kSampledAtATime = 16384;  // predicates
+constexpr uint32_t kFewestSampledPredicates = 32;
+constexpr uint32_t kLeastSampledRows = 128;  // that pass, for an estimate to be kept
+
+// A thread takes a predicate and one sampled page, and adds the copies that pass. The pages go by
+// the golden section, so that no place within the lists is favoured.
+__global__ void count_in_sample(const Pages pages, uint32_t entries, const PredicateTable table,
+                                uint32_t first, uint32_t count, uint32_t* counts) {
+  pdl_wait();
+  const auto number = static_cast<uint32_t>(thread_item());
+  if (number >= count) return;
+  const uint32_t entry = __umulhi(blockIdx.y * 0x9e3779b9U, entries);
+  uint64_t rows = pages.findable_rows(entry);
+  if (rows == 0) return;
+  const uint32_t* const code = pages.codes(entry);
+  uint32_t passing = 0;
+  for (; rows != 0; rows &= rows - 1)
+    passing += row_passes(table, first + number, pages.layout, code + __ffsll(rows) - 1) ? 1 : 0;
+  if (passing != 0) atomicAdd(counts + number, passing);
+}
+
+bool has_many_without_equality(const PredicateTable& table) {
+  uint32_t found = 0;
+  for (uint32_t i = 0; i < table.count && found < kFewestSampledPredicates; ++i)
+    found += std::ranges::none_of(table.clauses_of(i), &Clause::is_equality) ? 1 : 0;
+  return found == kFewestSampledPredicates;
+}
+
 }  // namespace
 
 void PredicateMask::write(const Workspace& workspace, Upload upload, uint64_t* place) const {
@@ -75,42 +104,96 @@ void PredicateMask::write(const Workspace& workspace, Upload upload, uint64_t* p
              table, predicate, place, excluded_in(place));
 }
 
-GpuMatches::GpuMatches(Gpu& gpu, const SearchedLists& lists, const PredicateTable& table,
-                       Call& call)
-    : gpu_(gpu), lists_(lists), table_(table), counts_(table.count) {
+GpuMatches::GpuMatches(Gpu& gpu, const SearchedLists& lists, const ValueRanges& ranges,
+                       const PredicateTable& table, Call& call)
+    : gpu_(gpu), lists_(lists), table_(table), ranges_(ranges), counts_(table.count) {
   Workspace workspace(gpu, call);
   if (upload_bytes() > kMostUploadedTableBytes) {
     first_clauses_ = workspace.upload(std::span(table.first_clauses, table.count + 1));
     clauses_ = workspace.upload(std::span(table.clauses, table.clause_count));
     intervals_ = workspace.upload(std::span(table.intervals, table.interval_count));
   }
-  if (lists.allowed_rows > 0) count(workspace);
+  if (lists.allowed_rows == 0) return;
+  if (lists.entries > 4 * kSampledEntries && has_many_without_equality(table)) {
+    count(workspace, estimate(workspace));
+    return;
+  }
+  std::vector<uint32_t> all(table.count);
+  std::iota(all.begin(), all.end(), 0U);
+  count(workspace, all);
 }
 
-void GpuMatches::count(Workspace& workspace) {
+// Gives the predicates that are left to count.
+std::vector<uint32_t> GpuMatches::estimate(Workspace& workspace) {
+  const size_t bytes = upload_bytes() + Upload::room_for<uint32_t>(kSampledAtATime);
+  const Upload room = workspace.divide_scratch([&](Arena& arena) { return Upload(arena, bytes); });
+  const double scale = 1.0 * lists_.entries / kSampledEntries / lists_.pages.layout.copies;
+  std::vector<uint32_t> left;
+  is_estimate_.resize(table_.count);
+  for_each_piece(table_.count, kSampledAtATime, [&](Piece piece) {
+    workspace.checkpoint();
+    Upload upload = room;
+    const PredicateTable table = table_in(upload);
+    uint32_t* const on_gpu = upload.add(std::vector<uint32_t>(piece.count));
+    Grid grid = thread_each(piece.count);
+    grid.blocks.y = kSampledEntries;
+    workspace.begin(Stage::coarse);
+    upload.send(workspace);
+    launch_pdl(count_in_sample, grid, workspace, lists_.pages, lists_.entries, table, piece.start,
+               piece.count, on_gpu);
+    const uint32_t* found = upload.fetch(workspace, on_gpu, piece.count);
+    workspace.finish();
+    for (auto i = static_cast<uint32_t>(piece.start); i < piece.end(); ++i, ++found) {
+      counts_[i] = static_cast<uint32_t>(std::min<double>(*found * scale, lists_.allowed_rows));
+      is_estimate_[i] = *found >= kLeastSampledRows;
+      if (!is_estimate_[i]) left.push_back(i);
+    }
+  });
+  return left;
+}
+
+void GpuMatches::make_exact(std::span<const uint32_t> predicates, Call& call) const {
+  if (!has_estimates()) return;
+  std::vector<uint32_t> due;
+  for (const uint32_t predicate : predicates) {
+    if (is_estimate_[predicate]) due.push_back(predicate);
+    is_estimate_[predicate] = false;
+  }
+  Workspace workspace(gpu_, call);
+  count(workspace, due);
+}
+
+void GpuMatches::count(Workspace& workspace, std::span<const uint32_t> predicates) const {
+  if (predicates.empty()) return;
   const size_t bytes = upload_bytes() + PredicateIndex::upload_bytes(table_, table_.count) +
                        Upload::room_for<uint32_t>(PredicateIndex::capacity(table_, table_.count));
-  const Upload room = workspace.divide_scratch([&](Arena& arena) { return Upload(arena, bytes); });
-  PredicateIndex index(table_, table_.count);
-  for (uint32_t next = 0; next < table_.count;) {
+  const auto [room, noted] = workspace.divide_scratch([&](Arena& arena) {
+    return std::pair{Upload(arena, bytes),
+                     arena.take<uint32_t>(table_.count == 1 ? kMostNotedRows : 0, Space::pinned)};
+  });
+  PredicateIndex index = new_index(table_.count);
+  for (size_t next = 0; next < predicates.size();) {
     workspace.checkpoint();
-    const uint32_t first = next;
-    while (next < table_.count && index.add(next)) ++next;
-    const std::span counts = std::span(counts_).subspan(first, next - first);
+    const size_t first = next;
+    while (next < predicates.size() && index.add(predicates[next])) ++next;
+    const std::vector<uint32_t> counts(next - first);
     Upload upload = room;
-    const PredicateIndex::View view = index.move_to(upload, table_in(upload));
+    const PredicateIndex::View view = index_in(upload, index);
     uint32_t* const on_gpu = upload.add(counts);
     workspace.begin(Stage::coarse);
     upload.send(workspace);
-    count_matches(workspace, lists_, view, on_gpu);
+    count_matches(workspace, lists_, view, on_gpu, noted);
     const uint32_t* const fetched = upload.fetch(workspace, on_gpu, counts.size());
     workspace.finish();
-    std::copy_n(fetched, counts.size(), counts.begin());
+    for (size_t i = 0; i < counts.size(); ++i) counts_[predicates[first + i]] = fetched[i];
+    largest_count_ = std::max(largest_count_, std::ranges::max(std::span(fetched, counts.size())));
   }
-  largest_count_ = std::ranges::max(counts_);
+  if (noted != nullptr && counts_[0] <= kMostNotedRows)
+    positions_.assign(noted, noted + counts_[0]);
 }
 
 std::unique_ptr<Mask> GpuMatches::make_mask(uint32_t predicate, Call& call) const {
+  make_exact({&predicate, 1}, call);
   auto mask = std::make_unique<PredicateMask>(*this, predicate);
   if (mask->words() * sizeof(uint64_t) > gpu_.scratch_cap() / 8)
     mask->memory = Allocation(gpu_.heap(), mask->words() * sizeof(uint64_t));

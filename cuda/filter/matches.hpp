@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/filter/predicate_index.hpp"
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/runtime/upload.hpp"
 
@@ -19,33 +20,52 @@ namespace gpuann::cuda {
 class GpuMatches final : public Matches {
  public:
   // As Store::match().
-  GpuMatches(Gpu& gpu, const SearchedLists& lists, const PredicateTable& table, Call& call);
+  GpuMatches(Gpu& gpu, const SearchedLists& lists, const ValueRanges& ranges,
+             const PredicateTable& table, Call& call);
 
   static const GpuMatches& of(const Search& search) {
     return static_cast<const GpuMatches&>(*search.where.matches);
   }
 
-  // They are exact.
+  // To count many wide predicates would take as long as to search for them. So those that a sample
+  // shows to pass many rows have only estimates, until they are made exact.
   std::span<const uint32_t> counts() const override { return counts_; }
-  uint32_t largest_count() const { return largest_count_; }
+  bool has_estimates() const { return !is_estimate_.empty(); }
+  void make_exact(std::span<const uint32_t> predicates, Call& call) const;
+  uint32_t largest_count() const { return largest_count_; }  // of those that are exact
 
   std::unique_ptr<Mask> make_mask(uint32_t predicate, Call& call) const override;
   double mask_seconds() const override;
 
   const SearchedLists& lists() const { return lists_; }
 
+  // Of the rows that pass a lone predicate, if they are few; otherwise empty. Counting them found
+  // these, which spares a search a second pass.
+  std::span<const uint32_t> positions() const { return positions_; }
+
+  PredicateIndex new_index(size_t most) const { return {table_, ranges_, most}; }
+
+  // Moves an index of some of the predicates to `upload`, with the table if it needs that.
+  PredicateIndex::View index_in(Upload& upload, PredicateIndex& index) const {
+    return index.move_to(upload, index.is_certain() ? PredicateTable{} : table_in(upload));
+  }
+
   // The table as kernels will have it once `upload` is sent, and the room that it needs there.
   PredicateTable table_in(Upload& upload) const;
   size_t upload_bytes() const;
 
  private:
-  void count(Workspace& workspace);
+  std::vector<uint32_t> estimate(Workspace& workspace);
+  void count(Workspace& workspace, std::span<const uint32_t> predicates) const;
 
   Gpu& gpu_;
   SearchedLists lists_;
   const PredicateTable& table_;
-  std::vector<uint32_t> counts_;
-  uint32_t largest_count_ = 0;
+  const ValueRanges& ranges_;
+  mutable std::vector<uint32_t> counts_;
+  mutable std::vector<bool> is_estimate_;  // [predicate], or empty
+  mutable uint32_t largest_count_ = 0;
+  mutable std::vector<uint32_t> positions_;
   Allocation first_clauses_;  // these three are empty unless the table is large
   Allocation clauses_;
   Allocation intervals_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "cuda/device/ptx.cuh"
 #include "cuda/device/warp.cuh"
@@ -19,6 +20,9 @@ constexpr uint32_t kNoEntry = UINT32_MAX;
 constexpr size_t kMostPredicates = 16384;
 constexpr size_t kMostEntries = 2 * kMostPredicates;
 constexpr uint32_t kMostIntervals = 1024;  // a clause with more is entered by its hull
+
+// Of each row in one pass, which cannot be cancelled.
+constexpr double kMostTests = 256;
 
 // Shifts are even. A cell is then at most four times too wide, and the levels are half as many.
 constexpr int kShiftStep = 2;
@@ -42,6 +46,16 @@ constexpr int64_t cell_of(int64_t value, const Level& level) {
   return level.shift < Level::kOneCell ? value >> level.shift : 0;
 }
 
+// Low is above high if they have no value in common.
+Interval within(const Interval& interval, const Interval& range) {
+  return {std::max(interval.low, range.low), std::min(interval.high, range.high)};
+}
+
+uint64_t width_of(const Interval& interval) {
+  if (interval.low > interval.high) return 0;
+  return static_cast<uint64_t>(interval.high) - static_cast<uint64_t>(interval.low);
+}
+
 // ---- The pass over the rows
 
 constexpr int kThreads = 512;
@@ -58,6 +72,7 @@ struct Job {
   bool by_block;        // a block first counts its rows in shared memory, and adds them at once
   uint32_t* counters;   // [number]
   uint32_t* positions;  // null if it only counts
+  uint32_t* noted = nullptr;
 };
 
 // Calls visit(number) for each predicate that a row passes, unless it is a copy that does not
@@ -127,10 +142,28 @@ __device__ __forceinline__ void each_match(const Job& job, Visit visit) {
   }
 }
 
+// For one predicate. `own` has room for kMostNotedRows positions.
+__device__ void count_and_note(const Job& job, uint32_t* own) {
+  __shared__ uint32_t count;
+  __shared__ uint32_t start;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  each_match(job, [&](uint32_t, uint32_t position) {
+    if (const uint32_t at = atomicAdd(&count, 1U); at < kMostNotedRows) own[at] = position;
+  });
+  __syncthreads();
+  if (count == 0) return;
+  if (threadIdx.x == 0) start = atomicAdd(job.counters, count);
+  __syncthreads();
+  if (start + count > kMostNotedRows) return;
+  for (uint32_t i = threadIdx.x; i < count; i += kThreads) job.noted[start + i] = own[i];
+}
+
 __global__ void __launch_bounds__(kThreads, kBlocksOfMultiprocessor)
     match_rows(const __grid_constant__ Job job) {
   pdl_wait();
   uint32_t* const own = dynamic_shared<uint32_t>();
+  if (job.noted != nullptr) return count_and_note(job, own);
   if (job.by_block) {
     for (uint32_t i = threadIdx.x; i < job.index.predicate_count; i += kThreads) own[i] = 0;
     __syncthreads();
@@ -155,9 +188,10 @@ void launch_matching(const Workspace& workspace, Job job) {
   const unsigned blocks =
       std::min<unsigned>(ceil_div(job.directory_entries, kThreads / 32 * kEntriesOfWarp),
                          kBlocksOfMultiprocessor * workspace.gpu().multiprocessors());
-  launch_pdl(match_rows,
-             {blocks, kThreads, job.by_block ? job.index.predicate_count * sizeof(uint32_t) : 0},
-             workspace, job);
+  const size_t words = job.noted != nullptr ? kMostNotedRows
+                       : job.by_block       ? job.index.predicate_count
+                                            : 0;
+  launch_pdl(match_rows, {blocks, kThreads, words * sizeof(uint32_t)}, workspace, job);
 }
 
 }  // namespace
@@ -173,8 +207,9 @@ size_t PredicateIndex::upload_bytes(const PredicateTable& table, size_t most) {
          Upload::room_for<uint32_t>(buckets_for(entries)) + Upload::room_for<Entry>(entries);
 }
 
-PredicateIndex::PredicateIndex(const PredicateTable& table, size_t most)
+PredicateIndex::PredicateIndex(const PredicateTable& table, const ValueRanges& ranges, size_t most)
     : table_(table),
+      ranges_(ranges),
       most_predicates_(capacity(table, most)),
       most_entries_(most_entries(table, most_predicates_)) {
   predicates_.reserve(most_predicates_);
@@ -191,36 +226,47 @@ bool PredicateIndex::add(uint32_t predicate) {
   const std::span<const Clause> clauses = table_.clauses_of(predicate);
   Level level{0, Level::kOneCell};
   std::span<const Interval> intervals(&kAnyValue, 1);
+  Interval range = kAnyValue;
   for (const Clause& clause : clauses) {
     if (clause.null_passes) continue;
-    if (clause.hull.low > clause.hull.high) {
+    const Interval& held = ranges_[clause.attribute];
+    if (const Interval hull = within(clause.hull, held); hull.low > hull.high) {
       intervals = {};
       break;
     }
     uint64_t widest = 0;
     for (const Interval& each : intervals_of(clause))
-      widest = std::max(widest, static_cast<uint64_t>(each.high) - static_cast<uint64_t>(each.low));
+      widest = std::max(widest, width_of(within(each, held)));
     const int shift = round_up(static_cast<int>(std::bit_width(widest)), kShiftStep);
     if (shift >= level.shift) continue;
     level = {clause.attribute, shift};
     intervals = intervals_of(clause);
+    range = held;
   }
-  if (size() == most_predicates_ || entries_.size() + 2 * intervals.size() > most_entries_)
+  if (size() == most_predicates_ || entries_.size() + 2 * intervals.size() > most_entries_ ||
+      tests_ > kMostTests)
     return false;
 
   const auto number = static_cast<uint32_t>(size());
   predicates_.push_back(predicate);
-  if (intervals.empty()) return true;
   const auto at = static_cast<uint32_t>(std::ranges::find(levels_, level) - levels_.begin());
-  if (at == levels_.size()) levels_.push_back(level);
-  const bool certain = clauses.size() == 1 && level.shift == 0;
+  const bool certain =
+      clauses.size() == 1 && level.shift == 0 && clauses[0].intervals <= kMostIntervals;
   const size_t first = entries_.size();
-  for (const Interval& each : intervals) {
+  for (const Interval& whole : intervals) {
+    const Interval each = within(whole, range);
+    if (each.low > each.high) continue;
     for (const int64_t cell : {cell_of(each.low, level), cell_of(each.high, level)}) {
       if (entries_.size() == first || entries_.back().cell != cell)
         entries_.push_back({cell, number, certain, at});
     }
   }
+  if (entries_.size() == first) return true;
+  if (at == levels_.size()) levels_.push_back(level);
+  if (certain) return true;
+  is_certain_ = false;
+  const uint64_t cells = width_of({cell_of(range.low, level), cell_of(range.high, level)});
+  tests_ += static_cast<double>(entries_.size() - first) / (static_cast<double>(cells) + 1);
   return true;
 }
 
@@ -239,19 +285,19 @@ PredicateIndex::View PredicateIndex::move_to(Upload& upload, const PredicateTabl
                   static_cast<uint32_t>(size()),
                   static_cast<uint32_t>(levels_.size()),
                   bucket_count,
-                  std::ranges::count(levels_, 0, &Level::shift) == std::ssize(levels_)};
+                  std::exchange(is_certain_, true)};
   predicates_.clear();
   levels_.clear();
   entries_.clear();
+  tests_ = 0;
   return view;
 }
 
 void count_matches(const Workspace& workspace, const SearchedLists& lists,
-                   const PredicateIndex::View& index, uint32_t* counts) {
-  const bool is_dense =
-      index.predicate_count > tuning::kMostSparseEqualities || !index.all_equalities;
+                   const PredicateIndex::View& index, uint32_t* counts, uint32_t* noted) {
+  const bool is_dense = index.predicate_count > tuning::kMostSparseEqualities || !index.is_certain;
   launch_matching(workspace, {lists.pages, lists.entries, index, lists.pages.layout.copies == 2,
-                              is_dense, true, counts, nullptr});
+                              is_dense, true, counts, nullptr, noted});
 }
 
 void gather_matches(const Workspace& workspace, const SearchedLists& lists,

@@ -2,9 +2,10 @@
 // between searches, so a write has nothing to bring up to date.
 //
 // The predicates are indexed, and each row looks up those that it may pass. A predicate is entered
-// under its narrowest clause. A level divides the values of one attribute into cells of 2^shift,
-// so an interval narrower than that lies in one cell or two; an equality has the shift 0. The cells
-// are hashed. A row looks up its cell at each level that is in use, and tests what it finds there.
+// under its narrowest clause, less the values that no row has. A level divides the values of one
+// attribute into cells of 2^shift, so an interval narrower than that lies in one cell or two; an
+// equality has the shift 0. The cells are hashed. A row looks up its cell at each level that is in
+// use, and tests what it finds there.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/filter/value_ranges.hpp"
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/runtime/upload.hpp"
 
@@ -45,18 +47,22 @@ class PredicateIndex {
     uint32_t predicate_count;
     uint32_t level_count;
     uint32_t bucket_count;  // a power of two
-    bool all_equalities;
+    bool is_certain;
   };
 
   // Of an index that is given up to `most` predicates of the table.
   static size_t capacity(const PredicateTable& table, size_t most);
   static size_t upload_bytes(const PredicateTable& table, size_t most);
 
-  PredicateIndex(const PredicateTable& table, size_t most);
+  PredicateIndex(const PredicateTable& table, const ValueRanges& ranges, size_t most);
 
-  // Gives it the next number, or returns false if the index is full. The first always fits.
+  // Gives it the next number, or returns false if the index is full, or a pass with it would take
+  // long. The first always fits.
   bool add(uint32_t predicate);
   size_t size() const { return predicates_.size(); }
+
+  // Whether every entry is certain, so that kernels do not need the table.
+  bool is_certain() const { return is_certain_; }
 
   // Leaves the index empty. `on_gpu` is the table as kernels have it.
   View move_to(Upload& upload, const PredicateTable& on_gpu);
@@ -65,16 +71,21 @@ class PredicateIndex {
   std::span<const Interval> intervals_of(const Clause& clause) const;
 
   const PredicateTable& table_;
+  const ValueRanges& ranges_;
   size_t most_predicates_;
   size_t most_entries_;
   std::vector<uint32_t> predicates_;
   std::vector<Level> levels_;
   std::vector<Entry> entries_;  // until they are hashed, `next` is the level
+  bool is_certain_ = true;
+  double tests_ = 0;  // of each row, if the values are spread evenly
 };
 
 // Queues the adding to counts[number] of how many distinct rows pass each predicate.
+// `noted` may be set if there is only one. It then gets their positions, if they are few enough.
+constexpr uint32_t kMostNotedRows = 4096;
 void count_matches(const Workspace& workspace, const SearchedLists& lists,
-                   const PredicateIndex::View& index, uint32_t* counts);
+                   const PredicateIndex::View& index, uint32_t* counts, uint32_t* noted);
 
 // Queues the writing of their `total` positions, in no set order: each predicate's from
 // positions[starts[number]] on. It spoils `starts`.

@@ -86,11 +86,14 @@ Encoder::Encoder(Arena& arena, const Gpu& gpu, const GpuModel& model, const Rows
   }
   if (!model.ivf) return;
   assigner_.emplace(arena, gpu, model.ivf->for_assigning(), most);
-  codec_scratch_ = arena.take<uint8_t>(model.codec->encode_scratch_bytes(most));
   codes_ = arena.take<uint8_t>(most * model.host.code_bytes());
-  if (model.host.copies() == 1) return;
-  copies_ = arena.take<uint8_t>(2 * most * model.host.copy_bytes());
-  second_lists_.emplace(arena, gpu, model.ivf->for_assigning(), most);
+  size_t at_a_time = most;
+  if (model.host.copies() == 2) {
+    copies_ = arena.take<uint8_t>(2 * most * model.host.copy_bytes());
+    if (second_lists_.emplace(arena, gpu, model.ivf->for_assigning(), most).is_for_few())
+      at_a_time *= 2;
+  }
+  codec_scratch_ = arena.take<uint8_t>(model.codec->encode_scratch_bytes(at_a_time));
 }
 
 Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_t* lists) const {
@@ -105,14 +108,21 @@ Encoder::Encoded Encoder::encode(Workspace& workspace, const Rows& rows, uint32_
                             codes);
       return EncodedCopy{own, codes};
     };
-    const uint32_t* const nearest = assigner_->assign(workspace, centroids, coded, count);
-    if (second_lists_) {
-      const int copy_bytes = model_->host.copy_bytes();
+    const int copy_bytes = model_->host.copy_bytes();
+    if (second_lists_ && second_lists_->is_for_few()) {
+      const Residuals both =
+          second_lists_->choose_both(workspace, centroids, {coded, count, ivf->origins()});
+      model_->codec->encode(workspace, both, codec_scratch_, copies_);
+      join_copies(workspace, copy_bytes, count, {both.lists, copies_},
+                  {both.lists + count, copies_ + rows.count * copy_bytes}, lists, codes_);
+    } else if (second_lists_) {
+      const uint32_t* const nearest = assigner_->assign(workspace, centroids, coded, count);
       const uint32_t* const second =
           second_lists_->choose(workspace, centroids, coded, count, nearest);
       join_copies(workspace, copy_bytes, count, encode_in(nearest, copies_),
                   encode_in(second, copies_ + rows.count * copy_bytes), lists, codes_);
     } else {
+      const uint32_t* const nearest = assigner_->assign(workspace, centroids, coded, count);
       workspace.copy(lists, nearest, count * sizeof(uint32_t));
       encode_in(nearest, codes_);
     }

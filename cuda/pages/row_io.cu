@@ -87,8 +87,8 @@ __global__ void set_attributes(const Pages pages, const Place* places, int64_t c
   const int64_t row = warp_item() / pages.layout.copies;
   if (row >= count) return;
   const uint32_t position = pages.position(places[warp_item()]);
-  put_attributes(pages.layout, attributes, row,
-                 pages.codes(position / kPageRows) + position % kPageRows);
+  AttributeWords(pages.layout, attributes, row)
+      .put(pages.layout, pages.codes(position / kPageRows) + position % kPageRows);
 }
 
 __global__ void get_attributes(const Pages pages, const Place* places, int64_t count,

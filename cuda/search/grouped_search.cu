@@ -5,7 +5,6 @@
 #include <numeric>
 #include <vector>
 
-#include "cuda/filter/predicate_index.hpp"
 #include "cuda/flat/direct_scan.cuh"
 #include "cuda/topk/topk.cuh"
 #include "cuda/tuning.hpp"
@@ -48,11 +47,17 @@ struct GroupedRow {
   }
 };
 
-// By one warp. Each of its first kDirectGroup lanes names a row, and gets its key.
-__device__ __noinline__ uint32_t exact_key(const Job& job, uint32_t query, uint32_t row) {
+// By one warp. Each of its first kDirectGroup lanes names a row, and gets its key; those from
+// `count` on repeat the last.
+__device__ __noinline__ uint32_t exact_key(const Job& job, uint32_t query, uint32_t row,
+                                           int count) {
   const GatheredGroup rows{
       reinterpret_cast<unsigned long long>(job.pages.vector(job.groups.positions[row])),
       kDirectGroup};
+  const int vector_bytes = job.pages.layout.vector_bytes;
+  if (vector_bytes >= 32 && lane_id() < count)
+    prefetch_to_l2(reinterpret_cast<const void*>(round_up(rows.mine, 16ULL)),
+                   vector_bytes / 16 * 16 - 16);
   const float* const values[] = {job.queries[query]};
   const auto sum = [&]<class Vector>(std::type_identity<Vector>) {
     return job.queries.inner_product
@@ -72,7 +77,7 @@ __device__ void score_doubtful(const Job& job, uint32_t query, uint32_t* keys, u
   for (unsigned left = __ballot_sync(kAllLanes, keys[lane_id()] <= last); left != 0;) {
     const int count = min(__popc(left), int{kDirectGroup});
     const uint32_t mine = __fns(left, 0, min(lane_id(), count - 1) + 1);
-    const uint32_t key = exact_key(job, query, first_row + mine);
+    const uint32_t key = exact_key(job, query, first_row + mine, count);
     if (lane_id() < count) keys[mine] = key;
     left &= ~__reduce_or_sync(kAllLanes, 1U << mine);
   }
@@ -83,7 +88,8 @@ __device__ void score_hits(const Job& job, uint32_t query, Candidate* hits, uint
   for (uint32_t first = warp_id() * kDirectGroup; first < count;
        first += warp_count() * kDirectGroup) {
     const uint32_t mine = first + lane_id() % kDirectGroup;
-    const uint32_t key = exact_key(job, query, hits[min(mine, count - 1)].position);
+    const uint32_t key = exact_key(job, query, hits[min(mine, count - 1)].position,
+                                   min(count - first, kDirectGroup + 0));
     if (lane_id() < kDirectGroup && mine < count) hits[mine].key = key;
   }
   __syncthreads();
@@ -234,7 +240,9 @@ GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model
       keys_(arena.take<uint32_t>(key_room_)),
       minima_(arena.take<uint32_t>(key_room_ / Group::kRun)),
       positions_(arena.take<uint32_t>(position_room_)),
-      upload_(arena, matches_.upload_bytes() + wave_bytes(table_, queries)),
+      upload_(arena, matches_.upload_bytes() +
+                         Upload::room_for<uint32_t>(matches_.positions().size()) +
+                         wave_bytes(table_, queries)),
       topk_(arena, queries, search.results.k * copies_scored(pages_.layout)) {
   if (pages_.layout.vector_bytes != 0) {
     vectors_.emplace(arena, pages_, queries);
@@ -255,7 +263,7 @@ void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepa
       workspace.wait();  // for the upload
       workspace.checkpoint();
     }
-    Wave wave{PredicateIndex(table_, queries_)};
+    Wave wave{matches_.new_index(queries_)};
     wave.groups.reserve(PredicateIndex::capacity(table_, queries_));
     wave.of_slots.reserve(order.size() - next);
     const size_t first = next;
@@ -289,7 +297,8 @@ void GroupedSearch::run_wave(Workspace& workspace, const RowPreparer::Prepared& 
   std::vector<uint32_t> first_rows(wave.groups.size());
   std::ranges::transform(wave.groups, first_rows.begin(), &Group::first_row);
   Upload upload = upload_;
-  const PredicateIndex::View index = wave.index.move_to(upload, matches_.table_in(upload));
+  const PredicateIndex::View index = matches_.index_in(upload, wave.index);
+  const bool is_gathered = vectors_ && !matches_.positions().empty();
   uint32_t* const starts = upload.add(first_rows);
   const auto slots = static_cast<int>(wave.queries.size());
   const Groups groups{.each = upload.add(wave.groups),
@@ -297,12 +306,12 @@ void GroupedSearch::run_wave(Workspace& workspace, const RowPreparer::Prepared& 
                       .blocks = wave.blocks,
                       .queries = {.count = slots, .numbers = upload.add(wave.queries)},
                       .of_slots = upload.add(wave.of_slots),
-                      .positions = positions_,
+                      .positions = is_gathered ? upload.add(matches_.positions()) : positions_,
                       .keys = keys_,
                       .minima = minima_};
   workspace.begin(Stage::coarse);
   upload.send(workspace);
-  if (wave.rows != 0)
+  if (wave.rows != 0 && !is_gathered)
     gather_matches(workspace, matches_.lists(), index, !vectors_, wave.rows, starts, positions_);
 
   workspace.begin(Stage::scan);

@@ -554,6 +554,11 @@ void search_passing_rows(Gpu& gpu, const GpuModel& model, const SearchedLists& l
                          const Search& search, Call& call) {
   const PageLayout& layout = lists.pages.layout;
   const GpuMatches& matches = GpuMatches::of(search);
+  if (matches.has_estimates()) {
+    std::vector<uint32_t> predicates(search.queries.count);
+    for (size_t i = 0; i < predicates.size(); ++i) predicates[i] = predicate_of(search, i);
+    matches.make_exact(predicates, call);
+  }
   const uint32_t most_rows = GroupedSearch::most_rows(gpu, layout);
   if (matches.largest_count() <= most_rows) return search_batch(gpu, model, lists, search, call);
 

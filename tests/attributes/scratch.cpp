@@ -24,6 +24,8 @@ TEST_CASE("cuda: predicates are searched exactly under the least cap on scratch"
   predicates.push_back({{1, GPUANN_IN, 0, sequence(3000, 1, 7)}});
   predicates.push_back({{0, GPUANN_IN, 0, sequence(900, 1, 7)}, {1, GPUANN_GREATER, 99'999}});
   const int64_t wide = std::ssize(predicates);
+  for (int64_t i = 0; i < 4000; ++i)  // open ranges, which are sampled before they are counted
+    predicates.push_back({{1, GPUANN_GREATER, kRows - 3 * i}});
   for (int64_t tenant = 0; tenant < kTenants; ++tenant)
     predicates.push_back({{0, GPUANN_EQUAL, tenant}});
   const Matrix queries = normal(std::ssize(predicates), 4, 2);
@@ -31,7 +33,7 @@ TEST_CASE("cuda: predicates are searched exactly under the least cap on scratch"
   for (const auto& [count, k] : {std::pair{queries.rows, 10}, {wide, 12'000}}) {
     const Predicates made(context, {predicates.begin(), predicates.begin() + count});
     const Hits hits = index.search(queries.slice(0, count), k, {.predicates = made.get()});
-    for (int64_t query = 0; query < count; query += query < wide ? 1 : 1999) {
+    for (int64_t query = 0; query < count; query += query < wide ? 1 : 1499) {
       NOTE("query ", query, " at k ", k);
       const Ids passed = passing(predicates[query], ids, tuples);
       CHECK(BruteForce(GPUANN_METRIC_L2, vectors.gather(passed), queries.slice(query, 1), k, passed)
