@@ -194,6 +194,29 @@ def test_terms_of_joins(db, choose):
     assert value(db, as_numbers.format("docs")) == value(db, as_numbers.format("plain")) > 0
 
 
+@pytest.mark.parametrize("term", ["s IN (SELECT n FROM plain)", "day = CAST(7 AS INTEGER)"])
+def test_text_that_is_compared_as_a_number(db, choose, term):
+    expected = column(db, f"SELECT id FROM plain WHERE {term} ORDER BY {DISTANCES['v']}", bytes(32))
+    sql = f"SELECT id FROM docs WHERE v MATCH zeroblob(32) AND {term} ORDER BY distance LIMIT 20"
+    assert column(db, sql) == expected[:20]
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le"])
+def test_autoincrement_numbers_a_key_beside_the_rowid(db, encoding):
+    db.executescript(f"""
+        PRAGMA encoding = '{encoding}';
+        CREATE VIRTUAL TABLE "it's" USING gpuann(
+          id integer not null primary key autoincrement, v float[1]);
+        INSERT INTO "it's"(id, v) VALUES (NULL, '[1]'), (7, '[2]'), (NULL, '[3]');
+        DELETE FROM "it's" WHERE id = 8;
+        ALTER TABLE "it's" RENAME TO t""")
+    assert db.execute("INSERT INTO t(v) VALUES ('[4]')").lastrowid == 9
+    assert db.execute("SELECT rowid, id FROM t").fetchall() == [(1, 1), (2, 7), (9, 9)]
+    assert refusal(db, "UPDATE t SET id = NULL") == "NOT NULL constraint failed: t.id"
+    db.execute("UPDATE t SET id = ? WHERE id = 1", [2**63 - 1])
+    assert "largest integer" in refusal(db, "INSERT INTO t(v) VALUES ('[5]')")
+
+
 def test_a_key_or_a_partition_is_looked_up(db, choose):
     for terms, most in ("id = 'key 7'", 200), ("id IN ('key 1', 'key 9')", 300), ("shop = 3", 200):
         steps = []

@@ -41,6 +41,9 @@ DECLARATIONS = [
     "id integer primary key autoincrement, body f32[8], chunk_size = 16",
     "body float[8], id text not null primary key, n int64, x double, flag bool",
     "body float[8], " + ", ".join(f"m{i} {('int', 'text', 'float')[i % 3]}" for i in range(16)),
+    "id integer not null primary key autoincrement, body float[8]",
+    "id text primary key unique, body float[8] distance=cosine",
+    "id integer primary key asc, body float[8], tag text",
 ]
 
 WORDS = ["", "a", "ab", "it's", 'a "b"', "é", "Zoo", "2024-01-31", "2024-02-01", "x'); --"]
@@ -201,6 +204,15 @@ def test_rowids_are_not_used_again():
             db.execute(f"CREATE VIRTUAL TABLE t USING {module}({declaration}, v float[1])")
             db.executescript("INSERT INTO t(v) VALUES ('[1]'), ('[2]'); DELETE FROM t")
             assert db.execute("INSERT INTO t(v) VALUES ('[3]')").lastrowid == 3
+
+
+def test_a_key_that_is_declared_last_is_given_first():
+    for module, extension in ("gpuann", PLUGIN), ("vec0", PEER):
+        db = connect(extensions=[extension])
+        db.execute(f"CREATE VIRTUAL TABLE t USING {module}(v float[1], id integer primary key)")
+        db.execute("INSERT INTO t VALUES (7, '[1]'), (NULL, '[2]'), (NULL, vec_f32('[3]'))")
+        found = db.execute("SELECT id, distance FROM t WHERE v MATCH '[0]' AND k = 9").fetchall()
+        assert found == [(7, 1), (8, 2), (9, 3)]
 
 
 def test_bits_choose_candidates_and_floats_rank_them():

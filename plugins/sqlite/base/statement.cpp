@@ -75,6 +75,11 @@ int Query::bind(int position, Bytes value) {
   return sqlite3_bind_blob64(statement_.get(), position, value.data(), value.size(), SQLITE_STATIC);
 }
 
+int Query::bind(int position, std::string_view value) {
+  return sqlite3_bind_text64(statement_.get(), position, value.data(), value.size(), SQLITE_STATIC,
+                             SQLITE_UTF8);
+}
+
 int Query::bind(int position, Pointer value) {
   return sqlite3_bind_pointer(statement_.get(), position, value.address, value.type, nullptr);
 }

@@ -83,7 +83,8 @@ class Query {
 
   int bind(int position, int64_t value);
   int bind(int position, std::optional<int64_t> value);
-  int bind(int position, Bytes value);  // not copied
+  int bind(int position, Bytes value);             // not copied
+  int bind(int position, std::string_view value);  // nor this
   int bind(int position, Pointer value);
   int bind(int position, sqlite3_value* value);
   void check(int code) const;

@@ -54,7 +54,9 @@ std::optional<int64_t> plain_limit(const Arguments& arguments) {
 // not.
 bool may_compare_as_numbers(const Condition& condition) {
   return condition.column->type == ScalarColumn::Type::text &&
-         sqlite3_value_type(condition.values[0].get()) <= SQLITE_FLOAT;
+         std::ranges::any_of(condition.values, [](const OwnedValue& value) {
+           return sqlite3_value_type(value.get()) <= SQLITE_FLOAT;
+         });
 }
 
 }  // namespace
@@ -98,7 +100,9 @@ Neighbours::Neighbours(Table& table, const Arguments& arguments)
       least_distance_(least_distance(arguments)),
       most_distance_(most_distance(arguments)),
       reached_(-kInfinity) {
-  table.restrict_search(column_, arguments.conditions(table.definition()), options_);
+  std::vector<Condition> conditions = arguments.conditions(table.definition());
+  if (arguments[Term::k] == nullptr) std::erase_if(conditions, may_compare_as_numbers);
+  table.restrict_search(column_, std::move(conditions), options_);
   if (arguments[Term::k] != nullptr) {
     most_rows_ = options_.k;
     search_index_for_k();

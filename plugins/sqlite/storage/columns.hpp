@@ -30,6 +30,7 @@ struct ScalarColumn {
   Type type = Type::integer;
   Use use = Use::metadata;
   bool is_required = false;
+  bool increments = false;       // has AUTOINCREMENT
   bool is_indexed = false;       // in the shadow table
   std::optional<int> attribute;  // in the library's indexes
 };

@@ -122,18 +122,18 @@ class DefinitionReader {
                         .attribute = {}};
     tokens = tokens.subspan(2);
     const bool starts_as_key = !tokens.empty() && same_name(tokens[0], "primary");
-    const bool increments = read_constraints(tokens, column);
+    read_constraints(tokens, column);
     if (column.type == Type::blob && column.use != Use::auxiliary) {
       refuse("only an auxiliary column can be a blob: put + before ", in_quotes(column.name));
     }
-    if (increments && (column.use != Use::key || column.type != Type::integer)) {
+    if (column.increments && (column.use != Use::key || column.type != Type::integer)) {
       refuse("AUTOINCREMENT belongs to an integer primary key");
     }
-    if (increments) definition_.reuses_rowids = false;
+    if (column.increments) definition_.reuses_rowids = false;
 
     // Where NOT NULL comes first, sqlite-vec overlooks the key: it keeps the column in its place,
     // beside a rowid. The same shape here lets SELECT * move such a table.
-    const bool is_first = starts_as_key || increments || same_name(column.name, "rowid");
+    const bool is_first = starts_as_key || same_name(column.name, "rowid");
     if (column.use == Use::key) note_key(column, is_first);
     if (column.use == Use::key && is_first && column.type == Type::integer) {
       definition_.rowid_column = column.name;
@@ -144,27 +144,26 @@ class DefinitionReader {
     }
   }
 
-  // Gives whether AUTOINCREMENT is among them.
-  static bool read_constraints(Tokens tokens, ScalarColumn& column) {
-    bool increments = false;
+  static void read_constraints(Tokens tokens, ScalarColumn& column) {
     while (!tokens.empty()) {
       const bool may_be_key = column.use == Use::metadata;
       if (may_be_key && take_words(tokens, {"primary", "key"})) {
         column.use = Use::key;
         column.is_required = true;
+        take_words(tokens, {"asc"});
       } else if (may_be_key && take_words(tokens, {"partition", "key"})) {
         column.use = Use::partition;
       } else if (take_words(tokens, {"not", "null"})) {
         column.is_required = true;
       } else if (take_words(tokens, {"autoincrement"})) {
-        increments = true;
-      } else if (!take_words(tokens, {"null"})) {
+        column.increments = true;
+      } else if (!take_words(tokens, {"null"}) &&
+                 !(column.use == Use::key && take_words(tokens, {"unique"}))) {
         refuse("gpuann cannot apply ", in_quotes(tokens[0]), " to the column ",
                in_quotes(column.name), "; it has NOT NULL, AUTOINCREMENT, and PRIMARY KEY or ",
                "PARTITION KEY without +");
       }
     }
-    return increments;
   }
 
   void note_key(const ScalarColumn& key, bool is_first) {

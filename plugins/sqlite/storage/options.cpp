@@ -85,7 +85,8 @@ void read_options(Tokens tokens, VectorColumn& column) {
       read_count("chunk_size", tokens[2], INT32_MAX);
       continue;
     }
-    const Option& option = look_up(kOptions, "option", tokens[0]);
+    const bool is_short = same_name(tokens[0], "distance");  // as sqlite-vec allows
+    const Option& option = look_up(kOptions, "option", is_short ? "distance_metric" : tokens[0]);
     if (is_set(option, options)) refuse("the option ", option.word, " is given twice");
     if (option.field == nullptr) {
       options.recall = read_recall(tokens[2]);

@@ -125,6 +125,19 @@ std::optional<int64_t> Storage::find_key(sqlite3_value* key) {
   return row.step() ? std::optional(row.integer(0)) : std::nullopt;
 }
 
+OwnedValue Storage::next_key() {
+  Statement statement = tables_.prepare(
+      "SELECT 1 + max(ifnull((SELECT max(value#) FROM {vectors}), 0), ifnull(max(seq), 0)) FROM ",
+      definition_.key()->number, text(in_quotes(name().schema), ".sqlite_sequence WHERE name = ?"));
+  const std::string table = text(name().table, "_vectors");
+  Query next = statement.run(std::string_view(table));
+  next.step();
+  if (sqlite3_value_type(next.value(0)) != SQLITE_INTEGER) {
+    throw Error(SQLITE_FULL, "AUTOINCREMENT has reached the largest integer");
+  }
+  return copy_of(next.value(0));
+}
+
 Query Storage::find_value(Column column, int64_t rowid) {
   return tables_.run_for(column.number,
                          column.role == Role::vector ? "SELECT vector# FROM {vectors} WHERE id = ?"

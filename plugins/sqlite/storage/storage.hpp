@@ -55,6 +55,8 @@ class Storage {
   bool contains(int64_t rowid);
   // The rowid of the row that has this primary key, in a table that has one.
   std::optional<int64_t> find_key(sqlite3_value* key);
+  // For an integer key beside the rowid: the number after every key, and every rowid ever used.
+  OwnedValue next_key();
   // Gives a row whose one column is the value, unless the rowid is absent.
   Query find_value(Column column, int64_t rowid);
   // A statement of the caller's own, for the rowids between its first two arguments, in order.

@@ -26,11 +26,15 @@ Blob read_new_vector(Storage& storage, int number, sqlite3_value* value,
 }
 
 // A plain table may show its key after its vector, where sqlite-vec's shows it first. Neither value
-// could be the other, so SELECT * from that table can still fill this one.
+// could be the other, so an INSERT that was written for that table can still fill this one.
 void heed_order_of_sqlite_vec(const Definition& table, std::span<sqlite3_value*> values) {
-  if (table.is_plain() && table.shown[0].role == Role::vector &&
-      sqlite3_value_type(values[1]) == SQLITE_INTEGER &&
-      sqlite3_value_type(values[2]) == SQLITE_BLOB) {
+  const auto is_vector = [](sqlite3_value* value) {
+    const int type = sqlite3_value_type(value);
+    return type == SQLITE_BLOB ||
+           (type == SQLITE_TEXT && text_of(value).find('[') != std::string_view::npos);
+  };
+  if (table.is_plain() && table.shown[0].role == Role::vector && !is_vector(values[1]) &&
+      is_vector(values[2])) {
     std::swap(values[1], values[2]);
   }
 }
@@ -75,6 +79,7 @@ NewRow::NewRow(Storage& storage, std::vector<sqlite3_value*> values,
   for (int number = 0; number < std::ssize(table.vectors); ++number) {
     vectors.push_back(read_new_vector(storage, number, given_vectors[number], old_rowid));
   }
+  if (!old_rowid) number_key(storage);
   for (const ScalarColumn& column : table.scalars) {
     check_scalar(scalars[column.number], column);
     if (column.is_required && !is_given(scalars[column.number])) {
@@ -82,6 +87,15 @@ NewRow::NewRow(Storage& storage, std::vector<sqlite3_value*> values,
                   text("NOT NULL constraint failed: ", storage.name().table, ".", column.name));
     }
   }
+}
+
+// The number becomes the rowid too, which keeps it from being chosen again.
+void NewRow::number_key(Storage& storage) {
+  const ScalarColumn* key = storage.definition().key();
+  if (key == nullptr || !key->increments || is_given(scalars[key->number])) return;
+  chosen_key_ = storage.next_key();
+  scalars[key->number] = chosen_key_.get();
+  if (!rowid) rowid = sqlite3_value_int64(chosen_key_.get());
 }
 
 }  // namespace gpuann::sqlite

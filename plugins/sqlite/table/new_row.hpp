@@ -13,6 +13,11 @@ struct NewRow {
   std::vector<Blob> vectors;
   std::vector<sqlite3_value*> scalars;
   sqlite3_value* command = nullptr;  // with which the others are empty
+
+ private:
+  void number_key(Storage& storage);
+
+  OwnedValue chosen_key_;
 };
 
 }  // namespace gpuann::sqlite
