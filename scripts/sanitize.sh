@@ -15,6 +15,8 @@ slow=(
   '*default options with refine reach*'
   '*default scalar codes reach*'
   '*degenerate data*'
+  '*each allocation fails in a flat*'
+  '*each allocation fails in replicas*'
   '*exact search parts rows*'
   '*exact search streams*'
   '*exact search takes any dimension*'
