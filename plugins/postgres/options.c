@@ -3,6 +3,7 @@
 #include "access/reloptions.h"
 #include "utils/rel.h"
 
+#include "plugins/postgres/pages/page.h"
 #include "plugins/postgres/vector.h"
 
 /* What an option holds if it was not given. It is outside the range that can be given. */
@@ -62,7 +63,8 @@ static bool asks_for_pq(IndexOptions given) {
 }
 
 uint32 version_for_options(Relation index) {
-  return asks_for_pq(options_of(index)) ? kPqVersion : kFormatVersion;
+  return asks_for_pq(options_of(index)) && count_attributes(index) == 0 ? kPqVersion
+                                                                        : kFormatVersion;
 }
 
 gpuann_index_options library_options(Relation index, const Meta* meta) {
@@ -80,5 +82,6 @@ gpuann_index_options library_options(Relation index, const Meta* meta) {
       .bits = given.bits,
       .refine = GPUANN_ON,
       .vector_type = stored_type,
-      .vector_storage = given.vector_storage};
+      .vector_storage = given.vector_storage,
+      .attributes = count_attributes(index)};
 }

@@ -13,7 +13,7 @@
 #include "plugins/postgres/shape.h"
 
 /* Raise the first number with any change below. The library's structs travel in messages too. */
-#define PROTOCOL_VERSION (2 << 16 | GPUANN_API_VERSION)
+#define PROTOCOL_VERSION (3 << 16 | GPUANN_API_VERSION)
 
 /* Under cosine, a vector is tiny if no component reaches this magnitude. The operator's fp32 sums
  * may then underflow, and give 0, 2 or NaN whatever the angle. For any other, 16,000 terms that
@@ -29,15 +29,18 @@ typedef struct MessageHeader {
 
 /* Each is listed with its body and, after the arrow, the body of its reply. */
 typedef enum Request {
-  /* SearchRequest, queries -> count x k int64_t ids, as many float distances, and a float that
-   * no component of any row exceeds in magnitude, which is infinite if one is a tiny vector */
+  /* SearchRequest; the offsets, conditions and members of any predicates, as the library takes
+   * them; the allowed ids; the queries -> count x k int64_t ids, as many float distances, and a
+   * float that no component of any row exceeds in magnitude, which is infinite if one is a tiny
+   * vector */
   REQUEST_SEARCH = 1,
   /* SyncRequest -> SyncProgress. Unless the cache is as new as was asked, the connection now has
    * the sole right to change it, until it has reached a goal, fails or hangs up. */
   REQUEST_BEGIN_SYNC = 2,
   /* A model in GPUANN_FORMAT_MODEL, or nothing for an untrained index -> nothing */
   REQUEST_SET_MODEL = 3,
-  /* Changes, int64_t ids to remove, int64_t ids to put, their vectors -> nothing */
+  /* Changes, int64_t ids to remove, int64_t ids to put, their Attributes, their vectors -> nothing
+   */
   REQUEST_APPLY_CHANGES = 4,
   /* TrainingRequest -> TrainingPlan */
   REQUEST_PLAN_TRAINING = 5,
@@ -84,6 +87,9 @@ typedef struct SearchRequest {
   CacheKey key;
   uint64_t clock; /* the cache must have every change up to this */
   int32_t count;
+  int32_t predicates; /* 0, 1 or `count` */
+  int64_t members;
+  int64_t allowed; /* how many rows may be found, or -1 for all */
   Breadth breadth;
 } SearchRequest;
 

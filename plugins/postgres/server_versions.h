@@ -4,6 +4,15 @@
 
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "nodes/tidbitmap.h"
+
+typedef struct BitmapPage {
+  BlockNumber block;
+  int count; /* -1 if it is lossy */
+  OffsetNumber offsets[MaxHeapTuplesPerPage];
+} BitmapPage;
+
 #if PG_VERSION_NUM >= 180000
 
 #include "commands/explain_format.h"
@@ -17,6 +26,19 @@
 #define RUN_WHOLE_QUERY(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define VACUUM_DELAY_POINT() vacuum_delay_point(false)
 
+typedef TBMPrivateIterator BitmapIterator;
+#define begin_bitmap_pages tbm_begin_private_iterate
+#define end_bitmap_pages tbm_end_private_iterate
+
+static inline bool next_bitmap_page(BitmapIterator* pages, BitmapPage* page) {
+  TBMIterateResult next;
+  if (!tbm_private_iterate(pages, &next)) return false;
+  page->block = next.blockno;
+  page->count =
+      next.lossy ? -1 : tbm_extract_page_tuple(&next, page->offsets, MaxHeapTuplesPerPage);
+  return true;
+}
+
 #elif PG_VERSION_NUM >= 170000
 
 #define FORM_MINIMAL_TUPLE(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
@@ -24,6 +46,19 @@
 #define MAIN_FILE_PATH(index) relpathbackend((index)->rd_locator, (index)->rd_backend, MAIN_FORKNUM)
 #define RUN_WHOLE_QUERY(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define VACUUM_DELAY_POINT() vacuum_delay_point()
+
+typedef TBMIterator BitmapIterator;
+#define begin_bitmap_pages tbm_begin_iterate
+#define end_bitmap_pages tbm_end_iterate
+
+static inline bool next_bitmap_page(BitmapIterator* pages, BitmapPage* page) {
+  const TBMIterateResult* next = tbm_iterate(pages);
+  if (!next) return false;
+  page->block = next->blockno;
+  page->count = next->ntuples;
+  if (page->count > 0) memcpy(page->offsets, next->offsets, page->count * sizeof(OffsetNumber));
+  return true;
+}
 
 #else
 #error "gpuann needs PostgreSQL 17 or later"

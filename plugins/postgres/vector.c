@@ -46,7 +46,8 @@ Shape shape_of_column(Relation index) {
                  .metric = metric_of_family(index->rd_opfamily[0], type)};
   if (shape.type == 0 || shape.metric == 0) {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-            errmsg("gpuann cannot index type %s with this operator class", format_type_be(type)));
+            errmsg("gpuann cannot index type %s with this operator class", format_type_be(type)),
+            errhint("The first column must be a vector or a halfvec."));
   }
 
   const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(index), 0);

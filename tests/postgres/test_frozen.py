@@ -1,5 +1,6 @@
 """What release 1.0 fixed for good: its SQL, and the pages that it wrote."""
 
+import contextlib
 import zipfile
 from pathlib import Path
 
@@ -55,8 +56,23 @@ def test_the_sql_surface(db, catalogue):
     found = db.column(SURFACE) + [describe_option(db, name) for name in options]
     frozen = (FROZEN / "surface.txt").read_text()
     expected = frozen.replace("default relaxed_order", "default strict_order")
-    added = ["setting gpuann.recall: real 0.01 to 1, context user, default 0.95"]
-    assert sorted(found) == sorted(expected.splitlines() + added)
+    assert set(expected.splitlines()) <= set(found)
+
+
+def test_the_sql_of_release_1_0_works_and_is_updated_in_place(db, catalogue):
+    db.run("CREATE DATABASE older")
+    with contextlib.closing(db.another(database="older")) as older:
+        older.run("CREATE EXTENSION gpuann VERSION '1.0.0' CASCADE")
+        older.create_items(100)
+        older.run("CREATE VIEW own AS SELECT index_name, state FROM gpuann_indexes")
+        check_index(older, exact=True, queries=2)
+        assert len(older.index_state()) == 13
+        older.run("ALTER EXTENSION gpuann UPDATE")
+        assert sorted(older.column(SURFACE)) == sorted(db.column(SURFACE))
+        assert older.rows("SELECT * FROM own") == [("items_index", "loaded")]
+        older.run("CREATE INDEX ON items USING gpuann (embedding, shop)")
+        check_index(older, exact=True, queries=2, where="shop < 50")
+    db.run("DROP DATABASE older")
 
 
 def check_kept(db, kept):

@@ -9,15 +9,20 @@ MANUAL = Path(__file__).parents[2] / "docs/postgres.md"
 
 def test_the_manuals_statements_run_in_a_new_database(db):
     """Making a foreign table connects to no server. test_partitions.py has real shards."""
-    first, batch, shard, sharded = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    first, filtered, batch, shard, sharded = re.findall(
+        r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL
+    )
     *set_up, query = first.strip().splitlines()
     db.run("CREATE DATABASE manual")
     with contextlib.closing(db.another(database="manual")) as reader:
         with reader.connection.transaction(force_rollback=True):
             reader.run("\n".join(set_up))
             assert reader.column(query) == [1, 2]
-            hits = [(hit[0], hit[2]) for hit in reader.rows(batch)]
+            reader.run(filtered)
+            plain, with_filters = batch.split(";")[:2]
+            hits = [(hit[0], hit[2]) for hit in reader.rows(plain)]
             assert hits == [(1, 1), (1, 2), (2, 2), (2, 1)]
+            assert reader.rows(with_filters) == [(1, 3.0, 1)]
         reader.run(shard + sharded)
         assert reader.index_state("part_embedding_idx").rows == 0
     db.run("DROP DATABASE manual")

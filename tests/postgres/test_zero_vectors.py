@@ -1,6 +1,7 @@
 """Under cosine a zero vector's distance is NaN, which passes a bound such as `1 - distance > x`.
 
-The index stores no such row. A bounded query scans the table for them only if there may be some.
+An index of format 2 lists such rows. One of format 1, as `bits` makes it, does not, and a bounded
+query scans the table for them only if there may be some.
 """
 
 import numpy as np
@@ -50,12 +51,15 @@ def test_a_bounded_answer_has_the_zero_vectors_that_are_inserted(db, items, limi
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
-def test_a_build_notes_them(db, workers, how):
+@pytest.mark.parametrize(("option", "table_scans"), [("bits = 4", 1), ("lists = 32", 0)])
+def test_a_build_notes_them(db, workers, how, option, table_scans):
     db.create_table(points(ROWS), clause=f"WITH (parallel_workers = {workers})")
     db.add(points(TRAINING_ROWS, seed=3), ROWS)
     add_zeros(db, -1)
-    db.run(f"CREATE INDEX {how} ON items USING gpuann (embedding vector_cosine_ops)")
-    check(db, [-1])
+    db.run(
+        f"CREATE INDEX {how} ON items USING gpuann (embedding vector_cosine_ops) WITH ({option})"
+    )
+    check(db, [-1], table_scans=table_scans)
 
 
 def test_they_cost_nothing_to_a_full_answer_or_a_bound_that_nan_fails(db, items):
@@ -90,7 +94,7 @@ def test_vacuum_goes_by_the_expression_and_predicate_of_the_index(db):
     db.create_table(points(ROWS))
     db.run(
         "CREATE INDEX ON items USING gpuann ((embedding::halfvec(8)) halfvec_cosine_ops) "
-        "WHERE id > -3"
+        "WITH (bits = 4) WHERE id > -3"
     )
     statement = similar(where="id > -3", column="embedding::halfvec(8)")
     db.add(np.full((3, DIMENSIONS), 1e-10, np.float32), -3)
@@ -133,7 +137,8 @@ def test_a_zero_vector_that_comes_while_vacuum_searches(db):
         CREATE FUNCTION gate(id bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
             IF id = -100 THEN PERFORM pg_advisory_xact_lock(1); END IF; RETURN true; END $$;
         INSERT INTO items VALUES (-100, NULL);
-        CREATE INDEX ON items USING gpuann (embedding vector_cosine_ops) WHERE gate(id)
+        CREATE INDEX ON items USING gpuann (embedding vector_cosine_ops) WITH (bits = 4)
+            WHERE gate(id)
     """)
     add_zeros(db, -1)
     db.run("DELETE FROM items WHERE id = -1")

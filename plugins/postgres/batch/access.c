@@ -34,8 +34,10 @@ void check_privileges(Relation table, Relation index, const AttrNumber* columns,
   need->requiredPerms = ACL_SELECT;
   for (int i = 0; i < count; ++i) need->selectedCols = add_column(need->selectedCols, columns[i]);
 
-  const AttrNumber key = index->rd_index->indkey.values[0];
-  if (key != InvalidAttrNumber) need->selectedCols = add_column(need->selectedCols, key);
+  for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); ++i) {
+    const AttrNumber key = index->rd_index->indkey.values[i];
+    if (key != InvalidAttrNumber) need->selectedCols = add_column(need->selectedCols, key);
+  }
   pull_varattnos((Node*)RelationGetIndexExpressions(index), 1, &need->selectedCols);
   pull_varattnos((Node*)RelationGetIndexPredicate(index), 1, &need->selectedCols);
 

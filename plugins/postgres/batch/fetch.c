@@ -68,6 +68,7 @@ void fetch_candidates(const Search* search, Relation table, const Columns* colum
 
   IndexFetchTableData* fetcher = table_index_fetch_begin(table);
   TupleTableSlot* slot = table_slot_create(table, NULL);
+  Rechecker rechecker = create_rechecker(search->index);
   const bool has_blocks = table->rd_tableam == GetHeapamTableAmRoutine();
   for (const Visit* visit = visits; visit < visits + count; ++visit) {
     CHECK_FOR_INTERRUPTS();
@@ -79,11 +80,13 @@ void fetch_candidates(const Search* search, Relation table, const Columns* colum
     itemptr_decode(&candidate->tid, visit->place);
     bool call_again = false;
     if (table_index_fetch_tuple(fetcher, &candidate->tid, GetActiveSnapshot(), slot, &call_again,
-                                NULL)) {
+                                NULL) &&
+        truly_passes(&rechecker, candidate->filter, slot)) {
       candidate->tid = slot->tts_tid;
       candidate->row = form_result(columns, candidate->query, candidate->hit.distance, slot);
     }
   }
+  free_rechecker(&rechecker);
   ExecDropSingleTupleTableSlot(slot);
   table_index_fetch_end(fetcher);
   pfree(visits);

@@ -5,13 +5,15 @@
 #include "postgres.h"
 
 #include "plugins/postgres/batch/columns.h"
+#include "plugins/postgres/batch/filters.h"
 #include "plugins/postgres/search/search.h"
 
 typedef struct Candidate {
   Hit hit;
-  int query;           /* its number in the result */
-  ItemPointerData tid; /* of the version that the caller's snapshot sees */
-  MinimalTuple row;    /* NULL if there is none */
+  const BatchFilter* filter; /* or NULL */
+  int query;                 /* its number in the result */
+  ItemPointerData tid;       /* of the version that the caller's snapshot sees */
+  MinimalTuple row;          /* NULL if there is none, or it fails the filter */
 } Candidate;
 
 /* Sets `tid` and `row` of each candidate. `table` is the one that the searched index is on. */

@@ -27,9 +27,18 @@
 /* Queries are answered in groups with up to this many rows, which are held outside work_mem. */
 enum { kMostRowsOfGroup = 1 << 17 };
 
+typedef struct Elements {
+  Datum* values;
+  bool* nulls;
+  int count;
+} Elements;
+
 typedef struct BatchSearch {
   BatchOptions options;
-  List* parts; /* the open indexes that have pages */
+  Relation index;
+  Elements queries;
+  Elements filters; /* none, one for all the queries, or one for each */
+  List* parts;      /* the open indexes that have pages */
   Tuplestorestate* output;
 } BatchSearch;
 
@@ -93,14 +102,31 @@ static List* open_parts(Relation table, Relation index) {
   return parts;
 }
 
+static Elements elements_of(ArrayType* array, const char* name) {
+  if (ARR_NDIM(array) > 1) {
+    ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+            errmsg("the array of %s has %d dimensions, but must have 1", name, ARR_NDIM(array)));
+  }
+  Elements elements;
+  deconstruct_array(array, ARR_ELEMTYPE(array), -1, false, TYPALIGN_INT, &elements.values,
+                    &elements.nulls, &elements.count);
+  return elements;
+}
+
+static Elements filters_of(ArrayType* array, int queries) {
+  const Elements filters = elements_of(array, "filters");
+  if (filters.count != 1 && filters.count != queries) {
+    ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+            errmsg("there are %d filters, but must be 1, or one for each of the %d queries",
+                   filters.count, queries));
+  }
+  return filters;
+}
+
 static void check_arguments(Relation index, ArrayType* queries, int k) {
   if (k < 1 || k > kMostK) {
     ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
             errmsg("k is %d, but must be from 1 to %d", k, kMostK));
-  }
-  if (ARR_NDIM(queries) > 1) {
-    ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
-            errmsg("the array of queries has %d dimensions, but must have 1", ARR_NDIM(queries)));
   }
   if (ARR_ELEMTYPE(queries) != index->rd_opcintype[0]) {
     ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
@@ -123,32 +149,35 @@ static void put_results(const BatchSearch* batch, const NeighbourQuery* queries,
   ExecDropSingleTupleTableSlot(slot);
 }
 
-/* Answers the queries from `first` to before `end`. */
-static void answer_group(const BatchSearch* batch, const Datum* values, const bool* nulls,
-                         int first, int end) {
+/* Answers the queries from `first` to before `end`. As in SQL, a NULL filter passes no row. */
+static void answer_group(const BatchSearch* batch, int first, int end) {
+  const Elements* vectors = &batch->queries;
+  const Elements* filters = &batch->filters;
   NeighbourQuery* queries = palloc_array(NeighbourQuery, end - first);
+  const BatchFilter* filter = NULL;
   int count = 0;
   for (int i = first; i < end; ++i) {
-    const char* vector = nulls[i] ? NULL : components_of(&batch->options.shape, values[i]);
+    const int place = filters->count > 1 ? i : 0;
+    if (filters->count > 0 && filters->nulls[place]) continue;
+    if (filters->count > 1 || (filters->count == 1 && i == first)) {
+      filter = parse_filter(batch->index, DatumGetJsonbP(filters->values[place]));
+    }
+    const char* vector =
+        vectors->nulls[i] ? NULL : components_of(&batch->options.shape, vectors->values[i]);
     if (!vector) continue;
     queries[count++] =
-        (NeighbourQuery){i + 1, vector, palloc_array(Neighbour, batch->options.k), 0};
+        (NeighbourQuery){i + 1, vector, filter, palloc_array(Neighbour, batch->options.k), 0};
   }
   foreach_ptr(RelationData, part, batch->parts) find_nearest(&batch->options, part, queries, count);
   put_results(batch, queries, count);
 }
 
-static void answer_queries(const BatchSearch* batch, ArrayType* queries) {
-  Datum* values;
-  bool* nulls;
-  int count;
-  deconstruct_array(queries, ARR_ELEMTYPE(queries), -1, false, TYPALIGN_INT, &values, &nulls,
-                    &count);
-
+static void answer_queries(const BatchSearch* batch) {
   MemoryContext outer = begin_scratch("gpuann group");
+  const int count = batch->queries.count;
   const int group = kMostRowsOfGroup / batch->options.k;
   for (int first = 0; first < count; first += group) {
-    answer_group(batch, values, nulls, first, Min(first + group, count));
+    answer_group(batch, first, Min(first + group, count));
     empty_scratch();
   }
   end_scratch(outer);
@@ -180,10 +209,14 @@ Datum gpuann_search(PG_FUNCTION_ARGS) {
   check_usable(index);
 
   const bool has_row_security = check_enable_rls(table_id, InvalidOid, false) == RLS_ENABLED;
-  const BatchSearch batch = {{table, has_row_security, shape_of_column(index), result->setDesc, k},
-                             open_parts(table, index),
-                             result->setResult};
-  answer_queries(&batch, queries);
+  BatchSearch batch = {
+      .options = {table, has_row_security, shape_of_column(index), result->setDesc, k},
+      .index = index,
+      .queries = elements_of(queries, "queries"),
+      .parts = open_parts(table, index),
+      .output = result->setResult};
+  if (PG_NARGS() > 3) batch.filters = filters_of(PG_GETARG_ARRAYTYPE_P(3), batch.queries.count);
+  answer_queries(&batch);
 
   foreach_ptr(RelationData, part, batch.parts) index_close(part, NoLock);
   index_close(index, NoLock);

@@ -24,7 +24,7 @@ typedef struct Finder {
 /* One query's way through the hits of a round. */
 typedef struct Progress {
   Answer answer; /* the hits that are still to be tried */
-  int number;
+  const NeighbourQuery* asked;
   int tried_now; /* in this pass */
   Neighbour* found;
   int count;
@@ -71,7 +71,9 @@ static bool run_pass(const Finder* finder, Progress* queries, int count, int64 t
   Candidate* next = candidates;
   for (const Progress* query = queries; query < queries + count; ++query) {
     for (int i = 0; i < query->tried_now; ++i) {
-      *next++ = (Candidate){.hit = query->answer.hits[i], .query = query->number};
+      *next++ = (Candidate){.hit = query->answer.hits[i],
+                            .filter = query->asked->filter,
+                            .query = query->asked->number};
     }
   }
   MemoryContext round_memory = MemoryContextSwitchTo(finder->row_memory);
@@ -111,8 +113,8 @@ static NeighbourQuery** take_answers(const Finder* finder, const Answer* answers
   const int k = finder->options->k;
   Progress* progress = palloc_array(Progress, count);
   for (int i = 0; i < count; ++i) {
-    progress[i] = (Progress){
-        .answer = answers[i], .number = queries[i]->number, .found = palloc_array(Neighbour, k)};
+    progress[i] =
+        (Progress){.answer = answers[i], .asked = queries[i], .found = palloc_array(Neighbour, k)};
   }
   int64 tries = 1;
   while (run_pass(finder, progress, count, tries)) {
@@ -132,21 +134,23 @@ static NeighbourQuery** take_answers(const Finder* finder, const Answer* answers
 
 /* Moves the queries that need another round to the front, and gives their number. */
 static int run_round(Finder* finder, NeighbourQuery** queries, int count) {
-  const size_t bytes = vector_bytes(&finder->search.meta.shape);
-  char* vectors = palloc_extended(count * bytes, MCXT_ALLOC_HUGE);
-  for (int i = 0; i < count; ++i) memcpy(vectors + i * bytes, queries[i]->vector, bytes);
+  Question* questions = palloc_array(Question, count);
+  for (int i = 0; i < count; ++i) {
+    const BatchFilter* filter = queries[i]->filter;
+    questions[i] = (Question){queries[i]->vector, filter ? &filter->filter : NULL};
+  }
   Answer* answers = palloc_array(Answer, count);
   NeighbourQuery** unfinished = queries;
 
   MemoryContext outer = begin_scratch("gpuann round");
   for (int done = 0, answered = 0; done < count; done += answered) {
-    answered = search_round(&finder->search, vectors + done * bytes, count - done, answers);
+    answered = search_round(&finder->search, questions + done, count - done, answers);
     unfinished = take_answers(finder, answers, queries + done, answered, unfinished);
     empty_scratch();
   }
   end_scratch(outer);
   pfree(answers);
-  pfree(vectors);
+  pfree(questions);
   return (int)(unfinished - queries);
 }
 

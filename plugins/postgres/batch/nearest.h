@@ -8,7 +8,7 @@
 #include "access/tupdesc.h"
 #include "utils/relcache.h"
 
-#include "plugins/postgres/shape.h"
+#include "plugins/postgres/batch/filters.h"
 
 typedef struct Neighbour {
   double distance;
@@ -18,7 +18,8 @@ typedef struct Neighbour {
 typedef struct NeighbourQuery {
   int number; /* from 1 */
   const char* vector;
-  Neighbour* nearest; /* room for k, nearest first */
+  const BatchFilter* filter; /* or NULL */
+  Neighbour* nearest;        /* room for k, nearest first */
   int count;
 } NeighbourQuery;
 

@@ -14,7 +14,7 @@
 #include "plugins/postgres/client/supervisor.h"
 
 enum {
-  kMostParts = 4,
+  kMostParts = 10,
   kMostConversations = 3,
   kSendBufferBytes = 4 << 20, /* the system lowers it to its limit */
   kFirstReadBytes = 2048,     /* a whole reply to a scan's first rounds */

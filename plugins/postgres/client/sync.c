@@ -70,9 +70,11 @@ static Reply send_batch(Sender* sender, SyncProgress progress) {
   RowReader* put = &sender->put;
   StringInfo removed = &sender->removed;
   const Changes changes = {progress, removed->len / (int)sizeof(int64), put->count};
-  send_request(REQUEST_APPLY_CHANGES,
-               PARTS(PART(&changes, sizeof changes), PART(removed->data, removed->len),
-                     PART(put->ids.data, put->ids.len), PART(put->vectors.data, put->vectors.len)));
+  send_request(
+      REQUEST_APPLY_CHANGES,
+      PARTS(PART(&changes, sizeof changes), PART(removed->data, removed->len),
+            PART(put->ids.data, put->ids.len), PART(put->attributes.data, put->attributes.len),
+            PART(put->vectors.data, put->vectors.len)));
   sender->awaits_reply = true;
   clear_rows(put);
   resetStringInfo(removed);

@@ -15,11 +15,12 @@
 #include "utils/wait_event.h"
 
 #include "plugins/postgres/client/connection.h"
+#include "plugins/postgres/filter/attributes.h"
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/index/row.h"
 #include "plugins/postgres/index/training.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/bulk.h"
-#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/vector.h"
 
 enum { kBuildKey = 1, kScanKey = 2 }; /* in the parallel context's table of contents */
@@ -37,20 +38,19 @@ typedef struct Build {
 } Build;
 
 typedef struct Participant {
-  BulkWriter writer;
+  Meta meta;
+  BulkWriter vectors;
+  BulkWriter blanks;
   MemoryContext row_memory;
 } Participant;
 
 static void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls, bool is_alive,
                     void* state) {
-  if (nulls[0]) return;
   Participant* self = state;
   MemoryContext outer = MemoryContextSwitchTo(self->row_memory);
-  const char* vector = components_of(&self->writer.shape, values[0]);
-  if (vector) {
-    write_row(&self->writer, tid, vector);
-  } else {
-    note_zero(index, tid);
+  Row row;
+  if (form_row(index, &self->meta, tid, values, nulls, &row)) {
+    write_row(row.vector ? &self->vectors : &self->blanks, &row);
   }
   MemoryContextSwitchTo(outer);
   MemoryContextReset(self->row_memory);
@@ -59,13 +59,16 @@ static void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls,
 /* With `shared_scan` NULL it reads the whole table. */
 static void write_share(Relation table, Relation index, IndexInfo* info, Build* build,
                         ParallelTableScanDesc shared_scan) {
+  const Meta meta = read_meta(index);
   Participant self = {
-      create_bulk_writer(index, &build->totals),
+      meta, create_bulk_writer(index, &meta.shape, &build->totals),
+      create_bulk_writer(index, NULL, &build->totals),
       AllocSetContextCreate(CurrentMemoryContext, "gpuann row", ALLOCSET_DEFAULT_SIZES)};
   TableScanDesc scan = shared_scan ? table_beginscan_parallel(table, shared_scan) : NULL;
   const double rows =
       table_index_build_scan(table, index, info, true, !IsParallelWorker(), add_row, &self, scan);
-  flush_rows(&self.writer);
+  flush_rows(&self.vectors);
+  flush_rows(&self.blanks);
   pg_atomic_add_fetch_u64(&build->table_rows, (int64)rows);
   if (info->ii_BrokenHotChain) build->saw_broken_chain = true;
 }
@@ -154,6 +157,7 @@ static int choose_workers(Relation table, const IndexInfo* info) {
 
 IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
   const Shape shape = shape_of_column(index);
+  check_attribute_columns(index);
   check_index_options(index, &shape);
   create_empty_index(index, MAIN_FORKNUM, &shape, version_for_options(index));
 
@@ -175,7 +179,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
 
   IndexBuildResult* result = palloc_object(IndexBuildResult);
   result->heap_tuples = (double)pg_atomic_read_u64(&build.table_rows);
-  result->index_tuples = (double)build.totals.rows;
+  result->index_tuples = (double)(build.totals.vectors.rows + build.totals.blanks.rows);
   return result;
 }
 

@@ -3,10 +3,11 @@
 #include "commands/vacuum.h"
 #include "utils/lsyscache.h"
 
+#include "plugins/postgres/filter/attributes.h"
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/index/row.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/writing.h"
-#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/scan/planner.h"
 #include "plugins/postgres/scratch.h"
 #include "plugins/postgres/vector.h"
@@ -14,15 +15,10 @@
 static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer tid,
                          Relation table, IndexUniqueCheck unique, bool unchanged,
                          struct IndexInfo* info) {
-  if (nulls[0]) return false;
   MemoryContext outer = begin_scratch("gpuann insert");
-  const Shape shape = read_meta(index).shape;
-  const char* vector = components_of(&shape, values[0]);
-  if (vector) {
-    insert_row(index, tid, vector);
-  } else {
-    note_zero(index, tid);
-  }
+  const Meta meta = read_meta(index);
+  Row row;
+  if (form_row(index, &meta, tid, values, nulls, &row)) insert_row(index, &row);
   end_scratch(outer);
   return false;
 }
@@ -30,13 +26,15 @@ static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer
 /* The rest follow from the routine's fields. */
 static bool answer_property(Oid index, int column, IndexAMProperty property, const char* name,
                             bool* result, bool* is_null) {
-  *result = true;
+  *result = column <= 1;
   return OidIsValid(index) &&
          property == (column > 0 ? AMPROP_DISTANCE_ORDERABLE : AMPROP_INDEX_SCAN);
 }
 
 static bool validate_operator_class(Oid class) {
-  return metric_of_family(get_opclass_family(class), get_opclass_input_type(class)) != 0;
+  const Oid type = get_opclass_input_type(class);
+  return fidelity_of(type) != FIDELITY_NONE ||
+         metric_of_family(get_opclass_family(class), type) != 0;
 }
 
 bool is_gpuann_index(Relation relation) {
@@ -52,6 +50,7 @@ Datum gpuann_handler(PG_FUNCTION_ARGS) {
   IndexAmRoutine* routine = makeNode(IndexAmRoutine);
   routine->amstrategies = GPUANN_METRIC_COSINE;
   routine->amcanorderbyop = true;
+  routine->amcanmulticol = true;
   routine->amcanbuildparallel = true;
   routine->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
 

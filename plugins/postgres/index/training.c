@@ -39,6 +39,7 @@ static void thin_at_random(SlotPage* ledger, double share, pg_prng_state* random
  * so the small sample that judges a model is drawn row by row. */
 static Reply send_sample(Relation index, const Meta* meta, TrainingPlan plan) {
   RowReader rows = create_row_reader(index, &meta->shape, 0, PG_UINT64_MAX);
+  rows.layout.attributes.bytes = 0;
   const double share = (double)plan.sample_rows / (double)meta->rows;
   double owed = 0.5;
   pg_prng_state random;

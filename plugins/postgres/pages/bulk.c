@@ -33,50 +33,58 @@ static PGIOAlignedBlock* allocate_pages(size_t count) {
   return palloc_aligned(count * BLCKSZ, PG_IO_ALIGN_SIZE, 0);
 }
 
-BulkWriter create_bulk_writer(Relation index, BulkTotals* totals) {
+BulkWriter create_bulk_writer(Relation index, const Shape* shape, BulkTotals* totals) {
   return (BulkWriter){.index = index,
-                      .shape = read_meta(index).shape,
+                      .layout = layout_of(index, shape),
                       .totals = totals,
-                      .pages = allocate_pages(kMostPages)};
+                      .chain = shape ? &totals->vectors : &totals->blanks,
+                      .pages = allocate_pages(shape ? kMostPages : 1 + kAttributePages)};
 }
 
 static void* contents_of(BulkWriter* writer, int page) {
   return PageGetContents(writer->pages[page].data);
 }
 
-static void begin_page(BulkWriter* writer, PageKind kind) {
-  init_page(writer->pages[writer->page_count++].data, kind);
+static BlockNumber begin_page(BulkWriter* writer, PageKind kind) {
+  init_page(writer->pages[writer->page_count].data, kind);
+  return writer->page_count++;
 }
 
-void write_row(BulkWriter* writer, const ItemPointerData* tid, const char* vector) {
+static void gather_record(BulkWriter* writer, const Run* run, int slot, const void* record) {
+  SlotPage* ledger = contents_of(writer, 0);
+  foreach_span(span, run, slot) {
+    if (span.offset == 0) ledger->pages[span.page] = begin_page(writer, run->kind);
+    RecordPage* page = contents_of(writer, (int)ledger->pages[span.page]);
+    memcpy(page->bytes + span.offset, (const char*)record + span.done, span.size);
+  }
+}
+
+void write_row(BulkWriter* writer, const Row* row) {
   if (writer->page_count == 0) begin_page(writer, PAGE_LEDGER);
   SlotPage* ledger = contents_of(writer, 0);
   const int slot = (int)ledger->rows++;
   ledger->clock = kFirstTime;
-  ledger->slots[slot] = (Slot){.clock = kFirstTime, .tid = *tid};
-  foreach_span(span, &writer->shape, slot) {
-    if (span.offset == 0) begin_page(writer, PAGE_VECTORS);
-    VectorPage* page = contents_of(writer, 1 + span.page);
-    memcpy(page->bytes + span.offset, vector + span.done, span.size);
-  }
-  if (slot + 1 == ledger_capacity(&writer->shape)) flush_rows(writer);
+  ledger->slots[slot] = (Slot){.clock = kFirstTime, .tid = row->tid};
+  gather_record(writer, &writer->layout.vectors, slot, row->vector);
+  gather_record(writer, &writer->layout.attributes, slot, &row->attributes);
+  if (slot + 1 == writer->layout.capacity) flush_rows(writer);
 }
 
 /* Extends the file by the writer's pages, and links the ledger to the others. Gives its block. */
 static BlockNumber claim_blocks(BulkWriter* writer, SlotPage* ledger) {
   Relation index = writer->index;
-  BulkTotals* totals = writer->totals;
+  BulkChain* chain = writer->chain;
   LockRelationForExtension(index, ExclusiveLock);
   const BlockNumber block = RelationGetNumberOfBlocks(index);
   smgrzeroextend(RelationGetSmgr(index), MAIN_FORKNUM, block, writer->page_count, false);
-  ledger->next = totals->first_ledger;
-  totals->first_ledger = block;
-  if ((int)ledger->rows < ledger_capacity(&writer->shape)) {
-    ledger->next_vacant = totals->first_vacant;
-    totals->first_vacant = block;
+  ledger->next = chain->first_ledger;
+  chain->first_ledger = block;
+  if ((int)ledger->rows < writer->layout.capacity) {
+    ledger->next_vacant = chain->first_vacant;
+    chain->first_vacant = block;
   }
-  totals->end = block + writer->page_count;
-  totals->rows += ledger->rows;
+  chain->rows += ledger->rows;
+  writer->totals->end = block + writer->page_count;
   UnlockRelationForExtension(index, ExclusiveLock);
   return block;
 }
@@ -112,9 +120,10 @@ void flush_rows(BulkWriter* writer) {
   if (writer->page_count == 0) return;
   SlotPage* ledger = contents_of(writer, 0);
   const BlockNumber block = claim_blocks(writer, ledger);
-  for (int i = 1; i < writer->page_count; ++i) {
-    ledger->vector_pages[i - 1] = block + i;
-    ((VectorPage*)contents_of(writer, i))->ledger = block;
+  for (BlockNumber* link = ledger->pages; link < ledger->pages + kLedgerPages; ++link) {
+    if (*link == kNoPage) continue;
+    ((RecordPage*)contents_of(writer, (int)*link))->ledger = block;
+    *link += block;
   }
   store_pages(writer, block);
   pgstat_progress_parallel_incr_param(PROGRESS_CREATEIDX_TUPLES_DONE, ledger->rows);
@@ -125,9 +134,11 @@ void publish_totals(Relation index, const BulkTotals* totals) {
   Change change = begin_change(index);
   Meta* meta = change_meta(&change);
   meta->pages = Max(meta->pages, totals->end);
-  meta->rows = totals->rows;
-  meta->first_ledger = totals->first_ledger;
-  meta->first_vacant = totals->first_vacant;
+  meta->rows = totals->vectors.rows;
+  meta->first_ledger = totals->vectors.first_ledger;
+  meta->first_vacant = totals->vectors.first_vacant;
+  const BulkChain* blanks = &totals->blanks;
+  change.meta_page->blanks = (Blanks){blanks->first_ledger, blanks->first_vacant, blanks->rows};
   finish_change(&change);
 }
 

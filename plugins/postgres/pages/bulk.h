@@ -12,28 +12,35 @@
 
 #include "plugins/postgres/pages/page.h"
 
-/* What the writers of one index share, under its extension lock. It starts as zeros. */
-typedef struct BulkTotals {
+typedef struct BulkChain {
   BlockNumber first_ledger;
   BlockNumber first_vacant;
-  BlockNumber end; /* of the pages that they have written */
   int64 rows;
+} BulkChain;
+
+/* What the writers of one index share, under its extension lock. It starts as zeros. */
+typedef struct BulkTotals {
+  BulkChain vectors;
+  BulkChain blanks;
+  BlockNumber end; /* of the pages that they have written */
 } BulkTotals;
 
-/* Gathers a ledger and its vector pages, and writes them when it is full. */
+/* Gathers a ledger and its pages, and writes them when it is full. */
 typedef struct BulkWriter {
   Relation index;
-  Shape shape;
+  Layout layout;
   BulkTotals* totals;
-  PGIOAlignedBlock* pages; /* the ledger first */
+  BulkChain* chain;
+  PGIOAlignedBlock* pages; /* the ledger first, whose links are places here until it is written */
   int page_count;
 } BulkWriter;
 
 /* Writes the metapage of an index with no rows. */
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version);
 
-BulkWriter create_bulk_writer(Relation index, BulkTotals* totals);
-void write_row(BulkWriter* writer, const ItemPointerData* tid, const char* vector);
+/* With `shape` NULL it writes blanks. */
+BulkWriter create_bulk_writer(Relation index, const Shape* shape, BulkTotals* totals);
+void write_row(BulkWriter* writer, const Row* row);
 void flush_rows(BulkWriter* writer);
 
 /* These two follow once every writer has flushed, in any order. */

@@ -4,12 +4,15 @@
  * pages. Rows never move, and have no codes: the search process encodes them as it loads them. So
  * a write needs no model, and a new model disturbs no row.
  *
+ * If the index has further columns, the row also has their Attributes, in the ledger's last pages.
+ *
  * Each change of a slot advances the index's clock, in the WAL record that makes it. A slot that
  * is no newer than the clock of a cache is therefore the very row that the cache has for it.
  *
- * Every later release reads versions 1 and 2. They differ only in what an index trains if its
- * options name no code: IVF-PQ in the first, and the automatic kind in the second. An index that is
- * built with such an option has the first. Numbers are in the server's byte order.
+ * Every later release reads versions 1 and 2. If its options name no code, an index trains IVF-PQ
+ * in the first, and the automatic kind in the second. Only the second has attributes and Blanks. An
+ * index of one column that is built with an option of PQ has the first. Numbers are in the server's
+ * byte order.
  *
  * Unused fields, and all that follows a page's struct, are zero and are not looked at. A later
  * release may put there whatever stays right when this one writes to the index; for anything else
@@ -35,7 +38,8 @@ enum {
   kRecentChanges = 512,
   kLedgerSlots = BLCKSZ / 128 * 7,
   kLedgerPages = BLCKSZ / 512 * 15,
-  kVectorRoom = kPageRoom - 8,
+  kAttributePages = 4,
+  kRecordRoom = kPageRoom - 8,
   kModelRoom = kPageRoom - 16
 };
 
@@ -44,6 +48,7 @@ typedef enum PageKind {
   PAGE_META = 0x4D555047,
   PAGE_LEDGER = 0x4C555047,
   PAGE_VECTORS = 0x56555047,
+  PAGE_ATTRIBUTES = 0x41555047,
   PAGE_MODEL = 0x51555047
 } PageKind;
 
@@ -83,19 +88,30 @@ static inline int64 writes_under(const Meta* meta) {
   return (int64)(meta->clock - model->clock) + model->rows - model->rows_left;
 }
 
-/* Under cosine the index stores no zero vector, so it notes whether its table has any. With neither
- * field current, that is unknown. Release 1.0 keeps no note, and voids one by advancing the clock,
- * which it does for every row but one with a zero or NULL vector. */
+/* Under cosine version 1 has no row for a zero vector, so it notes whether there are any. With
+ * neither field current, that is unknown. Release 1.0 keeps no note, and voids one by advancing the
+ * clock, which it does for every row but one with a zero or NULL vector. */
 typedef struct ZeroNote {
   uint64 none_at;          /* equal to the clock for as long as the table is known to have none */
   ItemPointerData example; /* a row that may have one, which VACUUM looks at first; or invalid */
   uint16 unused;
 } ZeroNote;
 
+/* The rows that have no distances: their vector is NULL, or zero under cosine. They have ledgers of
+ * their own, with attributes and no vectors, and their changes leave the clock alone. */
+typedef struct Blanks {
+  BlockNumber first_ledger;
+  BlockNumber first_vacant;
+  int64 rows;
+} Blanks;
+
+static inline bool keeps_blanks(const Meta* meta) { return meta->version > kPqVersion; }
+
 typedef struct MetaPage {
   Meta meta;
   BlockNumber recent[kRecentChanges]; /* the ledger that changed at time t, at t % kRecentChanges */
   ZeroNote zeros;
+  Blanks blanks;
 } MetaPage;
 
 enum { kMetaPageBytes = kPageHeaderBytes + sizeof(MetaPage) };
@@ -113,14 +129,15 @@ typedef struct SlotPage {
   BlockNumber next;
   BlockNumber next_vacant;
   Slot slots[kLedgerSlots];
-  BlockNumber vector_pages[kLedgerPages]; /* which hold the slots' vectors as one run of bytes */
+  BlockNumber pages[kLedgerPages]; /* of its Runs; kNoPage until a row needs one */
 } SlotPage;
 
-typedef struct VectorPage {
+/* A piece of a Run. */
+typedef struct RecordPage {
   uint32 kind;
   BlockNumber ledger;
-  char bytes[kVectorRoom];
-} VectorPage;
+  char bytes[kRecordRoom];
+} RecordPage;
 
 /* A piece of a model in GPUANN_FORMAT_MODEL. */
 typedef struct ModelPage {
@@ -134,9 +151,28 @@ typedef struct ModelPage {
 StaticAssertDecl(sizeof(Meta) == 120 && sizeof(Slot) == 16, "version 1 is frozen");
 StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(SlotPage) <= kPageRoom, "pages too small");
 
-/* Long vectors fill a ledger's pages before its slots. */
-static inline int ledger_capacity(const Shape* shape) {
-  return (int)Min(kLedgerSlots, (size_t)kLedgerPages * kVectorRoom / vector_bytes(shape));
+StaticAssertDecl(sizeof(Attributes) * kLedgerSlots <= (size_t)kAttributePages * kRecordRoom,
+                 "too few pages of attributes");
+
+/* One record for each slot of a ledger, end to end in some of its `pages`. */
+typedef struct Run {
+  PageKind kind;
+  int first_page;
+  size_t bytes; /* of a record; 0 if the rows have none */
+} Run;
+
+typedef struct Layout {
+  Run vectors;
+  Run attributes;
+  int capacity; /* of a ledger; long vectors fill its pages before its slots */
+} Layout;
+
+static inline Layout make_layout(size_t vector_size, int attributes) {
+  const int pages = kLedgerPages - (attributes > 0 ? kAttributePages : 0);
+  const size_t fitting = (size_t)pages * kRecordRoom / Max(vector_size, 1);
+  return (Layout){{PAGE_VECTORS, 0, vector_size},
+                  {PAGE_ATTRIBUTES, pages, attribute_bytes(attributes)},
+                  (int)Min(kLedgerSlots, fitting)};
 }
 
 /* How the search process knows a row. */
@@ -144,23 +180,23 @@ static inline int64 row_id(BlockNumber ledger, int slot) {
   return (int64)ledger * kLedgerSlots + slot;
 }
 
-/* The part of a vector that lies in one page. */
+/* The part of a record that lies in one page. */
 typedef struct Span {
-  int page;      /* in the ledger's `vector_pages` */
+  int page;      /* in the ledger's `pages` */
   size_t offset; /* in that page's bytes */
-  size_t done;   /* bytes of the vector that come before it */
-  size_t size;   /* 0 past the vector's end */
+  size_t done;   /* bytes of the record that come before it */
+  size_t size;   /* 0 past the record's end */
 } Span;
 
-static inline Span span_at(const Shape* shape, int slot, size_t done) {
-  const size_t position = slot * vector_bytes(shape) + done;
-  const size_t offset = position % kVectorRoom;
-  return (Span){(int)(position / kVectorRoom), offset, done,
-                Min(vector_bytes(shape) - done, kVectorRoom - offset)};
+static inline Span span_at(const Run* run, int slot, size_t done) {
+  const size_t position = slot * run->bytes + done;
+  const size_t offset = position % kRecordRoom;
+  return (Span){run->first_page + (int)(position / kRecordRoom), offset, done,
+                Min(run->bytes - done, kRecordRoom - offset)};
 }
 
-#define foreach_span(span, shape, slot)                      \
-  for (Span span = span_at(shape, slot, 0); (span).size > 0; \
-       (span) = span_at(shape, slot, (span).done + (span).size))
+#define foreach_span(span, run, slot)                      \
+  for (Span span = span_at(run, slot, 0); (span).size > 0; \
+       (span) = span_at(run, slot, (span).done + (span).size))
 
 #endif

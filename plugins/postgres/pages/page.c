@@ -83,6 +83,13 @@ void read_meta_page(Relation index, MetaPage* copy) {
   copy_page(index, kMetaBlock, PAGE_META, copy, sizeof *copy);
 }
 
+Blanks read_blanks(Relation index) {
+  Buffer buffer;
+  const Blanks blanks = ((const MetaPage*)read_page(index, kMetaBlock, PAGE_META, &buffer))->blanks;
+  UnlockReleaseBuffer(buffer);
+  return blanks;
+}
+
 void read_ledger(Relation index, BlockNumber block, SlotPage* copy) {
   CHECK_FOR_INTERRUPTS();
   copy_page(index, block, PAGE_LEDGER, copy, sizeof *copy);

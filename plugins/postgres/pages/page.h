@@ -25,8 +25,25 @@ const void* lock_contents(Relation index, Buffer buffer, PageKind kind);
 /* Pins and locks a page for reading, and gives its contents. The caller releases `buffer`. */
 const void* read_page(Relation index, BlockNumber block, PageKind kind, Buffer* buffer);
 
+static inline int count_attributes(Relation index) {
+  return IndexRelationGetNumberOfKeyAttributes(index) - 1;
+}
+
+/* With `shape` NULL, that of the blanks. */
+static inline Layout layout_of(Relation index, const Shape* shape) {
+  return make_layout(shape ? vector_bytes(shape) : 0, count_attributes(index));
+}
+
+/* A row on its way into the index. */
+typedef struct Row {
+  ItemPointerData tid;
+  const char* vector; /* NULL for a blank */
+  Attributes attributes;
+} Row;
+
 Meta read_meta(Relation index);
 void read_meta_page(Relation index, MetaPage* copy);
+Blanks read_blanks(Relation index);
 void read_ledger(Relation index, BlockNumber block, SlotPage* copy);
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading rows' vectors and TIDs, a ledger at a time, while writers go on. */
+/* Reading rows, a ledger at a time, while writers go on. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
 #define GPUANN_PLUGINS_POSTGRES_PAGES_READING_H
 
@@ -6,19 +6,23 @@
 
 #include "lib/stringinfo.h"
 
+#include "plugins/postgres/filter/filter.h"
 #include "plugins/postgres/pages/page.h"
 
 typedef struct RowReader {
   Relation index;
-  Shape shape;
-  uint64 after; /* it reads the rows that came after this time, */
-  uint64 until; /* and no later than this */
+  Layout layout;        /* it reads no record that has 0 bytes here */
+  const Filter* filter; /* that the rows must pass, or NULL */
+  uint64 after;         /* it reads the rows that came after this time, */
+  uint64 until;         /* and no later than this */
   BufferAccessStrategy strategy;
   int count;          /* of the rows that it holds */
   StringInfoData ids; /* int64 */
+  StringInfoData attributes;
   StringInfoData vectors;
 } RowReader;
 
+/* With `shape` NULL it reads no vectors, and so can read blanks. */
 RowReader create_row_reader(Relation index, const Shape* shape, uint64 after, uint64 until);
 
 /* Adds up to `most` rows of `ledger`, a copy of page `block`, less those that have gone since. */

@@ -16,84 +16,119 @@ static uint64 advance_clock(Change* change, BlockNumber block, SlotPage* ledger)
   return ledger->clock;
 }
 
-static BlockNumber add_ledger(Relation index) {
+/* The fields of the metapage for one of the two chains of ledgers. */
+typedef struct Chain {
+  BlockNumber* first_ledger;
+  BlockNumber* first_vacant;
+  int64* rows;
+} Chain;
+
+static bool is_for_blanks(const Layout* layout) { return layout->vectors.bytes == 0; }
+
+static Chain change_chain(Change* change, const Layout* layout) {
+  Meta* meta = change_meta(change);
+  Blanks* blanks = &change->meta_page->blanks;
+  return is_for_blanks(layout)
+             ? (Chain){&blanks->first_ledger, &blanks->first_vacant, &blanks->rows}
+             : (Chain){&meta->first_ledger, &meta->first_vacant, &meta->rows};
+}
+
+static BlockNumber add_ledger(Relation index, const Layout* layout) {
   Change change = begin_change(index);
-  Meta* meta = change_meta(&change);
+  const Chain chain = change_chain(&change, layout);
   BlockNumber block;
   SlotPage* ledger = add_page(&change, PAGE_LEDGER, &block);
-  ledger->next = meta->first_ledger;
-  meta->first_ledger = meta->first_vacant = block;
+  ledger->next = *chain.first_ledger;
+  *chain.first_ledger = *chain.first_vacant = block;
   finish_change(&change);
   return block;
 }
 
-static int find_free_slot(Relation index, const Shape* shape, const SlotPage* ledger) {
-  const int capacity = ledger_capacity(shape);
-  for (int slot = 0; slot < capacity; ++slot) {
-    if (!ItemPointerIsValid(&ledger->slots[slot].tid)) return slot;
+/* The slot that a row is being written to. */
+typedef struct Place {
+  Relation index;
+  Layout layout;
+  BlockNumber block;
+  SlotPage ledger;
+  int slot;
+} Place;
+
+static int find_free_slot(const Place* place) {
+  for (int slot = 0; slot < place->layout.capacity; ++slot) {
+    if (!ItemPointerIsValid(&place->ledger.slots[slot].tid)) return slot;
   }
-  report_damage(index, "A page that is listed as having room is full.");
+  report_damage(place->index, "A page that is listed as having room is full.");
 }
 
-static VectorPage* add_vector_page(Change* change, BlockNumber block, int place) {
+static RecordPage* add_record_page(Change* change, BlockNumber block, PageKind kind, int number) {
   change_meta(change);
   SlotPage* ledger = change_page(change, block, PAGE_LEDGER);
-  VectorPage* page = add_page(change, PAGE_VECTORS, &ledger->vector_pages[place]);
+  RecordPage* page = add_page(change, kind, &ledger->pages[number]);
   page->ledger = block;
   return page;
 }
 
-static void publish_row(Relation index, BlockNumber block, int slot, const ItemPointerData* tid) {
-  Change change = begin_change(index);
-  Meta* meta = change_meta(&change);
-  SlotPage* ledger = change_page(&change, block, PAGE_LEDGER);
-  ledger->slots[slot] = (Slot){.clock = advance_clock(&change, block, ledger), .tid = *tid};
-  ++meta->rows;
-  if ((int)++ledger->rows == ledger_capacity(&meta->shape)) {
-    meta->first_vacant = ledger->next_vacant;
+static void write_record(const Place* place, const Run* run, const void* record) {
+  foreach_span(span, run, place->slot) {
+    Change change = begin_change(place->index);
+    const BlockNumber existing = place->ledger.pages[span.page];
+    RecordPage* page = existing != kNoPage
+                           ? change_page(&change, existing, run->kind)
+                           : add_record_page(&change, place->block, run->kind, span.page);
+    memcpy(page->bytes + span.offset, (const char*)record + span.done, span.size);
+    finish_change(&change);
   }
+}
+
+static void publish_row(const Place* place, const ItemPointerData* tid) {
+  Change change = begin_change(place->index);
+  const Chain chain = change_chain(&change, &place->layout);
+  SlotPage* ledger = change_page(&change, place->block, PAGE_LEDGER);
+  const uint64 now = is_for_blanks(&place->layout) ? ++ledger->clock
+                                                   : advance_clock(&change, place->block, ledger);
+  ledger->slots[place->slot] = (Slot){.clock = now, .tid = *tid};
+  ++*chain.rows;
+  if ((int)++ledger->rows == place->layout.capacity) *chain.first_vacant = ledger->next_vacant;
   finish_change(&change);
 }
 
 /* A vector can span more pages than a WAL record holds. Its slot stays free until the last record,
  * so a crash before that loses no space. */
-void insert_row(Relation index, const ItemPointerData* tid, const char* vector) {
+void insert_row(Relation index, const Row* row) {
   begin_turn(index);
   const Meta meta = read_meta(index);
-  const BlockNumber block = meta.first_vacant != kNoPage ? meta.first_vacant : add_ledger(index);
-  SlotPage ledger;
-  read_ledger(index, block, &ledger);
-  const int slot = find_free_slot(index, &meta.shape, &ledger);
+  Place place = {.index = index, .layout = layout_of(index, row->vector ? &meta.shape : NULL)};
+  place.block = row->vector ? meta.first_vacant : read_blanks(index).first_vacant;
+  if (place.block == kNoPage) place.block = add_ledger(index, &place.layout);
+  read_ledger(index, place.block, &place.ledger);
+  place.slot = find_free_slot(&place);
 
-  foreach_span(span, &meta.shape, slot) {
-    Change change = begin_change(index);
-    const BlockNumber existing = ledger.vector_pages[span.page];
-    VectorPage* page = existing != kNoPage ? change_page(&change, existing, PAGE_VECTORS)
-                                           : add_vector_page(&change, block, span.page);
-    memcpy(page->bytes + span.offset, vector + span.done, span.size);
-    finish_change(&change);
-  }
-  publish_row(index, block, slot, tid);
+  write_record(&place, &place.layout.vectors, row->vector);
+  write_record(&place, &place.layout.attributes, &row->attributes);
+  publish_row(&place, &row->tid);
   end_turn(index);
 }
 
-void remove_rows(Relation index, BlockNumber block, const int* slots, int count) {
+void remove_rows(Relation index, const Shape* shape, BlockNumber block, const int* slots,
+                 int count) {
+  const Layout layout = layout_of(index, shape);
   begin_turn(index);
   Change change = begin_change(index);
-  Meta* meta = change_meta(&change);
+  const Chain chain = change_chain(&change, &layout);
+  Model* model = &change.meta_page->meta.model;
   SlotPage* ledger = change_page(&change, block, PAGE_LEDGER);
-  if ((int)ledger->rows == ledger_capacity(&meta->shape)) {
-    ledger->next_vacant = meta->first_vacant;
-    meta->first_vacant = block;
+  if ((int)ledger->rows == layout.capacity) {
+    ledger->next_vacant = *chain.first_vacant;
+    *chain.first_vacant = block;
   }
-  const uint64 now = advance_clock(&change, block, ledger);
+  const uint64 now = shape ? advance_clock(&change, block, ledger) : ++ledger->clock;
   for (int i = 0; i < count; ++i) {
     Slot* slot = &ledger->slots[slots[i]];
-    if (slot->clock <= meta->model.clock) --meta->model.rows_left;
+    if (shape && slot->clock <= model->clock) --model->rows_left;
     *slot = (Slot){.clock = now};
   }
   ledger->rows -= count;
-  meta->rows -= count;
+  *chain.rows -= count;
   finish_change(&change);
   end_turn(index);
 }

@@ -6,9 +6,10 @@
 
 #include "plugins/postgres/pages/page.h"
 
-void insert_row(Relation index, const ItemPointerData* tid, const char* vector);
+void insert_row(Relation index, const Row* row);
 
-/* Frees `count` slots of one ledger, for later rows to use. */
-void remove_rows(Relation index, BlockNumber block, const int* slots, int count);
+/* Frees `count` slots of one ledger, for later rows to use. `shape` is NULL for blanks. */
+void remove_rows(Relation index, const Shape* shape, BlockNumber block, const int* slots,
+                 int count);
 
 #endif

@@ -5,7 +5,8 @@
 bool may_have_zeros(Relation index) {
   MetaPage page;
   read_meta_page(index, &page);
-  return page.meta.shape.metric == GPUANN_METRIC_COSINE && page.zeros.none_at != page.meta.clock;
+  return !keeps_blanks(&page.meta) && page.meta.shape.metric == GPUANN_METRIC_COSINE &&
+         page.zeros.none_at != page.meta.clock;
 }
 
 ItemPointerData read_zero_example(Relation index) {

@@ -1,4 +1,4 @@
-/* The metapage's note of whether the table has zero vectors. */
+/* The metapage's note of whether the table has zero vectors, in an index that keeps no blanks. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PAGES_ZEROS_H
 #define GPUANN_PLUGINS_POSTGRES_PAGES_ZEROS_H
 

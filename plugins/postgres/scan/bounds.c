@@ -27,7 +27,7 @@ enum { kStepOperation, kStepOperand, kStepLength };
 /* What is done to a term, with an operand that is the same for every row. */
 typedef enum Operation { ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE } Operation;
 
-static bool is_same_for_every_row(Expr* expression) {
+bool is_same_for_every_row(Expr* expression) {
   return !contain_var_clause((Node*)expression) && !contain_volatile_functions((Node*)expression);
 }
 

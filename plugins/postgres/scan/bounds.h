@@ -7,6 +7,8 @@
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
 
+bool is_same_for_every_row(Expr* expression);
+
 /* If `expression` is the index's distance from a vector that is the same for every row, gives the
  * expression of that vector. */
 Expr* query_of_distance(IndexOptInfo* index, Expr* expression);

@@ -11,6 +11,7 @@
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/restrictinfo.h"
 #include "pgstat.h"
@@ -24,31 +25,35 @@
 #include "plugins/postgres/settings.h"
 #include "plugins/postgres/vector.h"
 
-/* The plan's custom_private, which is a list of OIDs, and its custom_exprs. */
+/* The plan's custom_private, the OIDs that come first in that, and its custom_exprs. */
+enum { kOids, kTests };
 enum { kNumber, kTable, kIndex };
-enum { kDistance, kQuery, kFirstBound };
+enum { kDistance, kQuery, kBounds, kOperands, kIndexConditions };
 
 /* The columns of the rows that wait in the sort. */
 enum { kSortedDistance, kSortedTid, kSortedColumns };
 
 typedef enum Stage {
   STAGE_START,
-  STAGE_INDEX, /* the rows that the index offers */
-  STAGE_TABLE, /* all others go into the sort, unless they tie for first place */
+  STAGE_INDEX,  /* the rows that the index offers */
+  STAGE_TABLE,  /* all others go into the sort, unless they tie for first place */
+  STAGE_LISTED, /* the same, where a list has them all */
   STAGE_SORTED,
   STAGE_END
 } Stage;
 
 /* What lasts until the scan is restarted. */
-typedef struct Run {
+typedef struct ScanRun {
   Stage stage;
   NullableDatum query;
   bool has_distances; /* a NULL query has none, nor a zero one under cosine */
   Rounds rounds;
   KeySet* fetched; /* TIDs */
   TableScanDesc table_scan;
+  TidList listed; /* the bitmap, once it has been made; or the blanks */
+  int64 next_listed;
   Tuplesortstate* sort;
-} Run;
+} ScanRun;
 
 typedef struct OrderedScan {
   CustomScanState base;
@@ -59,18 +64,20 @@ typedef struct OrderedScan {
   ExprState* distance;
   ExprState* query;
   List* bounds;
+  List* operands;
+  bool has_used_bitmap;
   TupleTableSlot* into_sort;
   TupleTableSlot* from_sort;
   const Demand* demand;
   MemoryContext run_memory;
-  Run run;
+  ScanRun run;
   int64 searches;
   int64 table_scans;
   int64 table_rows; /* that passed, and that the index had not given */
 } OrderedScan;
 
 static Oid private_of(const Plan* plan, int place) {
-  return list_nth_oid(((const CustomScan*)plan)->custom_private, place);
+  return list_nth_oid(list_nth(((const CustomScan*)plan)->custom_private, kOids), place);
 }
 
 static bool passes(OrderedScan* self, TupleTableSlot* row) {
@@ -89,46 +96,76 @@ static const Demand* demand_on(const OrderedScan* self) {
   return settings.order == ORDER_RELAXED ? &kAnyOrder : NULL;
 }
 
-static Stage begin_table_stage(OrderedScan* self) {
-  const ScanState* scan = &self->base.ss;
+static void begin_sort(OrderedScan* self) {
   AttrNumber column = kSortedDistance + 1;
   Oid less = Float8LessOperator;
   Oid collation = InvalidOid;
   bool nulls_first = false;
-  MemoryContext outer = MemoryContextSwitchTo(self->run_memory);
-  self->run.table_scan = table_beginscan_strat(scan->ss_currentRelation,
-                                               scan->ps.state->es_snapshot, 0, NULL, true, false);
   self->run.sort = tuplesort_begin_heap(self->into_sort->tts_tupleDescriptor, 1, &column, &less,
                                         &collation, &nulls_first, work_mem, NULL, TUPLESORT_NONE);
-  MemoryContextSwitchTo(outer);
+}
+
+static Stage begin_table_stage(OrderedScan* self) {
+  const ScanState* scan = &self->base.ss;
+  begin_sort(self);
+  if (self->run.listed.tids) return STAGE_LISTED;
+  self->run.table_scan = table_beginscan_strat(scan->ss_currentRelation,
+                                               scan->ps.state->es_snapshot, 0, NULL, true, false);
   ++self->table_scans;
   return STAGE_TABLE;
 }
 
+static Stage use_bitmap(OrderedScan* self) {
+  ScanRun* run = &self->run;
+  PlanState* bitmap = linitial(self->base.custom_ps);
+  if (self->has_used_bitmap) ExecReScan(bitmap);
+  self->has_used_bitmap = true;
+  TidList rows;
+  if (list_bitmap(bitmap, &rows)) run->listed = rows;
+  return take_bitmap(&run->rounds, run->listed.tids ? &rows : NULL) ? STAGE_INDEX
+                                                                    : begin_table_stage(self);
+}
+
+/* For an offer that is no row. */
+static Stage follow_offer(OrderedScan* self, Offer offer) {
+  ScanRun* run = &self->run;
+  if (offer == OFFER_END) return STAGE_END;
+  if (offer == OFFER_BITMAP) return use_bitmap(self);
+  if (offer == OFFER_BLANKS) run->listed = list_blanks(self->index, run->rounds.question.filter);
+  return begin_table_stage(self);
+}
+
 /* `components` is NULL if the query has no distances. Every row of the index then ties, and the
- * table's first rows will do. But a partial index's may lie anywhere, so it is searched for a
- * stand-in. */
+ * table's first rows will do. But those of a partial index or a filter may lie anywhere, so it is
+ * searched for a stand-in. */
 static Stage choose_first_stage(OrderedScan* self, const char* components, Reach reach) {
   const ScanState* scan = &self->base.ss;
   const Demand* demand = demand_on(self);
   if (reach.is_empty || (!components && reach.excludes_nan)) return STAGE_END;
   if (components && is_tiny(&self->shape, components)) return begin_table_stage(self);
+  List* tests = list_nth(((CustomScan*)scan->ps.plan)->custom_private, kTests);
+  const Filter* filter =
+      evaluate_index_clauses(self->index, tests, self->operands, scan->ps.ps_ExprContext);
   if (!components) {
-    if (!RelationGetIndexPredicate(self->index)) return begin_table_stage(self);
+    if (!filter && !RelationGetIndexPredicate(self->index)) return begin_table_stage(self);
     enum { kStandInByte = 0x3C }; /* makes a modest number of either type */
     const size_t bytes = vector_bytes(&self->shape);
     components = memset(palloc(bytes), kStandInByte, bytes);
     reach.radius = get_float8_infinity();
     if (!demand) demand = &kAnyOrder;
   }
-  self->run.rounds = begin_rounds(self->index, scan->ss_currentRelation, components, demand, reach);
+  self->run.rounds = begin_rounds(self->index, scan->ss_currentRelation,
+                                  (Question){components, filter}, demand, reach);
+  if (self->base.custom_ps) {
+    self->run.rounds.bitmap_rows = ((PlanState*)linitial(self->base.custom_ps))->plan->plan_rows;
+  }
   PredicateLockRelation(self->index, scan->ps.state->es_snapshot);
   pgstat_count_index_scan(self->index);
   return STAGE_INDEX;
 }
 
 static void begin_run(OrderedScan* self) {
-  Run* run = &self->run;
+  ScanRun* run = &self->run;
   ExprContext* context = self->base.ss.ps.ps_ExprContext;
   run->query.value = ExecEvalExprSwitchContext(self->query, context, &run->query.isnull);
 
@@ -145,34 +182,48 @@ static void begin_run(OrderedScan* self) {
   MemoryContextSwitchTo(outer);
 }
 
+static bool fetch_row(OrderedScan* self, ItemPointerData tid, TupleTableSlot* row) {
+  bool call_again = false;
+  return table_index_fetch_tuple(self->fetcher, &tid, self->base.ss.ps.state->es_snapshot, row,
+                                 &call_again, NULL);
+}
+
+/* Gives false at their end. */
+static bool fetch_other_row(OrderedScan* self, TupleTableSlot* row) {
+  ScanRun* run = &self->run;
+  if (run->stage == STAGE_TABLE)
+    return table_scan_getnextslot(run->table_scan, ForwardScanDirection, row);
+  while (run->next_listed < run->listed.count) {
+    CHECK_FOR_INTERRUPTS();
+    ItemPointerData tid;
+    itemptr_decode(&tid, run->listed.tids[run->next_listed++]);
+    if (fetch_row(self, tid, row)) return true;
+  }
+  return false;
+}
+
 /* Each of these three takes one step, and says whether that has put a wanted row in `row`. */
 
 static bool step_through_index(OrderedScan* self, TupleTableSlot* row) {
-  Run* run = &self->run;
+  ScanRun* run = &self->run;
   ItemPointerData tid;
   const int rounds_before = run->rounds.count;
   MemoryContext outer = MemoryContextSwitchTo(self->run_memory);
   const Offer offer = next_offer(&run->rounds, &tid);
+  if (offer != OFFER_ROW) run->stage = follow_offer(self, offer);
   MemoryContextSwitchTo(outer);
   self->searches += run->rounds.count - rounds_before;
-  if (offer != OFFER_ROW) {
-    run->stage = offer == OFFER_TABLE ? begin_table_stage(self) : STAGE_END;
-    return false;
-  }
+  if (offer != OFFER_ROW) return false;
   pgstat_count_index_tuples(self->index, 1);
-  bool call_again = false;
-  if (!table_index_fetch_tuple(self->fetcher, &tid, self->base.ss.ps.state->es_snapshot, row,
-                               &call_again, NULL)) {
-    return false;
-  }
+  if (!fetch_row(self, tid, row)) return false;
   pgstat_count_heap_fetch(self->index);
   add_key(run->fetched, itemptr_encode(&row->tts_tid));
   return passes(self, row);
 }
 
 static bool step_through_table(OrderedScan* self, TupleTableSlot* row) {
-  Run* run = &self->run;
-  if (!table_scan_getnextslot(run->table_scan, ForwardScanDirection, row)) {
+  ScanRun* run = &self->run;
+  if (!fetch_other_row(self, row)) {
     tuplesort_performsort(run->sort);
     run->stage = STAGE_SORTED;
     return false;
@@ -220,6 +271,7 @@ static TupleTableSlot* next_row(ScanState* node) {
         has_row = step_through_index(self, row);
         break;
       case STAGE_TABLE:
+      case STAGE_LISTED:
         has_row = step_through_table(self, row);
         break;
       case STAGE_SORTED:
@@ -249,7 +301,11 @@ static void begin_scan(CustomScanState* node, EState* state, int flags) {
   parent->qual = NULL;
   self->distance = ExecInitExpr(list_nth(expressions, kDistance), parent);
   self->query = ExecInitExpr(list_nth(expressions, kQuery), parent);
-  self->bounds = ExecInitExprList(list_copy_tail(expressions, kFirstBound), parent);
+  self->bounds = ExecInitExprList(list_nth(expressions, kBounds), parent);
+  self->operands = ExecInitExprList(list_nth(expressions, kOperands), parent);
+  foreach_ptr(Plan, bitmap, ((CustomScan*)parent->plan)->custom_plans) {
+    node->custom_ps = list_make1(ExecInitNode(bitmap, state, flags));
+  }
   if (flags & EXEC_FLAG_EXPLAIN_ONLY) return;
 
   /* Only such a snapshot cannot see a row that took a TID which VACUUM freed during the scan. */
@@ -272,16 +328,19 @@ static void end_run(OrderedScan* self) {
   if (self->run.table_scan) table_endscan(self->run.table_scan);
   if (self->run.sort) tuplesort_end(self->run.sort);
   MemoryContextReset(self->run_memory);
-  self->run = (Run){.stage = STAGE_START};
+  self->run = (ScanRun){.stage = STAGE_START};
 }
 
 static void restart_scan(CustomScanState* node) {
   ExecScanReScan(&node->ss);
+  if (node->custom_ps && node->ss.ps.chgParam)
+    UpdateChangedParamSet(linitial(node->custom_ps), node->ss.ps.chgParam);
   end_run((OrderedScan*)node);
 }
 
 static void end_scan(CustomScanState* node) {
   OrderedScan* self = (OrderedScan*)node;
+  if (node->custom_ps) ExecEndNode(linitial(node->custom_ps));
   if (!self->index) return;
   end_run(self);
   table_index_fetch_end(self->fetcher);
@@ -294,6 +353,12 @@ static void explain_scan(CustomScanState* node, List* ancestors, ExplainState* o
   Node* distance = list_nth(((CustomScan*)plan)->custom_exprs, kDistance);
   List* names = set_deparse_context_plan(output->deparse_cxt, plan, ancestors);
   ExplainPropertyText("Index Name", get_rel_name(private_of(plan, kIndex)), output);
+  List* conditions = list_nth(((CustomScan*)plan)->custom_exprs, kIndexConditions);
+  if (conditions) {
+    Node* all = (Node*)make_ands_explicit(conditions);
+    ExplainPropertyText("Index Cond", deparse_expression(all, names, output->verbose, false),
+                        output);
+  }
   ExplainPropertyText("Order By", deparse_expression(distance, names, output->verbose, false),
                       output);
   ExplainPropertyText("Search", demand_on(self) ? "approximate" : "exact", output);
@@ -331,6 +396,7 @@ static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* table, CustomPat
   plan->scan.plan.qual = extract_actual_clauses(conditions, false);
   plan->scan.scanrelid = table->relid;
   plan->flags = path->flags;
+  if (children) plan->custom_plans = list_make1(bitmap_of_plan(linitial(children)));
   plan->custom_private = linitial(path->custom_private);
   plan->custom_exprs = lsecond(path->custom_private);
   plan->methods = &kPlanMethods;
@@ -340,20 +406,27 @@ static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* table, CustomPat
 static const CustomPathMethods kPathMethods = {.CustomName = "GpuannScan",
                                                .PlanCustomPath = create_plan_of_path};
 
-Path* create_ordered_scan_path(const IndexPath* model, Expr* distance) {
+Path* create_ordered_scan_path(const IndexPath* model, Expr* distance, const IndexClauses* clauses,
+                               Path* bitmap) {
   static int last_number;
   last_number = last_number % INT_MAX + 1;
   IndexOptInfo* index = model->indexinfo;
-  List* expressions = list_make2(distance, query_of_distance(index, distance));
+  List* expressions =
+      list_make5(distance, query_of_distance(index, distance), find_bounds(index),
+                 clauses->operands, extract_actual_clauses(clauses->conditions, false));
+  List* oids =
+      list_make3_oid(last_number, IndexGetRelation(index->indexoid, false), index->indexoid);
 
   CustomPath* path = makeNode(CustomPath);
   path->path = model->path;
   path->path.type = T_CustomPath;
   path->path.pathtype = T_CustomScan;
   path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-  path->custom_private = list_make2(
-      list_make3_oid(last_number, IndexGetRelation(index->indexoid, false), index->indexoid),
-      list_concat(expressions, find_bounds(index)));
+  path->custom_private = list_make2(list_make2(oids, clauses->tests), expressions);
+  if (bitmap) {
+    path->custom_paths = list_make1(bitmap);
+    path->path.parallel_safe &= bitmap->parallel_safe;
+  }
   path->methods = &kPathMethods;
   return &path->path;
 }
@@ -361,7 +434,7 @@ Path* create_ordered_scan_path(const IndexPath* model, Expr* distance) {
 int number_of_scan(const Path* path) {
   const CustomPath* custom = (const CustomPath*)path;
   if (!IsA(path, CustomPath) || custom->methods != &kPathMethods) return 0;
-  return (int)list_nth_oid(linitial(custom->custom_private), kNumber);
+  return (int)list_nth_oid(list_nth(linitial(custom->custom_private), kOids), kNumber);
 }
 
 typedef struct Placement {

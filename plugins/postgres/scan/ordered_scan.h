@@ -11,12 +11,15 @@
 
 #include "nodes/extensible.h"
 
+#include "plugins/postgres/scan/clauses.h"
 #include "plugins/postgres/scan/rounds.h"
 
 void register_ordered_scan(void);
 
-/* `model` is an index path that gives the costs and the order. `distance` is of its index. */
-Path* create_ordered_scan_path(const IndexPath* model, Expr* distance);
+/* `model` is an index path that gives the costs and the order. `distance` and `clauses` are of its
+ * index. `bitmap` is from find_bitmap_path, and may be NULL. */
+Path* create_ordered_scan_path(const IndexPath* model, Expr* distance, const IndexClauses* clauses,
+                               Path* bitmap);
 
 /* What tells a scan from all others, as a path and at run time. 0 for any other kind of path. */
 int number_of_scan(const Path* path);

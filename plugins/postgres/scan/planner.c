@@ -36,15 +36,18 @@ static bool is_top_k_query(const PlannerInfo* root) {
  * passes over every vector first. */
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
                    Selectivity* selectivity, double* correlation, double* pages) {
-  const IndexOptInfo* index = path->indexinfo;
-  *selectivity = index->rel->tuples > 0 ? Min(1, index->tuples / index->rel->tuples) : 1;
+  IndexOptInfo* index = path->indexinfo;
+  const Selectivity passing = clauselist_selectivity(root, find_index_clauses(index).conditions,
+                                                     (int)index->rel->relid, JOIN_INNER, NULL);
+  const double rows = passing * index->tuples;
+  *selectivity = index->rel->tuples > 0 ? Min(1, rows / index->rel->tuples) : 1;
   *correlation = 0;
   *pages = 0;
   *startup = random_page_cost;
   if (settings.order == ORDER_STRICT && !is_top_k_query(root)) {
-    *startup += index->tuples * cpu_operator_cost;
+    *startup += rows * cpu_operator_cost;
   }
-  *total = *startup + index->tuples * (cpu_index_tuple_cost + cpu_operator_cost);
+  *total = *startup + rows * (cpu_index_tuple_cost + cpu_operator_cost);
 }
 
 /* The expression of `key` that is a distance of the index, or NULL. */
@@ -73,7 +76,10 @@ static void add_scan_path(PlannerInfo* root, IndexOptInfo* index, PathKey* key) 
       create_index_path(root, index, NIL, list_make1(distance), list_make1_int(0), list_make1(key),
                         ForwardScanDirection, false, index->rel->lateral_relids, 1, false);
   model->path.parallel_safe &= is_parallel_safe(root, (Node*)distance);
-  add_path(index->rel, create_ordered_scan_path(model, distance));
+  const IndexClauses clauses = find_index_clauses(index);
+  const bool has_others = list_length(clauses.conditions) < list_length(index->indrestrictinfo);
+  Path* bitmap = has_others && enable_bitmapscan ? find_bitmap_path(root, index->rel) : NULL;
+  add_path(index->rel, create_ordered_scan_path(model, distance, &clauses, bitmap));
 }
 
 static void add_scan_paths(PlannerInfo* root, RelOptInfo* table, Index place,

@@ -15,19 +15,26 @@ enum {
   /* Measuring so many is little beside a pass over every vector. */
   kFirstExactHits = 128,
   /* A row that is fetched by its TID costs about as much as this many in a scan of the table. */
-  kFetchCost = 8
+  kFetchCost = 8,
+  /* A hit costs about as much as this many rows of a bitmap, and a row of the table as this many
+   * slots of a ledger, for each kilobyte of its vector and one more. */
+  kBitmapRowsPerHit = 16,
+  kSlotsPerKilobyte = 40
 };
 
-Rounds begin_rounds(Relation index, Relation table, const char* query, const Demand* demand,
+Rounds begin_rounds(Relation index, Relation table, Question question, const Demand* demand,
                     Reach reach) {
   const int64 wanted = demand ? Min(demand->wanted, kMostK) + kSpareHits : kFirstExactHits;
   Search search = begin_search(index, (int)wanted);
   search.must_be_exact = !demand;
-  return (Rounds){.query = query,
+  return (Rounds){.question = question,
                   .demand = demand,
                   .reach = reach,
                   .table_rows = fmax(table->rd_rel->reltuples, (double)search.meta.rows),
+                  .bitmap_rows = get_float8_infinity(),
                   .search = search,
+                  .first_k = search.k,
+                  .is_ready = true,
                   .horizon = -get_float8_infinity(),
                   .offered = create_key_set()};
 }
@@ -39,7 +46,8 @@ static double find_horizon(const Rounds* self) {
   if (answer->count == 0) return self->horizon;
   const double last = answer->hits[answer->count - 1].distance;
   if (search->uses_pages) return last;
-  return least_distance(&search->meta.shape, self->query, search->largest_component, last);
+  return least_distance(&search->meta.shape, self->question.vector, search->largest_component,
+                        last);
 }
 
 static void hold_back_from(Answer* answer, double distance) {
@@ -51,20 +59,21 @@ static void hold_back_from(Answer* answer, double distance) {
 static void run_round(Rounds* self) {
   Search* search = &self->search;
   Answer* answer = &self->answer;
-  search_round(search, self->query, 1, answer);
+  search_round(search, &self->question, 1, answer);
   ++self->count;
   self->next = 0;
+  self->is_ready = false;
   self->is_last = answer->is_complete || search->uses_pages;
   self->horizon = find_horizon(self);
 
   if (!self->demand && !search->uses_pages && isinf(search->largest_component)) {
     /* A tiny vector may belong before any of these rows. */
-    answer->count = 0;
+    *answer = (Answer){0};
     self->horizon = -get_float8_infinity();
     self->is_last = true;
   } else if (!self->demand && !search->uses_pages) {
-    measure_hits(search->index, &search->meta.shape, search->clock, self->query, answer);
-    hold_back_from(answer, self->horizon);
+    measure_hits(search->index, &search->meta.shape, search->clock, self->question.vector, answer);
+    if (!answer->is_complete) hold_back_from(answer, self->horizon);
   } else if (self->demand && self->demand->has_second_key && !answer->is_complete &&
              answer->count > 0) {
     hold_back_from(answer, answer->hits[answer->count - 1].distance);
@@ -78,22 +87,48 @@ static bool may_owe_nan(const Rounds* self) {
                                            search->meta.shape.metric == GPUANN_METRIC_COSINE);
 }
 
+static Offer widen_rounds(Rounds* self) {
+  Search* search = &self->search;
+  if (self->is_last) {
+    return self->answer.is_complete && keeps_blanks(&search->meta) ? OFFER_BLANKS : OFFER_TABLE;
+  }
+  if (!isinf(self->bitmap_rows) && (double)search->k * kBitmapRowsPerHit >= self->bitmap_rows) {
+    return OFFER_BITMAP;
+  }
+  widen_search(search);
+  const bool is_worthwhile = (double)search->k * kFetchCost < self->table_rows;
+  if (is_worthwhile && !search->uses_pages) return OFFER_ROW;
+  return isinf(self->bitmap_rows) ? OFFER_TABLE : OFFER_BITMAP;
+}
+
 /* Gives OFFER_ROW if the search is ready for another round. */
 static Offer prepare_round(Rounds* self) {
   Search* search = &self->search;
-  if (self->count == 0) return search->k <= kMostK ? OFFER_ROW : OFFER_TABLE;
+  if (self->is_ready) return search->k <= kMostK ? OFFER_ROW : OFFER_TABLE;
   const bool has_passed_bound = self->horizon > self->reach.radius;
-  if (!has_passed_bound) {
-    if (self->is_last) return OFFER_TABLE;
-    widen_search(search);
-    const bool is_worthwhile = (double)search->k * kFetchCost < self->table_rows;
-    return is_worthwhile && !search->uses_pages ? OFFER_ROW : OFFER_TABLE;
+  if (!has_passed_bound) return widen_rounds(self);
+  const bool wants_nan = !self->reach.excludes_nan;
+  if (wants_nan && may_owe_nan(self)) return OFFER_TABLE;
+  if (is_exact(search) || self->answer.is_complete) {
+    const bool has_zeros = search->meta.shape.metric == GPUANN_METRIC_COSINE;
+    return wants_nan && has_zeros && keeps_blanks(&search->meta) ? OFFER_BLANKS : OFFER_END;
   }
-  if (!self->reach.excludes_nan && may_owe_nan(self)) return OFFER_TABLE;
   /* The answer is short so far, and the rows that the index missed could make it up. */
-  if (is_exact(search)) return OFFER_END;
   confirm_search(search);
   return OFFER_ROW;
+}
+
+bool take_bitmap(Rounds* self, const TidList* rows) {
+  Search* search = &self->search;
+  self->bitmap_rows = get_float8_infinity();
+  if (!rows) return true;
+  const int64 kilobytes = 1 + (int64)vector_bytes(&search->meta.shape) / 1024;
+  if (rows->count * kilobytes * kSlotsPerKilobyte <= search->meta.rows) return false;
+  allow_only(search, rows);
+  search->k = self->first_k;
+  search->uses_pages = false;
+  self->is_ready = true;
+  return true;
 }
 
 Offer next_offer(Rounds* self, ItemPointer tid) {

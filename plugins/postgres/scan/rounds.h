@@ -11,7 +11,7 @@
 
 #include "plugins/postgres/scan/bounds.h"
 #include "plugins/postgres/scan/key_set.h"
-#include "plugins/postgres/search/search.h"
+#include "plugins/postgres/scan/tid_list.h"
 
 /* What a node above needs of a scan whose rows it will sort. */
 typedef struct Demand {
@@ -20,11 +20,14 @@ typedef struct Demand {
 } Demand;
 
 typedef struct Rounds {
-  const char* query;
+  Question question;
   const Demand* demand; /* NULL if the rounds are exact */
   Reach reach;
   double table_rows;
+  double bitmap_rows; /* that a bitmap is expected to have; infinite if there is none to try */
   Search search;
+  int first_k;
+  bool is_ready; /* for a round, with no widening */
   int count;
   Answer answer;
   int64 next;     /* in the answer */
@@ -34,15 +37,21 @@ typedef struct Rounds {
 } Rounds;
 
 /* All calls for one scan take their memory from the current context, and free none. */
-Rounds begin_rounds(Relation index, Relation table, const char* query, const Demand* demand,
+Rounds begin_rounds(Relation index, Relation table, Question question, const Demand* demand,
                     Reach reach);
 
 typedef enum Offer {
   OFFER_ROW,
-  OFFER_TABLE, /* the other rows are to be found in the table */
-  OFFER_END    /* the other rows are out of reach */
+  OFFER_BITMAP, /* the bitmap is now worth its cost; call take_bitmap */
+  OFFER_TABLE,  /* the other rows are to be found in the table */
+  OFFER_BLANKS, /* the other rows are the index's blanks */
+  OFFER_END     /* the other rows are out of reach */
 } Offer;
 
 Offer next_offer(Rounds* rounds, ItemPointer tid);
+
+/* `rows` is NULL if the bitmap was too large. Gives false if they are so few that they are better
+ * found in the table. */
+bool take_bitmap(Rounds* rounds, const TidList* rows);
 
 #endif

@@ -40,10 +40,12 @@ static Hit measure_row(Ruler* ruler, const RowReader* rows, int place) {
   return (Hit){ids[place], distance_to(ruler, rows->vectors.data + place * ruler->bytes)};
 }
 
-static void offer_rows(Relation index, const Meta* meta, const char* query, Shortlist* list) {
+static void offer_rows(Relation index, const Meta* meta, Question question, Shortlist* list) {
   const Shape* shape = &meta->shape;
-  Ruler ruler = create_ruler(index, shape, query);
+  Ruler ruler = create_ruler(index, shape, question.vector);
   RowReader rows = create_row_reader(index, shape, 0, meta->clock);
+  rows.filter = question.filter;
+  if (!rows.filter) rows.layout.attributes.bytes = 0;
   SlotPage ledger;
   for (BlockNumber block = meta->first_ledger; block != kNoPage; block = ledger.next) {
     read_ledger(index, block, &ledger);
@@ -53,13 +55,13 @@ static void offer_rows(Relation index, const Meta* meta, const char* query, Shor
   }
 }
 
-Answer search_pages(Relation index, const Meta* meta, const char* query, int64 most) {
+Answer search_pages(Relation index, const Meta* meta, Question question, int64 most) {
   most = Min(most, meta->rows + 1);
   Shortlist list = {.most = most, .room = Max(Min(2 * most, meta->rows), most + 1)};
   list.answer = (Answer){palloc_extended(list.room * sizeof(Hit), MCXT_ALLOC_HUGE), 0, true};
 
   MemoryContext outer = begin_scratch("gpuann pages");
-  offer_rows(index, meta, query, &list);
+  offer_rows(index, meta, question, &list);
   end_scratch(outer);
   thin(&list);
   return list.answer;
@@ -91,6 +93,7 @@ void measure_hits(Relation index, const Shape* shape, uint64 clock, const char* 
   MemoryContext outer = begin_scratch("gpuann measuring");
   Ruler ruler = create_ruler(index, shape, query);
   RowReader rows = create_row_reader(index, shape, 0, clock);
+  rows.layout.attributes.bytes = 0;
   Hit* hits = answer->hits;
   qsort_interruptible(hits, answer->count, sizeof(Hit), compare_ids, NULL);
   int64 kept = 0;

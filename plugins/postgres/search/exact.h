@@ -7,8 +7,9 @@
 #include "plugins/postgres/pages/page.h"
 #include "plugins/postgres/search/hits.h"
 
-/* The `most` nearest of the rows that `meta` counts. It needs no search process. */
-Answer search_pages(Relation index, const Meta* meta, const char* query, int64 most);
+/* The `most` nearest of the rows that `meta` counts and the filter passes. It needs no search
+ * process. */
+Answer search_pages(Relation index, const Meta* meta, Question question, int64 most);
 
 /* Gives the hits of the search process the operator's own distances, and sorts them by those. It
  * drops any whose row has gone, or is newer than `clock`. */

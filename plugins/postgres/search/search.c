@@ -7,20 +7,19 @@
 #include "plugins/common/distance.h"
 #include "plugins/postgres/client/sync.h"
 #include "plugins/postgres/search/exact.h"
+#include "plugins/postgres/search/request.h"
 #include "plugins/postgres/settings.h"
 
 enum {
   kHitGrowth = 4,
   kExactHitGrowth = 8, /* since each round passes over every vector */
-  kMostHitsOfBatch = 1 << 20,
-  kMostBytesOfBatch = 64 << 20,
   /* Other indexes can push a cache out again between its loading and its use. */
   kMostSyncs = 4
 };
 
 typedef struct Batch {
   Search* search;
-  const char* queries;
+  const Question* questions;
   int count;
 } Batch;
 
@@ -62,27 +61,18 @@ static Breadth breadth_of(const Search* search) {
 
 bool is_exact(const Search* search) { return search->uses_pages || breadth_of(search).recall == 1; }
 
-static Reply ask_for_hits(const Batch* batch) {
-  const Search* search = batch->search;
-  const SearchRequest request = {.key = cache_key(search->index, &search->meta),
-                                 .clock = search->clock,
-                                 .count = batch->count,
-                                 .breadth = breadth_of(search)};
-  const size_t query_bytes = batch->count * vector_bytes(&search->meta.shape);
-  const Reply reply =
-      ask(REQUEST_SEARCH, PARTS(PART(&request, sizeof request), PART(batch->queries, query_bytes)));
-  const size_t hit_bytes = (sizeof(int64) + sizeof(float)) * batch->count * search->k;
-  return expect_size(reply, hit_bytes + sizeof search->largest_component);
+static Reply ask_for_batch(const Batch* batch) {
+  return ask_for_hits(batch->search, batch->questions, batch->count, breadth_of(batch->search));
 }
 
 static Reply search_cache(void* argument) {
   const Batch* batch = argument;
   Search* search = batch->search;
-  Reply reply = ask_for_hits(batch);
+  Reply reply = ask_for_batch(batch);
   for (int syncs = 0; reply.outcome == OUTCOME_BEHIND && syncs < kMostSyncs; ++syncs) {
     search->meta = read_meta(search->index);
     reply = sync_cache(search->index, &search->meta, MODEL_CURRENT);
-    if (reply.outcome == OUTCOME_OK) reply = ask_for_hits(batch);
+    if (reply.outcome == OUTCOME_OK) reply = ask_for_batch(batch);
   }
   return reply;
 }
@@ -118,11 +108,9 @@ static void warn_of_slow_search(Relation index, const char* reason) {
           errdetail("Its answers are exact, but slow."));
 }
 
-int search_round(Search* search, const char* queries, int count, Answer* answers) {
+int search_round(Search* search, const Question* questions, int count, Answer* answers) {
   if (!search->uses_pages && search->meta.rows > 0) {
-    const int most = Min(kMostHitsOfBatch / search->k,
-                         kMostBytesOfBatch / (int)vector_bytes(&search->meta.shape));
-    Batch batch = {search, queries, Min(count, most)};
+    Batch batch = {search, questions, count_fitting(search, questions, count, search->k)};
     const Reply reply = converse_persistently(search_cache, &batch);
     if (reply.outcome == OUTCOME_OK) {
       unpack_hits(&batch, reply.body, answers);
@@ -132,6 +120,6 @@ int search_round(Search* search, const char* queries, int count, Answer* answers
   }
   search->uses_pages = true;
   search->k = Max(search->k, kMostK); /* fewer would cost as much */
-  answers[0] = search_pages(search->index, &search->meta, queries, search->k);
+  answers[0] = search_pages(search->index, &search->meta, questions[0], search->k);
   return 1;
 }

@@ -20,6 +20,8 @@ typedef struct Search {
   Meta meta;    /* as of this round */
   uint64 clock; /* at its start: later rows are newer than the caller's snapshot */
   int k;
+  const int64* allowed; /* if it is set, the ids of all the rows that are wanted, ascending */
+  int64 allowed_count;
   bool is_first_round;
   bool must_be_exact;
   float largest_component; /* of any row, as the search process last gave it */
@@ -29,9 +31,9 @@ typedef struct Search {
 /* The first round finds at least `k` rows, unless gpuann.probes leaves it fewer. */
 Search begin_search(Relation index, int k);
 
-/* Answers the first of `count` queries, which lie end to end, and as many more as suit one batch.
- * Gives how many. The hits are in the current memory context. */
-int search_round(Search* search, const char* queries, int count, Answer* answers);
+/* Answers the first of `count` questions, and as many more as suit one batch. Gives how many. The
+ * hits are in the current memory context. */
+int search_round(Search* search, const Question* questions, int count, Answer* answers);
 
 /* Whether the present round misses no row. */
 bool is_exact(const Search* search);

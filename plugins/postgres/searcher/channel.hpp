@@ -31,13 +31,14 @@ class Message {
   }
 
   template <class T>
-  const T* take_array(int64_t count) {
-    return reinterpret_cast<const T*>(take_rows(count, sizeof(T)).data());
+  std::span<const T> take_array(int64_t count) {
+    return {reinterpret_cast<const T*>(take_rows(count, sizeof(T)).data()),
+            static_cast<size_t>(count)};
   }
 
   template <class T>
   const T& take() {
-    return *take_array<T>(1);
+    return take_array<T>(1).front();
   }
 
  private:

@@ -115,10 +115,33 @@ Index Library::load_model(Bytes model, const Shape& shape, int32_t vector_storag
   return loaded;
 }
 
-Hits Library::search(const Index& index, const Shape& shape, Bytes queries, const Breadth& breadth,
+std::shared_ptr<gpuann_predicates> Library::create_predicates(const Questions& questions) const {
+  if (questions.conditions.empty()) return nullptr;
+  gpuann_predicates* predicates = nullptr;
+  call(&gpuann_api::predicates_create, context_, questions.offsets.size() - 1,
+       questions.conditions.data(), questions.conditions.size(), questions.offsets.data(),
+       questions.members.data(), questions.members.size(), &predicates, nullptr);
+  return {predicates, api_->predicates_destroy};
+}
+
+std::shared_ptr<gpuann_filter> Library::create_filter(const Questions& questions) const {
+  if (!questions.allowed) return nullptr;
+  gpuann_filter* filter = nullptr;
+  call(&gpuann_api::filter_create, context_, GPUANN_FILTER_ALLOW_IDS, questions.allowed->data(),
+       questions.allowed->size(), &filter, nullptr);
+  return {filter, api_->filter_destroy};
+}
+
+Hits Library::search(const Index& index, const Shape& shape, const Questions& questions,
                      const gpuann_call_options& call_options) const {
+  const Bytes queries = questions.vectors;
+  const Breadth& breadth = questions.breadth;
   const size_t count = queries.size() / vector_bytes(&shape);
+  const auto predicates = create_predicates(questions);
+  const auto filter = create_filter(questions);
   auto options = sized<gpuann_search_options>();
+  options.predicates = predicates.get();
+  options.filter = filter.get();
   options.probes = breadth.probes;
   options.rerank = breadth.rerank;
   options.recall = breadth.recall;

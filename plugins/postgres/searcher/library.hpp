@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,16 @@ struct Configuration {
 
 using gpuann::plugin::sized;
 using Index = std::shared_ptr<gpuann_index>;
+
+// As in REQUEST_SEARCH.
+struct Questions {
+  Breadth breadth{};
+  std::span<const int64_t> offsets{};  // one more than there are predicates
+  std::span<const gpuann_condition> conditions{};
+  std::span<const int64_t> members{};
+  std::optional<std::span<const int64_t>> allowed{};
+  Bytes vectors{};
+};
 
 // k for each query.
 struct Hits {
@@ -52,7 +63,7 @@ class Library {
   Index create_index(int32_t dimension, const gpuann_index_options& options) const;
   Index load_model(Bytes model, const Shape& shape, int32_t vector_storage) const;
 
-  Hits search(const Index& index, const Shape& shape, Bytes queries, const Breadth& breadth,
+  Hits search(const Index& index, const Shape& shape, const Questions& questions,
               const gpuann_call_options& call_options) const;
 
   // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone. A code that is left to
@@ -61,6 +72,10 @@ class Library {
 
  private:
   static void check(gpuann_status status, const gpuann_error& error);
+
+  // Each is null if the questions have none.
+  std::shared_ptr<gpuann_predicates> create_predicates(const Questions& questions) const;
+  std::shared_ptr<gpuann_filter> create_filter(const Questions& questions) const;
 
   const gpuann_api* api_ = nullptr;
   gpuann_context* context_ = nullptr;  // lasts until the process ends

@@ -3,15 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <bit>
 #include <cerrno>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <limits>
 #include <utility>
+
+#include "plugins/postgres/searcher/rows.hpp"
 
 namespace searcher {
 namespace {
@@ -31,38 +29,6 @@ bool is_program_replaced() {
   if (!is_program_replaced()) throw Failure(OUTCOME_FAILED, "the request is of another version");
   std::fputs("gpuann_searcher: making way for the version that is now installed\n", stderr);
   std::_Exit(EXIT_SUCCESS);
-}
-
-// Without their signs, floating-point numbers ascend as their bits do.
-template <class Bits>
-Bits largest_bits(Bytes numbers) {
-  constexpr Bits kAllButSign = std::numeric_limits<Bits>::max() >> 1;
-  Bits largest = 0;
-  for (size_t start = 0; start < numbers.size(); start += sizeof(Bits)) {
-    Bits bits = 0;
-    std::memcpy(&bits, &numbers[start], sizeof bits);
-    largest = std::max<Bits>(largest, bits & kAllButSign);
-  }
-  return largest;
-}
-
-bool has_tiny_vector(Bytes vectors, const Shape& shape) {
-  if (shape.metric != GPUANN_METRIC_COSINE || shape.type != GPUANN_TYPE_F32) return false;
-  const size_t bytes = vector_bytes(&shape);
-  for (size_t start = 0; start < vectors.size(); start += bytes) {
-    const auto largest = largest_bits<uint32_t>(vectors.subspan(start, bytes));
-    if (std::bit_cast<float>(largest) < kTinyComponent) return true;
-  }
-  return false;
-}
-
-// In magnitude. For halves it gives the next power of two, and for a tiny vector infinity.
-float largest_component(Bytes vectors, const Shape& shape) {
-  constexpr int kHalfFractionBits = 10;
-  constexpr int kHalfBias = 15;
-  if (has_tiny_vector(vectors, shape)) return std::numeric_limits<float>::infinity();
-  if (shape.type == GPUANN_TYPE_F32) return std::bit_cast<float>(largest_bits<uint32_t>(vectors));
-  return std::ldexp(2.0F, (largest_bits<uint16_t>(vectors) >> kHalfFractionBits) - kHalfBias);
 }
 
 }  // namespace
@@ -137,11 +103,14 @@ void Session::search(Message& message) {
   if (slots < 0 || slots > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
   check_file_once(request.key);
   const Caches::Searchable found = caches_.find(request);
-  const Bytes queries = message.take_rows(request.count, vector_bytes(&found.shape));
+  Questions questions{.breadth = request.breadth};
+  questions.offsets = message.take_array<int64_t>(int64_t{request.predicates} + 1);
+  questions.conditions = message.take_array<gpuann_condition>(questions.offsets.back());
+  questions.members = message.take_array<int64_t>(request.members);
+  if (request.allowed >= 0) questions.allowed = message.take_array<int64_t>(request.allowed);
+  questions.vectors = message.take_rows(request.count, vector_bytes(&found.shape));
 
-  const auto run = [&] {
-    return library_.search(found.index, found.shape, queries, request.breadth, call_);
-  };
+  const auto run = [&] { return library_.search(found.index, found.shape, questions, call_); };
   const Hits hits = caches_.making_room(run, found.index);
   channel_.reply({std::as_bytes(std::span(hits.ids)), std::as_bytes(std::span(hits.distances)),
                   bytes_of(found.largest_component)});
@@ -181,22 +150,22 @@ void Session::apply_changes(Message& message) {
   const Shape& shape = lease().description().shape;
   gpuann_index* index = lease().index().get();
   const auto& changes = message.take<Changes>();
-  const auto* removed_ids = message.take_array<int64_t>(changes.removed);
-  const auto* put_ids = message.take_array<int64_t>(changes.put);
-  const Bytes vectors = message.take_rows(changes.put, vector_bytes(&shape));
+  const auto removed_ids = message.take_array<int64_t>(changes.removed);
+  const auto width = static_cast<int64_t>(
+      attribute_bytes(lease().description().options.attributes) / sizeof(int64_t));
+  const Rows put{message.take_array<int64_t>(changes.put),
+                 message.take_array<int64_t>(changes.put * width),
+                 message.take_rows(changes.put, vector_bytes(&shape))};
 
-  lease().note_component(largest_component(vectors, shape));
+  lease().note_component(largest_component(put.vectors, shape));
 
   // This ignores cancelling: a batch is small, and must count even if its backend cannot wait.
   lease().making_room([&] {
     if (changes.removed > 0) {
-      library_.call(&gpuann_api::index_remove, index, removed_ids, changes.removed, nullptr,
+      library_.call(&gpuann_api::index_remove, index, removed_ids.data(), changes.removed, nullptr,
                     nullptr);
     }
-    if (changes.put > 0) {
-      library_.call(&gpuann_api::index_upsert, index, vectors.data(), shape.type, changes.put,
-                    put_ids, nullptr, nullptr);
-    }
+    put_rows(library_, index, shape, put);
   });
   lease().set_progress(changes.progress);
   if (changes.progress.goal == 0) lease_.reset();
