@@ -398,7 +398,8 @@ gpuann_status gpuann_index_get_info(const gpuann_index* index, gpuann_index_info
                                     gpuann_index_options* options, gpuann_error* error);
 
 /* Makes an independent copy in `context`: this is how an index moves between the CPU and GPUs.
- * Non-zero fields of `options` replace the index's.
+ * Non-zero fields of `options` replace the index's. Since 1.1 they may turn `refine` off in a
+ * trained index: the copy then takes the same codes, but has no vectors and another fingerprint.
  * Memory   The caller destroys `*copy`.
  * Threads  Reads the index. Searches go on meanwhile, and changes wait.
  * Errors   GPUANN_INVALID_ARGUMENT: `options` would change a field that is fixed for life. */

@@ -227,16 +227,26 @@ void Index::add_saved(const EncodedRows& rows, std::span<const int64_t> ids,
 std::unique_ptr<Index> Index::copy(std::shared_ptr<Context> context,
                                    const gpuann_index_options& overrides, Call& call) const {
   const View from(*this, call, Reading::lengthy);
-  auto to =
-      std::make_unique<Index>(std::move(context), dimension_, with_overrides(settings_, overrides),
-                              invlists_ ? invlists_->model() : nullptr);
+  Settings settings = settings_;
+  std::shared_ptr<const Model> model = invlists_ ? invlists_->model() : nullptr;
+  const bool drops_vectors = overrides.refine == GPUANN_OFF && model && model->ivf;
+  if (drops_vectors) {
+    settings.refine = GPUANN_OFF;
+    settings.rerank = std::min(settings.rerank, 0);
+    auto codes_alone = std::make_shared<Model>(*model);
+    codes_alone->vector_type = VectorType::none;
+    model = std::move(codes_alone);
+  }
+  auto to = std::make_unique<Index>(std::move(context), dimension_,
+                                    with_overrides(settings, overrides), model);
   if (!invlists_) return to;
   if (labels_) to->labels_ = labels_->copy(*to->context_);
   to->plan_for(from.rows());
   read_all_rows(*invlists_, call, [&](Piece piece, const HostRows& rows) {
     const NewIds ids(rows.ids, GPUANN_INTERNAL);
-    insert_rows(*to->invlists_, rows.encoded(), ids, rows.attributes.view(), KnownIds::refuse,
-                call);
+    EncodedRows encoded = rows.encoded();
+    if (drops_vectors) encoded.vectors = {};
+    insert_rows(*to->invlists_, encoded, ids, rows.attributes.view(), KnownIds::refuse, call);
     call.report("copying", piece.end(), from.rows());
   });
   return to;

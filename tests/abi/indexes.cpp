@@ -168,8 +168,23 @@ DEVICE_CASE("a copy is independent and may be held differently") {
 
   CHECK(REFUSED(index.copy_to(context, {.lists = 9}), "lists", "9", "8"));
   CHECK(REFUSED(index.copy_to(context, {.metric = GPUANN_METRIC_COSINE}), "metric"));
-  CHECK(REFUSED(index.copy_to(context, {.refine = GPUANN_OFF}), "refine"));
   CHECK(Index(context, 16, {.bits = 5}).copy_to(context).options().bits == 5);
+}
+
+DEVICE_CASE("a copy of a trained index may leave out its vectors") {
+  const Context context(device);
+  const Matrix queries = clustered(20, 16, 2);
+  for (const int32_t kind : {GPUANN_KIND_IVF_PQ, GPUANN_KIND_AUTO}) {
+    const gpuann_index_options options{.kind = kind, .lists = 8, .refine = GPUANN_ON, .rerank = 50};
+    const Index index = Index::build(context, clustered(2000, 16, 1), options);
+    const Index copy = index.copy_to(context, {.refine = GPUANN_OFF});
+    CHECK(copy.info().vector_bytes == 0);
+    const gpuann_search_options by_codes{.probes = 2, .rerank = GPUANN_OFF};
+    CHECK(copy.search(queries, 5, by_codes).ids == index.search(queries, 5, by_codes).ids);
+    CHECK(Index::load(context, copy.save()).info().rows == 2000);
+    CHECK(REFUSED(copy.copy_to(context, {.refine = GPUANN_ON}), "refine"));
+    CHECK(REFUSED(Index(context, 16, options).copy_to(context, {.refine = GPUANN_OFF}), "refine"));
+  }
 }
 
 DEVICE_CASE("hit counts are optional") {
