@@ -29,3 +29,19 @@ CREATE FUNCTION gpuann_search(index regclass, queries @extschema:vector@.vector[
 CREATE FUNCTION gpuann_search(index regclass, queries @extschema:vector@.halfvec[], k integer,
                               filters pg_catalog.jsonb[])
     RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+
+-- The view is replaced and not dropped, since other views may rest on it.
+
+CREATE FUNCTION gpuann_index_details(index regclass)
+    RETURNS TABLE (rows bigint, trained boolean, lists integer, probes integer, state text,
+                   device text, loaded_rows bigint, gpu_bytes bigint, host_bytes bigint,
+                   searches bigint, merged_searches bigint, holds text, encoded_rows bigint)
+    AS 'MODULE_PATHNAME', 'gpuann_index_status' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
+
+CREATE OR REPLACE VIEW gpuann_indexes AS
+    SELECT i.indexrelid::regclass AS index_name, i.indrelid::regclass AS table_name, status.*
+    FROM pg_catalog.pg_index i
+    JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
+    JOIN pg_catalog.pg_am am ON am.oid = c.relam
+    CROSS JOIN LATERAL gpuann_index_details(c.oid) status
+    WHERE am.amname = 'gpuann';

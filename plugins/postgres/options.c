@@ -9,6 +9,9 @@
 /* What an option holds if it was not given. It is outside the range that can be given. */
 enum { kUnset = 0 };
 
+/* A vector_storage beside those of the library. */
+enum { kVectorsInPages = -1 };
+
 typedef struct IndexOptions {
   int32 varlena_header;
   int lists;
@@ -20,8 +23,10 @@ typedef struct IndexOptions {
 static relopt_kind options_kind;
 
 void define_index_options(void) {
-  static relopt_enum_elt_def storages[] = {
-      {"device", GPUANN_VECTORS_DEVICE}, {"host", GPUANN_VECTORS_HOST}, {0}};
+  static relopt_enum_elt_def storages[] = {{"device", GPUANN_VECTORS_DEVICE},
+                                           {"host", GPUANN_VECTORS_HOST},
+                                           {"pages", kVectorsInPages},
+                                           {0}};
   const LOCKMODE lock = ShareUpdateExclusiveLock; /* which VACUUM holds while it trains */
 
   options_kind = add_reloption_kind();
@@ -29,8 +34,9 @@ void define_index_options(void) {
   add_int_reloption(options_kind, "subquantizers", "Sub-quantizers of a code", kUnset, 1,
                     kMostDimensions, lock);
   add_int_reloption(options_kind, "bits", "Bits of each sub-quantizer", kUnset, 4, 8, lock);
-  add_enum_reloption(options_kind, "vector_storage", "Where a GPU finds the vectors", storages,
-                     GPUANN_VECTORS_DEVICE, "Valid values are \"device\" and \"host\".", lock);
+  add_enum_reloption(options_kind, "vector_storage", "Where searches find the vectors", storages,
+                     GPUANN_VECTORS_DEVICE, "Valid values are \"device\", \"host\" and \"pages\".",
+                     lock);
 }
 
 bytea* parse_index_options(Datum options, bool validate) {
@@ -67,6 +73,10 @@ uint32 version_for_options(Relation index) {
                                                                         : kFormatVersion;
 }
 
+bool leaves_vectors_in_pages(Relation index) {
+  return options_of(index).vector_storage == kVectorsInPages;
+}
+
 gpuann_index_options library_options(Relation index, const Meta* meta) {
   const IndexOptions given = options_of(index);
   const Shape* shape = &meta->shape;
@@ -82,6 +92,6 @@ gpuann_index_options library_options(Relation index, const Meta* meta) {
       .bits = given.bits,
       .refine = GPUANN_ON,
       .vector_type = stored_type,
-      .vector_storage = given.vector_storage,
+      .vector_storage = leaves_vectors_in_pages(index) ? GPUANN_VECTORS_HOST : given.vector_storage,
       .attributes = count_attributes(index)};
 }

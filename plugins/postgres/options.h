@@ -20,6 +20,9 @@ void check_index_options(Relation index, const Shape* shape);
 /* The version of the page format with which to build it. */
 uint32 version_for_options(Relation index);
 
+/* Whether the search process is to hold codes alone, even if the vectors would fit. */
+bool leaves_vectors_in_pages(Relation index);
+
 /* The options of the index, as the library takes them. */
 gpuann_index_options library_options(Relation index, const Meta* meta);
 

@@ -5,7 +5,8 @@
  * taken for another's.
  *
  * The search process holds a cache of each index: its rows as of some time on the index's clock,
- * under one model. A backend that needs a later time brings the cache up to date from the pages. */
+ * under one model, in one Form. A backend that needs a later time brings the cache up to date from
+ * the pages. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PROTOCOL_H
 #define GPUANN_PLUGINS_POSTGRES_PROTOCOL_H
 
@@ -30,17 +31,17 @@ typedef struct MessageHeader {
 /* Each is listed with its body and, after the arrow, the body of its reply. */
 typedef enum Request {
   /* SearchRequest; the offsets, conditions and members of any predicates, as the library takes
-   * them; the allowed ids; the queries -> count x k int64_t ids, as many float distances, and a
-   * float that no component of any row exceeds in magnitude, which is infinite if one is a tiny
-   * vector */
+   * them; the allowed ids; the queries -> SearchSummary, then `hits_each` int64_t ids for each
+   * query, and as many float distances */
   REQUEST_SEARCH = 1,
   /* SyncRequest -> SyncProgress. Unless the cache is as new as was asked, the connection now has
    * the sole right to change it, until it has reached a goal, fails or hangs up. */
   REQUEST_BEGIN_SYNC = 2,
-  /* A model in GPUANN_FORMAT_MODEL, or nothing for an untrained index -> nothing */
+  /* A model in GPUANN_FORMAT_MODEL, or nothing for an untrained index -> SyncProgress */
   REQUEST_SET_MODEL = 3,
-  /* Changes, int64_t ids to remove, int64_t ids to put, their Attributes, their vectors -> nothing
-   */
+  /* Changes; int64_t ids to remove; the ids of the plain rows and of the coded ones; their
+   * Attributes and their vectors likewise, but none for coded rows in FORM_CODES; the codes ->
+   * nothing */
   REQUEST_APPLY_CHANGES = 4,
   /* TrainingRequest -> TrainingPlan */
   REQUEST_PLAN_TRAINING = 5,
@@ -51,7 +52,11 @@ typedef enum Request {
   /* TrainingRequest, the present model, which the sample judges -> TrainingPlan */
   REQUEST_JUDGE_MODEL = 8,
   /* CacheKey, or zeros to ask about the whole process -> Report */
-  REQUEST_REPORT = 9
+  REQUEST_REPORT = 9,
+  /* Shape, a model -> uint64_t bytes of a code, which here begins with its uint32_t list */
+  REQUEST_BEGIN_ENCODING = 10,
+  /* Vectors -> their codes. With none, it ends the encoding. */
+  REQUEST_ENCODE = 11
 } Request;
 
 /* The body of every reply but OUTCOME_OK is a message for people. */
@@ -75,6 +80,12 @@ typedef struct CacheKey {
   uint32_t model; /* its number, which only rises */
 } CacheKey;
 
+typedef enum Form {
+  FORM_NONE,    /* it has yet to get its model */
+  FORM_VECTORS, /* and any codes */
+  FORM_CODES    /* alone, so the backend re-ranks */
+} Form;
+
 /* How widely to search, as in gpuann_search_options. */
 typedef struct Breadth {
   int32_t k;
@@ -93,27 +104,46 @@ typedef struct SearchRequest {
   Breadth breadth;
 } SearchRequest;
 
+typedef struct SearchSummary {
+  int32_t form;
+  /* k; but in FORM_CODES the candidates to re-rank, and none if the search was to be exact */
+  int32_t hits_each;
+  /* No component of a vector that it holds is larger in magnitude. Infinite if one is tiny. */
+  float largest_component;
+  int32_t unused;
+} SearchSummary;
+
+typedef enum Purpose {
+  SYNC_FOR_QUERY,
+  SYNC_SPARE,  /* the model is not yet in use, so the caches of earlier ones must stay */
+  SYNC_PREWARM /* a cache of codes is loaded anew if its vectors now fit */
+} Purpose;
+
 typedef struct SyncRequest {
   CacheKey key;
   uint64_t clock;
   int64_t rows;
   gpuann_index_options options;
   Shape shape;
-  int32_t retires_older; /* 1 if the model is in use, so that caches of earlier ones can go */
-  char path[256];        /* of the index's file; the cache goes when that does */
+  int32_t purpose;
+  int32_t prefers_codes;
+  char name[64];  /* of the index, for the log */
+  char path[256]; /* of the index's file; the cache goes when that does */
 } SyncRequest;
 
 typedef struct SyncProgress {
   uint64_t clock;       /* the cache has every change up to this */
   uint64_t goal;        /* the clock that an unfinished pass over the ledgers leads to, or 0 */
   uint32_t next_ledger; /* of that pass */
-  uint32_t has_model;
+  uint32_t form;        /* these two are only for replies */
+  uint64_t code_bytes;
 } SyncProgress;
 
 typedef struct Changes {
   SyncProgress progress; /* once they are applied */
   int64_t removed;
-  int64_t put;
+  int64_t plain; /* rows to put, which are yet to be encoded */
+  int64_t coded;
 } Changes;
 
 typedef struct TrainingRequest {
@@ -145,6 +175,8 @@ typedef struct CacheReport {
   int64_t rows;
   int64_t searches;
   int64_t merged_searches;
+  int64_t form;
+  int64_t encoded_rows;
   uint64_t gpu_bytes;
   uint64_t host_bytes;
 } CacheReport;

@@ -61,15 +61,6 @@ Shape shape_of_column(Relation index) {
   return shape;
 }
 
-static float half_to_float(uint16 half) {
-  /* Moved into a float's fields, a half is right but for the bias of its exponent. */
-  uint32 bits = (uint32)(half & 0x8000) << 16 | (uint32)(half & 0x7FFF) << 13;
-  if ((half & 0x7C00) == 0x7C00) bits |= 0x7F800000; /* infinity or NaN */
-  float value;
-  memcpy(&value, &bits, sizeof value);
-  return value * 0x1p112F;
-}
-
 /* The components themselves, or converted into `room`. */
 static const float* as_floats(const Shape* shape, const char* components, float* room) {
   if (shape->type == GPUANN_TYPE_F32) return (const float*)components;

@@ -14,7 +14,7 @@
 #define VALUE_IF(condition, datum) \
   { .value = (datum), .isnull = !(condition) }
 
-enum { kMostColumns = 11 };
+enum { kMostColumns = 13 };
 
 /* Columns are only ever added at the end, so this serves a database whose SQL is older too. */
 static void put_row(FunctionCallInfo fcinfo, const NullableDatum* columns, int count) {
@@ -72,7 +72,10 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
       VALUE(UInt64GetDatum(cache->gpu_bytes)),
       VALUE(UInt64GetDatum(cache->host_bytes)),
       VALUE(Int64GetDatum(cache->searches)),
-      VALUE(Int64GetDatum(cache->merged_searches))};
+      VALUE(Int64GetDatum(cache->merged_searches)),
+      VALUE_IF(cache->form != FORM_NONE,
+               CStringGetTextDatum(cache->form == FORM_CODES ? "codes" : "vectors")),
+      VALUE(Int64GetDatum(cache->encoded_rows))};
   put_row(fcinfo, columns, lengthof(columns));
 }
 

@@ -8,6 +8,7 @@ import pytest
 from brute_force import Truth, check_index, mean_recall
 from kept_pages import KEPT, RELATIONS
 from pg_support import points
+from processes import kill
 from psycopg import errors
 
 FROZEN = Path(__file__).with_name("release-1.0")
@@ -56,6 +57,7 @@ def test_the_sql_surface(db, catalogue):
     found = db.column(SURFACE) + [describe_option(db, name) for name in options]
     frozen = (FROZEN / "surface.txt").read_text()
     expected = frozen.replace("default relaxed_order", "default strict_order")
+    expected = expected.replace('"device" and "host"', '"device", "host" and "pages"')
     assert set(expected.splitlines()) <= set(found)
 
 
@@ -91,6 +93,13 @@ def check_kept(db, kept):
         with db.connection.transaction():  # the kept model alone must now find the rows
             db.run("SET LOCAL gpuann.probes = 4; SET LOCAL gpuann.rerank_factor = 1")
             assert mean_recall(db, truth, truth.queries(10), **scope) > 0.6
+
+        assert db.index_state(index).encoded_rows == kept.final_rows
+        db.run(f"ANALYZE {kept.table}")  # adds the codes, which are enough
+        db.run(f"ALTER INDEX {index} SET (vector_storage = pages)")
+        kill(db.search_process().pid)
+        check(kept.final_rows, True)
+        assert (db.index_state(index).holds, db.index_state(index).encoded_rows) == ("codes", 0)
 
     size, added = db.index_bytes(index), kept.final_rows // 2
     db.add(kept.vectors(added, seed=2), 2 * kept.built_rows, kept.table)

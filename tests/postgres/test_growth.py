@@ -56,7 +56,7 @@ def test_it_trains_again_when_outgrown_and_keeps_no_old_model(db):
     size = db.index_bytes()
     db.run("VACUUM items")
     assert db.index_state().lists > 1.5 * first
-    assert db.index_bytes() < 1.1 * size
+    assert db.index_bytes() < 1.25 * size, "only the new rows' codes are added"
     check_index(db)
 
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from brute_force import check_index
-from pg_support import FALLBACK_WARNING, TRAINING_ROWS, points
+from pg_support import TRAINING_ROWS, points
 
 from bench.gpuann_binding import KIND_AUTO, KIND_IVF_PQ
 
@@ -57,8 +57,13 @@ def test_a_budget_goes_by_the_codes_that_training_chose(db, configure):
     check_index(db, queries=2)
     memory = "host" if db.search_process().device == "cpu" else "gpu"
     held = getattr(db.index_state(), f"{memory}_bytes") >> 20
-    for megabytes, state in (held * 3 // 2, "loaded"), (held, "too large"):
-        configure(**{f"{memory}_memory": f"{megabytes}MB"})
+    for megabytes, holds in (held * 3 // 2, "vectors"), (held, "codes"):
+        configure(**{f"{memory}_memory": f"{max(megabytes, 24)}MB"})
         check_index(db, queries=2)
-        assert (FALLBACK_WARNING in db.take_warnings()) == (state == "too large")
-        assert db.index_state().state == state
+        assert db.index_state().holds == holds
+
+    configure(**{f"{memory}_memory": f"{held * 3 // 2}MB"})
+    check_index(db, queries=2)
+    db.add(points(TRAINING_ROWS, 512, seed=1), TRAINING_ROWS)
+    check_index(db, queries=2)
+    assert db.index_state().holds == "codes", "its vectors have outgrown the budget"

@@ -19,6 +19,7 @@ typedef struct Reply {
 #define PARTS(...) (const struct iovec[]){__VA_ARGS__}, lengthof(((struct iovec[]){__VA_ARGS__}))
 #define PART(data, size) \
   { (void*)(data), (size) }
+#define WHOLE(string) PART((string).data, (string).len)
 
 /* Connects, starting the search process if need be. If it cannot, it gives the reason. */
 const char* reach_searcher(void);

@@ -15,7 +15,10 @@ static const Reply kDone = {.outcome = OUTCOME_OK};
 
 /* Changes on their way. The next batch is read while the search process applies the last. */
 typedef struct Sender {
-  RowReader put;
+  RowReader plain;
+  RowReader coded;
+  uint32 model;
+  size_t code_bytes;
   StringInfoData removed; /* int64 ids */
   bool awaits_reply;
 } Sender;
@@ -25,15 +28,17 @@ CacheKey cache_key(Relation index, const Meta* meta) {
   return (CacheKey){meta->build, file->spcOid, file->dbOid, file->relNumber, meta->model.number};
 }
 
-static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
+static Reply begin_sync(Relation index, const Meta* meta, Purpose purpose) {
   SyncRequest request = {.key = cache_key(index, meta),
                          .clock = meta->clock,
                          .rows = meta->rows,
                          .options = library_options(index, meta),
                          .shape = meta->shape,
-                         .retires_older = use == MODEL_CURRENT};
+                         .purpose = purpose,
+                         .prefers_codes = leaves_vectors_in_pages(index)};
   request.options.lists = meta->model.lists;
   if (!is_trained(&meta->model)) request.options.kind = GPUANN_KIND_FLAT;
+  strlcpy(request.name, RelationGetRelationName(index), sizeof request.name);
   strlcpy(request.path, MAIN_FILE_PATH(index), sizeof request.path);
   return expect_size(ask(REQUEST_BEGIN_SYNC, PARTS(PART(&request, sizeof request))),
                      sizeof(SyncProgress));
@@ -41,25 +46,30 @@ static Reply begin_sync(Relation index, const Meta* meta, ModelUse use) {
 
 static Reply send_model(Relation index, const Model* model) {
   const char* bytes = read_model(index, model);
-  if (bytes) return ask(REQUEST_SET_MODEL, PARTS(PART(bytes, model->bytes)));
+  if (bytes) {
+    return expect_size(ask(REQUEST_SET_MODEL, PARTS(PART(bytes, model->bytes))),
+                       sizeof(SyncProgress));
+  }
   hang_up(); /* gives up the right to change the cache */
   return (Reply){.outcome = OUTCOME_BEHIND, .body = "the index keeps being trained anew"};
 }
 
-static void gather_changes(Sender* sender, BlockNumber block, const SlotPage* ledger) {
-  RowReader* put = &sender->put;
-  if (ledger->clock <= put->after) return;
+static void gather_changes(Sender* sender, BlockNumber block, SlotPage* ledger) {
+  const uint64 after = sender->plain.after;
+  if (ledger->clock <= after) return;
   for (int i = 0; i < kLedgerSlots; ++i) {
     const Slot* slot = &ledger->slots[i];
-    if (slot->clock <= put->after || ItemPointerIsValid(&slot->tid)) continue;
+    if (slot->clock <= after || ItemPointerIsValid(&slot->tid)) continue;
     const int64 id = row_id(block, i);
-    appendBinaryStringInfo(&sender->removed, &id, sizeof id);
+    appendBinaryStringInfo(&sender->removed, (const char*)&id, sizeof id);
   }
-  read_rows(put, block, ledger, kLedgerSlots);
+  read_coded_rows(&sender->coded, block, ledger, sender->model, sender->code_bytes);
+  read_rows(&sender->plain, block, ledger, kLedgerSlots);
 }
 
 static bool is_full(const Sender* sender) {
-  return has_full_batch(&sender->put) || sender->removed.len >= kMostRemovedBytes;
+  return has_full_batch(&sender->plain) || has_full_batch(&sender->coded) ||
+         sender->removed.len >= kMostRemovedBytes;
 }
 
 /* Gives the reply to the batch before, and sends nothing if that failed. */
@@ -67,17 +77,18 @@ static Reply send_batch(Sender* sender, SyncProgress progress) {
   const Reply last = sender->awaits_reply ? receive_reply() : kDone;
   if (last.outcome != OUTCOME_OK) return last;
 
-  RowReader* put = &sender->put;
-  StringInfo removed = &sender->removed;
-  const Changes changes = {progress, removed->len / (int)sizeof(int64), put->count};
-  send_request(
-      REQUEST_APPLY_CHANGES,
-      PARTS(PART(&changes, sizeof changes), PART(removed->data, removed->len),
-            PART(put->ids.data, put->ids.len), PART(put->attributes.data, put->attributes.len),
-            PART(put->vectors.data, put->vectors.len)));
+  RowReader* plain = &sender->plain;
+  RowReader* coded = &sender->coded;
+  const Changes changes = {progress, sender->removed.len / (int)sizeof(int64), plain->count,
+                           coded->count};
+  send_request(REQUEST_APPLY_CHANGES,
+               PARTS(PART(&changes, sizeof changes), WHOLE(sender->removed), WHOLE(plain->ids),
+                     WHOLE(coded->ids), WHOLE(plain->attributes), WHOLE(coded->attributes),
+                     WHOLE(plain->vectors), WHOLE(coded->vectors), WHOLE(coded->codes)));
   sender->awaits_reply = true;
-  clear_rows(put);
-  resetStringInfo(removed);
+  clear_rows(plain);
+  clear_rows(coded);
+  resetStringInfo(&sender->removed);
   return kDone;
 }
 
@@ -87,7 +98,7 @@ static Reply send_all_ledgers(Sender* sender, SyncProgress progress) {
   SlotPage ledger;
   Reply reply = kDone;
   while (progress.next_ledger != kNoPage && reply.outcome == OUTCOME_OK) {
-    read_ledger(sender->put.index, progress.next_ledger, &ledger);
+    read_ledger(sender->plain.index, progress.next_ledger, &ledger);
     gather_changes(sender, progress.next_ledger, &ledger);
     progress.next_ledger = ledger.next;
     if (is_full(sender)) reply = send_batch(sender, progress);
@@ -112,7 +123,7 @@ static Reply send_recent_ledgers(Sender* sender, const MetaPage* now, SyncProgre
   SlotPage ledger;
   Reply reply = kDone;
   for (size_t i = 0; i < count && reply.outcome == OUTCOME_OK; ++i) {
-    read_ledger(sender->put.index, blocks[i], &ledger);
+    read_ledger(sender->plain.index, blocks[i], &ledger);
     gather_changes(sender, blocks[i], &ledger);
     if (is_full(sender)) reply = send_batch(sender, progress);
   }
@@ -120,15 +131,19 @@ static Reply send_recent_ledgers(Sender* sender, const MetaPage* now, SyncProgre
 }
 
 /* Finishes the pass that `progress` is in, or makes one up to the present, and updates it. */
-static Reply send_changes(Relation index, SyncProgress* progress) {
+static Reply send_changes(Relation index, uint32 model, SyncProgress* progress) {
   MetaPage now;
   read_meta_page(index, &now);
   if (progress->goal == 0) {
     progress->goal = now.meta.clock;
     progress->next_ledger = now.meta.first_ledger;
   }
-  Sender sender = {.put =
-                       create_row_reader(index, &now.meta.shape, progress->clock, progress->goal)};
+  const Shape* shape = &now.meta.shape;
+  Sender sender = {.plain = create_row_reader(index, shape, progress->clock, progress->goal),
+                   .coded = create_row_reader(index, shape, progress->clock, progress->goal),
+                   .model = model,
+                   .code_bytes = progress->code_bytes};
+  if (progress->form == FORM_CODES) sender.coded.layout.vectors.bytes = 0;
   initStringInfo(&sender.removed);
 
   const bool is_recent = progress->clock > 0 && now.meta.clock - progress->clock <= kRecentChanges;
@@ -139,22 +154,24 @@ static Reply send_changes(Relation index, SyncProgress* progress) {
   return reply.outcome == OUTCOME_OK ? receive_reply() : reply;
 }
 
-static Reply catch_up(Relation index, const Meta* meta, ModelUse use) {
+static Reply catch_up(Relation index, const Meta* meta, Purpose purpose) {
   for (;;) {
-    Reply reply = begin_sync(index, meta, use);
+    Reply reply = begin_sync(index, meta, purpose);
     if (reply.outcome != OUTCOME_OK) return reply;
     SyncProgress progress = *(const SyncProgress*)reply.body;
     if (progress.clock >= meta->clock) return reply;
 
-    if (!progress.has_model) reply = send_model(index, &meta->model);
-    if (reply.outcome == OUTCOME_OK) reply = send_changes(index, &progress);
+    if (progress.form == FORM_NONE) reply = send_model(index, &meta->model);
+    if (reply.outcome != OUTCOME_OK) return reply;
+    progress = *(const SyncProgress*)reply.body;
+    reply = send_changes(index, meta->model.number, &progress);
     if (reply.outcome != OUTCOME_OK || progress.clock >= meta->clock) return reply;
   }
 }
 
-Reply sync_cache(Relation index, const Meta* meta, ModelUse use) {
+Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   MemoryContext outer = begin_scratch("gpuann sync");
-  const Reply reply = catch_up(index, meta, use);
+  const Reply reply = catch_up(index, meta, purpose);
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
 
   const char* reason = reply.outcome == OUTCOME_OK ? NULL : MemoryContextStrdup(outer, reply.body);

@@ -9,10 +9,8 @@
 
 CacheKey cache_key(Relation index, const Meta* meta);
 
-typedef enum ModelUse { MODEL_SPARE, MODEL_CURRENT } ModelUse;
-
 /* Within a conversation, takes the cache for `meta`'s model to `meta`'s clock or later, or waits
  * while another backend does. OUTCOME_BEHIND: the model is gone, so read the metapage again. */
-Reply sync_cache(Relation index, const Meta* meta, ModelUse use);
+Reply sync_cache(Relation index, const Meta* meta, Purpose purpose);
 
 #endif

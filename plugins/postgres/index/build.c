@@ -1,5 +1,5 @@
 /* A build writes the table's vectors to the index, in parallel. Then the leader trains it, as
- * VACUUM would, while the workers log what was written. */
+ * VACUUM would, while the workers log what was written. Last come the codes. */
 #include "postgres.h"
 
 #include "access/parallel.h"
@@ -94,7 +94,7 @@ void gpuann_build_worker(dsm_segment* segment, shm_toc* contents) {
 
 static void finish_as_leader(Relation index, Build* build) {
   publish_totals(index, &build->totals);
-  train_if_due(index, REPORT_PROGRESS);
+  train_new_index(index);
   log_written_pages(index, &build->totals, &build->pages_taken);
 }
 
@@ -175,6 +175,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
     write_share(table, index, info, &build, NULL);
     finish_as_leader(index, &build);
   }
+  load_new_index(index);
   if (build.saw_broken_chain) info->ii_BrokenHotChain = true;
 
   IndexBuildResult* result = palloc_object(IndexBuildResult);

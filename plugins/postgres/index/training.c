@@ -1,14 +1,14 @@
 #include "plugins/postgres/index/training.h"
 
-#include "access/xact.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "utils/backend_progress.h"
-#include "utils/resowner.h"
 
 #include "plugins/common/drift.h"
 #include "plugins/postgres/client/sync.h"
+#include "plugins/postgres/index/coding.h"
 #include "plugins/postgres/index/methods.h"
+#include "plugins/postgres/index/room.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
@@ -18,14 +18,8 @@ enum { kFewestRowsToTrain = 10000, kLeastOutgrowth = 2 };
 
 typedef struct Training {
   Relation index;
-  Reporting reporting;
+  bool is_new; /* the index, so that nobody searches it yet */
 } Training;
-
-static void report_phase(const Training* training, BuildPhase phase) {
-  if (training->reporting == REPORT_PROGRESS) {
-    pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, phase);
-  }
-}
 
 /* Leaves each row in the copy of a ledger with the chance `share`. */
 static void thin_at_random(SlotPage* ledger, double share, pg_prng_state* random) {
@@ -59,64 +53,52 @@ static Reply send_sample(Relation index, const Meta* meta, TrainingPlan plan) {
       owed -= rows.count - before;
     }
     if (has_full_batch(&rows) || ledger.next == kNoPage) {
-      reply = ask(REQUEST_ADD_SAMPLE, PARTS(PART(rows.vectors.data, rows.vectors.len)));
+      reply = ask(REQUEST_ADD_SAMPLE, PARTS(WHOLE(rows.vectors)));
       clear_rows(&rows);
     }
   }
   return reply;
 }
 
-static bool is_lack_of_room(const ErrorData* error) {
-  return error->sqlerrcode == ERRCODE_DISK_FULL || error->saved_errno == EDQUOT ||
-         error->saved_errno == EFBIG;
-}
-
-/* Gives the reason if the disk has no room for it. VACUUM is what frees room, and what holds off
- * wraparound, so it must go on. The pages that were written stay in the spare chain. */
-static const char* try_to_write_model(Relation index, const char* bytes, size_t size,
-                                      Model* spare) {
-  MemoryContext memory = CurrentMemoryContext;
-  ResourceOwner owner = CurrentResourceOwner;
-  ErrorData* volatile error = NULL;
-  BeginInternalSubTransaction(NULL);
-  PG_TRY();
-  {
-    *spare = write_spare_model(index, bytes, size);
-    ReleaseCurrentSubTransaction();
-  }
-  PG_CATCH();
-  {
-    MemoryContextSwitchTo(memory);
-    error = CopyErrorData();
-    FlushErrorState();
-    RollbackAndReleaseCurrentSubTransaction();
-  }
-  PG_END_TRY();
-  MemoryContextSwitchTo(memory);
-  CurrentResourceOwner = owner;
-  if (error && !is_lack_of_room(error)) ReThrowError(error);
-  return error ? error->message : NULL;
-}
-
-/* The new model's cache is loaded before the switch, so that no query has to wait for it. A model
- * that proves too large to load is still kept, for a later budget or another machine. */
-static Reply adopt_model(Relation index, TrainedModel summary, const char* bytes, size_t size) {
+typedef struct NewModel {
+  Relation index;
+  const char* bytes;
+  size_t size;
   Model spare;
-  const char* failure = try_to_write_model(index, bytes, size, &spare);
+} NewModel;
+
+static void write_new_model(void* argument) {
+  NewModel* model = argument;
+  model->spare = write_spare_model(model->index, model->bytes, model->size);
+}
+
+/* The new model's codes are written and its cache is loaded before the switch, so that no query has
+ * to wait for them. A model that proves too large to load is still kept, for a later budget or
+ * another machine. */
+static Reply adopt_model(const Training* training, TrainedModel summary, const char* bytes,
+                         size_t size) {
+  Relation index = training->index;
+  NewModel model = {.index = index, .bytes = bytes, .size = size};
+  const char* failure = write_if_room(write_new_model, &model);
   if (failure) {
     hang_up(); /* frees what the search process keeps of the training */
     return (Reply){.outcome = OUTCOME_FAILED, .body = failure};
   }
   Meta meta = read_meta(index);
-  meta.model = spare;
+  meta.model = model.spare;
   meta.model.lists = summary.lists;
   meta.model.probes = summary.probes;
+  if (training->is_new) {
+    switch_to_model(index, &meta.model);
+    return (Reply){.outcome = OUTCOME_OK};
+  }
 
-  const Reply reply = sync_cache(index, &meta, MODEL_SPARE);
+  Reply reply = encode_rows(index, &meta);
+  if (reply.outcome != OUTCOME_LOST) reply = sync_cache(index, &meta, SYNC_SPARE);
   if (reply.outcome == OUTCOME_LOST) return reply;
   CHECK_FOR_INTERRUPTS(); /* the last moment at which cancelling keeps the old model */
   switch_to_model(index, &meta.model);
-  return reply.outcome == OUTCOME_OK ? sync_cache(index, &meta, MODEL_CURRENT) : reply;
+  return reply.outcome == OUTCOME_OK ? sync_cache(index, &meta, SYNC_PREWARM) : reply;
 }
 
 static TrainingPlan plan_in(Reply reply) { return *(const TrainingPlan*)reply.body; }
@@ -162,7 +144,7 @@ static Reply train(void* argument) {
     reply = judge_model(index, &meta, &request, plan_in(reply));
   }
   if (reply.outcome != OUTCOME_OK || plan_in(reply).step == STEP_KEEP) return reply;
-  if (plan_in(reply).step == STEP_DISCARD) return adopt_model(index, (TrainedModel){0}, NULL, 0);
+  if (plan_in(reply).step == STEP_DISCARD) return adopt_model(training, (TrainedModel){0}, NULL, 0);
 
   reply = send_sample(index, &meta, plan_in(reply));
   if (reply.outcome != OUTCOME_OK) return reply;
@@ -170,9 +152,9 @@ static Reply train(void* argument) {
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
   if (reply.outcome != OUTCOME_OK) return reply;
 
-  report_phase(training, PHASE_LOADING);
   const TrainedModel* summary = (const TrainedModel*)reply.body;
-  return adopt_model(index, *summary, reply.body + sizeof *summary, reply.size - sizeof *summary);
+  return adopt_model(training, *summary, reply.body + sizeof *summary,
+                     reply.size - sizeof *summary);
 }
 
 /* The library decides. This only saves starting the search process, and CUDA, to hear a no. */
@@ -182,19 +164,54 @@ static bool may_be_outgrown(const Meta* meta) {
   return model->rows_left * kLeastOutgrowth <= Max(meta->rows, model->rows);
 }
 
-void train_if_due(Relation index, Reporting reporting) {
+static void warn_of_failure(Relation index, const char* undone, Reply reply) {
+  if (reply.outcome == OUTCOME_OK) return;
+  ereport(WARNING, errmsg("gpuann index \"%s\" could not be %s: %s", RelationGetRelationName(index),
+                          undone, reply.body));
+}
+
+/* Says whether it went well. */
+static bool train_if_due(Training training) {
+  Relation index = training.index;
   const Meta before = read_meta(index);
-  if (!may_be_outgrown(&before) && !is_judging_due(&before)) return;
+  if (!may_be_outgrown(&before) && !is_judging_due(&before)) return true;
 
   MemoryContext outer = begin_scratch("gpuann training");
-  Training training = {index, reporting};
-  report_phase(&training, PHASE_TRAINING);
   const Reply reply = converse_persistently(train, &training);
-  if (reply.outcome != OUTCOME_OK) {
-    const bool was_trained = read_meta(index).model.number != before.model.number;
-    ereport(WARNING,
-            errmsg("gpuann index \"%s\" could not be %s: %s", RelationGetRelationName(index),
-                   was_trained ? "loaded" : "trained", reply.body));
-  }
+  warn_of_failure(
+      index, read_meta(index).model.number != before.model.number ? "loaded" : "trained", reply);
+  end_scratch(outer);
+  return reply.outcome == OUTCOME_OK;
+}
+
+void train_new_index(Relation index) {
+  pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_TRAINING);
+  train_if_due((Training){index, true});
+}
+
+static Reply encode_present_rows(void* index) {
+  const Meta meta = read_meta(index);
+  return encode_rows(index, &meta);
+}
+
+static Reply encode_and_load(void* index) {
+  const Meta meta = read_meta(index);
+  const Reply reply = encode_rows(index, &meta);
+  return reply.outcome == OUTCOME_LOST ? reply : sync_cache(index, &meta, SYNC_PREWARM);
+}
+
+void load_new_index(Relation index) {
+  const Meta meta = read_meta(index);
+  if (!is_trained(&meta.model)) return;
+  pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_LOADING);
+  MemoryContext outer = begin_scratch("gpuann loading");
+  warn_of_failure(index, "loaded", converse_persistently(encode_and_load, index));
+  end_scratch(outer);
+}
+
+void maintain_index(Relation index) {
+  if (!train_if_due((Training){index, false}) || !is_encoding_due(index)) return;
+  MemoryContext outer = begin_scratch("gpuann encoding");
+  warn_of_failure(index, "encoded", converse_persistently(encode_present_rows, index));
   end_scratch(outer);
 }

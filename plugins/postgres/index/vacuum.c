@@ -42,7 +42,7 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
 /* ANALYZE calls this too. PostgreSQL's manual advises leaving such work to autovacuum, but ANALYZE
  * is what people run after a load, and it is the only way to train inside a transaction. */
 IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
-  train_if_due(vacuum->index, REPORT_NOTHING);
+  maintain_index(vacuum->index);
   if (!vacuum->analyze_only) review_zeros(vacuum);
   if (!result) result = palloc0_object(IndexBulkDeleteResult);
   result->num_index_tuples =

@@ -1,8 +1,8 @@
 /* The page format. The pages are the truth, and all that the search process holds comes from them.
  *
  * A row is a slot of a ledger page, which holds its heap TID, and a vector in that ledger's vector
- * pages. Rows never move, and have no codes: the search process encodes them as it loads them. So
- * a write needs no model, and a new model disturbs no row.
+ * pages. Rows never move. A ledger may also have the codes that its rows had at some time, under
+ * one model. The search process encodes any other row as it loads it, so a write needs no model.
  *
  * If the index has further columns, the row also has their Attributes, in the ledger's last pages.
  *
@@ -40,7 +40,8 @@ enum {
   kLedgerPages = BLCKSZ / 512 * 15,
   kAttributePages = 4,
   kRecordRoom = kPageRoom - 8,
-  kModelRoom = kPageRoom - 16
+  kModelRoom = kPageRoom - 16,
+  kCodeRoom = kPageRoom - 16
 };
 
 /* The first four bytes of a page's contents. */
@@ -49,6 +50,7 @@ typedef enum PageKind {
   PAGE_LEDGER = 0x4C555047,
   PAGE_VECTORS = 0x56555047,
   PAGE_ATTRIBUTES = 0x41555047,
+  PAGE_CODES = 0x43555047,
   PAGE_MODEL = 0x51555047
 } PageKind;
 
@@ -122,6 +124,14 @@ typedef struct Slot {
   uint16 unused;
 } Slot;
 
+/* The slots of a ledger that are no newer than `clock` have their codes in its chain of code pages.
+ * That stays true when release 1.0 writes, so both versions may have codes. */
+typedef struct Codes {
+  uint64 clock;
+  uint32 model; /* its number; 0 if there are no codes, as while they are being written */
+  BlockNumber first_page;
+} Codes;
+
 typedef struct SlotPage {
   uint32 kind;
   uint32 rows;
@@ -130,6 +140,7 @@ typedef struct SlotPage {
   BlockNumber next_vacant;
   Slot slots[kLedgerSlots];
   BlockNumber pages[kLedgerPages]; /* of its Runs; kNoPage until a row needs one */
+  Codes codes;
 } SlotPage;
 
 /* A piece of a Run. */
@@ -138,6 +149,16 @@ typedef struct RecordPage {
   BlockNumber ledger;
   char bytes[kRecordRoom];
 } RecordPage;
+
+/* A piece of a record for each slot, end to end: the uint32 list and the code that
+ * gpuann_index_encode gives. */
+typedef struct CodePage {
+  uint32 kind;
+  BlockNumber ledger;
+  BlockNumber next;
+  uint32 record_bytes;
+  char bytes[kCodeRoom];
+} CodePage;
 
 /* A piece of a model in GPUANN_FORMAT_MODEL. */
 typedef struct ModelPage {

@@ -3,7 +3,14 @@
 #include "miscadmin.h"
 #include "storage/read_stream.h"
 
-enum { kBatchBytes = 8 << 20 };
+#include "plugins/postgres/pages/codes.h"
+#include "plugins/postgres/vector.h"
+
+enum {
+  kBatchBytes = 8 << 20,
+  kMostPagesOfVector = kMostDimensions * sizeof(float) / kRecordRoom + 2,
+  kVectorsAhead = 128 /* whose pages are asked for at once */
+};
 
 /* Slots of one ledger, ascending. */
 typedef struct Selection {
@@ -28,15 +35,16 @@ RowReader create_row_reader(Relation index, const Shape* shape, uint64 after, ui
   initStringInfo(&reader.ids);
   initStringInfo(&reader.attributes);
   initStringInfo(&reader.vectors);
+  initStringInfo(&reader.codes);
   return reader;
 }
 
 static Selection select_rows(const RowReader* reader, BlockNumber block, const SlotPage* ledger,
-                             int most) {
+                             uint64 until, int most) {
   Selection chosen = {.block = block, .ledger = ledger};
   for (int i = 0; i < reader->layout.capacity && chosen.count < most; ++i) {
     const Slot* slot = &ledger->slots[i];
-    const bool in_time = slot->clock > reader->after && slot->clock <= reader->until;
+    const bool in_time = slot->clock > reader->after && slot->clock <= until;
     if (in_time && ItemPointerIsValid(&slot->tid)) chosen.slots[chosen.count++] = i;
   }
   return chosen;
@@ -122,15 +130,6 @@ static bool drop_changed(Selection* chosen, const SlotPage* now) {
   return chosen->count < before;
 }
 
-/* Copies the rows until no writer has disturbed that. `now` gets the ledger as it is afterwards. */
-static void copy_rows(RowReader* reader, Selection* chosen, SlotPage* now) {
-  do {
-    copy_attributes(reader, chosen);
-    copy_records(reader, chosen, &reader->layout.vectors, &reader->vectors);
-    read_ledger(reader->index, chosen->block, now);
-  } while (drop_changed(chosen, now));
-}
-
 static void keep_copied(RowReader* reader, const Selection* chosen) {
   for (int i = 0; i < chosen->count; ++i) {
     const int64 id = row_id(chosen->block, chosen->slots[i]);
@@ -142,15 +141,44 @@ static void keep_copied(RowReader* reader, const Selection* chosen) {
 }
 
 void read_rows(RowReader* reader, BlockNumber block, const SlotPage* ledger, int most) {
-  Selection chosen = select_rows(reader, block, ledger, most);
+  Selection chosen = select_rows(reader, block, ledger, reader->until, most);
   if (chosen.count == 0) return;
   SlotPage now;
-  copy_rows(reader, &chosen, &now);
+  do {
+    copy_attributes(reader, &chosen);
+    copy_records(reader, &chosen, &reader->layout.vectors, &reader->vectors);
+    read_ledger(reader->index, block, &now);
+  } while (drop_changed(&chosen, &now));
   keep_copied(reader, &chosen);
 }
 
+/* It leaves every row to read_rows if a writer has disturbed any. */
+void read_coded_rows(RowReader* reader, BlockNumber block, SlotPage* ledger, uint32 model,
+                     size_t code_bytes) {
+  const Codes* codes = &ledger->codes;
+  if (code_bytes == 0 || codes->model != model) return;
+  Selection chosen =
+      select_rows(reader, block, ledger, Min(reader->until, codes->clock), kLedgerSlots);
+  if (chosen.count == 0) return;
+  copy_attributes(reader, &chosen);
+  copy_records(reader, &chosen, &reader->layout.vectors, &reader->vectors);
+  const int bytes = chosen.count * (int)code_bytes;
+  enlargeStringInfo(&reader->codes, bytes);
+  const bool has_codes =
+      copy_codes(reader->index, block, codes, code_bytes, chosen.slots, chosen.count,
+                 reader->strategy, reader->codes.data + reader->codes.len);
+  SlotPage now;
+  read_ledger(reader->index, block, &now);
+  if (memcmp(&now.codes, codes, sizeof *codes) != 0 || drop_changed(&chosen, &now)) return;
+  if (!has_codes) report_damage(reader->index, "The codes of some rows are missing.");
+  keep_copied(reader, &chosen);
+  reader->codes.len += bytes;
+  for (int i = 0; i < chosen.count; ++i) ItemPointerSetInvalid(&ledger->slots[chosen.slots[i]].tid);
+}
+
 bool has_full_batch(const RowReader* reader) {
-  return reader->ids.len + reader->attributes.len + reader->vectors.len >= kBatchBytes;
+  return reader->ids.len + reader->attributes.len + reader->vectors.len + reader->codes.len >=
+         kBatchBytes;
 }
 
 void clear_rows(RowReader* reader) {
@@ -158,6 +186,7 @@ void clear_rows(RowReader* reader) {
   resetStringInfo(&reader->ids);
   resetStringInfo(&reader->attributes);
   resetStringInfo(&reader->vectors);
+  resetStringInfo(&reader->codes);
 }
 
 void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids) {
@@ -173,4 +202,58 @@ void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPo
     }
     UnlockReleaseBuffer(buffer);
   }
+}
+
+/* The pages of one vector. The first is kNoPage if its row is not to be read. */
+typedef struct VectorPages {
+  BlockNumber blocks[kMostPagesOfVector];
+} VectorPages;
+
+/* Also starts to read them from the disk. */
+static VectorPages locate_vector(Relation index, const Run* run, uint64 clock, int64 id) {
+  VectorPages found = {0};
+  int count = 0;
+  Buffer buffer;
+  const SlotPage* ledger = read_page(index, (BlockNumber)(id / kLedgerSlots), PAGE_LEDGER, &buffer);
+  const int slot = (int)(id % kLedgerSlots);
+  if (ledger->slots[slot].clock <= clock && ItemPointerIsValid(&ledger->slots[slot].tid)) {
+    foreach_span(span, run, slot) found.blocks[count++] = ledger->pages[span.page];
+  }
+  UnlockReleaseBuffer(buffer);
+  for (int i = 0; i < count; ++i) {
+    const BlockNumber block = found.blocks[i];
+    if (block == kNoPage || !BlockNumberIsValid(block)) report_damage(index, "A row has no page.");
+    PrefetchBuffer(index, MAIN_FORKNUM, block);
+  }
+  return found;
+}
+
+static void copy_vector(Relation index, const Run* run, int64 id, const VectorPages* pages,
+                        char* out) {
+  const BlockNumber* block = pages->blocks;
+  foreach_span(span, run, (int)(id % kLedgerSlots)) {
+    Buffer buffer;
+    const RecordPage* page = read_page(index, *block++, run->kind, &buffer);
+    if (page->ledger != id / kLedgerSlots) report_damage(index, "Two rows claim the same page.");
+    memcpy(out + span.done, page->bytes + span.offset, span.size);
+    UnlockReleaseBuffer(buffer);
+  }
+}
+
+void visit_vectors(Relation index, const Shape* shape, uint64 clock, const int64* ids, int count,
+                   void (*visit)(void* state, int place, const char* vector), void* state) {
+  const Run run = layout_of(index, shape).vectors;
+  char* vector = palloc(run.bytes);
+  VectorPages pages[kVectorsAhead];
+  for (int first = 0; first < count; first += kVectorsAhead) {
+    CHECK_FOR_INTERRUPTS();
+    const int size = Min(kVectorsAhead, count - first);
+    for (int i = 0; i < size; ++i) pages[i] = locate_vector(index, &run, clock, ids[first + i]);
+    for (int i = 0; i < size; ++i) {
+      if (pages[i].blocks[0] == kNoPage) continue;
+      copy_vector(index, &run, ids[first + i], &pages[i], vector);
+      visit(state, first + i, vector);
+    }
+  }
+  pfree(vector);
 }

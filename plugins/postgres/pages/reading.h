@@ -20,6 +20,7 @@ typedef struct RowReader {
   StringInfoData ids; /* int64 */
   StringInfoData attributes;
   StringInfoData vectors;
+  StringInfoData codes;
 } RowReader;
 
 /* With `shape` NULL it reads no vectors, and so can read blanks. */
@@ -27,6 +28,11 @@ RowReader create_row_reader(Relation index, const Shape* shape, uint64 after, ui
 
 /* Adds up to `most` rows of `ledger`, a copy of page `block`, less those that have gone since. */
 void read_rows(RowReader* reader, BlockNumber block, const SlotPage* ledger, int most);
+
+/* Likewise for all that have codes under the model with this number, and adds those too. It takes
+ * the rows out of `ledger`, so that read_rows can give the rest. */
+void read_coded_rows(RowReader* reader, BlockNumber block, SlotPage* ledger, uint32 model,
+                     size_t code_bytes);
 
 /* Whether it holds enough rows to be worth a message. */
 bool has_full_batch(const RowReader* reader);
@@ -36,5 +42,10 @@ void clear_rows(RowReader* reader);
 /* Gives the TID of each row that is there and has been since `clock`, and an invalid one for each
  * other. Sorted ids are quicker. */
 void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids);
+
+/* Calls `visit` with the place in `ids` and the vector of each row that is there and has been since
+ * `clock`. The vector of a row that goes meanwhile may be wrong; find_rows then gives no TID. */
+void visit_vectors(Relation index, const Shape* shape, uint64 clock, const int64* ids, int count,
+                   void (*visit)(void* state, int place, const char* vector), void* state);
 
 #endif

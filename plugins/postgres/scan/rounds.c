@@ -72,7 +72,8 @@ static void run_round(Rounds* self) {
     self->horizon = -get_float8_infinity();
     self->is_last = true;
   } else if (!self->demand && !search->uses_pages) {
-    measure_hits(search->index, &search->meta.shape, search->clock, self->question.vector, answer);
+    measure_hits(search->index, &search->meta.shape, search->clock, self->question.vector,
+                 search->k, answer);
     if (!answer->is_complete) hold_back_from(answer, self->horizon);
   } else if (self->demand && self->demand->has_second_key && !answer->is_complete &&
              answer->count > 0) {

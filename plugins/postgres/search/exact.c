@@ -67,41 +67,39 @@ Answer search_pages(Relation index, const Meta* meta, Question question, int64 m
   return list.answer;
 }
 
-static int compare_ids(const void* left, const void* right, void* unused) {
-  return pg_cmp_s64(((const Hit*)left)->id, ((const Hit*)right)->id);
+typedef struct Measuring {
+  Ruler ruler;
+  const int64* ids;
+  Hit* hits;
+  int count;
+  int early; /* how many came from the first half */
+  int half;
+} Measuring;
+
+static void measure_vector(void* state, int place, const char* vector) {
+  Measuring* self = state;
+  self->hits[self->count++] = (Hit){self->ids[place], distance_to(&self->ruler, vector)};
+  self->early += place < self->half;
 }
 
-/* Reads the rows of the first hits, which share a ledger, and gives how many hits those are. */
-static int read_rows_of_hits(RowReader* rows, const Hit* hits, int64 count) {
-  const int64 block = hits[0].id / kLedgerSlots;
-  SlotPage ledger;
-  read_ledger(rows->index, (BlockNumber)block, &ledger);
-  int taken = 0;
-  for (int slot = 0; slot < kLedgerSlots; ++slot) {
-    if (taken < count && hits[taken].id == row_id(block, slot)) {
-      ++taken;
-    } else {
-      ItemPointerSetInvalid(&ledger.slots[slot].tid);
-    }
-  }
-  read_rows(rows, (BlockNumber)block, &ledger, taken);
-  return taken;
-}
-
-void measure_hits(Relation index, const Shape* shape, uint64 clock, const char* query,
-                  Answer* answer) {
+int measure_hits(Relation index, const Shape* shape, uint64 clock, const char* query, int k,
+                 Answer* answer) {
   MemoryContext outer = begin_scratch("gpuann measuring");
-  Ruler ruler = create_ruler(index, shape, query);
-  RowReader rows = create_row_reader(index, shape, 0, clock);
-  rows.layout.attributes.bytes = 0;
+  const int count = (int)answer->count;
   Hit* hits = answer->hits;
-  qsort_interruptible(hits, answer->count, sizeof(Hit), compare_ids, NULL);
-  int64 kept = 0;
-  for (int64 done = 0; done < answer->count; clear_rows(&rows)) {
-    done += read_rows_of_hits(&rows, hits + done, answer->count - done);
-    for (int i = 0; i < rows.count; ++i) hits[kept++] = measure_row(&ruler, &rows, i);
+  int64* ids = palloc_array(int64, count);
+  for (int i = 0; i < count; ++i) ids[i] = hits[i].id;
+  Measuring all = {
+      create_ruler(index, shape, query), ids, palloc_array(Hit, count), 0, 0, count / 2};
+  visit_vectors(index, shape, clock, ids, count, measure_vector, &all);
+
+  answer->count = all.count;
+  if (all.count > 0) memcpy(hits, all.hits, all.count * sizeof(Hit));
+  qsort_interruptible(hits, all.count, sizeof(Hit), compare_hits, NULL);
+  int late = 0;
+  for (int i = all.early; i < all.count; ++i) {
+    late += compare_hits(&all.hits[i], &hits[Min(k, all.count) - 1], NULL) <= 0;
   }
   end_scratch(outer);
-  answer->count = kept;
-  qsort_interruptible(hits, kept, sizeof(Hit), compare_hits, NULL);
+  return late;
 }

@@ -12,8 +12,9 @@
 Answer search_pages(Relation index, const Meta* meta, Question question, int64 most);
 
 /* Gives the hits of the search process the operator's own distances, and sorts them by those. It
- * drops any whose row has gone, or is newer than `clock`. */
-void measure_hits(Relation index, const Shape* shape, uint64 clock, const char* query,
-                  Answer* answer);
+ * drops any whose row has gone, or is newer than `clock`. Gives how many of the `k` nearest came
+ * from the later half. */
+int measure_hits(Relation index, const Shape* shape, uint64 clock, const char* query, int k,
+                 Answer* answer);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "plugins/common/distance.h"
 #include "plugins/postgres/client/sync.h"
 
 enum { kMostHitsOfBatch = 1 << 20, kMostBytesOfBatch = 64 << 20 };
@@ -67,12 +68,29 @@ Reply ask_for_hits(const Search* search, const Question* questions, int count, B
   char* vectors = palloc(count * bytes);
   for (int i = 0; i < count; ++i) memcpy(vectors + i * bytes, questions[i].vector, bytes);
 
-  const Reply reply = ask(
-      REQUEST_SEARCH, PARTS(PART(&request, sizeof request), PART(predicates.data, predicates.len),
-                            PART(search->allowed, search->allowed_count * sizeof(int64)),
-                            PART(vectors, count * bytes)));
+  const Reply reply =
+      ask(REQUEST_SEARCH, PARTS(PART(&request, sizeof request), WHOLE(predicates),
+                                PART(search->allowed, search->allowed_count * sizeof(int64)),
+                                PART(vectors, count * bytes)));
   pfree(vectors);
   pfree(predicates.data);
-  const size_t hit_bytes = (sizeof(int64) + sizeof(float)) * count * breadth.k;
-  return expect_size(reply, hit_bytes + sizeof search->largest_component);
+  if (reply.outcome != OUTCOME_OK || reply.size < sizeof(SearchSummary)) {
+    return expect_size(reply, sizeof(SearchSummary));
+  }
+  const size_t hits = (size_t)count * summary_in(reply)->hits_each;
+  return expect_size(reply, sizeof(SearchSummary) + hits * (sizeof(int64) + sizeof(float)));
+}
+
+Answer answer_in(Reply reply, const Search* search, int count, int question, Breadth breadth) {
+  const int most = summary_in(reply)->hits_each;
+  const int64* all_ids = (const int64*)(summary_in(reply) + 1);
+  const int64* ids = all_ids + (size_t)question * most;
+  const float* distances = (const float*)(all_ids + (size_t)count * most) + (size_t)question * most;
+  Hit* hits = palloc_array(Hit, most);
+  int found = 0;
+  for (; found < most && ids[found] >= 0; ++found) {
+    hits[found] = (Hit){ids[found], plugin_distance(search->meta.shape.metric, distances[found])};
+  }
+  const bool gets_all_if_there = breadth.probes == 0;
+  return (Answer){hits, found, gets_all_if_there && found < most};
 }

@@ -13,4 +13,11 @@ int count_fitting(const Search* search, const Question* questions, int count, in
 /* Within a conversation. A good reply has all that REQUEST_SEARCH promises. */
 Reply ask_for_hits(const Search* search, const Question* questions, int count, Breadth breadth);
 
+static inline const SearchSummary* summary_in(Reply reply) {
+  return (const SearchSummary*)reply.body;
+}
+
+/* Of one of the `count` questions, in the current memory context. */
+Answer answer_in(Reply reply, const Search* search, int count, int question, Breadth breadth);
+
 #endif

@@ -4,7 +4,6 @@
 
 #include "access/xact.h"
 
-#include "plugins/common/distance.h"
 #include "plugins/postgres/client/sync.h"
 #include "plugins/postgres/search/exact.h"
 #include "plugins/postgres/search/request.h"
@@ -12,6 +11,7 @@
 
 enum {
   kHitGrowth = 4,
+  kDepthGrowth = 4,
   kExactHitGrowth = 8, /* since each round passes over every vector */
   /* Other indexes can push a cache out again between its loading and its use. */
   kMostSyncs = 4
@@ -21,6 +21,7 @@ typedef struct Batch {
   Search* search;
   const Question* questions;
   int count;
+  int depth; /* of re-ranking; 0 for the usual */
 } Batch;
 
 Search begin_search(Relation index, int k) {
@@ -61,8 +62,14 @@ static Breadth breadth_of(const Search* search) {
 
 bool is_exact(const Search* search) { return search->uses_pages || breadth_of(search).recall == 1; }
 
+static Breadth breadth_of_batch(const Batch* batch) {
+  Breadth breadth = breadth_of(batch->search);
+  if (batch->depth != 0) breadth.rerank = batch->depth;
+  return breadth;
+}
+
 static Reply ask_for_batch(const Batch* batch) {
-  return ask_for_hits(batch->search, batch->questions, batch->count, breadth_of(batch->search));
+  return ask_for_hits(batch->search, batch->questions, batch->count, breadth_of_batch(batch));
 }
 
 static Reply search_cache(void* argument) {
@@ -71,30 +78,10 @@ static Reply search_cache(void* argument) {
   Reply reply = ask_for_batch(batch);
   for (int syncs = 0; reply.outcome == OUTCOME_BEHIND && syncs < kMostSyncs; ++syncs) {
     search->meta = read_meta(search->index);
-    reply = sync_cache(search->index, &search->meta, MODEL_CURRENT);
+    reply = sync_cache(search->index, &search->meta, SYNC_FOR_QUERY);
     if (reply.outcome == OUTCOME_OK) reply = ask_for_batch(batch);
   }
   return reply;
-}
-
-static void unpack_hits(const Batch* batch, const char* body, Answer* answers) {
-  Search* search = batch->search;
-  const int slots = batch->count * search->k;
-  const int64* ids = (const int64*)body;
-  const float* distances = (const float*)(ids + slots);
-  search->largest_component = distances[slots];
-  const bool gets_k_if_there = breadth_of(search).probes == 0;
-
-  Hit* hits = palloc_array(Hit, slots);
-  for (int query = 0; query < batch->count; ++query) {
-    const int first = query * search->k;
-    int end = first;
-    for (; end < first + search->k && ids[end] >= 0; ++end) {
-      hits[end] = (Hit){ids[end], plugin_distance(search->meta.shape.metric, distances[end])};
-    }
-    answers[query] =
-        (Answer){hits + first, end - first, gets_k_if_there && end - first < search->k};
-  }
 }
 
 /* Once a statement, since a join may search for each of its rows. */
@@ -108,15 +95,43 @@ static void warn_of_slow_search(Relation index, const char* reason) {
           errdetail("Its answers are exact, but slow."));
 }
 
+/* Says whether the candidates were deep enough. The misses beyond them are fewer than the hits of
+ * their later half, since each further stretch has fewer. */
+static bool rerank(const Search* search, const char* vector, Answer* answer) {
+  const int k = search->k;
+  const int late =
+      measure_hits(search->index, &search->meta.shape, search->clock, vector, k, answer);
+  if (answer->is_complete) return true;
+  answer->count = Min(answer->count, k);
+  return settings.rerank_factor != 0 || late <= 2 * (1 - settings.recall) * k;
+}
+
+/* Gives false if it is the pages that must answer. */
+static bool answer_batch(Batch* batch, Answer* answers) {
+  Search* search = batch->search;
+  const Reply reply = converse_persistently(search_cache, batch);
+  if (reply.outcome != OUTCOME_OK) {
+    warn_of_slow_search(search->index, reply.body);
+    return false;
+  }
+  const SearchSummary summary = *summary_in(reply);
+  if (summary.hits_each == 0) return false;
+  search->largest_component = summary.largest_component;
+  for (int i = 0; i < batch->count; ++i) {
+    const Question* question = &batch->questions[i];
+    answers[i] = answer_in(reply, search, batch->count, i, breadth_of_batch(batch));
+    if (summary.form != FORM_CODES || rerank(search, question->vector, &answers[i])) continue;
+    Batch deeper = {search, question, 1, Min(summary.hits_each * kDepthGrowth, kMostK)};
+    if (deeper.depth > summary.hits_each && !answer_batch(&deeper, &answers[i])) return false;
+  }
+  return true;
+}
+
 int search_round(Search* search, const Question* questions, int count, Answer* answers) {
   if (!search->uses_pages && search->meta.rows > 0) {
-    Batch batch = {search, questions, count_fitting(search, questions, count, search->k)};
-    const Reply reply = converse_persistently(search_cache, &batch);
-    if (reply.outcome == OUTCOME_OK) {
-      unpack_hits(&batch, reply.body, answers);
-      return batch.count;
-    }
-    warn_of_slow_search(search->index, reply.body);
+    const int hits = Max(search->k, breadth_of(search).rerank);
+    Batch batch = {search, questions, count_fitting(search, questions, count, hits), 0};
+    if (answer_batch(&batch, answers)) return batch.count;
   }
   search->uses_pages = true;
   search->k = Max(search->k, kMostK); /* fewer would cost as much */

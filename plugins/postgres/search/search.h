@@ -1,6 +1,10 @@
 /* A search of one index, in rounds that each find more rows. Every round starts
  * afresh, so the search process keeps nothing between them. A round of more than kMostK hits reads
- * the pages themselves, and so does any that the search process cannot serve. */
+ * the pages themselves, and so does any that the search process cannot serve.
+ *
+ * Where that process holds codes alone it gives candidates, which are re-ranked here from the
+ * pages. If many of the best came late among them, more are likely to lie beyond, and the search
+ * goes deeper. */
 #ifndef GPUANN_PLUGINS_POSTGRES_SEARCH_SEARCH_H
 #define GPUANN_PLUGINS_POSTGRES_SEARCH_SEARCH_H
 

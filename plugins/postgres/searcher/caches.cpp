@@ -1,6 +1,7 @@
 #include "plugins/postgres/searcher/caches.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <thread>
 #include <utility>
@@ -33,27 +34,67 @@ bool replaces(const CacheKey& current, const CacheKey& other) {
          (is_same_file(current, other) && current.build != other.build);
 }
 
+bool has_codes(const gpuann_index_options& options) { return options.kind != GPUANN_KIND_FLAT; }
+
+Form smallest_form(const gpuann_index_options& options) {
+  return has_codes(options) ? FORM_CODES : FORM_VECTORS;
+}
+
+void log_event(const SyncRequest& index, const std::string& event) {
+  std::fprintf(stderr, "gpuann_searcher: index \"%.*s\" of database %u %s\n",
+               static_cast<int>(sizeof index.name), index.name, index.key.database, event.c_str());
+}
+
 }  // namespace
 
+// What the caches of one index share, whatever their models.
+struct Caches::History {
+  Clock::time_point codes_until;  // since its vectors outgrew the memory
+};
+
 struct Caches::Cache {
-  explicit Cache(const SyncRequest& request)
-      : description(request), file({request.path, strnlen(request.path, sizeof request.path)}) {}
+  Cache(const SyncRequest& request, std::shared_ptr<History> shared)
+      : description(request),
+        file({request.path, strnlen(request.path, sizeof request.path)}),
+        history(std::move(shared)),
+        rows(request.rows) {}
 
   CacheState state() const {
     if (progress.clock > 0) return CACHE_LOADED;
-    if (index || is_leased) return CACHE_LOADING;
+    if (contents.index || is_leased) return CACHE_LOADING;
     return refusal.empty() ? CACHE_UNLOADED : CACHE_TOO_LARGE;
+  }
+
+  SyncProgress progress_for_reply() const {
+    SyncProgress reply = progress;
+    reply.form = contents.index ? contents.form : FORM_NONE;
+    reply.code_bytes = contents.code_bytes;
+    return reply;
+  }
+
+  Memory memory_in(Form form, const Library& library) const {
+    return library.estimate(description.shape.dimension, contents.options, form, rows);
+  }
+
+  // Gives the index, to be freed once the mutex is released.
+  Index empty() {
+    progress = {};
+    searches = encoded_rows = 0;
+    return std::exchange(contents, {}).index;
   }
 
   SyncRequest description;  // never changes
   HeldFile file;
-  Index index;  // null until it has a model
+  std::shared_ptr<History> history;
+  int64_t rows;  // in the pages, when a sync last began
+  Contents contents;
   SyncProgress progress{};
   float largest_component = 0;
   bool is_current = false;  // its model is known to be in use
   bool is_leased = false;
   Clock::time_point leased_at;
   int64_t searches = 0;
+  int64_t encoded_rows = 0;
   std::string refusal;  // why it is too large
   Clock::time_point refused_until;
 };
@@ -71,11 +112,34 @@ Caches::Lease::~Lease() {
 }
 
 const SyncRequest& Caches::Lease::description() const { return cache_->description; }
-const Index& Caches::Lease::index() const { return cache_->index; }
+const Caches::Contents& Caches::Lease::contents() const { return cache_->contents; }
 
-void Caches::Lease::set_index(Index index) {
+bool Caches::can_hold_vectors(const Cache& cache) const {
+  return cache.description.prefers_codes == 0 && Clock::now() >= cache.history->codes_until &&
+         library_.fits(cache.memory_in(FORM_VECTORS, library_));
+}
+
+Form Caches::Lease::choose_form(const gpuann_index_options& options) {
   const std::lock_guard lock(caches_.mutex_);
-  cache_->index.swap(index);
+  Cache& cache = *cache_;
+  cache.contents.options = options;
+  const Form form = caches_.can_hold_vectors(cache) ? FORM_VECTORS : smallest_form(options);
+  caches_.library_.check_fit(cache.memory_in(form, caches_.library_));
+  if (form == FORM_CODES && cache.description.prefers_codes == 0) {
+    log_event(cache.description, "is held as codes alone, since there is no room for its vectors");
+  }
+  return cache.contents.form = form;
+}
+
+SyncProgress Caches::Lease::set_contents(Contents contents) {
+  const std::lock_guard lock(caches_.mutex_);
+  std::swap(cache_->contents, contents);
+  return cache_->progress_for_reply();
+}
+
+void Caches::Lease::count_encoded(int64_t rows) {
+  const std::lock_guard lock(caches_.mutex_);
+  if (cache_->contents.code_bytes != 0) cache_->encoded_rows += rows;
 }
 
 void Caches::Lease::note_component(float magnitude) {
@@ -108,14 +172,20 @@ Caches::Lease::Rank Caches::Lease::rank_among_loads() const {
   return rank;
 }
 
-void Caches::Lease::give_up(const std::string& reason) {
+Failure Caches::Lease::give_up(const Failure& failure) {
   Index emptied;
   const std::lock_guard lock(caches_.mutex_);
-  cache_->index.swap(emptied);
-  cache_->progress = {};
-  cache_->refusal = reason;
+  const bool can_shrink =
+      cache_->contents.form == FORM_VECTORS && has_codes(cache_->contents.options);
+  emptied = cache_->empty();
+  if (can_shrink) {
+    cache_->history->codes_until = Clock::now() + kRefusalTime;
+    return {OUTCOME_BEHIND, failure.what()};
+  }
+  cache_->refusal = failure.what();
   cache_->refused_until =
       Clock::now() + (rank_among_loads() == Rank::later ? kGivingWayTime : kRefusalTime);
+  return failure;
 }
 
 Caches::List::iterator Caches::position_of(const CacheKey& key) {
@@ -133,7 +203,7 @@ std::shared_ptr<Caches::Cache> Caches::take(List::iterator position) {
 Caches::Searchable Caches::find(const SearchRequest& request) {
   std::unique_lock lock(mutex_);
   const auto position = position_of(request.key);
-  if (position == caches_.end() || !(*position)->index ||
+  if (position == caches_.end() || !(*position)->contents.index ||
       (*position)->progress.clock < request.clock) {
     lock.unlock();
     throw Failure(OUTCOME_BEHIND, "other indexes keep pushing it out of memory");
@@ -141,7 +211,8 @@ Caches::Searchable Caches::find(const SearchRequest& request) {
   caches_.splice(caches_.begin(), caches_, position);
   Cache& cache = **position;
   cache.searches += request.count;
-  return {cache.index, cache.description.shape, cache.largest_component};
+  return {cache.contents.index, cache.description.shape, cache.contents.form,
+          cache.largest_component};
 }
 
 // Its indexes are freed with the list, or when the last search that holds one ends.
@@ -161,18 +232,28 @@ std::shared_ptr<Caches::Cache> Caches::find_unless_replaced(const SyncRequest& r
     return cache->is_current && has_later_model(cache->description.key, request.key);
   });
   if (is_replaced) throw Failure(OUTCOME_BEHIND, "the index keeps being trained anew");
-  const auto position = position_of(request.key);
-  auto cache = position != caches_.end() ? *position : std::make_shared<Cache>(request);
-  if (position == caches_.end()) positions_[request.key] = caches_.insert(caches_.begin(), cache);
-  cache->is_current |= request.retires_older != 0;
+  auto position = position_of(request.key);
+  if (position == caches_.end()) {
+    const auto kin = std::ranges::find_if(caches_, [&](const auto& cache) {
+      const CacheKey& key = cache->description.key;
+      return is_same_file(key, request.key) && key.build == request.key.build;
+    });
+    auto history = kin != caches_.end() ? (*kin)->history : std::make_shared<History>();
+    position =
+        caches_.insert(caches_.begin(), std::make_shared<Cache>(request, std::move(history)));
+    positions_[request.key] = position;
+  }
+  std::shared_ptr<Cache> cache = *position;
+  cache->is_current |= request.purpose != SYNC_SPARE;
   return cache;
 }
 
 Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel) {
   List retired;
+  Index emptied;
   std::unique_lock lock(mutex_);
   std::shared_ptr<Cache> cache = find_unless_replaced(request);
-  if (request.retires_older != 0) {
+  if (request.purpose != SYNC_SPARE) {
     retired =
         take_if([&](const Cache& other) { return replaces(request.key, other.description.key); });
   }
@@ -183,21 +264,28 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
     }
     cache = find_unless_replaced(request);
   }
-  Sync sync{cache->progress, nullptr};
-  sync.progress.has_model = cache->index != nullptr ? 1 : 0;
+  cache->rows = request.rows;
+  if (request.purpose == SYNC_PREWARM && cache->contents.index && !cache->is_leased &&
+      has_codes(cache->contents.options)) {
+    const bool is_altered = request.prefers_codes != cache->description.prefers_codes;
+    if (is_altered || (cache->contents.form == FORM_CODES && can_hold_vectors(*cache)))
+      emptied = cache->empty();
+  }
+  Sync sync{cache->progress_for_reply(), nullptr};
   if (sync.progress.clock >= request.clock) return sync;
 
-  if (!cache->index) {
+  if (!cache->contents.index) {
     if (Clock::now() < cache->refused_until) throw Failure(OUTCOME_TOO_LARGE, cache->refusal);
     try {
-      library_.check_fit(request.shape.dimension, request.options, request.rows);
+      library_.check_fit(library_.estimate(request.shape.dimension, request.options,
+                                           smallest_form(request.options), request.rows));
     } catch (const Failure& failure) {
       if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refusal = failure.what();
       throw;
     }
-    // Its options may have been altered since it was refused.
-    cache = *position_of(request.key) = std::make_shared<Cache>(request);
-    cache->is_current = request.retires_older != 0;
+    // Its options may have been altered since it was last loaded.
+    cache = *position_of(request.key) = std::make_shared<Cache>(request, cache->history);
+    cache->is_current = request.purpose != SYNC_SPARE;
   }
   sync.lease = std::make_unique<Lease>(*this, cache);
   return sync;
@@ -206,10 +294,10 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
 bool Caches::unload_oldest(const Index& needed) {
   std::unique_lock lock(mutex_);
   const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
-    return cache->index && cache->index != needed && !cache->is_leased;
+    return cache->contents.index && cache->contents.index != needed && !cache->is_leased;
   });
   if (oldest == caches_.rend()) return false;
-  const Index index = std::move(take(std::prev(oldest.base()))->index);
+  const Index index = (*oldest)->empty();
   lock.unlock();
 
   // It frees nothing until its searches have ended.
@@ -264,7 +352,9 @@ CacheReport Caches::report(const CacheKey& key) {
   if (position == caches_.end()) return report;
   report.state = (*position)->state();
   report.searches = (*position)->searches;
-  const Index index = (*position)->index;
+  report.form = (*position)->progress_for_reply().form;
+  report.encoded_rows = (*position)->encoded_rows;
+  const Index index = (*position)->contents.index;
   lock.unlock();
   if (!index) return report;
 

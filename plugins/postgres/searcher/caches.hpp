@@ -18,6 +18,7 @@ namespace searcher {
 
 class Caches {
   struct Cache;
+  struct History;
   using Clock = std::chrono::steady_clock;
 
   template <class Action, class FindRoom>
@@ -32,6 +33,14 @@ class Caches {
   }
 
  public:
+  // What a cache holds, once it has its model.
+  struct Contents {
+    Index index;
+    gpuann_index_options options{};  // of the index with its vectors
+    Form form = FORM_NONE;
+    size_t code_bytes = 0;
+  };
+
   // The sole right to change one cache. Searches go on meanwhile.
   class Lease {
    public:
@@ -41,9 +50,13 @@ class Caches {
     Lease& operator=(const Lease&) = delete;
 
     const SyncRequest& description() const;
-    const Index& index() const;
-    void set_index(Index index);
+    const Contents& contents() const;
+
+    // For an index with these options. Throws OUTCOME_TOO_LARGE if there is room for none.
+    Form choose_form(const gpuann_index_options& options);
+    SyncProgress set_contents(Contents contents);
     void note_component(float magnitude);
+    void count_encoded(int64_t rows);
     void set_progress(const SyncProgress& progress);
 
     // As Caches::making_room, but it also waits for the memory of loads that began later.
@@ -53,8 +66,9 @@ class Caches {
           action, [&] { return caches_.unload_oldest(nullptr) || await_other_loads(); });
     }
 
-    // Empties a cache that has proved too large, and refuses it for a while.
-    void give_up(const std::string& reason);
+    // Empties a cache that has proved too large, and refuses that form of it for a while. Gives the
+    // reply.
+    Failure give_up(const Failure& failure);
 
    private:
     enum class Rank { alone, first, later };
@@ -74,6 +88,7 @@ class Caches {
   struct Searchable {
     Index index;
     Shape shape;
+    Form form;
     float largest_component;  // of any row that it has held
   };
 
@@ -112,7 +127,8 @@ class Caches {
     bool operator()(const CacheKey& a, const CacheKey& b) const { return fields(a) < fields(b); }
   };
 
-  // These four need the mutex held.
+  // These need the mutex held.
+  bool can_hold_vectors(const Cache& cache) const;
   List::iterator position_of(const CacheKey& key);
   std::shared_ptr<Cache> take(List::iterator position);
   std::shared_ptr<Cache> find_unless_replaced(const SyncRequest& request);

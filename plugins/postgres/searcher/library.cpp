@@ -55,6 +55,9 @@ Library::Library(const Configuration& configuration) {
   call(&gpuann_api::context_create, configuration.devices.c_str(), &options, &context_);
 
   const gpuann_context_info info = context_info();
+  auto need = sized<gpuann_memory_estimate>();
+  call(&gpuann_api::estimate_memory, context_, 1, nullptr, 1, &need);
+  (info.gpu_count == 0 ? scratch_.host : scratch_.gpu) = need.scratch_bytes;
   if (info.gpu_count == 0) return;
   auto gpu = sized<gpuann_gpu_info>();
   call(&gpuann_api::get_gpu_info, first_gpu(info.devices), &gpu);
@@ -115,6 +118,14 @@ Index Library::load_model(Bytes model, const Shape& shape, int32_t vector_storag
   return loaded;
 }
 
+Index Library::without_vectors(const Index& index) const {
+  auto options = sized<gpuann_index_options>();
+  options.refine = GPUANN_OFF;
+  gpuann_index* copy = nullptr;
+  call(&gpuann_api::index_copy, index.get(), context_, &options, &copy, nullptr);
+  return {copy, api_->index_destroy};
+}
+
 std::shared_ptr<gpuann_predicates> Library::create_predicates(const Questions& questions) const {
   if (questions.conditions.empty()) return nullptr;
   gpuann_predicates* predicates = nullptr;
@@ -151,7 +162,12 @@ Hits Library::search(const Index& index, const Shape& shape, const Questions& qu
   return hits;
 }
 
-void Library::check_fit(int32_t dimension, gpuann_index_options options, int64_t rows) const {
+Memory Library::estimate(int32_t dimension, gpuann_index_options options, Form form,
+                         int64_t rows) const {
+  if (form == FORM_CODES) {
+    options.refine = GPUANN_OFF;
+    options.rerank = 0;
+  }
   if (options.kind == GPUANN_KIND_AUTO && options.bits == 0) {
     options.components = options.bits = 1;
   }
@@ -164,12 +180,18 @@ void Library::check_fit(int32_t dimension, gpuann_index_options options, int64_t
   }
   auto need = sized<gpuann_memory_estimate>();
   call(&gpuann_api::estimate_memory, context_, dimension, &options, rows, &need);
-  const bool on_gpu = gpu_budget_bytes_ != 0;
-  if (on_gpu) {
-    check_budget(need.gpu_bytes + need.scratch_bytes, gpu_budget_bytes_, "gpuann.gpu_memory");
-  }
-  check_budget(need.host_bytes + (on_gpu ? 0 : need.scratch_bytes), host_budget_bytes_,
-               "gpuann.host_memory");
+  return {need.gpu_bytes, need.host_bytes};
+}
+
+bool Library::fits(const Memory& memory) const {
+  const Memory all = memory + scratch_;
+  return all.gpu <= gpu_budget_bytes_ && all.host <= host_budget_bytes_;
+}
+
+void Library::check_fit(const Memory& memory) const {
+  const Memory all = memory + scratch_;
+  check_budget(all.gpu, gpu_budget_bytes_, "gpuann.gpu_memory");
+  check_budget(all.host, host_budget_bytes_, "gpuann.host_memory");
 }
 
 }  // namespace searcher

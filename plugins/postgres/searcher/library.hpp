@@ -40,6 +40,14 @@ struct Hits {
   std::vector<float> distances;
 };
 
+// Of indexes, on each GPU and on the host.
+struct Memory {
+  uint64_t gpu = 0;
+  uint64_t host = 0;
+
+  Memory operator+(const Memory& other) const { return {gpu + other.gpu, host + other.host}; }
+};
+
 class Library {
  public:
   explicit Library(const Configuration& configuration);
@@ -62,13 +70,19 @@ class Library {
 
   Index create_index(int32_t dimension, const gpuann_index_options& options) const;
   Index load_model(Bytes model, const Shape& shape, int32_t vector_storage) const;
+  Index without_vectors(const Index& index) const;
 
   Hits search(const Index& index, const Shape& shape, const Questions& questions,
               const gpuann_call_options& call_options) const;
 
-  // Throws OUTCOME_TOO_LARGE if such an index would not fit even alone. A code that is left to
-  // training is taken at its smallest.
-  void check_fit(int32_t dimension, gpuann_index_options options, int64_t rows) const;
+  // A code that is left to training is taken at its smallest. Throws OUTCOME_TOO_LARGE if the rows
+  // are too many for any memory.
+  Memory estimate(int32_t dimension, gpuann_index_options options, Form form, int64_t rows) const;
+
+  // Whether the budgets hold so much, beside the scratch. The second throws OUTCOME_TOO_LARGE if
+  // not.
+  bool fits(const Memory& memory) const;
+  void check_fit(const Memory& memory) const;
 
  private:
   static void check(gpuann_status status, const gpuann_error& error);
@@ -81,6 +95,7 @@ class Library {
   gpuann_context* context_ = nullptr;  // lasts until the process ends
   uint64_t gpu_budget_bytes_ = 0;      // 0 on the CPU
   uint64_t host_budget_bytes_ = 0;
+  Memory scratch_;
 };
 
 }  // namespace searcher

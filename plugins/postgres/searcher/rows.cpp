@@ -1,10 +1,12 @@
 #include "plugins/postgres/searcher/rows.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 namespace searcher {
 namespace {
@@ -45,6 +47,50 @@ struct SplitAttributes {
   std::vector<int64_t> values;
 };
 
+constexpr size_t kListBytes = sizeof(uint32_t);
+
+// In double, since the squares of a tiny vector underflow.
+void normalise(std::span<float> vector) {
+  std::array<double, 8> sums{};  // independent, so that the compiler can use SIMD
+  std::span<const float> rest = vector;
+  for (; rest.size() >= sums.size(); rest = rest.subspan(sums.size())) {
+    for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += double{rest[lane]} * rest[lane];
+  }
+  for (const float each : rest) sums[0] += double{each} * each;
+  const double scale = 1 / std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
+  for (float& each : vector) each = static_cast<float>(each * scale);
+}
+
+// The vectors in the form that docs/file-format.md gives for stored ones. It may lie in `room`.
+const void* as_stored(Bytes vectors, const Shape& shape, int32_t stored_type,
+                      std::vector<float>& room) {
+  const bool is_cosine = shape.metric == GPUANN_METRIC_COSINE;
+  if (vectors.empty() || (shape.type == GPUANN_TYPE_F32 && stored_type == shape.type && !is_cosine))
+    return vectors.data();
+  if (stored_type != (is_cosine ? GPUANN_TYPE_F32 : shape.type)) {
+    throw Failure(OUTCOME_DAMAGED, "the model is for vectors of another type");
+  }
+  const size_t bytes = vector_bytes(&shape);
+  const size_t words = is_cosine ? shape.dimension : 1 + (shape.dimension + 1) / 2;
+  room.resize(vectors.size() / bytes * words);
+  for (std::span out(room); !out.empty();
+       out = out.subspan(words), vectors = vectors.subspan(bytes)) {
+    if (!is_cosine) {
+      out[0] = 1;  // the scale of the halves
+      std::memcpy(&out[1], vectors.data(), bytes);
+      continue;
+    }
+    if (shape.type == GPUANN_TYPE_F32) {
+      std::memcpy(out.data(), vectors.data(), bytes);
+    } else {
+      const auto* halves = reinterpret_cast<const uint16_t*>(vectors.data());
+      std::transform(halves, halves + words, out.begin(), half_to_float);
+    }
+    normalise(out.first(words));
+  }
+  return room.data();
+}
+
 }  // namespace
 
 float largest_component(Bytes vectors, const Shape& shape) {
@@ -55,16 +101,63 @@ float largest_component(Bytes vectors, const Shape& shape) {
   return std::ldexp(2.0F, (largest_bits<uint16_t>(vectors) >> kHalfFractionBits) - kHalfBias);
 }
 
-void put_rows(const Library& library, gpuann_index* index, const Shape& shape, const Rows& rows) {
+void put_rows(const Library& library, const Index& index, const Shape& shape, const Rows& rows) {
   if (rows.ids.empty()) return;
   if (rows.attributes.empty()) {
-    return library.call(&gpuann_api::index_upsert, index, rows.vectors.data(), shape.type,
+    return library.call(&gpuann_api::index_upsert, index.get(), rows.vectors.data(), shape.type,
                         rows.ids.size(), rows.ids.data(), nullptr, nullptr);
   }
   const SplitAttributes attributes(rows);
-  library.call(&gpuann_api::index_add_with_attributes, index, rows.vectors.data(), shape.type,
+  library.call(&gpuann_api::index_add_with_attributes, index.get(), rows.vectors.data(), shape.type,
                rows.ids.size(), rows.ids.data(), attributes.values.data(), attributes.nulls.data(),
                GPUANN_ON, nullptr, nullptr);
+}
+
+void put_coded_rows(const Library& library, const Index& index, const Shape& shape,
+                    int32_t stored_type, const Rows& rows) {
+  const size_t count = rows.ids.size();
+  if (count == 0) return;
+  const size_t bytes = rows.codes.size() / count - kListBytes;
+  std::vector<uint32_t> lists(count);
+  std::vector<uint8_t> codes(count * bytes);
+  for (size_t row = 0; row < count; ++row) {
+    const std::byte* record = &rows.codes[row * (kListBytes + bytes)];
+    std::memcpy(&lists[row], record, kListBytes);
+    std::memcpy(&codes[row * bytes], record + kListBytes, bytes);
+  }
+  std::vector<float> room;
+  const auto* stored =
+      static_cast<const uint8_t*>(as_stored(rows.vectors, shape, stored_type, room));
+  if (rows.attributes.empty()) {
+    return library.call(&gpuann_api::index_add_encoded, index.get(), lists.data(), codes.data(),
+                        stored, count, rows.ids.data(), GPUANN_ON, nullptr);
+  }
+  const SplitAttributes attributes(rows);
+  library.call(&gpuann_api::index_add_encoded_with_attributes, index.get(), lists.data(),
+               codes.data(), stored, count, rows.ids.data(), attributes.values.data(),
+               attributes.nulls.data(), GPUANN_ON, nullptr);
+}
+
+size_t code_bytes(const Library& library, const Index& index) {
+  const size_t bytes = library.index_info(index).code_bytes;
+  return bytes != 0 ? kListBytes + bytes : 0;
+}
+
+std::vector<std::byte> encode(const Library& library, const Index& index, const Shape& shape,
+                              Bytes vectors, const gpuann_call_options& call) {
+  const size_t count = vectors.size() / vector_bytes(&shape);
+  const size_t bytes = library.index_info(index).code_bytes;
+  std::vector<uint32_t> lists(count);
+  std::vector<uint8_t> codes(count * bytes);
+  library.call(&gpuann_api::index_encode, index.get(), vectors.data(), shape.type, count,
+               lists.data(), codes.data(), nullptr, &call);
+  std::vector<std::byte> records(count * (kListBytes + bytes));
+  for (size_t row = 0; row < count; ++row) {
+    std::byte* record = &records[row * (kListBytes + bytes)];
+    std::memcpy(record, &lists[row], kListBytes);
+    std::memcpy(record + kListBytes, &codes[row * bytes], bytes);
+  }
+  return records;
 }
 
 }  // namespace searcher

@@ -13,12 +13,21 @@ struct Rows {
   std::span<const int64_t> ids;
   std::span<const int64_t> attributes;
   Bytes vectors;
+  Bytes codes;  // each after its list
 };
 
 // In magnitude. For halves it gives the next power of two, and for a tiny vector infinity.
 float largest_component(Bytes vectors, const Shape& shape);
 
-// Adds them, in place of any that have their ids.
-void put_rows(const Library& library, gpuann_index* index, const Shape& shape, const Rows& rows);
+// Each adds them, in place of any that have their ids. The second takes their codes.
+void put_rows(const Library& library, const Index& index, const Shape& shape, const Rows& rows);
+void put_coded_rows(const Library& library, const Index& index, const Shape& shape,
+                    int32_t stored_type, const Rows& rows);
+
+// Of a code with its list; 0 if the index has no model.
+size_t code_bytes(const Library& library, const Index& index);
+
+std::vector<std::byte> encode(const Library& library, const Index& index, const Shape& shape,
+                              Bytes vectors, const gpuann_call_options& call);
 
 }  // namespace searcher

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -29,6 +30,15 @@ bool is_program_replaced() {
   if (!is_program_replaced()) throw Failure(OUTCOME_FAILED, "the request is of another version");
   std::fputs("gpuann_searcher: making way for the version that is now installed\n", stderr);
   std::_Exit(EXIT_SUCCESS);
+}
+
+// Codes alone give the candidates that the backend is to re-rank.
+Breadth breadth_for_codes(const Breadth& asked) {
+  constexpr int32_t kCandidatesPerHit = 4;
+  constexpr int32_t kMostCandidates = 1 << 16;
+  const int64_t depth = asked.rerank != 0 ? asked.rerank : int64_t{kCandidatesPerHit} * asked.k;
+  const auto k = static_cast<int32_t>(std::min<int64_t>(depth, kMostCandidates));
+  return {asked.recall < 1 ? k : 0, asked.probes, GPUANN_OFF, asked.recall};
 }
 
 }  // namespace
@@ -76,6 +86,10 @@ void Session::answer(Message& message) {
       return judge_model(message);
     case REQUEST_REPORT:
       return report(message);
+    case REQUEST_BEGIN_ENCODING:
+      return begin_encoding(message);
+    case REQUEST_ENCODE:
+      return encode_rows(message);
     default:
       throw Failure(OUTCOME_FAILED, "the request is of no known kind");
   }
@@ -83,10 +97,12 @@ void Session::answer(Message& message) {
 
 // A failure ends whatever the request was a step of.
 void Session::abandon(const Failure& failure) {
-  if (lease_ && failure.outcome() == OUTCOME_TOO_LARGE) lease_->give_up(failure.what());
+  const Failure reply =
+      lease_ && failure.outcome() == OUTCOME_TOO_LARGE ? lease_->give_up(failure) : failure;
   lease_.reset();
+  encoder_.reset();
   trainer_.forget();
-  channel_.reply_failure(failure);
+  channel_.reply_failure(reply);
 }
 
 // A database cannot be dropped while a backend is connected to it, so a cache that was sound at the
@@ -99,11 +115,13 @@ void Session::check_file_once(const CacheKey& key) {
 
 void Session::search(Message& message) {
   const auto& request = message.take<SearchRequest>();
-  const int64_t slots = int64_t{request.count} * request.breadth.k;
-  if (slots < 0 || slots > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
   check_file_once(request.key);
   const Caches::Searchable found = caches_.find(request);
-  Questions questions{.breadth = request.breadth};
+  const Breadth breadth =
+      found.form == FORM_CODES ? breadth_for_codes(request.breadth) : request.breadth;
+  const int64_t slots = int64_t{request.count} * breadth.k;
+  if (slots < 0 || slots > kMostHitsOfRequest) throw Failure(OUTCOME_FAILED, "too many hits");
+  Questions questions{.breadth = breadth};
   questions.offsets = message.take_array<int64_t>(int64_t{request.predicates} + 1);
   questions.conditions = message.take_array<gpuann_condition>(questions.offsets.back());
   questions.members = message.take_array<int64_t>(request.members);
@@ -111,16 +129,17 @@ void Session::search(Message& message) {
   questions.vectors = message.take_rows(request.count, vector_bytes(&found.shape));
 
   const auto run = [&] { return library_.search(found.index, found.shape, questions, call_); };
-  const Hits hits = caches_.making_room(run, found.index);
-  channel_.reply({std::as_bytes(std::span(hits.ids)), std::as_bytes(std::span(hits.distances)),
-                  bytes_of(found.largest_component)});
+  const Hits hits = slots > 0 ? caches_.making_room(run, found.index) : Hits{};
+  const SearchSummary summary{found.form, breadth.k, found.largest_component, 0};
+  channel_.reply({bytes_of(summary), std::as_bytes(std::span(hits.ids)),
+                  std::as_bytes(std::span(hits.distances))});
   channel_.release_large_buffer();
 }
 
 void Session::begin_sync(Message& message) {
   lease_.reset();
   const auto& request = message.take<SyncRequest>();
-  if (request.retires_older == 0) spare_ = request.key;
+  if (request.purpose == SYNC_SPARE) spare_ = request.key;
   caches_.check_file(request.key);
   Caches::Sync sync = caches_.begin_sync(request, *call_.cancel);
   lease_ = std::move(sync.lease);
@@ -139,34 +158,45 @@ void Session::set_model(Message& message) {
     return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
                          : library_.load_model(model, cache.shape, cache.options.vector_storage);
   });
-  if (!model.empty()) {  // only the model tells the size of its codes
-    library_.check_fit(cache.shape.dimension, library_.index_options(index), cache.rows);
-  }
-  lease().set_index(std::move(index));
-  channel_.reply();
+  const gpuann_index_options options = library_.index_options(index);
+  const Form form = lease().choose_form(options);
+  if (form == FORM_CODES)
+    index = lease().making_room([&] { return library_.without_vectors(index); });
+  channel_.reply(
+      {bytes_of(lease().set_contents({index, options, form, code_bytes(library_, index)}))});
 }
 
 void Session::apply_changes(Message& message) {
   const Shape& shape = lease().description().shape;
-  gpuann_index* index = lease().index().get();
+  const Caches::Contents& cache = lease().contents();
   const auto& changes = message.take<Changes>();
   const auto removed_ids = message.take_array<int64_t>(changes.removed);
   const auto width = static_cast<int64_t>(
       attribute_bytes(lease().description().options.attributes) / sizeof(int64_t));
-  const Rows put{message.take_array<int64_t>(changes.put),
-                 message.take_array<int64_t>(changes.put * width),
-                 message.take_rows(changes.put, vector_bytes(&shape))};
-
-  lease().note_component(largest_component(put.vectors, shape));
+  Rows plain;
+  Rows coded;
+  plain.ids = message.take_array<int64_t>(changes.plain);
+  coded.ids = message.take_array<int64_t>(changes.coded);
+  plain.attributes = message.take_array<int64_t>(changes.plain * width);
+  coded.attributes = message.take_array<int64_t>(changes.coded * width);
+  plain.vectors = message.take_rows(changes.plain, vector_bytes(&shape));
+  if (cache.form == FORM_VECTORS) {
+    coded.vectors = message.take_rows(changes.coded, vector_bytes(&shape));
+    lease().note_component(
+        std::max(largest_component(plain.vectors, shape), largest_component(coded.vectors, shape)));
+  }
+  if (changes.coded > 0) coded.codes = message.take_rows(changes.coded, cache.code_bytes);
 
   // This ignores cancelling: a batch is small, and must count even if its backend cannot wait.
   lease().making_room([&] {
     if (changes.removed > 0) {
-      library_.call(&gpuann_api::index_remove, index, removed_ids.data(), changes.removed, nullptr,
-                    nullptr);
+      library_.call(&gpuann_api::index_remove, cache.index.get(), removed_ids.data(),
+                    changes.removed, nullptr, nullptr);
     }
-    put_rows(library_, index, shape, put);
+    put_rows(library_, cache.index, shape, plain);
+    put_coded_rows(library_, cache.index, shape, cache.options.vector_type, coded);
   });
+  lease().count_encoded(changes.plain);
   lease().set_progress(changes.progress);
   if (changes.progress.goal == 0) lease_.reset();
   channel_.reply();
@@ -183,6 +213,24 @@ void Session::train(Message& message) {
   const auto& request = message.take<TrainingRequest>();
   const Trainer::Result result = caches_.making_room([&] { return trainer_.train(request); });
   channel_.reply({bytes_of(result.summary), result.model});
+}
+
+void Session::begin_encoding(Message& message) {
+  encoded_shape_ = message.take<Shape>();
+  encoder_ =
+      caches_.making_room([&] { return library_.load_model(message.rest(), encoded_shape_, 0); });
+  channel_.reply({bytes_of(uint64_t{code_bytes(library_, encoder_)})});
+}
+
+void Session::encode_rows(Message& message) {
+  const Bytes vectors = message.rest();
+  if (vectors.empty()) {
+    encoder_.reset();
+    return channel_.reply();
+  }
+  if (!encoder_) throw Failure(OUTCOME_FAILED, "no encoding has begun");
+  channel_.reply({caches_.making_room(
+      [&] { return encode(library_, encoder_, encoded_shape_, vectors, call_); })});
 }
 
 void Session::report(Message& message) {

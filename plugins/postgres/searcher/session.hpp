@@ -32,6 +32,8 @@ class Session {
   void apply_changes(Message& message);
   void judge_model(Message& message);
   void train(Message& message);
+  void begin_encoding(Message& message);
+  void encode_rows(Message& message);
   void report(Message& message);
 
   Caches::Lease& lease() const;
@@ -43,6 +45,8 @@ class Session {
   std::unique_ptr<Caches::Lease> lease_;
   std::optional<CacheKey> spare_;  // of the last model that it loaded before its use
   CacheKey checked_{};
+  Index encoder_;
+  Shape encoded_shape_{};
   Trainer trainer_{library_, call_};
 };
 

@@ -1,0 +1,140 @@
+#include "plugins/postgres/index/coding.h"
+
+#include "commands/vacuum.h"
+
+#include "plugins/postgres/index/room.h"
+#include "plugins/postgres/pages/codes.h"
+#include "plugins/postgres/pages/model.h"
+#include "plugins/postgres/pages/reading.h"
+#include "plugins/postgres/server_versions.h"
+
+/* A ledger's codes are written whole, so it waits until one row in so many has none. */
+enum { kRowsPerUncoded = 8, kFewestRowsToEncode = 1000 };
+
+/* Whole ledgers. */
+typedef struct Batch {
+  RowReader rows;
+  StringInfoData clocks; /* uint64, of each ledger that gave rows */
+} Batch;
+
+/* One batch is read, and the codes of the last are stored, while the search process encodes. */
+typedef struct Encoder {
+  Relation index;
+  uint32 model;
+  size_t code_bytes;
+  Batch* gathering;
+  Batch* sent;       /* and not answered, if it has rows */
+  const char* codes; /* that are being stored */
+} Encoder;
+
+static int count_due(const SlotPage* ledger, uint32 model) {
+  const int uncoded = count_uncoded(ledger, model);
+  return (int64)uncoded * kRowsPerUncoded >= ledger->rows ? uncoded : 0;
+}
+
+bool is_encoding_due(Relation index) {
+  const Meta meta = read_meta(index);
+  if (!is_trained(&meta.model)) return false;
+  int due = 0;
+  SlotPage ledger;
+  for (BlockNumber block = meta.first_ledger; block != kNoPage && due < kFewestRowsToEncode;
+       block = ledger.next) {
+    VACUUM_DELAY_POINT();
+    read_ledger(index, block, &ledger);
+    due += count_due(&ledger, meta.model.number);
+  }
+  return due >= kFewestRowsToEncode;
+}
+
+static Batch* create_batch(Relation index, const Shape* shape) {
+  Batch* batch = palloc_object(Batch);
+  batch->rows = create_row_reader(index, shape, 0, PG_UINT64_MAX);
+  batch->rows.layout.attributes.bytes = 0;
+  initStringInfo(&batch->clocks);
+  return batch;
+}
+
+static void gather_ledger(Batch* batch, BlockNumber block, const SlotPage* ledger) {
+  const int before = batch->rows.count;
+  read_rows(&batch->rows, block, ledger, kLedgerSlots);
+  if (batch->rows.count == before) return;
+  appendBinaryStringInfo(&batch->clocks, (const char*)&ledger->clock, sizeof ledger->clock);
+}
+
+static void store_codes(void* argument) {
+  const Encoder* self = argument;
+  const RowReader* rows = &self->sent->rows;
+  const int64* ids = (const int64*)rows->ids.data;
+  const uint64* clock = (const uint64*)self->sent->clocks.data;
+  const size_t bytes = self->code_bytes;
+  for (int row = 0; row < rows->count;) {
+    const int64 block = ids[row] / kLedgerSlots;
+    char* records = palloc0(rows->layout.capacity * bytes);
+    int slot = 0;
+    for (; row < rows->count && ids[row] / kLedgerSlots == block; ++row) {
+      slot = (int)(ids[row] % kLedgerSlots);
+      memcpy(records + slot * bytes, self->codes + row * bytes, bytes);
+    }
+    const Codes codes = {.clock = *clock++, .model = self->model};
+    write_codes(self->index, (BlockNumber)block, codes, records, bytes, slot + 1);
+    pfree(records);
+  }
+}
+
+/* Sends the batch that was gathered, unless it is empty, and stores the codes of the one before. */
+static Reply exchange_batches(Encoder* self) {
+  Batch* answered = self->sent;
+  Reply reply = {.outcome = OUTCOME_OK};
+  if (answered->rows.count > 0)
+    reply = expect_size(receive_reply(), answered->rows.count * self->code_bytes);
+  if (reply.outcome != OUTCOME_OK) return reply;
+  const RowReader* next = &self->gathering->rows;
+  if (next->count > 0) send_request(REQUEST_ENCODE, PARTS(WHOLE(next->vectors)));
+
+  if (answered->rows.count > 0) {
+    self->codes = reply.body;
+    const char* failure = write_if_room(store_codes, self);
+    pfree((void*)self->codes);
+    if (failure && next->count > 0) receive_reply();
+    if (failure) return (Reply){.outcome = OUTCOME_FAILED, .body = failure};
+  }
+  clear_rows(&answered->rows);
+  resetStringInfo(&answered->clocks);
+  self->sent = self->gathering;
+  self->gathering = answered;
+  return (Reply){.outcome = OUTCOME_OK};
+}
+
+static Reply encode_ledgers(Encoder* self, BlockNumber block) {
+  Reply reply = {.outcome = OUTCOME_OK};
+  for (SlotPage ledger; block != kNoPage && reply.outcome == OUTCOME_OK; block = ledger.next) {
+    VACUUM_DELAY_POINT();
+    read_ledger(self->index, block, &ledger);
+    if (count_due(&ledger, self->model) > 0) gather_ledger(self->gathering, block, &ledger);
+    if (has_full_batch(&self->gathering->rows)) reply = exchange_batches(self);
+  }
+  while (reply.outcome == OUTCOME_OK && self->gathering->rows.count + self->sent->rows.count > 0) {
+    reply = exchange_batches(self);
+  }
+  return reply;
+}
+
+Reply encode_rows(Relation index, const Meta* meta) {
+  const Model* model = &meta->model;
+  if (!is_trained(model)) return (Reply){.outcome = OUTCOME_OK};
+  Reply reply = ask(REQUEST_BEGIN_ENCODING, PARTS(PART(&meta->shape, sizeof meta->shape),
+                                                  PART(read_model(index, model), model->bytes)));
+  reply = expect_size(reply, sizeof(uint64));
+  if (reply.outcome == OUTCOME_OK) {
+    Encoder self = {index,
+                    model->number,
+                    *(const uint64*)reply.body,
+                    create_batch(index, &meta->shape),
+                    create_batch(index, &meta->shape),
+                    NULL};
+    reply = encode_ledgers(&self, meta->first_ledger);
+    ask(REQUEST_ENCODE, NULL, 0);
+  }
+  if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
+  return reply;
+}
