@@ -1,7 +1,9 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "miscadmin.h"
 
+#include "plugins/postgres/client/supervisor.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/scan/planner.h"
 #include "plugins/postgres/settings.h"
@@ -12,4 +14,5 @@ void _PG_init(void) {
   define_settings();
   define_index_options();
   install_planner_hooks();
+  if (process_shared_preload_libraries_in_progress) register_lasting_supervisor();
 }

@@ -30,12 +30,16 @@ CREATE FUNCTION gpuann_search(index regclass, queries @extschema:vector@.halfvec
                               filters pg_catalog.jsonb[])
     RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
 
+CREATE FUNCTION gpuann_prewarm(index regclass) RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED;
+
 -- The view is replaced and not dropped, since other views may rest on it.
 
 CREATE FUNCTION gpuann_index_details(index regclass)
     RETURNS TABLE (rows bigint, trained boolean, lists integer, probes integer, state text,
                    device text, loaded_rows bigint, gpu_bytes bigint, host_bytes bigint,
-                   searches bigint, merged_searches bigint, holds text, encoded_rows bigint)
+                   searches bigint, merged_searches bigint, holds text, encoded_rows bigint,
+                   loads bigint, evictions bigint)
     AS 'MODULE_PATHNAME', 'gpuann_index_status' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
 
 CREATE OR REPLACE VIEW gpuann_indexes AS

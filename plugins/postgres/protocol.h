@@ -21,6 +21,10 @@
  * each lose FLT_MIN lose less than FLT_EPSILON of its squared length. */
 static const float kTinyComponent = 1e-13F;
 
+/* In the data directory. For each index in use the search process keeps a file here, which is named
+ * "<database>.<index>" by their OIDs, and has the path of the index's file. */
+#define WARM_FOLDER "gpuann_warm"
+
 /* The same in every version. */
 typedef struct MessageHeader {
   uint32_t version;
@@ -115,8 +119,9 @@ typedef struct SearchSummary {
 
 typedef enum Purpose {
   SYNC_FOR_QUERY,
-  SYNC_SPARE,  /* the model is not yet in use, so the caches of earlier ones must stay */
-  SYNC_PREWARM /* a cache of codes is loaded anew if its vectors now fit */
+  SYNC_SPARE,        /* the model is not yet in use, so the caches of earlier ones must stay */
+  SYNC_PREWARM,      /* a cache of codes is loaded anew if its vectors now fit */
+  SYNC_IN_BACKGROUND /* nobody has asked for it, so it takes only memory that is free */
 } Purpose;
 
 typedef struct SyncRequest {
@@ -127,6 +132,8 @@ typedef struct SyncRequest {
   Shape shape;
   int32_t purpose;
   int32_t prefers_codes;
+  uint32_t oid; /* of the index, or 0 if it is not to be loaded after a restart */
+  uint32_t unused;
   char name[64];  /* of the index, for the log */
   char path[256]; /* of the index's file; the cache goes when that does */
 } SyncRequest;
@@ -177,6 +184,8 @@ typedef struct CacheReport {
   int64_t merged_searches;
   int64_t form;
   int64_t encoded_rows;
+  int64_t loads;
+  int64_t evictions;
   uint64_t gpu_bytes;
   uint64_t host_bytes;
 } CacheReport;

@@ -6,7 +6,12 @@
 
 #include "plugins/postgres/options.h"
 
-enum { kMostRerankFactor = 4096, kMostThreads = 1024, kDefaultHeartbeatSeconds = 120 };
+enum {
+  kMostRerankFactor = 4096,
+  kMostThreads = 1024,
+  kDefaultHeartbeatSeconds = 120,
+  kDefaultWarmSeconds = 10
+};
 
 static const double kDefaultRecall = 0.95;
 static const double kLeastRecall = 0.01;
@@ -46,5 +51,9 @@ void define_settings(void) {
                           "Silence after which the search process is killed.", "0 waits for ever.",
                           &settings.heartbeat_seconds, kDefaultHeartbeatSeconds, 0, INT_MAX,
                           PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
+  DefineCustomIntVariable(
+      "gpuann.warm_interval", "Time after which a standby brings the indexes in use up to date.",
+      "0 also keeps them from being loaded when the search process starts.", &settings.warm_seconds,
+      kDefaultWarmSeconds, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
   MarkGUCPrefixReserved("gpuann");
 }

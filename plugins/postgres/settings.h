@@ -16,6 +16,7 @@ typedef struct Settings {
   int gpu_megabytes;
   int host_megabytes;
   int threads;
+  int warm_seconds;      /* 0 for never */
   int heartbeat_seconds; /* 0 for no limit */
 } Settings;
 

@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xlog.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 
@@ -14,7 +13,7 @@
 #define VALUE_IF(condition, datum) \
   { .value = (datum), .isnull = !(condition) }
 
-enum { kMostColumns = 13 };
+enum { kMostColumns = 15 };
 
 /* Columns are only ever added at the end, so this serves a database whose SQL is older too. */
 static void put_row(FunctionCallInfo fcinfo, const NullableDatum* columns, int count) {
@@ -45,12 +44,6 @@ static Report get_report(CacheKey key) {
   return (Report){0};
 }
 
-/* A concurrent build that is under way, or that a crash ended, may not have its metapage yet. */
-static bool has_readable_pages(Relation index) {
-  return RELKIND_HAS_STORAGE(index->rd_rel->relkind) && index->rd_index->indisready &&
-         !RELATION_IS_OTHER_TEMP(index) && (RelationIsPermanent(index) || !RecoveryInProgress());
-}
-
 static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
   static const char* const kStates[] = {[CACHE_UNLOADED] = "unloaded",
                                         [CACHE_LOADING] = "loading",
@@ -75,7 +68,9 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
       VALUE(Int64GetDatum(cache->merged_searches)),
       VALUE_IF(cache->form != FORM_NONE,
                CStringGetTextDatum(cache->form == FORM_CODES ? "codes" : "vectors")),
-      VALUE(Int64GetDatum(cache->encoded_rows))};
+      VALUE(Int64GetDatum(cache->encoded_rows)),
+      VALUE(Int64GetDatum(cache->loads)),
+      VALUE(Int64GetDatum(cache->evictions))};
   put_row(fcinfo, columns, lengthof(columns));
 }
 

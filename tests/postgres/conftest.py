@@ -16,9 +16,11 @@ from processes import searchers, wait_until_ended  # noqa: E402
 
 from bench.databases.postgres.server import Server, private_installation, wait_until  # noqa: E402
 
-# None of these concerns gpuann, which must work with the configuration that it finds.
+# gpuann must work with the configuration that it finds. Its one setting here keeps the indexes of
+# other tests from being loaded behind the back of a test that counts.
 SETTINGS = {
     "autovacuum": "off",
+    "gpuann.warm_interval": "0",
     "ignore_checksum_failure": "on",  # tests edit pages
     "jit": "off",
     "search_path": "scratch, public",

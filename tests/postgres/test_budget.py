@@ -1,8 +1,11 @@
 """The search process keeps to its budget, in the memory of the device that it runs on."""
 
+import re
+
 import pytest
 from brute_force import check_index
-from pg_support import FALLBACK_WARNING, points
+from pg_support import FALLBACK_WARNING, TRAINING_ROWS, points
+from psycopg import errors
 
 ROWS, DIMENSIONS = 2000, 1500  # 12 MB
 QUERY = points(1, DIMENSIONS, seed=1)[0]
@@ -29,8 +32,39 @@ def test_the_index_used_longest_ago_makes_room(db, memory, configure):
         check_budget(db, memory, 64)
     assert db.index_state("index0").state == "unloaded"
     assert db.index_state("index5").state == "loaded"
-    check_index(db, exact=True, queries=2, where=conditions[0])
-    assert db.index_state("index0").state == "loaded"
+
+    def loads():
+        return [db.index_state(f"index{number}").loads for number in range(6)]
+
+    for where in conditions:
+        assert len(db.nearest(QUERY, where=where)) == 10
+    assert loads() == [1] * 6, "those that were pushed out do not push back"
+    assert "beside the indexes that are in use" in db.take_warnings()
+    assert db.index_state("index0").evictions == 1
+    assert re.search('"index0" .* is unloaded to make room', db.server.log.read_text())
+
+
+def test_indexes_whose_vectors_do_not_fit_together_are_all_served_and_not_reloaded(
+    db, memory, configure
+):
+    db.create_table(points(TRAINING_ROWS, 512), persistence="UNLOGGED")  # 20 MB
+    conditions = ["id <> -1", "id <> -2"]
+    for number, where in enumerate(conditions):
+        db.run(
+            f"CREATE INDEX index{number} ON items USING gpuann (embedding) WITH (lists = 16) WHERE {where}"
+        )
+    configure(**{f"{memory}_memory": "52MB"})
+    for where in conditions * 2:
+        check_index(db, queries=2, where=where)
+        check_budget(db, memory, 52)
+    states = [db.index_state(f"index{number}") for number in range(2)]
+    assert [(state.holds, state.loads) for state in states] == [("vectors", 1), ("codes", 1)]
+    assert re.search('"index1" .* is held as codes alone', db.server.log.read_text())
+
+    db.run("DROP INDEX index0")
+    assert db.search_process().loaded_indexes == 1
+    db.run("SELECT gpuann_prewarm('index1')")
+    assert db.index_state("index1").holds == "vectors"
 
 
 def test_an_index_over_the_budget_is_answered_from_its_pages(db, catalogue, memory, configure):
@@ -40,5 +74,7 @@ def test_an_index_over_the_budget_is_answered_from_its_pages(db, catalogue, memo
     check_index(db, exact=True, queries=1)
     assert FALLBACK_WARNING in db.take_warnings()
     assert db.index_state().state == "too large"
+    with pytest.raises(errors.InsufficientResources, match="allows 32 MB"):
+        db.run("SELECT gpuann_prewarm('items_index')")
     check_budget(db, memory, 32)
     check_index(db, table=catalogue)

@@ -13,26 +13,38 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
 
 #include "plugins/postgres/settings.h"
+#include "plugins/postgres/warm/rota.h"
 
 /* Backups leave this folder out. The paths are relative to the data directory, where every server
  * process works, so they are short enough for a socket however long that is. */
 const struct sockaddr_un kSearcherAddress = {AF_UNIX, PG_STAT_TMP_DIR "/gpuann.sock"};
 static const char kLockPath[] = PG_STAT_TMP_DIR "/gpuann.lock";
 
-enum { kSecondMs = 1000, kLongestEndingMs = 10000 };
+enum { kSecondMs = 1000, kLongestEndingMs = 10000, kRestartSeconds = 5 };
+
+static BackgroundWorker describe_supervisor(bool is_lasting) {
+  return (BackgroundWorker){.bgw_name = "gpuann supervisor",
+                            .bgw_type = "gpuann supervisor",
+                            .bgw_flags = BGWORKER_SHMEM_ACCESS,
+                            .bgw_start_time = BgWorkerStart_ConsistentState,
+                            .bgw_restart_time = is_lasting ? kRestartSeconds : BGW_NEVER_RESTART,
+                            .bgw_library_name = "gpuann",
+                            .bgw_function_name = "gpuann_supervise",
+                            .bgw_main_arg = BoolGetDatum(is_lasting)};
+}
+
+void register_lasting_supervisor(void) {
+  BackgroundWorker worker = describe_supervisor(true);
+  RegisterBackgroundWorker(&worker);
+}
 
 BackgroundWorkerHandle* launch_supervisor(void) {
-  BackgroundWorker worker = {.bgw_name = "gpuann supervisor",
-                             .bgw_type = "gpuann supervisor",
-                             .bgw_flags = BGWORKER_SHMEM_ACCESS,
-                             .bgw_start_time = BgWorkerStart_ConsistentState,
-                             .bgw_restart_time = BGW_NEVER_RESTART,
-                             .bgw_library_name = "gpuann",
-                             .bgw_function_name = "gpuann_supervise"};
+  BackgroundWorker worker = describe_supervisor(false);
   BackgroundWorkerHandle* handle = NULL;
   return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
 }
@@ -45,12 +57,17 @@ static int check(int result, const char* action, const char* object) {
   return result;
 }
 
-/* The lock lasts as long as this process. */
-static bool become_only_supervisor(void) {
+/* The lock lasts as long as this process. A lasting supervisor waits for it. */
+static bool become_only_supervisor(bool is_lasting) {
   const int file = check(open(kLockPath, O_CREAT | O_RDWR | O_CLOEXEC, 0600), "open", kLockPath);
-  if (flock(file, LOCK_EX | LOCK_NB) == 0) return true;
-  if (errno != EWOULDBLOCK) check(-1, "lock", kLockPath);
-  return false;
+  while (flock(file, LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) check(-1, "lock", kLockPath);
+    if (!is_lasting || ShutdownRequestPending) return false;
+    WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, kSecondMs,
+              PG_WAIT_EXTENSION);
+    ResetLatch(MyLatch);
+  }
+  return true;
 }
 
 /* Backends can connect from now on, and wait in its queue while the search process starts. */
@@ -111,6 +128,7 @@ static bool is_overdue(int64 silent_seconds) {
 static bool watch_searcher(int lifeline) {
   const int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_POSTMASTER_DEATH | WL_TIMEOUT;
   for (int64 silent_seconds = 0; !is_overdue(silent_seconds);) {
+    tend_rota();
     const int seen = WaitLatchOrSocket(MyLatch, events, lifeline, kSecondMs, PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);
     if (ShutdownRequestPending || (seen & WL_POSTMASTER_DEATH)) return false;
@@ -137,12 +155,7 @@ static int end_searcher(pid_t searcher) {
   return status;
 }
 
-void gpuann_supervise(Datum unused) {
-  pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
-  pqsignal(SIGHUP, SignalHandlerForConfigReload);
-  BackgroundWorkerUnblockSignals();
-  if (!become_only_supervisor()) return;
-
+static void supervise(void) {
   /* Each side sees the lifeline close when the other ends, and the child sends heartbeats on it. */
   int lifeline[2];
   check(socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline), "create", "lifeline");
@@ -159,4 +172,15 @@ void gpuann_supervise(Datum unused) {
     ereport(LOG, errmsg("gpuann search process (PID %d) ended: %s", (int)searcher,
                         wait_result_to_str(status)));
   }
+}
+
+void gpuann_supervise(Datum is_lasting) {
+  pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  BackgroundWorkerUnblockSignals();
+  if (become_only_supervisor(DatumGetBool(is_lasting))) {
+    if (ConfigReloadPending) reload_changes_settings();
+    supervise();
+  }
+  if (DatumGetBool(is_lasting)) proc_exit(1); /* with 0 it would not be started again */
 }

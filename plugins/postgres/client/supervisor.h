@@ -1,6 +1,7 @@
 /* The background worker that runs the search process. A worker that dies by a signal restarts the
  * whole cluster, so this one does nothing else, and its child has no shared memory. Each ends when
- * the other does, and the next backend that needs them starts both again. */
+ * the other does, and the next backend that needs them starts both again. The postmaster does
+ * so instead if the module is preloaded. */
 #ifndef GPUANN_PLUGINS_POSTGRES_CLIENT_SUPERVISOR_H
 #define GPUANN_PLUGINS_POSTGRES_CLIENT_SUPERVISOR_H
 
@@ -15,6 +16,9 @@ extern const struct sockaddr_un kSearcherAddress;
 /* Gives NULL if no worker is free. */
 BackgroundWorkerHandle* launch_supervisor(void);
 
-PGDLLEXPORT void gpuann_supervise(Datum unused);
+/* While shared_preload_libraries is processed. */
+void register_lasting_supervisor(void);
+
+PGDLLEXPORT void gpuann_supervise(Datum is_lasting);
 
 #endif

@@ -29,13 +29,15 @@ CacheKey cache_key(Relation index, const Meta* meta) {
 }
 
 static Reply begin_sync(Relation index, const Meta* meta, Purpose purpose) {
-  SyncRequest request = {.key = cache_key(index, meta),
-                         .clock = meta->clock,
-                         .rows = meta->rows,
-                         .options = library_options(index, meta),
-                         .shape = meta->shape,
-                         .purpose = purpose,
-                         .prefers_codes = leaves_vectors_in_pages(index)};
+  SyncRequest request = {
+      .key = cache_key(index, meta),
+      .clock = meta->clock,
+      .rows = meta->rows,
+      .options = library_options(index, meta),
+      .shape = meta->shape,
+      .purpose = purpose,
+      .oid = RelationUsesLocalBuffers(index) ? InvalidOid : RelationGetRelid(index),
+      .prefers_codes = leaves_vectors_in_pages(index)};
   request.options.lists = meta->model.lists;
   if (!is_trained(&meta->model)) request.options.kind = GPUANN_KIND_FLAT;
   strlcpy(request.name, RelationGetRelationName(index), sizeof request.name);
@@ -177,4 +179,23 @@ Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   const char* reason = reply.outcome == OUTCOME_OK ? NULL : MemoryContextStrdup(outer, reply.body);
   end_scratch(outer);
   return (Reply){.outcome = reply.outcome, .body = reason};
+}
+
+typedef struct Load {
+  Relation index;
+  Purpose purpose;
+} Load;
+
+static Reply load_present(void* argument) {
+  const Load* load = argument;
+  Reply reply = {.outcome = OUTCOME_BEHIND};
+  for (int syncs = 0; reply.outcome == OUTCOME_BEHIND && syncs < kMostSyncs; ++syncs) {
+    const Meta meta = read_meta(load->index);
+    reply = sync_cache(load->index, &meta, load->purpose);
+  }
+  return reply;
+}
+
+Reply load_index(Relation index, Purpose purpose) {
+  return converse_persistently(load_present, &(Load){index, purpose});
 }

@@ -7,10 +7,16 @@
 #include "plugins/postgres/client/connection.h"
 #include "plugins/postgres/pages/page.h"
 
+/* Other indexes can push a cache out again between its loading and its use. */
+enum { kMostSyncs = 4 };
+
 CacheKey cache_key(Relation index, const Meta* meta);
 
 /* Within a conversation, takes the cache for `meta`'s model to `meta`'s clock or later, or waits
  * while another backend does. OUTCOME_BEHIND: the model is gone, so read the metapage again. */
 Reply sync_cache(Relation index, const Meta* meta, Purpose purpose);
+
+/* Likewise for the index as it is now, in a conversation of its own. */
+Reply load_index(Relation index, Purpose purpose);
 
 #endif

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "commands/vacuum.h"
 #include "utils/lsyscache.h"
 
@@ -41,6 +42,12 @@ bool is_gpuann_index(Relation relation) {
   const char kind = relation->rd_rel->relkind;
   return (kind == RELKIND_INDEX || kind == RELKIND_PARTITIONED_INDEX) &&
          relation->rd_indam->ambuild == build_index;
+}
+
+/* A concurrent build that is under way, or that a crash ended, may not have its metapage yet. */
+bool has_readable_pages(Relation index) {
+  return RELKIND_HAS_STORAGE(index->rd_rel->relkind) && index->rd_index->indisready &&
+         !RELATION_IS_OTHER_TEMP(index) && (RelationIsPermanent(index) || !RecoveryInProgress());
 }
 
 /* With no amgettuple the planner makes no index scan of its own, which could be neither sorted nor

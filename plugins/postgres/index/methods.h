@@ -15,6 +15,7 @@ typedef enum BuildPhase {
 } BuildPhase;
 
 bool is_gpuann_index(Relation relation);
+bool has_readable_pages(Relation index);
 
 IndexBuildResult* build_index(Relation table, Relation index, struct IndexInfo* info);
 void build_empty_index(Relation index);

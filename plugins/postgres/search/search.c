@@ -13,8 +13,6 @@ enum {
   kHitGrowth = 4,
   kDepthGrowth = 4,
   kExactHitGrowth = 8, /* since each round passes over every vector */
-  /* Other indexes can push a cache out again between its loading and its use. */
-  kMostSyncs = 4
 };
 
 typedef struct Batch {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "plugins/postgres/searcher/held_file.hpp"
+#include "plugins/postgres/searcher/warm_list.hpp"
 
 namespace searcher {
 namespace {
@@ -16,6 +17,7 @@ using namespace std::chrono_literals;
 
 // A load that runs out of memory has pushed every other index out, so it is not tried again soon.
 constexpr auto kRefusalTime = 30s;
+constexpr auto kIdleTime = 60s;  // after which an index is no longer in use
 constexpr auto kGivingWayTime = 1s;
 constexpr auto kLongestWaitForLoads = 10s;
 constexpr auto kLongestWaitForSearches = 1s;
@@ -49,7 +51,11 @@ void log_event(const SyncRequest& index, const std::string& event) {
 
 // What the caches of one index share, whatever their models.
 struct Caches::History {
-  Clock::time_point codes_until;  // since its vectors outgrew the memory
+  Clock::time_point codes_until;      // since its vectors outgrew the memory
+  Clock::time_point displaced_until;  // since it was pushed out, or kept out, while in use
+  int64_t loads = 0;
+  int64_t evictions = 0;
+  std::string logged_refusal;
 };
 
 struct Caches::Cache {
@@ -76,6 +82,16 @@ struct Caches::Cache {
     return library.estimate(description.shape.dimension, contents.options, form, rows);
   }
 
+  bool is_in_use() const { return is_leased || Clock::now() < in_use_until; }
+  bool can_shrink() const { return contents.form == FORM_VECTORS && has_codes(contents.options); }
+
+  void refuse(const std::string& reason) {
+    refusal = reason;
+    if (std::exchange(history->logged_refusal, reason).empty()) {
+      log_event(description, "is not loaded: " + reason);
+    }
+  }
+
   // Gives the index, to be freed once the mutex is released.
   Index empty() {
     progress = {};
@@ -93,14 +109,15 @@ struct Caches::Cache {
   bool is_current = false;  // its model is known to be in use
   bool is_leased = false;
   Clock::time_point leased_at;
+  Clock::time_point in_use_until;
   int64_t searches = 0;
   int64_t encoded_rows = 0;
   std::string refusal;  // why it is too large
   Clock::time_point refused_until;
 };
 
-Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache)
-    : caches_(caches), cache_(std::move(cache)) {
+Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache, bool in_background)
+    : caches_(caches), cache_(std::move(cache)), in_background_(in_background) {
   cache_->is_leased = true;
   cache_->leased_at = Clock::now();
 }
@@ -108,23 +125,51 @@ Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache)
 Caches::Lease::~Lease() {
   const std::lock_guard lock(caches_.mutex_);
   cache_->is_leased = false;
+  if (!cache_->contents.index) cache_->contents.form = FORM_NONE;  // it was chosen in vain
   caches_.lease_ended_.notify_all();
 }
 
 const SyncRequest& Caches::Lease::description() const { return cache_->description; }
 const Caches::Contents& Caches::Lease::contents() const { return cache_->contents; }
 
-bool Caches::can_hold_vectors(const Cache& cache) const {
+// What the others would need if they gave up all that is within `reach`.
+Memory Caches::memory_beside(const Cache& cache, Reach reach) const {
+  Memory memory;
+  for (const auto& other : caches_) {
+    if (other.get() == &cache || other->contents.form == FORM_NONE) continue;
+    if (reach != Reach::none && !other->is_in_use()) continue;
+    const bool shrinks = reach == Reach::shrinkable && other->can_shrink();
+    memory = memory + other->memory_in(shrinks ? FORM_CODES : other->contents.form, library_);
+  }
+  return memory;
+}
+
+bool Caches::can_hold_vectors(const Cache& cache, Reach reach) const {
   return cache.description.prefers_codes == 0 && Clock::now() >= cache.history->codes_until &&
-         library_.fits(cache.memory_in(FORM_VECTORS, library_));
+         library_.fits(cache.memory_in(FORM_VECTORS, library_) + memory_beside(cache, reach));
+}
+
+Caches::Reach Caches::Lease::reach() const {
+  const std::lock_guard lock(caches_.mutex_);
+  if (in_background_) return Reach::none;
+  if (cache_->can_shrink()) return Reach::idle;
+  return Clock::now() < cache_->history->displaced_until ? Reach::shrinkable : Reach::all;
 }
 
 Form Caches::Lease::choose_form(const gpuann_index_options& options) {
+  const Reach most = reach();
+  const Library& library = caches_.library_;
   const std::lock_guard lock(caches_.mutex_);
   Cache& cache = *cache_;
   cache.contents.options = options;
-  const Form form = caches_.can_hold_vectors(cache) ? FORM_VECTORS : smallest_form(options);
-  caches_.library_.check_fit(cache.memory_in(form, caches_.library_));
+  const bool has_room = caches_.can_hold_vectors(cache, std::min(most, Reach::idle));
+  const Form form = has_room ? FORM_VECTORS : smallest_form(options);
+  const Memory need = cache.memory_in(form, library);
+  library.check_fit(need);
+  if (most != Reach::all && !library.fits(need + caches_.memory_beside(cache, most))) {
+    if (!in_background_) cache.history->displaced_until = Clock::now() + kIdleTime;
+    throw Failure(OUTCOME_TOO_LARGE, "there is no room for it beside the indexes that are in use");
+  }
   if (form == FORM_CODES && cache.description.prefers_codes == 0) {
     log_event(cache.description, "is held as codes alone, since there is no room for its vectors");
   }
@@ -148,8 +193,14 @@ void Caches::Lease::note_component(float magnitude) {
 }
 
 void Caches::Lease::set_progress(const SyncProgress& progress) {
-  const std::lock_guard lock(caches_.mutex_);
-  cache_->progress = progress;
+  std::unique_lock lock(caches_.mutex_);
+  if (!in_background_) cache_->in_use_until = Clock::now() + kIdleTime;
+  const bool ends_load = std::exchange(cache_->progress, progress).clock == 0 && progress.clock > 0;
+  if (!ends_load) return;
+  ++cache_->history->loads;
+  cache_->history->logged_refusal.clear();
+  lock.unlock();
+  list_as_warm(cache_->description);
 }
 
 // Of several loads that do not fit together the earliest waits, and the others give way.
@@ -175,14 +226,14 @@ Caches::Lease::Rank Caches::Lease::rank_among_loads() const {
 Failure Caches::Lease::give_up(const Failure& failure) {
   Index emptied;
   const std::lock_guard lock(caches_.mutex_);
-  const bool can_shrink =
-      cache_->contents.form == FORM_VECTORS && has_codes(cache_->contents.options);
+  const bool can_shrink = cache_->can_shrink();
   emptied = cache_->empty();
   if (can_shrink) {
     cache_->history->codes_until = Clock::now() + kRefusalTime;
     return {OUTCOME_BEHIND, failure.what()};
   }
-  cache_->refusal = failure.what();
+  if (in_background_) return failure;  // a query may still make room for it
+  cache_->refuse(failure.what());
   cache_->refused_until =
       Clock::now() + (rank_among_loads() == Rank::later ? kGivingWayTime : kRefusalTime);
   return failure;
@@ -211,6 +262,7 @@ Caches::Searchable Caches::find(const SearchRequest& request) {
   caches_.splice(caches_.begin(), caches_, position);
   Cache& cache = **position;
   cache.searches += request.count;
+  cache.in_use_until = Clock::now() + kIdleTime;
   return {cache.contents.index, cache.description.shape, cache.contents.form,
           cache.largest_component};
 }
@@ -268,8 +320,10 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
   if (request.purpose == SYNC_PREWARM && cache->contents.index && !cache->is_leased &&
       has_codes(cache->contents.options)) {
     const bool is_altered = request.prefers_codes != cache->description.prefers_codes;
-    if (is_altered || (cache->contents.form == FORM_CODES && can_hold_vectors(*cache)))
+    if (is_altered ||
+        (cache->contents.form == FORM_CODES && can_hold_vectors(*cache, Reach::idle))) {
       emptied = cache->empty();
+    }
   }
   Sync sync{cache->progress_for_reply(), nullptr};
   if (sync.progress.clock >= request.clock) return sync;
@@ -280,25 +334,45 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
       library_.check_fit(library_.estimate(request.shape.dimension, request.options,
                                            smallest_form(request.options), request.rows));
     } catch (const Failure& failure) {
-      if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refusal = failure.what();
+      if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refuse(failure.what());
       throw;
     }
     // Its options may have been altered since it was last loaded.
     cache = *position_of(request.key) = std::make_shared<Cache>(request, cache->history);
     cache->is_current = request.purpose != SYNC_SPARE;
   }
-  sync.lease = std::make_unique<Lease>(*this, cache);
+  sync.lease = std::make_unique<Lease>(*this, cache, request.purpose == SYNC_IN_BACKGROUND);
   return sync;
 }
 
-bool Caches::unload_oldest(const Index& needed) {
+// The one that was used longest ago, of the nearest reach that has any.
+Caches::List::reverse_iterator Caches::find_victim(const Index& needed, Reach reach) {
+  for (const Reach step : {Reach::idle, Reach::shrinkable, Reach::all}) {
+    if (step > reach) break;
+    const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
+      if (!cache->contents.index || cache->contents.index == needed || cache->is_leased)
+        return false;
+      return step == Reach::all ||
+             (step == Reach::idle ? !cache->is_in_use() : cache->can_shrink());
+    });
+    if (oldest != caches_.rend()) return oldest;
+  }
+  return caches_.rend();
+}
+
+bool Caches::unload_oldest(const Index& needed, Reach reach) {
   std::unique_lock lock(mutex_);
-  const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
-    return cache->contents.index && cache->contents.index != needed && !cache->is_leased;
-  });
-  if (oldest == caches_.rend()) return false;
-  const Index index = (*oldest)->empty();
+  const auto position = find_victim(needed, reach);
+  if (position == caches_.rend()) return false;
+  const std::shared_ptr<Cache> victim = *position;
+  const bool is_in_use = victim->is_in_use();
+  if (is_in_use) victim->history->displaced_until = Clock::now() + kIdleTime;
+  ++victim->history->evictions;
+  const Index index = victim->empty();
   lock.unlock();
+  log_event(victim->description, is_in_use ? "is unloaded to make room, though it is in use"
+                                           : "is unloaded to make room");
+  if (!is_in_use) unlist_as_warm(victim->description);
 
   // It frees nothing until its searches have ended.
   const auto deadline = Clock::now() + kLongestWaitForSearches;
@@ -351,6 +425,8 @@ CacheReport Caches::report(const CacheKey& key) {
   const auto position = position_of(key);
   if (position == caches_.end()) return report;
   report.state = (*position)->state();
+  report.loads = (*position)->history->loads;
+  report.evictions = (*position)->history->evictions;
   report.searches = (*position)->searches;
   report.form = (*position)->progress_for_reply().form;
   report.encoded_rows = (*position)->encoded_rows;

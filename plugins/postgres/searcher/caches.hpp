@@ -1,4 +1,9 @@
 // The indexes that the search process holds, and who may change them.
+//
+// Indexes that are in use must not keep pushing each other out. So one gets its vectors only if
+// they fit beside all those in use, and otherwise its codes. To make room, idle indexes go first;
+// then those in use that can come back smaller, as codes; and last any other. An index that was
+// itself pushed out while in use may not take that last step, and is refused until there is room.
 #pragma once
 
 #include <chrono>
@@ -20,6 +25,9 @@ class Caches {
   struct Cache;
   struct History;
   using Clock = std::chrono::steady_clock;
+
+  // Which caches may be unloaded to make room. Each includes those before it.
+  enum class Reach { none, idle, shrinkable, all };
 
   template <class Action, class FindRoom>
   static auto retry_while_short(const Action& action, const FindRoom& find_room) {
@@ -44,7 +52,7 @@ class Caches {
   // The sole right to change one cache. Searches go on meanwhile.
   class Lease {
    public:
-    Lease(Caches& caches, std::shared_ptr<Cache> cache);
+    Lease(Caches& caches, std::shared_ptr<Cache> cache, bool in_background);
     ~Lease();
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -59,11 +67,12 @@ class Caches {
     void count_encoded(int64_t rows);
     void set_progress(const SyncProgress& progress);
 
-    // As Caches::making_room, but it also waits for the memory of loads that began later.
+    // As Caches::making_room, but it takes only what this cache may, and also waits for the memory
+    // of loads that began later.
     template <class Action>
     auto making_room(const Action& action) {
       return retry_while_short(
-          action, [&] { return caches_.unload_oldest(nullptr) || await_other_loads(); });
+          action, [&] { return caches_.unload_oldest(nullptr, reach()) || await_other_loads(); });
     }
 
     // Empties a cache that has proved too large, and refuses that form of it for a while. Gives the
@@ -74,10 +83,12 @@ class Caches {
     enum class Rank { alone, first, later };
     Rank rank_among_loads() const;
     bool await_other_loads();
+    Reach reach() const;
 
     std::optional<Clock::time_point> short_since_;  // of memory
     Caches& caches_;
     std::shared_ptr<Cache> cache_;
+    bool in_background_;
   };
 
   struct Sync {
@@ -100,11 +111,11 @@ class Caches {
   // Waits while another connection has the lease, or until `cancel` is triggered.
   Sync begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel);
 
-  // Runs `action`, and whenever it lacks memory unloads the cache that was used longest ago and
+  // Runs `action`, and whenever it lacks memory unloads a cache and
   // tries again. Leased caches stay, and so does the one that holds `needed`.
   template <class Action>
   auto making_room(const Action& action, const Index& needed = nullptr) {
-    return retry_while_short(action, [&] { return unload_oldest(needed); });
+    return retry_while_short(action, [&] { return unload_oldest(needed, Reach::all); });
   }
 
   // For the cache of a model that a trainer may have abandoned.
@@ -128,7 +139,9 @@ class Caches {
   };
 
   // These need the mutex held.
-  bool can_hold_vectors(const Cache& cache) const;
+  Memory memory_beside(const Cache& cache, Reach reach) const;
+  bool can_hold_vectors(const Cache& cache, Reach reach) const;
+  List::reverse_iterator find_victim(const Index& needed, Reach reach);
   List::iterator position_of(const CacheKey& key);
   std::shared_ptr<Cache> take(List::iterator position);
   std::shared_ptr<Cache> find_unless_replaced(const SyncRequest& request);
@@ -137,7 +150,7 @@ class Caches {
 
   void unload_if_gone(const CacheKey& key);
   void unload_gone(const CacheKey& first, const CacheKey& last);
-  bool unload_oldest(const Index& needed);
+  bool unload_oldest(const Index& needed, Reach reach);
 
   const Library& library_;
   std::mutex mutex_;  // guards the list and its caches
