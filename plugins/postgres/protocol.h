@@ -60,7 +60,9 @@ typedef enum Request {
   /* Shape, a model -> uint64_t bytes of a code, which here begins with its uint32_t list */
   REQUEST_BEGIN_ENCODING = 10,
   /* Vectors -> their codes. With none, it ends the encoding. */
-  REQUEST_ENCODE = 11
+  REQUEST_ENCODE = 11,
+  /* CacheKey -> CacheReport, with only what is known without asking the device */
+  REQUEST_STATE = 12
 } Request;
 
 /* The body of every reply but OUTCOME_OK is a message for people. */
@@ -119,8 +121,9 @@ typedef struct SearchSummary {
 
 typedef enum Purpose {
   SYNC_FOR_QUERY,
-  SYNC_SPARE,        /* the model is not yet in use, so the caches of earlier ones must stay */
-  SYNC_PREWARM,      /* a cache of codes is loaded anew if its vectors now fit */
+  SYNC_SPARE,     /* the model is not yet in use, so the caches of earlier ones must stay */
+  SYNC_PREWARM,   /* a cache of codes is loaded anew if its vectors now fit */
+  SYNC_FOR_LATER, /* as for a query, but it leaves the cache to any backend that is at it already */
   SYNC_IN_BACKGROUND /* nobody has asked for it, so it takes only memory that is free */
 } Purpose;
 

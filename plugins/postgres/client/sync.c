@@ -2,6 +2,8 @@
 
 #include "common/int.h"
 #include "lib/qunique.h"
+#include "miscadmin.h"
+#include "storage/sinval.h"
 
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/model.h"
@@ -156,13 +158,23 @@ static Reply send_changes(Relation index, uint32 model, SyncProgress* progress) 
   return reply.outcome == OUTCOME_OK ? receive_reply() : reply;
 }
 
-static Reply catch_up(Relation index, const Meta* meta, Purpose purpose) {
+/* Has all sessions plan the table's queries anew, and forget what they knew of the index. The
+ * messages need no commit and no WAL. */
+static void announce_new_state(Relation index) {
+  const SharedInvalidationMessage messages[] = {
+      {.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, RelationGetRelid(index)}},
+      {.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, index->rd_index->indrelid}}};
+  SendSharedInvalidMessages(messages, lengthof(messages));
+}
+
+static Reply catch_up(Relation index, const Meta* meta, Purpose purpose, bool* has_loaded) {
   for (;;) {
     Reply reply = begin_sync(index, meta, purpose);
     if (reply.outcome != OUTCOME_OK) return reply;
     SyncProgress progress = *(const SyncProgress*)reply.body;
     if (progress.clock >= meta->clock) return reply;
 
+    *has_loaded |= progress.clock == 0;
     if (progress.form == FORM_NONE) reply = send_model(index, &meta->model);
     if (reply.outcome != OUTCOME_OK) return reply;
     progress = *(const SyncProgress*)reply.body;
@@ -173,7 +185,11 @@ static Reply catch_up(Relation index, const Meta* meta, Purpose purpose) {
 
 Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   MemoryContext outer = begin_scratch("gpuann sync");
-  const Reply reply = catch_up(index, meta, purpose);
+  bool has_loaded = false;
+  const Reply reply = catch_up(index, meta, purpose, &has_loaded);
+  const bool is_news = has_loaded || purpose == SYNC_FOR_LATER; /* which a cold plan asked for */
+  if (reply.outcome == OUTCOME_OK ? is_news : reply.outcome == OUTCOME_TOO_LARGE)
+    announce_new_state(index);
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
 
   const char* reason = reply.outcome == OUTCOME_OK ? NULL : MemoryContextStrdup(outer, reply.body);

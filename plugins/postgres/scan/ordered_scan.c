@@ -24,6 +24,7 @@
 #include "plugins/postgres/server_versions.h"
 #include "plugins/postgres/settings.h"
 #include "plugins/postgres/vector.h"
+#include "plugins/postgres/warm/readiness.h"
 
 /* The plan's custom_private, the OIDs that come first in that, and its custom_exprs. */
 enum { kOids, kTests };
@@ -218,7 +219,9 @@ static bool step_through_index(OrderedScan* self, TupleTableSlot* row) {
   if (!fetch_row(self, tid, row)) return false;
   pgstat_count_heap_fetch(self->index);
   add_key(run->fetched, itemptr_encode(&row->tts_tid));
-  return passes(self, row);
+  if (!passes(self, row)) return false;
+  ++run->rounds.passed;
+  return true;
 }
 
 static bool step_through_table(OrderedScan* self, TupleTableSlot* row) {
@@ -311,6 +314,7 @@ static void begin_scan(CustomScanState* node, EState* state, int flags) {
   /* Only such a snapshot cannot see a row that took a TID which VACUUM freed during the scan. */
   if (!IsMVCCSnapshot(state->es_snapshot)) elog(ERROR, "a gpuann index needs an MVCC snapshot");
   self->index = index_open(private_of(parent->plan, kIndex), AccessShareLock);
+  withdraw_wish(RelationGetRelid(self->index));
   self->shape = read_meta(self->index).shape;
   self->fetcher = table_index_fetch_begin(node->ss.ss_currentRelation);
   self->run_memory =

@@ -14,6 +14,7 @@
 #include "plugins/postgres/scan/top_k.h"
 #include "plugins/postgres/server_versions.h"
 #include "plugins/postgres/settings.h"
+#include "plugins/postgres/warm/readiness.h"
 
 static set_rel_pathlist_hook_type next_table_hook;
 static create_upper_paths_hook_type next_upper_hook;
@@ -32,6 +33,23 @@ static bool is_top_k_query(const PlannerInfo* root) {
          can_be_evaluated_twice(query->limitCount) && can_be_evaluated_twice(query->limitOffset);
 }
 
+/* What a query must do before it can search at all. A load moves each page several times. */
+static Cost cost_of_getting_ready(const IndexOptInfo* index, bool is_exact) {
+  enum { kPassesOfLoad = 4 };
+  const Cost pass =
+      index->pages * seq_page_cost + index->tuples * (cpu_tuple_cost + cpu_operator_cost);
+  switch (judge_readiness(index->indexoid)) {
+    case NOT_LOADED:
+      return kPassesOfLoad * pass;
+    case NOT_SERVED:
+      return pass;
+    case READY_AS_CODES:
+      return is_exact ? pass : 0;
+    default:
+      return 0;
+  }
+}
+
 /* The first rows of an approximate search cost a round trip, and the rest little. An exact one
  * passes over every vector first. */
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
@@ -43,10 +61,10 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* start
   *selectivity = index->rel->tuples > 0 ? Min(1, rows / index->rel->tuples) : 1;
   *correlation = 0;
   *pages = 0;
-  *startup = random_page_cost;
-  if (settings.order == ORDER_STRICT && !is_top_k_query(root)) {
-    *startup += rows * cpu_operator_cost;
-  }
+  const bool is_exact =
+      settings.recall == 1 || (settings.order == ORDER_STRICT && !is_top_k_query(root));
+  *startup = random_page_cost + cost_of_getting_ready(index, is_exact);
+  if (is_exact) *startup += rows * cpu_operator_cost;
   *total = *startup + rows * (cpu_index_tuple_cost + cpu_operator_cost);
 }
 

@@ -16,6 +16,9 @@ enum {
   kFirstExactHits = 128,
   /* A row that is fetched by its TID costs about as much as this many in a scan of the table. */
   kFetchCost = 8,
+  /* With its share of the search, as much as so many pages, or rows, that a scan rejects. */
+  kPagesPerHit = 8,
+  kRejectedRowsPerHit = 128,
   /* A hit costs about as much as this many rows of a bitmap, and a row of the table as this many
    * slots of a ledger, for each kilobyte of its vector and one more. */
   kBitmapRowsPerHit = 16,
@@ -30,6 +33,7 @@ Rounds begin_rounds(Relation index, Relation table, Question question, const Dem
   return (Rounds){.question = question,
                   .demand = demand,
                   .reach = reach,
+                  .table = table,
                   .table_rows = fmax(table->rd_rel->reltuples, (double)search.meta.rows),
                   .bitmap_rows = get_float8_infinity(),
                   .search = search,
@@ -88,6 +92,18 @@ static bool may_owe_nan(const Rounds* self) {
                                            search->meta.shape.metric == GPUANN_METRIC_COSINE);
 }
 
+/* Rounds may cost as much as a scan of the table would, so that where they fail the query takes at
+ * most twice as long as that scan. Its cost is mostly in the distances of the rows that pass, if
+ * many do. */
+static bool is_worthwhile(const Rounds* self) {
+  const double hits = self->search.k;
+  if (self->search.uses_pages || hits * kFetchCost >= self->table_rows) return false;
+  const double passing =
+      self->table_rows * (double)(self->passed + 1) / (self->offered->members + 1);
+  const double pages = RelationGetNumberOfBlocks(self->table);
+  return hits <= passing + pages / kPagesPerHit + self->table_rows / kRejectedRowsPerHit;
+}
+
 static Offer widen_rounds(Rounds* self) {
   Search* search = &self->search;
   if (self->is_last) {
@@ -97,8 +113,7 @@ static Offer widen_rounds(Rounds* self) {
     return OFFER_BITMAP;
   }
   widen_search(search);
-  const bool is_worthwhile = (double)search->k * kFetchCost < self->table_rows;
-  if (is_worthwhile && !search->uses_pages) return OFFER_ROW;
+  if (is_worthwhile(self)) return OFFER_ROW;
   return isinf(self->bitmap_rows) ? OFFER_TABLE : OFFER_BITMAP;
 }
 

@@ -23,6 +23,7 @@ typedef struct Rounds {
   Question question;
   const Demand* demand; /* NULL if the rounds are exact */
   Reach reach;
+  Relation table;
   double table_rows;
   double bitmap_rows; /* that a bitmap is expected to have; infinite if there is none to try */
   Search search;
@@ -34,6 +35,7 @@ typedef struct Rounds {
   double horizon; /* no row that it left out is nearer, but for those that it missed */
   bool is_last;
   KeySet* offered;
+  int64 passed; /* of those, as the scan counts them */
 } Rounds;
 
 /* All calls for one scan take their memory from the current context, and free none. */

@@ -310,6 +310,7 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
         take_if([&](const Cache& other) { return replaces(request.key, other.description.key); });
   }
   while (cache->is_leased && cache->progress.clock < request.clock) {
+    if (request.purpose == SYNC_FOR_LATER) throw Failure(OUTCOME_FAILED, "it is being loaded");
     lease_ended_.wait_for(lock, kCheckInterval);
     if (__atomic_load_n(&cancel.triggered, __ATOMIC_RELAXED) != 0) {
       throw Failure(OUTCOME_FAILED, "cancelled");
@@ -419,17 +420,28 @@ void Caches::check_all_files() {
   unload_gone({}, {UINT64_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX});
 }
 
-CacheReport Caches::report(const CacheKey& key) {
+CacheReport Caches::describe(const Cache& cache) {
   CacheReport report{};
+  report.state = cache.state();
+  report.form = cache.progress_for_reply().form;
+  report.searches = cache.searches;
+  report.encoded_rows = cache.encoded_rows;
+  report.loads = cache.history->loads;
+  report.evictions = cache.history->evictions;
+  return report;
+}
+
+CacheReport Caches::brief_report(const CacheKey& key) {
+  const std::lock_guard lock(mutex_);
+  const auto position = position_of(key);
+  return position != caches_.end() ? describe(**position) : CacheReport{};
+}
+
+CacheReport Caches::report(const CacheKey& key) {
   std::unique_lock lock(mutex_);
   const auto position = position_of(key);
-  if (position == caches_.end()) return report;
-  report.state = (*position)->state();
-  report.loads = (*position)->history->loads;
-  report.evictions = (*position)->history->evictions;
-  report.searches = (*position)->searches;
-  report.form = (*position)->progress_for_reply().form;
-  report.encoded_rows = (*position)->encoded_rows;
+  if (position == caches_.end()) return {};
+  CacheReport report = describe(**position);
   const Index index = (*position)->contents.index;
   lock.unlock();
   if (!index) return report;

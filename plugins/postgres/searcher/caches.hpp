@@ -125,6 +125,8 @@ class Caches {
   void check_file(const CacheKey& key);
   void check_all_files();
 
+  // The first leaves out all that the library would have to be asked.
+  CacheReport brief_report(const CacheKey& key);
   CacheReport report(const CacheKey& key);
   int32_t loaded_count();
 
@@ -139,6 +141,7 @@ class Caches {
   };
 
   // These need the mutex held.
+  static CacheReport describe(const Cache& cache);
   Memory memory_beside(const Cache& cache, Reach reach) const;
   bool can_hold_vectors(const Cache& cache, Reach reach) const;
   List::reverse_iterator find_victim(const Index& needed, Reach reach);

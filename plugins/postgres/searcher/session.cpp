@@ -90,6 +90,8 @@ void Session::answer(Message& message) {
       return begin_encoding(message);
     case REQUEST_ENCODE:
       return encode_rows(message);
+    case REQUEST_STATE:
+      return channel_.reply({bytes_of(caches_.brief_report(message.take<CacheKey>()))});
     default:
       throw Failure(OUTCOME_FAILED, "the request is of no known kind");
   }

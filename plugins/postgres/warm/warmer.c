@@ -87,5 +87,5 @@ void gpuann_warm(Datum database) {
   List* given = indexes_given();
   List* indexes = given ? given : list_indexes(MyDatabaseId);
   foreach_oid(index, indexes)
-      warm_in_transaction(index, given ? SYNC_FOR_QUERY : SYNC_IN_BACKGROUND);
+      warm_in_transaction(index, given ? SYNC_FOR_LATER : SYNC_IN_BACKGROUND);
 }

@@ -1,0 +1,80 @@
+"""The planner takes the index only when that is about the best that it can do."""
+
+import pytest
+from pg_support import FALLBACK_WARNING, ordered, points
+from processes import kill
+
+ROWS, DIMENSIONS = 3000, 256  # too many pages to load within a query
+QUERY = points(1, DIMENSIONS, seed=1)[0]
+STATEMENT = ordered(QUERY)
+
+
+@pytest.fixture
+def cold(db):
+    db.create_table(points(ROWS, DIMENSIONS), persistence="UNLOGGED")
+    db.create_index()
+    db.run("RESET enable_seqscan; ANALYZE items")
+
+
+def wait_until_loaded(db):
+    db.wait_for("SELECT state = 'loaded' FROM gpuann_indexes WHERE table_name = 'items'::regclass")
+
+
+def test_a_query_does_not_wait_for_a_load_but_brings_one_about(db, catalogue, cold):
+    kill(db.search_process().pid)
+    assert "Seq Scan" in db.plan(STATEMENT)
+    assert db.search_process() is None
+    db.run(f"PREPARE near AS {STATEMENT}")
+    found = db.column("EXECUTE near")
+    wait_until_loaded(db)
+    db.wait_for("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'gpuann warmer'")
+    assert db.index_state().searches == 0
+    assert "GpuannScan" in db.plan("EXECUTE near"), "the load makes a kept plan stale"
+    assert db.column("EXECUTE near") == found
+
+
+def test_an_index_that_no_worker_can_load_is_loaded_by_its_query(db):
+    db.run("RESET enable_seqscan")
+    db.create_table(points(ROWS, DIMENSIONS), "fleeting", "TEMPORARY")
+    db.create_index(table="fleeting")
+    db.run("ANALYZE fleeting")
+    assert "GpuannScan" in db.plan(ordered(QUERY, table="fleeting"))
+    with db.connection.transaction(force_rollback=True):
+        db.create_table(points(ROWS, DIMENSIONS), persistence="UNLOGGED")
+        db.create_index()
+        assert "GpuannScan" in db.plan(STATEMENT)
+
+
+def test_hnsw_serves_while_ours_is_unloaded_or_not_served(db, cold, configure):
+    db.run(
+        "CREATE INDEX graph ON items USING hnsw (embedding vector_l2_ops) WITH (m = 2, ef_construction = 4)"
+    )
+    assert "graph" in db.plan(STATEMENT)
+    db.run("SELECT gpuann_prewarm('items_index')")
+    db.run(f"PREPARE near AS {STATEMENT}")
+    assert "GpuannScan" in db.plan("EXECUTE near")
+
+    configure(devices="cuda:99")
+    db.run("EXECUTE near")
+    assert FALLBACK_WARNING in db.take_warnings()
+    assert "graph" in db.another().plan(STATEMENT)
+
+
+def test_a_kept_plan_gives_way_once_the_index_proves_too_large(db, configure):
+    db.create_table(points(2 * ROWS, 1500), persistence="UNLOGGED")  # 36 MB
+    db.create_index()
+    statement = ordered(points(1, 1500, seed=1)[0])
+    db.run("RESET enable_seqscan; ANALYZE items; SELECT gpuann_prewarm('items_index')")
+    db.run(f"PREPARE near AS {statement}")
+    assert "GpuannScan" in db.plan("EXECUTE near")
+    configure(devices="cpu", host_memory="32MB")
+    db.run("EXECUTE near")
+    assert FALLBACK_WARNING in db.take_warnings()
+    assert "Seq Scan" in db.plan("EXECUTE near")
+
+
+def test_a_filter_that_nothing_passes_costs_little_more_than_the_table(db, cold):
+    db.run("SELECT gpuann_prewarm('items_index')")
+    work = db.work_of(ordered(QUERY, where="id + 0 < 0"))
+    assert work.table_scans == 1
+    assert work.buffers < 1.5 * db.value("SELECT pg_relation_size('items') / 8192")
