@@ -30,6 +30,15 @@ CREATE FUNCTION gpuann_search(index regclass, queries @extschema:vector@.halfvec
                               filters pg_catalog.jsonb[])
     RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
 
+CREATE FUNCTION gpuann_recall(index regclass, queries @extschema:vector@.vector[],
+                              k integer DEFAULT 10,
+                              filters pg_catalog.jsonb[] DEFAULT ARRAY['{}'::pg_catalog.jsonb])
+    RETURNS float8 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+CREATE FUNCTION gpuann_recall(index regclass, queries @extschema:vector@.halfvec[],
+                              k integer DEFAULT 10,
+                              filters pg_catalog.jsonb[] DEFAULT ARRAY['{}'::pg_catalog.jsonb])
+    RETURNS float8 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+
 CREATE FUNCTION gpuann_prewarm(index regclass) RETURNS bigint
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED;
 

@@ -105,8 +105,9 @@ typedef struct SearchRequest {
   uint64_t clock; /* the cache must have every change up to this */
   int32_t count;
   int32_t predicates; /* 0, 1 or `count` */
-  int64_t members;
-  int64_t allowed; /* how many rows may be found, or -1 for all */
+  int32_t members;
+  int32_t wants_report; /* which keeps the search from being merged with others */
+  int64_t allowed;      /* how many rows may be found, or -1 for all */
   Breadth breadth;
 } SearchRequest;
 
@@ -117,6 +118,8 @@ typedef struct SearchSummary {
   /* No component of a vector that it holds is larger in magnitude. Infinite if one is tiny. */
   float largest_component;
   int32_t unused;
+  gpuann_search_report report; /* these two only if they were wanted */
+  char device[64];
 } SearchSummary;
 
 typedef enum Purpose {

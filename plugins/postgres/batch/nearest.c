@@ -163,6 +163,7 @@ void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* q
                    .part = part,
                    .columns = match_columns(options->result, part),
                    .row_memory = CurrentMemoryContext};
+  finder.search.must_be_exact = options->must_be_exact;
   if (memcmp(&finder.search.meta.shape, &options->shape, sizeof(Shape)) != 0) {
     report_damage(index, "The metapage describes other vectors than the column's.");
   }

@@ -29,6 +29,7 @@ typedef struct BatchOptions {
   Shape shape; /* of the queries */
   TupleDesc result;
   int k;
+  bool must_be_exact;
 } BatchOptions;
 
 /* Merges the rows of `index`, which is on the table or a partition, into each query's nearest. */

@@ -15,6 +15,10 @@ enum { kMostRemovedBytes = 1 << 20 };
 
 static const Reply kDone = {.outcome = OUTCOME_OK};
 
+static int64 loads;
+
+int64 count_loads(void) { return loads; }
+
 /* Changes on their way. The next batch is read while the search process applies the last. */
 typedef struct Sender {
   RowReader plain;
@@ -190,6 +194,7 @@ Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   const bool is_news = has_loaded || purpose == SYNC_FOR_LATER; /* which a cold plan asked for */
   if (reply.outcome == OUTCOME_OK ? is_news : reply.outcome == OUTCOME_TOO_LARGE)
     announce_new_state(index);
+  loads += reply.outcome == OUTCOME_OK && has_loaded;
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
 
   const char* reason = reply.outcome == OUTCOME_OK ? NULL : MemoryContextStrdup(outer, reply.body);

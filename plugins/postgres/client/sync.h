@@ -16,6 +16,9 @@ CacheKey cache_key(Relation index, const Meta* meta);
  * while another backend does. OUTCOME_BEHIND: the model is gone, so read the metapage again. */
 Reply sync_cache(Relation index, const Meta* meta, Purpose purpose);
 
+/* Of the loads that this backend has finished. */
+int64 count_loads(void);
+
 /* Likewise for the index as it is now, in a conversation of its own. */
 Reply load_index(Relation index, Purpose purpose);
 

@@ -72,6 +72,7 @@ typedef struct OrderedScan {
   const Demand* demand;
   MemoryContext run_memory;
   ScanRun run;
+  Work work;
   int64 searches;
   int64 table_scans;
   int64 table_rows; /* that passed, and that the index had not given */
@@ -157,6 +158,7 @@ static Stage choose_first_stage(OrderedScan* self, const char* components, Reach
   }
   self->run.rounds = begin_rounds(self->index, scan->ss_currentRelation,
                                   (Question){components, filter}, demand, reach);
+  if (scan->ps.instrument) self->run.rounds.search.work = &self->work;
   if (self->base.custom_ps) {
     self->run.rounds.bitmap_rows = ((PlanState*)linitial(self->base.custom_ps))->plan->plan_rows;
   }
@@ -351,6 +353,27 @@ static void end_scan(CustomScanState* node) {
   index_close(self->index, NoLock);
 }
 
+/* Text leaves out what did not happen. */
+static void explain_work(const Work* work, ExplainState* output) {
+  const bool shows_all = output->format != EXPLAIN_FORMAT_TEXT;
+  if (shows_all || work->device[0]) {
+    ExplainPropertyText("Device", work->device, output);
+    ExplainPropertyText("Re-ranked From", work->holds_codes ? "pages" : "memory", output);
+    ExplainPropertyInteger("Probes", NULL, work->probes, output);
+    ExplainPropertyInteger("Rows Scanned", NULL, work->rows_scanned, output);
+    ExplainPropertyInteger("Rows Re-ranked", NULL, work->rows_reranked, output);
+  }
+  if (shows_all || work->loads > 0)
+    ExplainPropertyInteger("Index Loads", NULL, work->loads, output);
+  if (output->timing && (shows_all || !INSTR_TIME_IS_ZERO(work->sync_time))) {
+    ExplainPropertyFloat("Load Time", "ms", INSTR_TIME_GET_MILLISEC(work->sync_time), 3, output);
+  }
+  if (shows_all || work->page_searches > 0) {
+    ExplainPropertyInteger("Searches Of Pages", NULL, work->page_searches, output);
+  }
+  if (shows_all || work->fallback[0]) ExplainPropertyText("Fallback", work->fallback, output);
+}
+
 static void explain_scan(CustomScanState* node, List* ancestors, ExplainState* output) {
   const OrderedScan* self = (const OrderedScan*)node;
   Plan* plan = node->ss.ps.plan;
@@ -368,6 +391,7 @@ static void explain_scan(CustomScanState* node, List* ancestors, ExplainState* o
   ExplainPropertyText("Search", demand_on(self) ? "approximate" : "exact", output);
   if (!output->analyze) return;
   ExplainPropertyInteger("Index Searches", NULL, self->searches, output);
+  explain_work(&self->work, output);
   ExplainPropertyInteger("Table Scans", NULL, self->table_scans, output);
   ExplainPropertyInteger("Rows From Table", NULL, self->table_rows, output);
 }

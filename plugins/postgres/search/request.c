@@ -33,9 +33,9 @@ static void append_bytes(StringInfo body, const void* bytes, size_t size) {
 }
 
 /* Gives the number of their members. */
-static int64 append_predicates(StringInfo body, const Question* questions, int count) {
+static int append_predicates(StringInfo body, const Question* questions, int count) {
   int64 offset = 0;
-  int64 members = 0;
+  int members = 0;
   append_bytes(body, &offset, sizeof offset);
   for (int i = 0; i < count; ++i) {
     if (questions[i].filter) offset += questions[i].filter->count;
@@ -60,6 +60,7 @@ Reply ask_for_hits(const Search* search, const Question* questions, int count, B
                            .count = count,
                            .predicates = count_predicates(questions, count),
                            .allowed = search->allowed ? search->allowed_count : -1,
+                           .wants_report = search->work != NULL,
                            .breadth = breadth};
   StringInfoData predicates;
   initStringInfo(&predicates);

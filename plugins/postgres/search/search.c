@@ -70,13 +70,36 @@ static Reply ask_for_batch(const Batch* batch) {
   return ask_for_hits(batch->search, batch->questions, batch->count, breadth_of_batch(batch));
 }
 
+static Reply sync_for_search(Search* search) {
+  search->meta = read_meta(search->index);
+  const int64 loads = count_loads();
+  instr_time start;
+  instr_time end;
+  INSTR_TIME_SET_CURRENT(start);
+  const Reply reply = sync_cache(search->index, &search->meta, SYNC_FOR_QUERY);
+  INSTR_TIME_SET_CURRENT(end);
+  if (search->work) {
+    search->work->loads += count_loads() - loads;
+    INSTR_TIME_ACCUM_DIFF(search->work->sync_time, end, start);
+  }
+  return reply;
+}
+
+static void count_work(Work* work, const SearchSummary* summary) {
+  if (!work) return;
+  strlcpy(work->device, summary->device, sizeof work->device);
+  work->holds_codes = summary->form == FORM_CODES;
+  work->probes += summary->report.probes;
+  work->rows_scanned += summary->report.rows_scanned;
+  work->rows_reranked += summary->report.rows_reranked;
+}
+
 static Reply search_cache(void* argument) {
   const Batch* batch = argument;
   Search* search = batch->search;
   Reply reply = ask_for_batch(batch);
   for (int syncs = 0; reply.outcome == OUTCOME_BEHIND && syncs < kMostSyncs; ++syncs) {
-    search->meta = read_meta(search->index);
-    reply = sync_cache(search->index, &search->meta, SYNC_FOR_QUERY);
+    reply = sync_for_search(search);
     if (reply.outcome == OUTCOME_OK) reply = ask_for_batch(batch);
   }
   return reply;
@@ -97,6 +120,7 @@ static void warn_of_slow_search(Relation index, const char* reason) {
  * their later half, since each further stretch has fewer. */
 static bool rerank(const Search* search, const char* vector, Answer* answer) {
   const int k = search->k;
+  if (search->work) search->work->rows_reranked += answer->count;
   const int late =
       measure_hits(search->index, &search->meta.shape, search->clock, vector, k, answer);
   if (answer->is_complete) return true;
@@ -110,9 +134,11 @@ static bool answer_batch(Batch* batch, Answer* answers) {
   const Reply reply = converse_persistently(search_cache, batch);
   if (reply.outcome != OUTCOME_OK) {
     warn_of_slow_search(search->index, reply.body);
+    if (search->work) strlcpy(search->work->fallback, reply.body, sizeof search->work->fallback);
     return false;
   }
   const SearchSummary summary = *summary_in(reply);
+  count_work(search->work, &summary);
   if (summary.hits_each == 0) return false;
   search->largest_component = summary.largest_component;
   for (int i = 0; i < batch->count; ++i) {
@@ -131,6 +157,7 @@ int search_round(Search* search, const Question* questions, int count, Answer* a
     Batch batch = {search, questions, count_fitting(search, questions, count, hits), 0};
     if (answer_batch(&batch, answers)) return batch.count;
   }
+  if (search->work) ++search->work->page_searches;
   search->uses_pages = true;
   search->k = Max(search->k, kMostK); /* fewer would cost as much */
   answers[0] = search_pages(search->index, &search->meta, questions[0], search->k);

@@ -12,6 +12,7 @@
 
 #include "plugins/postgres/pages/page.h"
 #include "plugins/postgres/search/hits.h"
+#include "plugins/postgres/search/work.h"
 
 enum {
   /* The same for every small LIMIT, so that the library can merge the searches. */
@@ -30,6 +31,7 @@ typedef struct Search {
   bool must_be_exact;
   float largest_component; /* of any row, as the search process last gave it */
   bool uses_pages;
+  Work* work; /* NULL unless that is to be counted */
 } Search;
 
 /* The first round finds at least `k` rows, unless gpuann.probes leaves it fewer. */

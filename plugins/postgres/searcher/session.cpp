@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "plugins/postgres/searcher/rows.hpp"
@@ -130,9 +131,16 @@ void Session::search(Message& message) {
   if (request.allowed >= 0) questions.allowed = message.take_array<int64_t>(request.allowed);
   questions.vectors = message.take_rows(request.count, vector_bytes(&found.shape));
 
-  const auto run = [&] { return library_.search(found.index, found.shape, questions, call_); };
+  SearchSummary summary{
+      found.form, breadth.k, found.largest_component, 0, sized<gpuann_search_report>(), {}};
+  gpuann_call_options call = call_;
+  if (request.wants_report != 0) {
+    call.report = &summary.report;
+    std::string_view(library_.context_info().devices)
+        .copy(summary.device, sizeof summary.device - 1);
+  }
+  const auto run = [&] { return library_.search(found.index, found.shape, questions, call); };
   const Hits hits = slots > 0 ? caches_.making_room(run, found.index) : Hits{};
-  const SearchSummary summary{found.form, breadth.k, found.largest_component, 0};
   channel_.reply({bytes_of(summary), std::as_bytes(std::span(hits.ids)),
                   std::as_bytes(std::span(hits.distances))});
   channel_.release_large_buffer();
