@@ -51,7 +51,8 @@ def test_indexes_whose_vectors_do_not_fit_together_are_all_served_and_not_reload
     conditions = ["id <> -1", "id <> -2"]
     for number, where in enumerate(conditions):
         db.run(
-            f"CREATE INDEX index{number} ON items USING gpuann (embedding) WITH (lists = 16) WHERE {where}"
+            f"CREATE INDEX index{number} ON items USING gpuann (embedding) "
+            f"WITH (lists = 16) WHERE {where}"
         )
     configure(**{f"{memory}_memory": "52MB"})
     for where in conditions * 2:

@@ -47,7 +47,8 @@ def test_an_index_that_no_worker_can_load_is_loaded_by_its_query(db):
 
 def test_hnsw_serves_while_ours_is_unloaded_or_not_served(db, cold, configure):
     db.run(
-        "CREATE INDEX graph ON items USING hnsw (embedding vector_l2_ops) WITH (m = 2, ef_construction = 4)"
+        "CREATE INDEX graph ON items USING hnsw (embedding vector_l2_ops) "
+        "WITH (m = 2, ef_construction = 4)"
     )
     assert "graph" in db.plan(STATEMENT)
     db.run("SELECT gpuann_prewarm('items_index')")

@@ -116,3 +116,19 @@ def test_readers_beside_writers_and_vacuum(db, rows, dimensions):
     check_index(db, queries=10)
     db.run("VACUUM (INDEX_CLEANUP ON) items")
     assert db.index_state().rows == db.value("SELECT count(*) FROM items")
+
+
+def test_writers_at_once_fill_ledgers_of_their_own_and_lose_no_slot(db):
+    """Long vectors make ledgers of 30 rows, so that many fill while others are ahead of them."""
+    db.create_table(points(0, 16_000), persistence="UNLOGGED")
+    db.create_index()
+    vectors = points(100, 16_000)
+    writes = [db.another().meanwhile(Session.add, vectors + n, 100 * n) for n in range(4)]
+    for write in writes:
+        write.result()
+    check_index(db, exact=True, queries=1)
+    db.run("DELETE FROM items")
+    db.run("VACUUM items")
+    db.add(points(400, 16_000), 0)
+    assert db.index_bytes() < 1.1 * 400 * vectors[0].nbytes + 4 * 30 * vectors[0].nbytes
+    assert db.index_state().rows == 400

@@ -11,7 +11,10 @@ from psycopg import errors
 from bench.databases.postgres.server import wait_until
 
 WARM = {"port": 5433, "gpuann.warm_interval": "1"}
-LOADED = "SELECT loaded_rows = %s AND state = 'loaded' FROM gpuann_indexes WHERE index_name = %s::regclass"
+LOADED = (
+    "SELECT loaded_rows = %s AND state = 'loaded' "
+    "FROM gpuann_indexes WHERE index_name = %s::regclass"
+)
 
 
 def listed(db):

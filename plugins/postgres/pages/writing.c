@@ -4,8 +4,10 @@
 
 #include "plugins/postgres/pages/change.h"
 
-static void begin_turn(Relation index) { LockPage(index, kMetaBlock, ExclusiveLock); }
-static void end_turn(Relation index) { UnlockPage(index, kMetaBlock, ExclusiveLock); }
+/* This bars only the sessions of release 1.0, which lock no ledger, and take this one exclusively.
+ */
+static void begin_writing(Relation index) { LockPage(index, kMetaBlock, RowExclusiveLock); }
+static void end_writing(Relation index) { UnlockPage(index, kMetaBlock, RowExclusiveLock); }
 
 /* Gives the new time. */
 static uint64 advance_clock(Change* change, BlockNumber block, SlotPage* ledger) {
@@ -33,15 +35,55 @@ static Chain change_chain(Change* change, const Layout* layout) {
              : (Chain){&meta->first_ledger, &meta->first_vacant, &meta->rows};
 }
 
-static BlockNumber add_ledger(Relation index, const Layout* layout) {
+static void add_ledger(Relation index, const Layout* layout) {
   Change change = begin_change(index);
   const Chain chain = change_chain(&change, layout);
   BlockNumber block;
   SlotPage* ledger = add_page(&change, PAGE_LEDGER, &block);
   ledger->next = *chain.first_ledger;
+  ledger->next_vacant = *chain.first_vacant;
   *chain.first_ledger = *chain.first_vacant = block;
   finish_change(&change);
-  return block;
+}
+
+/* The caller's lock on the metapage keeps the list of vacant ledgers as it is. `steps` counts down
+ * from the index's pages. */
+static BlockNumber next_vacant(Relation index, BlockNumber block, BlockNumber* steps) {
+  if ((*steps)-- == 0) report_damage(index, "The pages that have room are linked in a circle.");
+  Buffer buffer;
+  const BlockNumber next =
+      ((const SlotPage*)read_page(index, block, PAGE_LEDGER, &buffer))->next_vacant;
+  UnlockReleaseBuffer(buffer);
+  return next;
+}
+
+/* Locks the first vacant ledger that no other writer has, and adds one if there is none. */
+static BlockNumber claim_ledger(Relation index, const Layout* layout) {
+  for (;;) {
+    Buffer buffer;
+    const MetaPage* page = read_page(index, kMetaBlock, PAGE_META, &buffer);
+    BlockNumber block = is_for_blanks(layout) ? page->blanks.first_vacant : page->meta.first_vacant;
+    BlockNumber steps = page->meta.pages;
+    while (block != kNoPage && !ConditionalLockPage(index, block, ExclusiveLock)) {
+      block = next_vacant(index, block, &steps);
+    }
+    UnlockReleaseBuffer(buffer);
+    if (block != kNoPage) return block;
+    add_ledger(index, layout);
+  }
+}
+
+/* The link that leads to a vacant ledger, which is part of the change already. */
+static BlockNumber* change_link_to(Change* change, const Chain* chain, BlockNumber target) {
+  BlockNumber previous = kNoPage;
+  BlockNumber steps = change->meta_page->meta.pages;
+  for (BlockNumber block = *chain->first_vacant; block != target;
+       block = next_vacant(change->index, block, &steps)) {
+    if (block == kNoPage) report_damage(change->index, "A page that has room is not listed.");
+    previous = block;
+  }
+  if (previous == kNoPage) return chain->first_vacant;
+  return &((SlotPage*)change_page(change, previous, PAGE_LEDGER))->next_vacant;
 }
 
 /* The slot that a row is being written to. */
@@ -88,31 +130,33 @@ static void publish_row(const Place* place, const ItemPointerData* tid) {
                                                    : advance_clock(&change, place->block, ledger);
   ledger->slots[place->slot] = (Slot){.clock = now, .tid = *tid};
   ++*chain.rows;
-  if ((int)++ledger->rows == place->layout.capacity) *chain.first_vacant = ledger->next_vacant;
+  if ((int)++ledger->rows == place->layout.capacity) {
+    *change_link_to(&change, &chain, place->block) = ledger->next_vacant;
+  }
   finish_change(&change);
 }
 
 /* A vector can span more pages than a WAL record holds. Its slot stays free until the last record,
  * so a crash before that loses no space. */
 void insert_row(Relation index, const Row* row) {
-  begin_turn(index);
+  begin_writing(index);
   const Meta meta = read_meta(index);
   Place place = {.index = index, .layout = layout_of(index, row->vector ? &meta.shape : NULL)};
-  place.block = row->vector ? meta.first_vacant : read_blanks(index).first_vacant;
-  if (place.block == kNoPage) place.block = add_ledger(index, &place.layout);
+  place.block = claim_ledger(index, &place.layout);
   read_ledger(index, place.block, &place.ledger);
   place.slot = find_free_slot(&place);
 
   write_record(&place, &place.layout.vectors, row->vector);
   write_record(&place, &place.layout.attributes, &row->attributes);
   publish_row(&place, &row->tid);
-  end_turn(index);
+  UnlockPage(index, place.block, ExclusiveLock);
+  end_writing(index);
 }
 
 void remove_rows(Relation index, const Shape* shape, BlockNumber block, const int* slots,
                  int count) {
   const Layout layout = layout_of(index, shape);
-  begin_turn(index);
+  begin_writing(index);
   Change change = begin_change(index);
   const Chain chain = change_chain(&change, &layout);
   Model* model = &change.meta_page->meta.model;
@@ -130,5 +174,5 @@ void remove_rows(Relation index, const Shape* shape, BlockNumber block, const in
   ledger->rows -= count;
   *chain.rows -= count;
   finish_change(&change);
-  end_turn(index);
+  end_writing(index);
 }

@@ -1,4 +1,5 @@
-/* Adding and removing rows. Writers take turns, which readers do not wait for. */
+/* Adding and removing rows. Each writer of a row locks a ledger of its own, so they take turns only
+ * for the record that changes the metapage. Readers wait for neither lock. */
 #ifndef GPUANN_PLUGINS_POSTGRES_PAGES_WRITING_H
 #define GPUANN_PLUGINS_POSTGRES_PAGES_WRITING_H
 
