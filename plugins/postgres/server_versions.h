@@ -23,6 +23,7 @@ typedef struct BitmapPage {
 #define IS_ASCENDING(key) ((key)->pk_cmptype == COMPARE_LT)
 #define MAIN_FILE_PATH(index) \
   relpathbackend((index)->rd_locator, (index)->rd_backend, MAIN_FORKNUM).str
+#define PARTITION_PRUNING part_prune_index
 #define RUN_WHOLE_QUERY(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define VACUUM_DELAY_POINT() vacuum_delay_point(false)
 
@@ -44,6 +45,7 @@ static inline bool next_bitmap_page(BitmapIterator* pages, BitmapPage* page) {
 #define FORM_MINIMAL_TUPLE(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
 #define IS_ASCENDING(key) ((key)->pk_strategy == BTLessStrategyNumber)
 #define MAIN_FILE_PATH(index) relpathbackend((index)->rd_locator, (index)->rd_backend, MAIN_FORKNUM)
+#define PARTITION_PRUNING part_prune_info
 #define RUN_WHOLE_QUERY(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define VACUUM_DELAY_POINT() vacuum_delay_point()
 

@@ -99,11 +99,13 @@ bool is_tiny(const Shape* shape, const char* components) {
   return true;
 }
 
-Oid distance_function(Relation index) {
+Oid distance_operator(Relation index) {
   const Oid family = index->rd_opfamily[0];
   const Oid type = index->rd_opcintype[0];
-  return get_opcode(get_opfamily_member(family, type, type, metric_of_family(family, type)));
+  return get_opfamily_member(family, type, type, metric_of_family(family, type));
 }
+
+Oid distance_function(Relation index) { return get_opcode(distance_operator(index)); }
 
 static StoredVector* allocate_vector(const Shape* shape) {
   const size_t size = offsetof(StoredVector, components) + vector_bytes(shape);
@@ -111,6 +113,12 @@ static StoredVector* allocate_vector(const Shape* shape) {
   SET_VARSIZE(vector, size);
   vector->dimension = shape->dimension;
   return vector;
+}
+
+Datum make_vector(const Shape* shape, const char* components) {
+  StoredVector* vector = allocate_vector(shape);
+  memcpy(vector->components, components, vector_bytes(shape));
+  return PointerGetDatum(vector);
 }
 
 Ruler create_ruler(Relation index, const Shape* shape, const char* query) {

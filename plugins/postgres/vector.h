@@ -24,8 +24,12 @@ const char* components_of(const Shape* shape, Datum value);
 /* Whether the operator's distances from it owe more to underflow than to its direction. */
 bool is_tiny(const Shape* shape, const char* components);
 
-/* The function of the index's operator. */
+/* The index's operator, and its function. */
+Oid distance_operator(Relation index);
 Oid distance_function(Relation index);
+
+/* A vector or halfvec with these components. */
+Datum make_vector(const Shape* shape, const char* components);
 
 /* Measures distances from one query with that function, so that they agree with SQL's to the last
  * bit, and their order is exact. */

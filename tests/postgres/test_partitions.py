@@ -4,8 +4,11 @@ import secrets
 import socket
 
 import numpy as np
+import psycopg
+import pytest
 from brute_force import Truth, check_index
-from pg_support import QUICK_MODEL, TRAINING_ROWS, ordered, points
+from pg_support import QUICK_MODEL, TRAINING_ROWS, Session, literal, ordered, points
+from processes import frozen, kill_server
 
 QUERY = points(1, seed=1)[0]
 ROWS = 2 * TRAINING_ROWS + 1000
@@ -42,7 +45,7 @@ def add_shard(db, clone, number):
     db.run(f"""
         CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
             host '127.0.0.1', port '{port}', dbname 'postgres',
-            extensions 'vector', fetch_size '10', batch_size '1000');
+            extensions 'vector', parallel_commit 'true', batch_size '1000');
         CREATE USER MAPPING FOR CURRENT_USER SERVER shard{number}
             OPTIONS (user 'app', password '{password}');
         CREATE FOREIGN TABLE items{number} PARTITION OF items
@@ -86,7 +89,8 @@ def test_two_shards_through_postgres_fdw(db, clone):
     assert check(1) >= 1 and check(1, "shop = 7") >= 1, "with no LIMIT a shard is exact"
 
     db.create_index()
-    assert db.plan(ordered(QUERY)).count("LIMIT $1") == 2
+    plan = db.plan(ordered(QUERY))
+    assert plan.count("LIMIT $1") == plan.count("Async Foreign Scan") == 2
     assert check(0.95) == 1 and check(0.95, "shop = 7") > 1
     assert check(1, "only_here(shop)", "shop = 7") >= 1
     assert db.nearest(QUERY, "5 OFFSET 15") == db.nearest(QUERY, 20)[15:]
@@ -97,3 +101,56 @@ def test_two_shards_through_postgres_fdw(db, clone):
     assert Truth(db, "local", where="shop = 7").recall(QUERY, db.column(joined), 20) == 1
     each = f"SELECT array({ordered(QUERY, 'n')}) FROM generate_series(1, 3) AS n"
     assert [len(found) for found in db.column(each)] == [1, 2, 3]
+
+
+def test_shards_are_asked_at_once_and_one_that_fails_is_an_error(db, clone):
+    db.run("CREATE EXTENSION postgres_fdw SCHEMA scratch")
+    db.run(
+        "CREATE TABLE items (id bigint, shop integer, embedding vector(8)) PARTITION BY HASH (id)"
+    )
+    db.run("CREATE INDEX items_index ON items USING gpuann (embedding, shop)")
+    shards = [add_shard(db, clone, number) for number in range(2)]
+    db.create_table(points(4000), "local")
+    db.run("INSERT INTO items SELECT id, shop, embedding FROM local; ANALYZE items")
+    db.run("INSERT INTO items VALUES (-1, 7, NULL)")
+    for shard in shards:
+        shard.run("ANALYZE part; SELECT gpuann_prewarm('part_index')")
+
+    def batch(k, *filters):
+        queries = ", ".join([f"'{literal(QUERY)}'"] * len(filters))
+        return (
+            "SELECT array_agg(id) "
+            f"FROM gpuann_search('items_index', ARRAY[{queries}]::vector[], {k}, "
+            f"ARRAY{list(filters)}::jsonb[]) AS (query integer, distance float8, id bigint) "
+            "GROUP BY query ORDER BY query"
+        )
+
+    filters = {
+        "shop = 7": '{"shop": 7}',
+        "shop IN (1, 2)": '{"shop": {"<": 3, "<>": [0]}}',
+        "true": '{"shop": {"<>": null}}',
+    }
+    for where, found in zip(filters, db.column(batch(50, *filters.values())), strict=True):
+        assert Truth(db, "local", where=where).recall(QUERY, found, 50) == 1
+    with db.connection.transaction(force_rollback=True):
+        db.run(f"INSERT INTO items VALUES (-2, 0, '{literal(QUERY)}')")
+        assert db.nearest(QUERY, 1) == db.value(batch(1, "{}")) == [-2]
+
+    asker = db.another()
+    asker.run("RESET enable_seqscan")
+    statements = ordered(QUERY), batch(10, "{}")
+    for statement in statements:
+        first, second = (shard.search_process().pid for shard in shards)
+        with frozen(first), frozen(second):
+            answer = asker.meanwhile(Session.rows, statement)
+            for shard in shards:
+                shard.wait_for(
+                    "SELECT wait_event_type = 'Extension' FROM pg_stat_activity "
+                    "WHERE query ^@ 'FETCH'"
+                )
+        assert answer.result()
+    kill_server(shards[1].server)
+    for statement in statements:
+        with pytest.raises(psycopg.OperationalError):
+            asker.run(statement)
+    db.take_warnings()

@@ -6,6 +6,7 @@
 
 #include "plugins/postgres/batch/access.h"
 #include "plugins/postgres/batch/columns.h"
+#include "plugins/postgres/batch/shards.h"
 #include "plugins/postgres/search/search.h"
 #include "plugins/postgres/vector.h"
 
@@ -55,11 +56,6 @@ BatchSearch begin_batch(FunctionCallInfo fcinfo, TupleDesc result) {
   check_privileges(table, index, columns.sources, columns.count);
   check_arguments(index, queries, k);
   open_parts(&batch.target);
-  if (batch.target.has_shards) {
-    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-            errmsg("cannot search \"%s\": its table has foreign partitions",
-                   RelationGetRelationName(index)));
-  }
 
   const bool has_row_security =
       check_enable_rls(RelationGetRelid(table), InvalidOid, false) == RLS_ENABLED;
@@ -90,7 +86,12 @@ QueryGroup answer_group(const BatchSearch* batch, int first) {
     queries[count++] =
         (NeighbourQuery){i + 1, vector, filter, palloc_array(Neighbour, batch->options.k), 0};
   }
-  foreach_ptr(RelationData, part, batch->target.parts)
-      find_nearest(&batch->options, part, queries, count);
+  const Target* target = &batch->target;
+  if (target->has_shards) {
+    find_nearest_on_shards(&batch->options, target->index, queries, count);
+  } else {
+    foreach_ptr(RelationData, part, target->parts)
+        find_nearest(&batch->options, part, queries, count);
+  }
   return (QueryGroup){queries, count};
 }

@@ -10,8 +10,6 @@
 
 #include "plugins/postgres/server_versions.h"
 
-enum { kQueryColumn, kDistanceColumn, kOwnColumns };
-
 void check_own_columns(FunctionCallInfo call) {
   TupleDesc result;
   if (get_call_result_type(call, NULL, &result) != TYPEFUNC_COMPOSITE ||

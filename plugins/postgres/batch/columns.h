@@ -9,6 +9,8 @@
 #include "fmgr.h"
 #include "utils/relcache.h"
 
+enum { kQueryColumn, kDistanceColumn, kOwnColumns };
+
 typedef struct Columns {
   TupleDesc result;
   int count;           /* of the table's */

@@ -11,13 +11,6 @@
 #include "plugins/postgres/filter/attributes.h"
 #include "plugins/postgres/pages/page.h"
 
-/* The values that a hashed column may have. */
-typedef struct Choice {
-  int column;
-  int count;
-  Datum* values;
-} Choice;
-
 typedef struct Parser {
   Relation index;
   BatchFilter* result;
@@ -49,7 +42,13 @@ static int find_column(const Parser* parser) {
   refuse_filter(parser, "it is not one of the columns after the vector");
 }
 
-static Datum parse_value(const Parser* parser, const JsonbValue* value) {
+static Oid type_of_values(const Parser* parser) {
+  const Oid type = parser->index->rd_opcintype[parser->column];
+  if (type != ANYENUMOID) return type;
+  return getBaseType(TupleDescAttr(RelationGetDescr(parser->index), parser->column)->atttypid);
+}
+
+static Datum parse_value(const Parser* parser, Oid type, const JsonbValue* value) {
   char* written = NULL;
   if (value->type == jbvString) written = string_of(value);
   if (value->type == jbvBool) written = pstrdup(value->val.boolean ? "true" : "false");
@@ -59,10 +58,6 @@ static Datum parse_value(const Parser* parser, const JsonbValue* value) {
   }
   if (!written) refuse_filter(parser, "a value must be a string, a number or a boolean");
 
-  Oid type = parser->index->rd_opcintype[parser->column];
-  if (type == ANYENUMOID) {
-    type = getBaseType(TupleDescAttr(RelationGetDescr(parser->index), parser->column)->atttypid);
-  }
   Oid input;
   Oid parameter;
   getTypeInputInfo(type, &input, &parameter);
@@ -77,20 +72,26 @@ static bool is_json_object(const JsonbValue* value) {
   return value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data);
 }
 
-static Choice* parse_values(const Parser* parser, const JsonbValue* operand) {
-  const bool is_set = is_json_array(operand);
-  JsonbContainer* set = is_set ? operand->val.binary.data : NULL;
-  Choice* choice = palloc_object(Choice);
-  *choice = (Choice){parser->column, is_set ? (int)JsonContainerSize(set) : 1, NULL};
-  if (choice->count > kMostMembers - parser->result->filter.member_count) {
+static Condition* record_condition(const Parser* parser, int32 comparison, int count) {
+  Condition* condition = palloc_object(Condition);
+  *condition = (Condition){parser->column, comparison, type_of_values(parser), count,
+                           palloc_array(Datum, count)};
+  parser->result->conditions = lappend(parser->result->conditions, condition);
+  return condition;
+}
+
+static Condition* parse_values(const Parser* parser, int32 comparison, const JsonbValue* operand) {
+  JsonbContainer* set = is_json_array(operand) ? operand->val.binary.data : NULL;
+  const int count = set ? (int)JsonContainerSize(set) : 1;
+  if (set && count > kMostMembers - parser->result->filter.member_count) {
     refuse_filter(parser, psprintf("a filter's arrays may have %d elements in all", kMostMembers));
   }
-  choice->values = palloc_array(Datum, choice->count);
-  for (int i = 0; i < choice->count; ++i) {
-    choice->values[i] =
-        parse_value(parser, is_set ? getIthJsonbValueFromContainer(set, i) : operand);
+  Condition* condition = record_condition(parser, comparison, count);
+  for (int i = 0; i < count; ++i) {
+    condition->values[i] =
+        parse_value(parser, condition->type, set ? getIthJsonbValueFromContainer(set, i) : operand);
   }
-  return choice;
+  return condition;
 }
 
 static void parse_condition(const Parser* parser, int32 comparison, const JsonbValue* operand) {
@@ -98,40 +99,43 @@ static void parse_condition(const Parser* parser, int32 comparison, const JsonbV
   const int attribute = parser->column - 1;
   const Oid type = parser->index->rd_opcintype[parser->column];
   const bool is_equality = comparison == GPUANN_EQUAL;
-  if (operand->type == jbvNull || is_json_array(operand)) {
-    if (!is_equality && comparison != GPUANN_NOT_EQUAL) {
-      refuse_filter(parser, "only = and <> take null or an array");
-    }
-    if (operand->type == jbvNull) {
-      add_condition(filter, attribute, is_equality ? GPUANN_IS_NULL : GPUANN_IS_NOT_NULL, 0);
-      return;
-    }
-    comparison = is_equality ? GPUANN_IN : GPUANN_NOT_IN;
+  if ((operand->type == jbvNull || is_json_array(operand)) && !is_equality &&
+      comparison != GPUANN_NOT_EQUAL) {
+    refuse_filter(parser, "only = and <> take null or an array");
   }
+  if (operand->type == jbvNull) {
+    comparison = is_equality ? GPUANN_IS_NULL : GPUANN_IS_NOT_NULL;
+    record_condition(parser, comparison, 0);
+    add_condition(filter, attribute, comparison, 0);
+    return;
+  }
+  if (is_json_array(operand)) comparison = is_equality ? GPUANN_IN : GPUANN_NOT_IN;
   if (!can_compare(type, parser->index->rd_indcollation[parser->column], comparison)) {
     refuse_filter(parser, "the index cannot compare its type, or its collation, in that way");
   }
 
-  Choice* choice = parse_values(parser, operand);
-  if (fidelity_of(type) == FIDELITY_HASH) {
-    parser->result->hashed = lappend(parser->result->hashed, choice);
-  }
-  int64* members = palloc_array(int64, choice->count);
-  for (int i = 0; i < choice->count; ++i) members[i] = attribute_of(type, choice->values[i]);
+  const Condition* condition = parse_values(parser, comparison, operand);
+  parser->result->has_hashes |= fidelity_of(type) == FIDELITY_HASH;
+  int64* members = palloc_array(int64, condition->count);
+  for (int i = 0; i < condition->count; ++i) members[i] = attribute_of(type, condition->values[i]);
   if (is_json_array(operand)) {
-    add_set(filter, attribute, comparison, members, choice->count);
+    add_set(filter, attribute, comparison, members, condition->count);
   } else {
     add_condition(filter, attribute, comparison, members[0]);
   }
   pfree(members);
 }
 
-static int32 parse_comparison(const Parser* parser, const char* name) {
+const char* name_comparison(int32 comparison) {
   static const char* const kNames[] = {
       [GPUANN_EQUAL] = "=",          [GPUANN_NOT_EQUAL] = "<>", [GPUANN_LESS] = "<",
       [GPUANN_LESS_OR_EQUAL] = "<=", [GPUANN_GREATER] = ">",    [GPUANN_GREATER_OR_EQUAL] = ">="};
-  for (int32 comparison = GPUANN_EQUAL; comparison < (int32)lengthof(kNames); ++comparison) {
-    if (strcmp(name, kNames[comparison]) == 0) return comparison;
+  return kNames[comparison];
+}
+
+static int32 parse_comparison(const Parser* parser, const char* name) {
+  for (int32 comparison = GPUANN_EQUAL; comparison <= GPUANN_GREATER_OR_EQUAL; ++comparison) {
+    if (strcmp(name, name_comparison(comparison)) == 0) return comparison;
   }
   refuse_filter(parser, psprintf("\"%s\" is none of =, <>, <, <=, > and >=", name));
 }
@@ -178,17 +182,17 @@ Rechecker create_rechecker(Relation index) {
 void free_rechecker(Rechecker* rechecker) { FreeExecutorState(rechecker->state); }
 
 /* Under a deterministic collation, texts are equal only if their bytes are. */
-static bool is_chosen(const Choice* choice, Oid type, Datum value) {
-  if (type == TEXTOID) value = PointerGetDatum(DatumGetTextPP(value));
-  for (int i = 0; i < choice->count; ++i) {
-    if (datum_image_eq(value, choice->values[i], false, type == TEXTOID ? -1 : UUID_LEN))
-      return true;
+static bool is_among(const Condition* set, Datum value) {
+  const bool is_text = set->type == TEXTOID;
+  if (is_text) value = PointerGetDatum(DatumGetTextPP(value));
+  for (int i = 0; i < set->count; ++i) {
+    if (datum_image_eq(value, set->values[i], false, is_text ? -1 : UUID_LEN)) return true;
   }
   return false;
 }
 
 bool truly_passes(const Rechecker* rechecker, const BatchFilter* filter, TupleTableSlot* row) {
-  if (!filter || !filter->hashed) return true;
+  if (!filter || !filter->has_hashes) return true;
   ExprContext* context = GetPerTupleExprContext(rechecker->state);
   ResetExprContext(context);
   context->ecxt_scantuple = row;
@@ -198,10 +202,9 @@ bool truly_passes(const Rechecker* rechecker, const BatchFilter* filter, TupleTa
 
   MemoryContext outer = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
   bool passes = true;
-  foreach_ptr(Choice, choice, filter->hashed) {
-    const int column = choice->column;
-    passes &=
-        !nulls[column] && is_chosen(choice, rechecker->index->rd_opcintype[column], values[column]);
+  foreach_ptr(Condition, condition, filter->conditions) {
+    if (condition->count == 0 || fidelity_of(condition->type) != FIDELITY_HASH) continue;
+    passes &= !nulls[condition->column] && is_among(condition, values[condition->column]);
   }
   MemoryContextSwitchTo(outer);
   return passes;

@@ -9,13 +9,25 @@
 
 #include "plugins/postgres/filter/filter.h"
 
+typedef struct Condition {
+  int column; /* of the index */
+  int32 comparison;
+  Oid type; /* of the values */
+  int count;
+  Datum* values;
+} Condition;
+
 typedef struct BatchFilter {
   Filter filter;
-  List* hashed; /* what a row of the table must be tested for again */
+  List* conditions; /* the same, as Conditions */
+  bool has_hashes;  /* so a row of the table must be tested again */
 } BatchFilter;
 
 /* Its keys name columns of `index`. Gives NULL if every row passes, and refuses a bad filter. */
 const BatchFilter* parse_filter(Relation index, Jsonb* object);
+
+/* The operator of a GPUANN_EQUAL to GPUANN_GREATER_OR_EQUAL. */
+const char* name_comparison(int32 comparison);
 
 /* Works out the columns of an index for rows of its table. */
 typedef struct Rechecker {

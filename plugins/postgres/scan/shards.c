@@ -1,7 +1,10 @@
 #include "plugins/postgres/scan/shards.h"
 
 #include "foreign/foreign.h"
+#include "optimizer/cost.h"
 #include "utils/lsyscache.h"
+
+#include "plugins/postgres/server_versions.h"
 
 static bool is_postgres_fdw(const ForeignScan* scan) {
   const Oid handler = GetForeignDataWrapper(GetForeignServer(scan->fs_server)->fdwid)->fdwhandler;
@@ -35,4 +38,29 @@ void limit_shards(Plan* plan, const Query* query) {
 
   ForeignScan* scan = (ForeignScan*)plan;
   if (IsA(plan, ForeignScan) && is_postgres_fdw(scan)) limit_shard(scan, query);
+}
+
+static bool is_limited_shard(const Plan* plan) {
+  return IsA(plan, ForeignScan) && !plan->qual && is_postgres_fdw((const ForeignScan*)plan);
+}
+
+bool ask_shards_at_once(Plan** plan) {
+  if (!*plan || (*plan)->qual || !enable_async_append) return false;
+  if (IsA(*plan, Result)) return ask_shards_at_once(&(*plan)->lefttree);
+  if (!IsA(*plan, MergeAppend)) return false;
+  const MergeAppend* merge = (const MergeAppend*)*plan;
+  foreach_ptr(Plan, child, merge->mergeplans) {
+    if (!is_limited_shard(child)) return false;
+  }
+
+  foreach_ptr(Plan, child, merge->mergeplans) child->async_capable = true;
+  Append* append = makeNode(Append);
+  append->plan = merge->plan;
+  append->plan.type = T_Append;
+  append->apprelids = merge->apprelids;
+  append->appendplans = merge->mergeplans;
+  append->nasyncplans = append->first_partial_plan = list_length(merge->mergeplans);
+  append->PARTITION_PRUNING = merge->PARTITION_PRUNING;
+  *plan = &append->plan;
+  return true;
 }

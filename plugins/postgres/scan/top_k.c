@@ -13,7 +13,7 @@
 
 /* The plan's custom_private. In custom_exprs, a LIMIT that is also an output column would be
  * rewritten as a reference to that column. */
-enum { kScans, kSortClauses, kLimit, kOffset };
+enum { kScans, kSortClauses, kLimit, kOffset, kTakesAll };
 
 typedef struct SortKeys {
   int count;
@@ -30,6 +30,7 @@ typedef struct TopK {
   SortKeys keys;
   Demand demand;
   Tuplesortstate* sort; /* NULL until the rows are gathered */
+  bool takes_all;       /* since its input is in no order */
   bool has_used_input;
 } TopK;
 
@@ -55,12 +56,13 @@ static void gather_rows(TopK* self) {
   *demand = (Demand){.wanted = count_wanted(self), .has_second_key = keys->count > 1};
   if (self->has_used_input) ExecReScan(input);
   self->has_used_input = true;
-  ExecSetTupleBound(demand->wanted < PG_INT64_MAX ? demand->wanted : -1, input);
+  const int64 most = self->takes_all ? PG_INT64_MAX : demand->wanted;
+  ExecSetTupleBound(most < PG_INT64_MAX ? most : -1, input);
 
   self->sort =
       tuplesort_begin_heap(ExecGetResultType(input), keys->count, keys->columns, keys->operators,
                            keys->collations, keys->nulls_first, work_mem, NULL, TUPLESORT_NONE);
-  for (int64 held = 0; held < demand->wanted; ++held) {
+  for (int64 held = 0; held < most; ++held) {
     TupleTableSlot* row = ExecProcNode(input);
     if (TupIsNull(row)) break;
     tuplesort_puttupleslot(self->sort, row);
@@ -100,6 +102,7 @@ static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   List* details = plan->custom_private;
   self->limit = ExecInitExpr(list_nth(details, kLimit), &node->ss.ps);
   self->offset = ExecInitExpr(list_nth(details, kOffset), &node->ss.ps);
+  self->takes_all = boolVal(list_nth(details, kTakesAll));
   self->keys = read_sort_keys(list_nth(details, kSortClauses), plan->custom_scan_tlist);
 
   PlanState* input = ExecInitNode(linitial(plan->custom_plans), state, flags);
@@ -144,12 +147,15 @@ static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* rel, CustomPath*
                                  List* targets, List* conditions, List* children) {
   const Query* query = root->parse;
   limit_shards(linitial(children), query);
+  Plan* input = linitial(children);
+  const bool takes_all = ask_shards_at_once(&input);
   CustomScan* plan = makeNode(CustomScan);
   plan->scan.plan.targetlist = targets;
   plan->custom_scan_tlist = copyObject(targets);
-  plan->custom_plans = children;
-  plan->custom_private = list_make4(path->custom_private, copyObject(query->sortClause),
-                                    copyObject(query->limitCount), copyObject(query->limitOffset));
+  plan->custom_plans = list_make1(input);
+  plan->custom_private =
+      list_make5(path->custom_private, copyObject(query->sortClause), copyObject(query->limitCount),
+                 copyObject(query->limitOffset), makeBoolean(takes_all));
   plan->methods = &kPlanMethods;
   return &plan->scan.plan;
 }

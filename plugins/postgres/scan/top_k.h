@@ -11,7 +11,7 @@
 void register_top_k(void);
 
 /* `scans` has the numbers of the GpuannScans that give `input` its order. If foreign partitions
- * do, they are sent the LIMIT. */
+ * do, they are sent the LIMIT, and if possible all at once. */
 Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans);
 
 #endif
