@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pg_support import points
 
 from bench.databases.postgres.contenders import least_sufficient
 
@@ -24,16 +25,19 @@ def test_the_largest_value_stands_in_if_none_suffices():
     assert least_sufficient(lambda _: False, 1, 245) == 245
 
 
+def run(module, *flags):
+    for flag, variable in ("--pg-config", "GPUANN_PG_CONFIG"), ("--staged", "GPUANN_PG_STAGED"):
+        flags += (flag, os.environ[variable]) if variable in os.environ else ()
+    command = [sys.executable, "-m", module, *flags]
+    return subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+
+
 def test_a_tiny_run(tmp_path):
     pixels = np.random.default_rng(1).integers(256, size=300 * 28 * 28, dtype=np.uint8)
     for part in "train", "t10k":
         content = gzip.compress(bytes(16) + pixels.tobytes(), compresslevel=0)
         (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(content)
-    flags = ["--tiny", f"--fashion={tmp_path}"]
-    for flag, variable in ("--pg-config", "GPUANN_PG_CONFIG"), ("--staged", "GPUANN_PG_STAGED"):
-        flags += [flag, os.environ[variable]] if variable in os.environ else []
-    command = [sys.executable, "-m", "bench.databases.postgres", *flags]
-    report = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    report = run("bench.databases.postgres", "--tiny", f"--fashion={tmp_path}")
 
     _, figures, ratios = report.split("\n\n")
     rows = [line.split(" | ") for line in figures.splitlines()[2:]]
@@ -46,3 +50,13 @@ def test_a_tiny_run(tmp_path):
     ]
     assert all(float(row[5]) >= 0.95 and float(row[6].replace(",", "")) > 0 for row in rows)
     assert "| fashion | gpuann_search | hnsw |" in ratios
+
+
+def test_a_tiny_run_of_the_service(tmp_path):
+    np.savez(tmp_path / "vectors.npz", base=points(200), queries=points(8, seed=1))
+    report = run(
+        "bench.databases.postgres.service", tmp_path / "vectors.npz", "--tiny", "--rows=300"
+    )
+    figures = {tuple(line.split(" | ")[:2]): line for line in report.splitlines()}
+    assert "recall 1.000" in figures["| queries", "gpuann: a far tenant of 10.0%"]
+    assert {part for part, _ in figures} >= {"| restart", "| writers", "| shards"}

@@ -21,31 +21,21 @@ from bench.databases.data_sets import DataSet
 from bench.databases.postgres.contenders import Contender, contenders, least_sufficient
 from bench.databases.postgres.report import MANY_CLIENTS, RECALL, Result, markdown
 from bench.databases.postgres.server import Server, Settings, private_installation
-from bench.databases.postgres.trial import COSINE, L2, PROCESSORS, Client, Trial
+from bench.databases.postgres.trial import (
+    COSINE,
+    L2,
+    PROCESSORS,
+    SERVER_SETTINGS,
+    TINY_SETTINGS,
+    Client,
+    Trial,
+)
 from bench.datasets.photo_sift import write_descriptors
 
 # name: (rows, metric)
 DATA_SETS = {"fashion": (60_000, L2), "sift1m": (1_000_000, L2), "embed1m": (250_000, COSINE)}
 METHODS = list(contenders(rows=1))
 TINY_ROWS, TINY_QUERIES = 300, 8
-
-# The table and one index fit in the buffers, and hnsw's graph in the memory of its build.
-SERVER_SETTINGS: Settings = {
-    "shared_buffers": "4GB",
-    "maintenance_work_mem": "4GB",
-    "work_mem": "64MB",
-    "max_worker_processes": PROCESSORS + 8,
-    "max_parallel_workers": PROCESSORS,
-    "max_parallel_maintenance_workers": PROCESSORS - 1,
-    "max_connections": PROCESSORS + 100,
-    "dynamic_shared_memory_type": "sysv",  # a container's /dev/shm is too small for a graph
-    "wal_buffers": "64MB",
-    "max_wal_size": "16GB",
-    "checkpoint_timeout": "1h",
-    "autovacuum": "off",
-    "jit": "off",
-}
-TINY_SETTINGS: Settings = {"shared_buffers": "32MB", "maintenance_work_mem": "64MB"}
 
 _BEGAN = time.monotonic()
 

@@ -14,6 +14,24 @@ from bench.databases.postgres.server import Server, Settings
 
 PROCESSORS = len(os.sched_getaffinity(0))
 
+# The table and one index fit in the buffers, and hnsw's graph in the memory of its build.
+SERVER_SETTINGS: Settings = {
+    "shared_buffers": "4GB",
+    "maintenance_work_mem": "4GB",
+    "work_mem": "64MB",
+    "max_worker_processes": PROCESSORS + 8,
+    "max_parallel_workers": PROCESSORS,
+    "max_parallel_maintenance_workers": PROCESSORS - 1,
+    "max_connections": PROCESSORS + 100,
+    "dynamic_shared_memory_type": "sysv",  # a container's /dev/shm is too small for a graph
+    "wal_buffers": "64MB",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1h",
+    "autovacuum": "off",
+    "jit": "off",
+}
+TINY_SETTINGS: Settings = {"shared_buffers": "32MB", "maintenance_work_mem": "64MB"}
+
 
 class Metric(NamedTuple):
     operator: str
@@ -30,6 +48,19 @@ class Client(NamedTuple):
     statement: str  # gives a query's number and a row's id
     numbers: int
     queries_each: int
+
+
+def pgbench(server: Server, statement: str, numbers: int, connections: int, seconds: int) -> float:
+    """Prepared statements a second, each with a random `:n`. 0 seconds is a quick sample."""
+    script = server.installation.folder / "script.sql"
+    script.write_text(f"\\set n random(0, {numbers - 1})\n{statement};\n")
+    script.chmod(0o644)
+    load = f"--client={connections}", f"--jobs={min(connections, PROCESSORS)}"
+    length = f"--time={seconds}" if seconds else f"--transactions={max(numbers, 5)}"
+    flags = "--no-vacuum", "--protocol=prepared", length, f"--file={script}"
+    report = server.installation.run("pgbench", *flags, *load, server.address())
+    [transactions] = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
+    return float(transactions)
 
 
 class Trial:
@@ -100,18 +131,10 @@ class Trial:
         return recall(np.array(padded), self._data.truth)
 
     def rate(self, client: Client, settings: Settings, connections: int, seconds: int) -> float:
-        """Queries a second, through pgbench's prepared statements. 0 seconds is a quick sample."""
+        """Queries a second."""
         self._apply(settings)
-        installation = self._server.installation
-        script = installation.folder / "script.sql"
-        script.write_text(f"\\set n random(0, {client.numbers - 1})\n{client.statement};\n")
-        script.chmod(0o644)
-        load = f"--client={connections}", f"--jobs={min(connections, PROCESSORS)}"
-        length = f"--time={seconds}" if seconds else f"--transactions={max(client.numbers, 5)}"
-        flags = "--no-vacuum", "--protocol=prepared", length, f"--file={script}"
-        report = installation.run("pgbench", *flags, *load, self._server.address())
-        [transactions] = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
-        return float(transactions) * client.queries_each
+        rate = pgbench(self._server, client.statement, client.numbers, connections, seconds)
+        return rate * client.queries_each
 
     def _apply(self, settings: Settings) -> None:
         """For the connections to come."""
