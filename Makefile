@@ -4,6 +4,7 @@
 # make dist           a tarball that can be unpacked anywhere
 # make postgres       the PostgreSQL plugin, for the server of PG_CONFIG
 # make install-postgres, make uninstall-postgres
+# make deb-postgres   the same files as a .deb
 # make python         what the Python package loads; `make wheel` packs it
 # make examples
 # make bench          what `python3 -m bench` loads

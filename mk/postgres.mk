@@ -61,7 +61,7 @@ uninstall-postgres: check-pg-config
 	cd $(PG_LIBRARY_FOLDER) && rm -f $(notdir $(PG_LIBRARY_FILES))
 	cd $(PG_EXTENSION_FOLDER) && rm -f $(notdir $(PG_EXTENSION_FILES))
 
-.PHONY: postgres-servers stage-postgres test-postgres test-staged-postgres
+.PHONY: postgres-servers stage-postgres deb-postgres test-postgres test-staged-postgres
 postgres-servers: $(PG_XLOCALE)
 	@$(if $(PG_TEST_CONFIGS),scripts/postgres.sh fetch $(BUILD)/postgres/server $(PG_TEST_MAJORS))
 
@@ -70,6 +70,10 @@ PG_STAGED := $(abspath $(BUILD))/postgres/staged$(PG_MAJOR)
 stage-postgres:
 	@rm -rf '$(PG_STAGED)'
 	@$(MAKE) install-postgres DESTDIR='$(PG_STAGED)'
+
+deb-postgres: stage-postgres
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) scripts/postgres.sh deb '$(PG_STAGED)' $(PG_MAJOR) $(VERSION) \
+	  $(call quoted,$(DIST_FOLDER))
 
 test-postgres:
 	@$(INSTALL_PACKAGES) build blas dataset python
