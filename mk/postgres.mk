@@ -20,7 +20,10 @@ $(PG_XLOCALE):
 	@mkdir -p $(@D)
 	@echo '#include <locale.h>' >$@
 
-PG_LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -isystem '$(call ask_pg_config,includedir-server)' \
+# PostgreSQL 15 does not mark what a module exports.
+PG_EXPORTS_15 := -D'PGDLLEXPORT=__attribute__((visibility("default")))'
+
+PG_LANGUAGE := -std=gnu11 -D_GNU_SOURCE $(PG_EXPORTS_$(PG_MAJOR)) -I. -Iinclude -isystem '$(call ask_pg_config,includedir-server)' \
   -idirafter '$(call ask_pg_config,includedir)' -idirafter $(dir $(PG_XLOCALE))
 PG_COMPILER := COMPILE_PG$(PG_MAJOR)
 $(PG_COMPILER) = $(CC) $(PG_LANGUAGE) -MMD -MP -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing \
@@ -53,9 +56,11 @@ PG_EXTENSION_FILES := plugins/postgres/gpuann.control $(wildcard plugins/postgre
 PG_LIBRARY_FOLDER = '$(DESTDIR)$(call ask_pg_config,pkglibdir)'
 PG_EXTENSION_FOLDER = '$(DESTDIR)$(call ask_pg_config,sharedir)/extension'
 
+# PostgreSQL 15 cannot name another extension's schema, and finds pgvector on the script's search path.
 install-postgres: postgres
 	install -D -m 755 -t $(PG_LIBRARY_FOLDER) $(PG_LIBRARY_FILES)
 	install -D -m 644 -t $(PG_EXTENSION_FOLDER) $(PG_EXTENSION_FILES)
+	$(if $(filter 15,$(PG_MAJOR)),sed -i 's/@extschema:vector@\.//g' $(PG_EXTENSION_FOLDER)/gpuann--*.sql)
 
 uninstall-postgres: check-pg-config
 	cd $(PG_LIBRARY_FOLDER) && rm -f $(notdir $(PG_LIBRARY_FILES))

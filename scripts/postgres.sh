@@ -16,8 +16,8 @@ check() {
   local version
   version=$("$1" --version 2>/dev/null) ||
     fail "Cannot run $1. Name your server's: make PG_CONFIG=/path/to/bin/pg_config ..."
-  [[ $version =~ ^PostgreSQL\ (17|18) ]] ||
-    fail "$1 belongs to $version, and the plugin needs PostgreSQL 17 or 18."
+  [[ $version =~ ^PostgreSQL\ (1[5-8]) ]] ||
+    fail "$1 belongs to $version, and the plugin needs PostgreSQL 15 to 18."
   [[ -e $("$1" --includedir-server)/postgres.h ]] ||
     fail "The server headers of $version are missing." \
       "On Debian or Ubuntu, install postgresql-server-dev-${BASH_REMATCH[1]}."
@@ -26,7 +26,7 @@ check() {
 fetch() {
   local major
   for major in "${@:2}"; do
-    "$(dirname "$0")/conda.sh" "$1$major" "postgresql=$major" pgvector=0.8 ||
+    "$(dirname "$0")/conda.sh" "$1$major" "postgresql=$major" 'pgvector>=0.7' ||
       fail "Or name a PostgreSQL that has pgvector: make test-postgres PG_CONFIG=..."
   done
 }
@@ -48,7 +48,7 @@ Version: $3
 Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-gpuann} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du --summarize --block-size=1K "$root" | cut -f1)
-Depends: postgresql-$2, postgresql-$2-pgvector (>= 0.8), libc6 (>= ${glibc#glibc })
+Depends: postgresql-$2, postgresql-$2-pgvector (>= 0.7), libc6 (>= ${glibc#glibc })
 Section: database
 Priority: optional
 Description: vector index for PostgreSQL $2, searched on the GPU or the CPU

@@ -11,6 +11,7 @@
 
 PG_MODULE_MAGIC;
 
+PGDLLEXPORT void _PG_init(void);
 void _PG_init(void) {
   define_settings();
   define_index_options();

@@ -1,4 +1,5 @@
-/* All that differs between the versions of PostgreSQL. */
+/* All that differs between the versions of PostgreSQL. The plugin is written for 17, and
+ * backports.h gives older servers what they lack of that. */
 #ifndef GPUANN_PLUGINS_POSTGRES_SERVER_VERSIONS_H
 #define GPUANN_PLUGINS_POSTGRES_SERVER_VERSIONS_H
 
@@ -6,6 +7,8 @@
 
 #include "access/htup_details.h"
 #include "nodes/tidbitmap.h"
+
+#include "plugins/postgres/backports.h"
 
 typedef struct BitmapPage {
   BlockNumber block;
@@ -40,7 +43,7 @@ static inline bool next_bitmap_page(BitmapIterator* pages, BitmapPage* page) {
   return true;
 }
 
-#elif PG_VERSION_NUM >= 170000
+#else
 
 #define FORM_MINIMAL_TUPLE(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
 #define IS_ASCENDING(key) ((key)->pk_strategy == BTLessStrategyNumber)
@@ -62,8 +65,6 @@ static inline bool next_bitmap_page(BitmapIterator* pages, BitmapPage* page) {
   return true;
 }
 
-#else
-#error "gpuann needs PostgreSQL 17 or later"
 #endif
 
 #endif

@@ -75,7 +75,7 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
 }
 
 /* Gives no row for anything but a gpuann index that has pages here. */
-PG_FUNCTION_INFO_V1(gpuann_index_status);
+DECLARE_SQL_FUNCTION(gpuann_index_status);
 Datum gpuann_index_status(PG_FUNCTION_ARGS) {
   InitMaterializedSRF(fcinfo, 0);
   Relation index = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
@@ -86,7 +86,7 @@ Datum gpuann_index_status(PG_FUNCTION_ARGS) {
   PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(gpuann_process_status);
+DECLARE_SQL_FUNCTION(gpuann_process_status);
 Datum gpuann_process_status(PG_FUNCTION_ARGS) {
   InitMaterializedSRF(fcinfo, 0);
   const Report report = get_report((CacheKey){0});

@@ -109,6 +109,6 @@ def kill_server(server):
 
 
 def catch_up(primary, standby):
-    primary.run("SELECT pg_logical_emit_message(false, 'flush', '', true)")
+    primary.run("SELECT pg_logical_emit_message(true, 'flush', '')")  # its commit flushes
     position = primary.value("SELECT pg_current_wal_flush_lsn()")
     standby.wait_for("SELECT pg_last_wal_replay_lsn() >= %s", position)

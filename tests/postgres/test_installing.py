@@ -41,7 +41,7 @@ def test_uninstalling_removes_what_was_installed_and_nothing_else(tmp_path):
     ("script", "message"),
     [
         ("exit 127", "Cannot run"),
-        ("echo PostgreSQL 16.4", "PostgreSQL 16.4, and the plugin needs PostgreSQL 17 or 18"),
+        ("echo PostgreSQL 14.4", "PostgreSQL 14.4, and the plugin needs PostgreSQL 15 to 18"),
         ("echo PostgreSQL 18.1", "install postgresql-server-dev-18"),
     ],
 )

@@ -29,25 +29,16 @@ static Bitmapset* add_column(Bitmapset* set, AttrNumber column) {
 }
 
 void check_privileges(Relation table, Relation index, const AttrNumber* columns, int count) {
-  RTEPermissionInfo* need = makeNode(RTEPermissionInfo);
-  need->relid = RelationGetRelid(table);
-  need->requiredPerms = ACL_SELECT;
-  for (int i = 0; i < count; ++i) need->selectedCols = add_column(need->selectedCols, columns[i]);
+  Bitmapset* needed = NULL;
+  for (int i = 0; i < count; ++i) needed = add_column(needed, columns[i]);
 
   for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); ++i) {
     const AttrNumber key = index->rd_index->indkey.values[i];
-    if (key != InvalidAttrNumber) need->selectedCols = add_column(need->selectedCols, key);
+    if (key != InvalidAttrNumber) needed = add_column(needed, key);
   }
-  pull_varattnos((Node*)RelationGetIndexExpressions(index), 1, &need->selectedCols);
-  pull_varattnos((Node*)RelationGetIndexPredicate(index), 1, &need->selectedCols);
-
-  RangeTblEntry* entry = makeNode(RangeTblEntry);
-  entry->rtekind = RTE_RELATION;
-  entry->relid = need->relid;
-  entry->relkind = table->rd_rel->relkind;
-  entry->rellockmode = AccessShareLock;
-  entry->perminfoindex = 1;
-  ExecCheckPermissions(list_make1(entry), list_make1(need), true);
+  pull_varattnos((Node*)RelationGetIndexExpressions(index), 1, &needed);
+  pull_varattnos((Node*)RelationGetIndexPredicate(index), 1, &needed);
+  check_selecting(table, needed);
 
   const Oid distance = distance_function(index);
   const AclResult verdict =
@@ -58,7 +49,8 @@ void check_privileges(Relation table, Relation index, const AttrNumber* columns,
 static ParamListInfo make_parameters(Relation part, TidSet rows) {
   Datum* tids = palloc_array(Datum, rows.count);
   for (int64 i = 0; i < rows.count; ++i) tids[i] = ItemPointerGetDatum(&rows.tids[i]);
-  const Datum array = PointerGetDatum(construct_array_builtin(tids, (int)rows.count, TIDOID));
+  const Datum array = PointerGetDatum(construct_array(
+      tids, (int)rows.count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT));
 
   ParamListInfo parameters = makeParamList(2);
   parameters->params[0] = (ParamExternData){.value = ObjectIdGetDatum(RelationGetRelid(part)),
@@ -80,7 +72,7 @@ static QueryDesc* plan_look_up(Relation table, ParamListInfo parameters, DestRec
   Query* query = linitial(pg_analyze_and_rewrite_fixedparams(linitial(pg_parse_query(sql)), sql,
                                                              types, lengthof(types), NULL));
   /* The caller never sees these two columns, and may have been granted only others. */
-  linitial_node(RTEPermissionInfo, query->rteperminfos)->selectedCols = NULL;
+  waive_selecting(query);
   return CreateQueryDesc(pg_plan_query(query, sql, 0, parameters), sql, GetActiveSnapshot(),
                          InvalidSnapshot, receiver, parameters, NULL, 0);
 }

@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/rls.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/batch/access.h"
 #include "plugins/postgres/batch/columns.h"
 #include "plugins/postgres/batch/shards.h"

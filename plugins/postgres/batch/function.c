@@ -3,6 +3,7 @@
 
 #include "funcapi.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/batch/batch.h"
 #include "plugins/postgres/batch/columns.h"
 #include "plugins/postgres/scratch.h"
@@ -20,7 +21,7 @@ static void put_results(const ReturnSetInfo* result, QueryGroup group) {
   ExecDropSingleTupleTableSlot(slot);
 }
 
-PG_FUNCTION_INFO_V1(gpuann_search);
+DECLARE_SQL_FUNCTION(gpuann_search);
 Datum gpuann_search(PG_FUNCTION_ARGS) {
   check_own_columns(fcinfo);
   InitMaterializedSRF(fcinfo, 0);

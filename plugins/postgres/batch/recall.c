@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/batch/batch.h"
 #include "plugins/postgres/scratch.h"
 
@@ -23,7 +24,7 @@ static int count_found(const NeighbourQuery* found, const NeighbourQuery* truth)
   return count;
 }
 
-PG_FUNCTION_INFO_V1(gpuann_recall);
+DECLARE_SQL_FUNCTION(gpuann_recall);
 Datum gpuann_recall(PG_FUNCTION_ARGS) {
   TupleDesc result = CreateTemplateTupleDesc(2);
   TupleDescInitEntry(result, 1, "query", INT4OID, -1, 0);

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/batch/access.h"
 #include "plugins/postgres/index/methods.h"
 

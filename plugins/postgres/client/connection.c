@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/file_utils.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
@@ -11,6 +10,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/client/supervisor.h"
 
 enum {

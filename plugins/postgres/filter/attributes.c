@@ -6,7 +6,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
-#include "varatt.h"
 
 #include "plugins/postgres/pages/page.h"
 

@@ -52,13 +52,13 @@ bool has_readable_pages(Relation index) {
 
 /* With no amgettuple the planner makes no index scan of its own, which could be neither sorted nor
  * whole. GpuannScan reads the index instead. */
-PG_FUNCTION_INFO_V1(gpuann_handler);
+DECLARE_SQL_FUNCTION(gpuann_handler);
 Datum gpuann_handler(PG_FUNCTION_ARGS) {
   IndexAmRoutine* routine = makeNode(IndexAmRoutine);
   routine->amstrategies = GPUANN_METRIC_COSINE;
   routine->amcanorderbyop = true;
   routine->amcanmulticol = true;
-  routine->amcanbuildparallel = true;
+  ALLOW_PARALLEL_BUILDS(routine);
   routine->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
 
   routine->ambuild = build_index;

@@ -3,12 +3,18 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
+#include "plugins/postgres/backports.h"
+
 static bool is_lack_of_room(const ErrorData* error) {
   return error->sqlerrcode == ERRCODE_DISK_FULL || error->saved_errno == EDQUOT ||
          error->saved_errno == EFBIG;
 }
 
 const char* write_if_room(void (*write)(void*), void* argument) {
+  if (!CAN_BEGIN_SUBTRANSACTION()) {
+    write(argument);
+    return NULL;
+  }
   MemoryContext memory = CurrentMemoryContext;
   ResourceOwner owner = CurrentResourceOwner;
   ErrorData* volatile error = NULL;

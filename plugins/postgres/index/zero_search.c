@@ -10,6 +10,7 @@
 #include "plugins/postgres/index/zero_search.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "commands/vacuum.h"
@@ -78,17 +79,16 @@ static bool is_root(Page page, OffsetNumber offset) {
   return !HeapTupleHeaderIsHeapOnly((HeapTupleHeader)PageGetItem(page, item));
 }
 
-static Roots read_roots(const IndexVacuumInfo* vacuum) {
+static Roots read_roots(Relation table, BufferAccessStrategy strategy) {
   Roots roots = {palloc_array(struct Root, MaxOffsetNumber), 0, MaxOffsetNumber};
-  const BlockNumber blocks = RelationGetNumberOfBlocks(vacuum->heaprel);
+  const BlockNumber blocks = RelationGetNumberOfBlocks(table);
   for (BlockNumber block = 0; block < blocks; ++block) {
     VACUUM_DELAY_POINT();
     if (roots.room - roots.count < MaxOffsetNumber) {
       roots.room *= 2;
       roots.all = repalloc_huge(roots.all, roots.room * sizeof *roots.all);
     }
-    const Buffer buffer =
-        ReadBufferExtended(vacuum->heaprel, MAIN_FORKNUM, block, RBM_NORMAL, vacuum->strategy);
+    const Buffer buffer = ReadBufferExtended(table, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     Page page = BufferGetPage(buffer);
     for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); ++i) {
@@ -122,7 +122,7 @@ static void mark_indexed(Relation index, Roots* roots) {
 
 static void search_table(const IndexVacuumInfo* vacuum, Inspector* inspector) {
   forget_zero_example(vacuum->index);
-  Roots roots = read_roots(vacuum);
+  Roots roots = read_roots(inspector->table, vacuum->strategy);
   mark_indexed(vacuum->index, &roots);
   for (const struct Root* root = roots.all; root < roots.all + roots.count; ++root) {
     if (!root->is_indexed && may_be_zero(inspector, root->tid)) {
@@ -133,10 +133,7 @@ static void search_table(const IndexVacuumInfo* vacuum, Inspector* inspector) {
   note_no_zeros(vacuum->index);
 }
 
-void review_zeros(const IndexVacuumInfo* vacuum) {
-  Relation table = vacuum->heaprel;
-  if (!may_have_zeros(vacuum->index) || table->rd_tableam != GetHeapamTableAmRoutine()) return;
-
+static void review_table(const IndexVacuumInfo* vacuum, Relation table) {
   MemoryContext outer = begin_scratch("gpuann zero vectors");
   Inspector inspector = {.table = table,
                          .shape = read_meta(vacuum->index).shape,
@@ -154,4 +151,11 @@ void review_zeros(const IndexVacuumInfo* vacuum) {
   ExecDropSingleTupleTableSlot(inspector.row);
   FreeExecutorState(inspector.state);
   end_scratch(outer);
+}
+
+void review_zeros(const IndexVacuumInfo* vacuum) {
+  if (!may_have_zeros(vacuum->index)) return;
+  Relation table = table_open(vacuum->index->rd_index->indrelid, NoLock);
+  if (table->rd_tableam == GetHeapamTableAmRoutine()) review_table(vacuum, table);
+  table_close(table, NoLock);
 }

@@ -4,7 +4,6 @@
 #include "access/xloginsert.h"
 #include "commands/progress.h"
 #include "miscadmin.h"
-#include "storage/bulk_write.h"
 #include "storage/lmgr.h"
 #include "utils/backend_progress.h"
 
@@ -12,9 +11,12 @@
 
 enum { kFirstTime = 1, kMostPages = 1 + kLedgerPages, kPagesOfRecord = XLR_MAX_BLOCK_ID };
 
+static PGIOAlignedBlock* allocate_pages(size_t count) {
+  return palloc_aligned(count * BLCKSZ, PG_IO_ALIGN_SIZE, 0);
+}
+
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version) {
-  BulkWriteState* bulk = smgr_bulk_start_rel(index, fork);
-  BulkWriteBuffer page = smgr_bulk_get_buf(bulk);
+  PGIOAlignedBlock* page = allocate_pages(1);
   MetaPage* contents = init_page(page->data, PAGE_META);
   contents->zeros.none_at = kFirstTime;
   Meta* meta = &contents->meta;
@@ -25,12 +27,7 @@ void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uin
   if (!pg_strong_random(&meta->build, sizeof meta->build)) {
     elog(ERROR, "could not generate a random number");
   }
-  smgr_bulk_write(bulk, kMetaBlock, page, true);
-  smgr_bulk_finish(bulk);
-}
-
-static PGIOAlignedBlock* allocate_pages(size_t count) {
-  return palloc_aligned(count * BLCKSZ, PG_IO_ALIGN_SIZE, 0);
+  write_first_page(index, fork, page->data);
 }
 
 BulkWriter create_bulk_writer(Relation index, const Shape* shape, BulkTotals* totals) {

@@ -30,8 +30,7 @@ Meta* change_meta(Change* change) {
 
 void* add_page(Change* change, PageKind kind, BlockNumber* link) {
   *link = change->meta_page->meta.pages++;
-  const Buffer buffer = ExtendBufferedRelTo(BMR_REL(change->index), MAIN_FORKNUM, NULL, 0,
-                                            *link + 1, RBM_ZERO_AND_LOCK);
+  const Buffer buffer = claim_page(change->index, *link);
   return init_page(include_buffer(change, buffer, GENERIC_XLOG_FULL_IMAGE), kind);
 }
 

@@ -7,6 +7,7 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/pages/layout.h"
 
 void report_damage(Relation index, const char* detail) __attribute__((noreturn));

@@ -1,7 +1,6 @@
 #include "plugins/postgres/pages/reading.h"
 
 #include "miscadmin.h"
-#include "storage/read_stream.h"
 
 #include "plugins/postgres/pages/codes.h"
 #include "plugins/postgres/vector.h"

@@ -20,6 +20,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "plugins/postgres/backports.h"
+
 /* The expressions that stand for one bound. Its steps follow, outermost first. */
 enum { kBoundQuery, kBoundLimit, kBoundIsAtMost, kBoundSteps, kBoundLength };
 enum { kStepOperation, kStepOperand, kStepLength };

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/filter/attributes.h"
 #include "plugins/postgres/scan/bounds.h"
 

@@ -15,7 +15,7 @@ typedef struct KeySetEntry {
 #define SH_ELEMENT_TYPE KeySetEntry
 #define SH_KEY_TYPE int64
 #define SH_KEY key
-#define SH_HASH_KEY(set, key) ((uint32)murmurhash64(key))
+#define SH_HASH_KEY(set, key) murmurhash32((uint32)(key) ^ murmurhash32((uint32)((key) >> 32)))
 #define SH_EQUAL(set, a, b) ((a) == (b))
 #define SH_SCOPE static inline
 #define SH_DECLARE

@@ -302,6 +302,7 @@ static void begin_scan(CustomScanState* node, EState* state, int flags) {
   OrderedScan* self = (OrderedScan*)node;
   PlanState* parent = &node->ss.ps;
   List* expressions = ((CustomScan*)parent->plan)->custom_exprs;
+  settle_scan_slot(node);
   self->conditions = parent->qual;
   parent->qual = NULL;
   self->distance = ExecInitExpr(list_nth(expressions, kDistance), parent);
@@ -407,7 +408,7 @@ static Node* create_state(CustomScan* plan) {
   OrderedScan* self = (OrderedScan*)newNode(sizeof(OrderedScan), T_CustomScanState);
   Relation table = table_open(private_of(&plan->scan.plan, kTable), AccessShareLock);
   self->base.methods = &kStateMethods;
-  self->base.slotOps = table_slot_callbacks(table);
+  choose_scan_slot(&self->base, table_slot_callbacks(table));
   table_close(table, NoLock);
   return (Node*)self;
 }

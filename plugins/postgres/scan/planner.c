@@ -71,7 +71,9 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* start
 /* The expression of `key` that is a distance of the index, or NULL. */
 static Expr* match_distance(PlannerInfo* root, IndexOptInfo* index, const PathKey* key) {
   RelOptInfo* table = index->rel;
-  RelOptInfo* named = IS_OTHER_REL(table) ? table->top_parent : table;
+  RelOptInfo* named = IS_OTHER_REL(table)
+                          ? find_base_rel(root, bms_singleton_member(table->top_parent_relids))
+                          : table;
   foreach_node(EquivalenceMember, member, key->pk_eclass->ec_members) {
     if (!bms_equal(member->em_relids, named->relids)) continue;
     Node* expression = (Node*)member->em_expr;
@@ -165,7 +167,7 @@ static bool has_shards(PlannerInfo* root, const Path* path) {
   }
   for (int i = 1; has_index && i < root->simple_rel_array_size; ++i) {
     const RelOptInfo* part = root->simple_rel_array[i];
-    if (part && part->top_parent == table && part->fdwroutine) return true;
+    if (part && part->fdwroutine && bms_equal(part->top_parent_relids, table->relids)) return true;
   }
   return false;
 }

@@ -100,6 +100,7 @@ static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   TopK* self = (TopK*)node;
   const CustomScan* plan = (const CustomScan*)node->ss.ps.plan;
   List* details = plan->custom_private;
+  settle_scan_slot(node);
   self->limit = ExecInitExpr(list_nth(details, kLimit), &node->ss.ps);
   self->offset = ExecInitExpr(list_nth(details, kOffset), &node->ss.ps);
   self->takes_all = boolVal(list_nth(details, kTakesAll));
@@ -135,7 +136,7 @@ static const CustomExecMethods kStateMethods = {.CustomName = "GpuannTopK",
 static Node* create_state(CustomScan* plan) {
   TopK* self = (TopK*)newNode(sizeof(TopK), T_CustomScanState);
   self->base.methods = &kStateMethods;
-  self->base.slotOps = &TTSOpsMinimalTuple;
+  choose_scan_slot(&self->base, &TTSOpsMinimalTuple);
   return (Node*)self;
 }
 

@@ -4,6 +4,7 @@
 
 #include "storage/fd.h"
 
+#include "plugins/postgres/backports.h"
 #include "plugins/postgres/protocol.h"
 
 typedef struct Entry {

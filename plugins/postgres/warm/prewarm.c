@@ -7,7 +7,7 @@
 #include "plugins/postgres/batch/target.h"
 #include "plugins/postgres/client/sync.h"
 
-PG_FUNCTION_INFO_V1(gpuann_prewarm);
+DECLARE_SQL_FUNCTION(gpuann_prewarm);
 Datum gpuann_prewarm(PG_FUNCTION_ARGS) {
   Target target = open_target(PG_GETARG_OID(0));
   check_privileges(target.table, target.index, NULL, 0);
