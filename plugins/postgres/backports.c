@@ -19,8 +19,9 @@ void write_first_page(Relation relation, ForkNumber fork, Page page) {
 #else
 
 void write_first_page(Relation relation, ForkNumber fork, Page page) {
-  if (fork == INIT_FORKNUM || RelationNeedsWAL(relation))
+  if (fork == INIT_FORKNUM || RelationNeedsWAL(relation)) {
     log_newpage(&relation->rd_locator, fork, 0, page, true);
+  }
   PageSetChecksumInplace(page, 0);
   smgrextend(RelationGetSmgr(relation), fork, 0, page, true);
   if (!RelationUsesLocalBuffers(relation)) smgrimmedsync(RelationGetSmgr(relation), fork);
@@ -44,8 +45,9 @@ void smgrreadv(SMgrRelation file, ForkNumber fork, BlockNumber first, void** pag
 
 void smgrwritev(SMgrRelation file, ForkNumber fork, BlockNumber first, const void** pages,
                 BlockNumber count, bool skips_sync) {
-  for (BlockNumber i = 0; i < count; ++i)
+  for (BlockNumber i = 0; i < count; ++i) {
     smgrwrite(file, fork, first + i, (char*)pages[i], skips_sync);
+  }
 }
 
 struct ReadStream {
@@ -118,9 +120,10 @@ void smgrzeroextend(SMgrRelation file, ForkNumber fork, BlockNumber first, int c
 Buffer claim_page(Relation relation, BlockNumber block) {
   LockRelationForExtension(relation, ExclusiveLock);
   const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
-  if (block >= blocks)
+  if (block >= blocks) {
     smgrzeroextend(RelationGetSmgr(relation), MAIN_FORKNUM, blocks, (int)(block + 1 - blocks),
                    false);
+  }
   UnlockRelationForExtension(relation, ExclusiveLock);
   return ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_ZERO_AND_LOCK, NULL);
 }

@@ -91,8 +91,9 @@ QueryGroup answer_group(const BatchSearch* batch, int first) {
   if (target->has_shards) {
     find_nearest_on_shards(&batch->options, target->index, queries, count);
   } else {
-    foreach_ptr(RelationData, part, target->parts)
-        find_nearest(&batch->options, part, queries, count);
+    foreach_ptr(RelationData, part, target->parts) {
+      find_nearest(&batch->options, part, queries, count);
+    }
   }
   return (QueryGroup){queries, count};
 }

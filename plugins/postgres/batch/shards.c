@@ -134,8 +134,9 @@ void find_nearest_on_shards(const BatchOptions* options, Relation index, Neighbo
     const Statement statement = write_statement(options, index, query);
     const int status = SPI_execute_with_args(statement.text.data, statement.count, statement.types,
                                              statement.values, NULL, true, 0);
-    if (status != SPI_OK_SELECT)
+    if (status != SPI_OK_SELECT) {
       elog(ERROR, "could not search the shards: %s", SPI_result_code_string(status));
+    }
     keep_rows(options, query, row_memory);
     SPI_finish();
   }

@@ -59,8 +59,9 @@ Target open_target(Oid index) {
   check_schema(table);
   Target target = {.table = table_open(table, AccessShareLock)};
   target.index = index_open(index, AccessShareLock);
-  if (!is_gpuann_index(target.index))
+  if (!is_gpuann_index(target.index)) {
     refuse_index(index, ERRCODE_WRONG_OBJECT_TYPE, "it is not a gpuann index");
+  }
   return target;
 }
 

@@ -192,8 +192,9 @@ Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   bool has_loaded = false;
   const Reply reply = catch_up(index, meta, purpose, &has_loaded);
   const bool is_news = has_loaded || purpose == SYNC_FOR_LATER; /* which a cold plan asked for */
-  if (reply.outcome == OUTCOME_OK ? is_news : reply.outcome == OUTCOME_TOO_LARGE)
+  if (reply.outcome == OUTCOME_OK ? is_news : reply.outcome == OUTCOME_TOO_LARGE) {
     announce_new_state(index);
+  }
   loads += reply.outcome == OUTCOME_OK && has_loaded;
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
 

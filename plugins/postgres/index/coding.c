@@ -85,8 +85,9 @@ static void store_codes(void* argument) {
 static Reply exchange_batches(Encoder* self) {
   Batch* answered = self->sent;
   Reply reply = {.outcome = OUTCOME_OK};
-  if (answered->rows.count > 0)
+  if (answered->rows.count > 0) {
     reply = expect_size(receive_reply(), answered->rows.count * self->code_bytes);
+  }
   if (reply.outcome != OUTCOME_OK) return reply;
   const RowReader* next = &self->gathering->rows;
   if (next->count > 0) send_request(REQUEST_ENCODE, PARTS(WHOLE(next->vectors)));

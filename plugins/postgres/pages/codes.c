@@ -34,8 +34,9 @@ typedef struct Cursor {
 static CodePage* change_next_page(Change* change, Cursor* cursor) {
   if (cursor->next != kNoPage) {
     CodePage* page = change_page(change, cursor->next, PAGE_CODES);
-    if (page->ledger != cursor->ledger)
+    if (page->ledger != cursor->ledger) {
       report_damage(change->index, "Two rows claim the same page.");
+    }
     *cursor = (Cursor){cursor->ledger, cursor->next, page->next};
     return page;
   }

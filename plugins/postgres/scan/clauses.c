@@ -138,8 +138,9 @@ static bool is_time(Oid type) {
 static Equals convert_time(Oid column_type, Oid type, int64 value) {
   const int64 day = type == DATEOID ? 1 : USECS_PER_DAY;
   const int64 safe_days = 2000000; /* either side of the year 2000, in which no cast overflows */
-  if (value / day < -safe_days || value / day > safe_days)
+  if (value / day < -safe_days || value / day > safe_days) {
     return (Equals){PG_INT64_MIN, PG_INT64_MAX};
+  }
 
   Datum time = Int64GetDatum(value * (USECS_PER_DAY / day));
   if (column_type == TIMESTAMPTZOID) time = DirectFunctionCall1(timestamp_timestamptz, time);

@@ -194,8 +194,9 @@ static bool fetch_row(OrderedScan* self, ItemPointerData tid, TupleTableSlot* ro
 /* Gives false at their end. */
 static bool fetch_other_row(OrderedScan* self, TupleTableSlot* row) {
   ScanRun* run = &self->run;
-  if (run->stage == STAGE_TABLE)
+  if (run->stage == STAGE_TABLE) {
     return table_scan_getnextslot(run->table_scan, ForwardScanDirection, row);
+  }
   while (run->next_listed < run->listed.count) {
     CHECK_FOR_INTERRUPTS();
     ItemPointerData tid;
@@ -340,8 +341,9 @@ static void end_run(OrderedScan* self) {
 
 static void restart_scan(CustomScanState* node) {
   ExecScanReScan(&node->ss);
-  if (node->custom_ps && node->ss.ps.chgParam)
+  if (node->custom_ps && node->ss.ps.chgParam) {
     UpdateChangedParamSet(linitial(node->custom_ps), node->ss.ps.chgParam);
+  }
   end_run((OrderedScan*)node);
 }
 
@@ -364,8 +366,9 @@ static void explain_work(const Work* work, ExplainState* output) {
     ExplainPropertyInteger("Rows Scanned", NULL, work->rows_scanned, output);
     ExplainPropertyInteger("Rows Re-ranked", NULL, work->rows_reranked, output);
   }
-  if (shows_all || work->loads > 0)
+  if (shows_all || work->loads > 0) {
     ExplainPropertyInteger("Index Loads", NULL, work->loads, output);
+  }
   if (output->timing && (shows_all || !INSTR_TIME_IS_ZERO(work->sync_time))) {
     ExplainPropertyFloat("Load Time", "ms", INSTR_TIME_GET_MILLISEC(work->sync_time), 3, output);
   }

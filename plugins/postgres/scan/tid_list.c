@@ -100,8 +100,9 @@ void allow_only(Search* search, const TidList* list) {
       if (!ItemPointerIsValid(&ledger.slots[slot].tid)) continue;
       const int64 tid = itemptr_encode(&ledger.slots[slot].tid);
       place = find_place(list, tid, place);
-      if (place < list->count && list->tids[place] == tid)
+      if (place < list->count && list->tids[place] == tid) {
         append_to_list(&ids, row_id(block, slot));
+      }
     }
   }
   sort_ids(ids.tids, ids.count);

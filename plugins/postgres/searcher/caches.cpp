@@ -351,8 +351,9 @@ Caches::List::reverse_iterator Caches::find_victim(const Index& needed, Reach re
   for (const Reach step : {Reach::idle, Reach::shrinkable, Reach::all}) {
     if (step > reach) break;
     const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
-      if (!cache->contents.index || cache->contents.index == needed || cache->is_leased)
+      if (!cache->contents.index || cache->contents.index == needed || cache->is_leased) {
         return false;
+      }
       return step == Reach::all ||
              (step == Reach::idle ? !cache->is_in_use() : cache->can_shrink());
     });

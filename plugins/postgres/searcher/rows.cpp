@@ -65,8 +65,10 @@ void normalise(std::span<float> vector) {
 const void* as_stored(Bytes vectors, const Shape& shape, int32_t stored_type,
                       std::vector<float>& room) {
   const bool is_cosine = shape.metric == GPUANN_METRIC_COSINE;
-  if (vectors.empty() || (shape.type == GPUANN_TYPE_F32 && stored_type == shape.type && !is_cosine))
+  if (vectors.empty() ||
+      (shape.type == GPUANN_TYPE_F32 && stored_type == shape.type && !is_cosine)) {
     return vectors.data();
+  }
   if (stored_type != (is_cosine ? GPUANN_TYPE_F32 : shape.type)) {
     throw Failure(OUTCOME_DAMAGED, "the model is for vectors of another type");
   }

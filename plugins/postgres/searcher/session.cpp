@@ -170,8 +170,9 @@ void Session::set_model(Message& message) {
   });
   const gpuann_index_options options = library_.index_options(index);
   const Form form = lease().choose_form(options);
-  if (form == FORM_CODES)
+  if (form == FORM_CODES) {
     index = lease().making_room([&] { return library_.without_vectors(index); });
+  }
   channel_.reply(
       {bytes_of(lease().set_contents({index, options, form, code_bytes(library_, index)}))});
 }

@@ -22,8 +22,9 @@ static List* read_entries(void) {
   if (!folder) return NIL;
   for (const struct dirent* file; (file = ReadDirExtended(folder, WARM_FOLDER, LOG));) {
     Entry* entry = palloc_object(Entry);
-    if (sscanf(file->d_name, "%u.%u", &entry->database, &entry->index) == 2)
+    if (sscanf(file->d_name, "%u.%u", &entry->database, &entry->index) == 2) {
       entries = lappend(entries, entry);
+    }
   }
   FreeDir(folder);
   return entries;

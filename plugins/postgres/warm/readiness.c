@@ -81,8 +81,9 @@ Readiness judge_readiness(Oid id) {
   if (GetCurrentTimestamp() >= verdict.until) {
     verdict.readiness = ask_for_readiness(index);
     verdict.until = verdict.readiness <= READY_AS_CODES ? in_milliseconds(kTrustMs) : 0;
-    if (!index->rd_amcache)
+    if (!index->rd_amcache) {
       index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof verdict);
+    }
     *(Verdict*)index->rd_amcache = verdict;
   }
   index_close(index, NoLock);

@@ -35,8 +35,9 @@ static List* indexes_given(void) {
   Oid given[kMostIndexesOfWarmer];
   memcpy(given, MyBgworkerEntry->bgw_extra, sizeof given);
   List* indexes = NIL;
-  for (int i = 0; i < kMostIndexesOfWarmer && OidIsValid(given[i]); ++i)
+  for (int i = 0; i < kMostIndexesOfWarmer && OidIsValid(given[i]); ++i) {
     indexes = lappend_oid(indexes, given[i]);
+  }
   return indexes;
 }
 
@@ -86,6 +87,7 @@ void gpuann_warm(Datum database) {
   MemoryContextSwitchTo(TopMemoryContext);
   List* given = indexes_given();
   List* indexes = given ? given : list_indexes(MyDatabaseId);
-  foreach_oid(index, indexes)
-      warm_in_transaction(index, given ? SYNC_FOR_LATER : SYNC_IN_BACKGROUND);
+  foreach_oid(index, indexes) {
+    warm_in_transaction(index, given ? SYNC_FOR_LATER : SYNC_IN_BACKGROUND);
+  }
 }
