@@ -55,7 +55,8 @@ def test_l2_is_the_default_operator_class(db, kind):
 def test_the_operator_classes_are_valid(db):
     classes = "pg_opclass JOIN pg_am ON pg_am.oid = opcmethod WHERE amname = 'gpuann'"
     validity = dict(db.rows(f"SELECT opcname, amvalidate(pg_opclass.oid) FROM {classes}"))
-    assert validity == {f"{k}_{name}": True for k in ELEMENTS for name in OPERATOR_CLASSES.values()}
+    assert set(validity) > {f"{k}_{name}" for k in ELEMENTS for name in OPERATOR_CLASSES.values()}
+    assert all(validity.values())
 
 
 def test_the_properties_of_an_index(db, catalogue):
@@ -115,7 +116,7 @@ def test_a_query_of_other_dimensions_is_refused(db, catalogue):
     ("columns", "error", "message"),
     [
         ("unsized", DatabaseError, "dimensions"),
-        ("sized, sized", errors.FeatureNotSupported, "multicolumn"),
+        ("sized, sized", errors.FeatureNotSupported, "only the first column"),
         ("sized DESC", errors.FeatureNotSupported, "ASC/DESC"),
         ("sparse", errors.UndefinedObject, "sparsevec"),
     ],

@@ -33,8 +33,12 @@ static int count_due(const SlotPage* ledger, uint32 model) {
 }
 
 bool is_encoding_due(Relation index) {
-  const Meta meta = read_meta(index);
-  if (!is_trained(&meta.model)) return false;
+  MetaPage page;
+  read_meta_page(index, &page);
+  const Meta meta = page.meta;
+  const bool is_reviewed = page.review.models_begun == meta.models_begun &&
+                           meta.clock - page.review.clock < kFewestRowsToEncode;
+  if (!is_trained(&meta.model) || is_reviewed) return false;
   int due = 0;
   SlotPage ledger;
   for (BlockNumber block = meta.first_ledger; block != kNoPage && due < kFewestRowsToEncode;
@@ -43,6 +47,7 @@ bool is_encoding_due(Relation index) {
     read_ledger(index, block, &ledger);
     due += count_due(&ledger, meta.model.number);
   }
+  if (due < kFewestRowsToEncode) mark_reviewed(index, &meta);
   return due >= kFewestRowsToEncode;
 }
 
@@ -135,6 +140,7 @@ Reply encode_rows(Relation index, const Meta* meta) {
                     NULL};
     reply = encode_ledgers(&self, meta->first_ledger);
     ask(REQUEST_ENCODE, NULL, 0);
+    if (reply.outcome == OUTCOME_OK) mark_reviewed(index, meta);
   }
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
   return reply;

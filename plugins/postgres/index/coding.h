@@ -7,7 +7,8 @@
 #include "plugins/postgres/client/connection.h"
 #include "plugins/postgres/pages/page.h"
 
-/* Whether enough rows lack codes to be worth starting the search process. */
+/* Whether enough rows lack codes to be worth starting the search process. After few writes it reads
+ * only the metapage. */
 bool is_encoding_due(Relation index);
 
 /* Within a conversation, for `meta`'s model, which may be the spare one. The caller holds a lock on

@@ -28,6 +28,12 @@ Meta* change_meta(Change* change) {
   return &change->meta_page->meta;
 }
 
+MetaPage* change_whole_meta_page(Change* change) {
+  change_meta(change);
+  ((PageHeader)((char*)change->meta_page - kPageHeaderBytes))->pd_lower = kMetaPageBytes;
+  return change->meta_page;
+}
+
 void* add_page(Change* change, PageKind kind, BlockNumber* link) {
   *link = change->meta_page->meta.pages++;
   const Buffer buffer = claim_page(change->index, *link);

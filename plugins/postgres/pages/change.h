@@ -22,6 +22,7 @@ Change begin_change(Relation index);
 
 /* Each gives contents that may be written until the change is finished. */
 Meta* change_meta(Change* change);
+MetaPage* change_whole_meta_page(Change* change); /* also what release 1.0 did not have */
 void* change_page(Change* change, BlockNumber block, PageKind kind);
 
 /* Adds a page to the index, and stores its number in `link`. It needs change_meta first. */

@@ -13,6 +13,12 @@ int count_uncoded(const SlotPage* ledger, uint32 model) {
   return count;
 }
 
+void mark_reviewed(Relation index, const Meta* meta) {
+  Change change = begin_change(index);
+  change_whole_meta_page(&change)->review = (CodeReview){meta->clock, meta->models_begun};
+  finish_change(&change);
+}
+
 /* Gives the first page of the chain. */
 static BlockNumber enter_codes(Relation index, BlockNumber block, uint32 model, uint64 clock) {
   Change change = begin_change(index);

@@ -11,6 +11,9 @@
 /* How many of its rows have no code under the model with this number. */
 int count_uncoded(const SlotPage* ledger, uint32 model);
 
+/* Records that few rows lacked codes as of `meta`. */
+void mark_reviewed(Relation index, const Meta* meta);
+
 /* `codes` gives the model, and the ledger's clock when its rows were read. There is a record for
  * each of its first `slots`. The caller's lock on the table bars other writers of codes. */
 void write_codes(Relation index, BlockNumber block, Codes codes, const char* records,

@@ -109,11 +109,18 @@ typedef struct Blanks {
 
 static inline bool keeps_blanks(const Meta* meta) { return meta->version > kPqVersion; }
 
+/* When the ledgers were last looked through for rows that lack codes. Zeros are safe. */
+typedef struct CodeReview {
+  uint64 clock;
+  uint64 models_begun;
+} CodeReview;
+
 typedef struct MetaPage {
   Meta meta;
   BlockNumber recent[kRecentChanges]; /* the ledger that changed at time t, at t % kRecentChanges */
   ZeroNote zeros;
   Blanks blanks;
+  CodeReview review;
 } MetaPage;
 
 enum { kMetaPageBytes = kPageHeaderBytes + sizeof(MetaPage) };

@@ -15,12 +15,7 @@ ItemPointerData read_zero_example(Relation index) {
   return page.zeros.example;
 }
 
-/* Release 1.0's metapage ends before the note. */
-static ZeroNote* change_note(Change* change) {
-  change_meta(change);
-  ((PageHeader)((char*)change->meta_page - kPageHeaderBytes))->pd_lower = kMetaPageBytes;
-  return &change->meta_page->zeros;
-}
+static ZeroNote* change_note(Change* change) { return &change_whole_meta_page(change)->zeros; }
 
 void note_zero(Relation index, const ItemPointerData* tid) {
   const ItemPointerData example = read_zero_example(index);

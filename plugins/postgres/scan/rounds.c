@@ -17,8 +17,8 @@ enum {
   /* A row that is fetched by its TID costs about as much as this many in a scan of the table. */
   kFetchCost = 8,
   /* With its share of the search, as much as so many pages, or rows, that a scan rejects. */
-  kPagesPerHit = 8,
-  kRejectedRowsPerHit = 128,
+  kPagesPerHit = 16,
+  kRejectedRowsPerHit = 256,
   /* A hit costs about as much as this many rows of a bitmap, and a row of the table as this many
    * slots of a ledger, for each kilobyte of its vector and one more. */
   kBitmapRowsPerHit = 16,
