@@ -85,7 +85,8 @@ double add_directions(const Model& model, std::span<const float> centre, const K
   std::ranges::generate(all, [&] { return random.signed_unit() < 0 ? -1 : 1; });
   all.insert(all.end(), centre.begin(), centre.end());
   const double most = keep(all);
-  const double square = (by_product ? mean_square(*model.ivf) : 1) / most / BlindSpots::kDirections;
+  const double square =
+      (by_product ? mean_square(*model.ivf) + most : 1) / most / BlindSpots::kDirections;
   const auto scale = static_cast<float>(std::sqrt(square));
   if (!std::isnormal(scale)) return 0;
 
