@@ -24,8 +24,8 @@ int main(void) {
   /* Query i is for tenant i, from 2010 on. With no offsets, each has as many conditions. */
   gpuann_condition conditions[QUERIES][2];
   for (int query = 0; query < QUERIES; ++query) {
-    conditions[query][0] = (gpuann_condition){TENANT, GPUANN_EQUAL, query};
-    conditions[query][1] = (gpuann_condition){YEAR, GPUANN_GREATER_OR_EQUAL, 2010};
+    conditions[query][0] = (gpuann_condition){TENANT, GPUANN_COMPARE_EQUAL, query};
+    conditions[query][1] = (gpuann_condition){YEAR, GPUANN_COMPARE_GREATER_OR_EQUAL, 2010};
   }
   gpuann_predicates* each;
   check(gpuann_predicates_create(context, QUERIES, conditions[0], 2 * (int64_t)QUERIES, NULL, NULL,
@@ -52,7 +52,8 @@ int main(void) {
 
   /* A set's condition has its size, and its members come apart. */
   const int64_t tenants[] = {3, 7, 40};
-  const gpuann_condition undated[] = {{TENANT, GPUANN_IN, 3}, {YEAR, GPUANN_IS_NULL, 0}};
+  const gpuann_condition undated[] = {{TENANT, GPUANN_COMPARE_IN, 3},
+                                      {YEAR, GPUANN_COMPARE_IS_NULL, 0}};
   gpuann_predicates* one;
   check(gpuann_predicates_create(context, 1, undated, 2, NULL, tenants, 3, &one, NULL, &error));
   options.predicates = one;

@@ -577,24 +577,24 @@ gpuann_status gpuann_index_read_attributes(const gpuann_index* index, const int6
 /* ---- Predicates (since 1.1) ------------------------------------------------------------------ */
 
 /* How a condition compares an attribute with its `value`. As in SQL, a null attribute meets no
- * condition but GPUANN_IS_NULL. A range is two conditions. */
-#define GPUANN_EQUAL 1
-#define GPUANN_NOT_EQUAL 2
-#define GPUANN_LESS 3
-#define GPUANN_LESS_OR_EQUAL 4
-#define GPUANN_GREATER 5
-#define GPUANN_GREATER_OR_EQUAL 6
+ * condition but GPUANN_COMPARE_IS_NULL. A range is two conditions. */
+#define GPUANN_COMPARE_EQUAL 1
+#define GPUANN_COMPARE_NOT_EQUAL 2
+#define GPUANN_COMPARE_LESS 3
+#define GPUANN_COMPARE_LESS_OR_EQUAL 4
+#define GPUANN_COMPARE_GREATER 5
+#define GPUANN_COMPARE_GREATER_OR_EQUAL 6
 /* For these two, `value` is the size of a set; see `members` in gpuann_predicates_create. */
-#define GPUANN_IN 7
-#define GPUANN_NOT_IN 8
+#define GPUANN_COMPARE_IN 7
+#define GPUANN_COMPARE_NOT_IN 8
 /* For these two, `value` is 0. */
-#define GPUANN_IS_NULL 9
-#define GPUANN_IS_NOT_NULL 10
+#define GPUANN_COMPARE_IS_NULL 9
+#define GPUANN_COMPARE_IS_NOT_NULL 10
 
 /* An element of an array, so it has no `struct_size` and will not grow. */
 typedef struct gpuann_condition {
   int32_t attribute;  /* its number, from 0 */
-  int32_t comparison; /* GPUANN_EQUAL to GPUANN_IS_NOT_NULL */
+  int32_t comparison; /* GPUANN_COMPARE_* */
   int64_t value;
 } gpuann_condition;
 
@@ -605,7 +605,7 @@ typedef struct gpuann_predicates gpuann_predicates;
 
 /* Makes `count` predicates. Predicate i has the `conditions` from offsets[i] to before
  * offsets[i + 1]; the offsets go from 0 to `condition_count`. With `offsets` NULL each has an equal
- * share of them. The sets of GPUANN_IN and GPUANN_NOT_IN lie one after another in `members`, in the
+ * share of them. The sets of GPUANN_COMPARE_IN and _NOT_IN lie end to end in `members`, in the
  * order of their conditions; a set may be in any order, have repeats, or be empty. `count`,
  * `condition_count` and `member_count` are each at most 2^24.
  * Memory   The three arrays are copied. The caller destroys `*predicates`.

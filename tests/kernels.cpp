@@ -30,7 +30,7 @@ Trial small_trial(int32_t dimension, int32_t subquantizers, int32_t bits = 8) {
 Verdict finds_each_tenant(const Context& context, const Index& index, const Tuples& tuples,
                           const Matrix& queries, const Ids& tenants, int64_t k) {
   std::vector<Predicate> predicates;
-  for (const int64_t tenant : tenants) predicates.push_back({{0, GPUANN_EQUAL, tenant}});
+  for (const int64_t tenant : tenants) predicates.push_back({{0, GPUANN_COMPARE_EQUAL, tenant}});
   const Hits hits =
       index.search(queries, k, {.recall = 1, .predicates = Predicates(context, predicates).get()});
   const Ids ids = sequence(std::ssize(tuples));
@@ -369,7 +369,7 @@ DEVICE_CASE("small searches with predicates by each way and code") {
   const Matrix vectors = clustered(900, 16, 1);
   const Ids ids = sequence(vectors.rows);
   const Tuples tuples = random_tuples(vectors.rows, 3, random);
-  std::vector<Predicate> predicates = {{}, {{1, GPUANN_IS_NOT_NULL}}};
+  std::vector<Predicate> predicates = {{}, {{1, GPUANN_COMPARE_IS_NOT_NULL}}};
   while (predicates.size() < 12) predicates.push_back(random_predicate(3, random));
   const Predicates made(context, predicates);
   for (const gpuann_index_options& options :

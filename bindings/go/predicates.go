@@ -19,49 +19,49 @@ type Condition struct {
 
 // Equal is met if the attribute is value.
 func Equal(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_EQUAL, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_EQUAL, value, nil}
 }
 
 // NotEqual is met if the attribute is another value.
 func NotEqual(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_NOT_EQUAL, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_NOT_EQUAL, value, nil}
 }
 
 // Less is met if the attribute is below value.
 func Less(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_LESS, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_LESS, value, nil}
 }
 
 // LessOrEqual is met if the attribute is at most value.
 func LessOrEqual(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_LESS_OR_EQUAL, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_LESS_OR_EQUAL, value, nil}
 }
 
 // Greater is met if the attribute is above value.
 func Greater(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_GREATER, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_GREATER, value, nil}
 }
 
 // GreaterOrEqual is met if the attribute is at least value.
 func GreaterOrEqual(attribute int, value int64) Condition {
-	return Condition{attribute, C.GPUANN_GREATER_OR_EQUAL, value, nil}
+	return Condition{attribute, C.GPUANN_COMPARE_GREATER_OR_EQUAL, value, nil}
 }
 
 // In is met if the attribute is one of members, which may be in any order.
 func In(attribute int, members ...int64) Condition {
-	return Condition{attribute, C.GPUANN_IN, int64(len(members)), members}
+	return Condition{attribute, C.GPUANN_COMPARE_IN, int64(len(members)), members}
 }
 
 // NotIn is met if the attribute is a value, and none of members.
 func NotIn(attribute int, members ...int64) Condition {
-	return Condition{attribute, C.GPUANN_NOT_IN, int64(len(members)), members}
+	return Condition{attribute, C.GPUANN_COMPARE_NOT_IN, int64(len(members)), members}
 }
 
 // IsNull is met if the attribute is null.
-func IsNull(attribute int) Condition { return Condition{attribute, C.GPUANN_IS_NULL, 0, nil} }
+func IsNull(attribute int) Condition { return Condition{attribute, C.GPUANN_COMPARE_IS_NULL, 0, nil} }
 
 // IsNotNull is met if the attribute is any value.
-func IsNotNull(attribute int) Condition { return Condition{attribute, C.GPUANN_IS_NOT_NULL, 0, nil} }
+func IsNotNull(attribute int) Condition { return Condition{attribute, C.GPUANN_COMPARE_IS_NOT_NULL, 0, nil} }
 
 // A row passes a Predicate if it meets all of its conditions.
 type Predicate []Condition

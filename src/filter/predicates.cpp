@@ -18,17 +18,17 @@ constexpr Interval kNoValue{INT64_MAX, INT64_MIN};
 Interval bounds_of(const gpuann_condition& condition) {
   const int64_t value = condition.value;
   switch (condition.comparison) {
-    case GPUANN_EQUAL:
+    case GPUANN_COMPARE_EQUAL:
       return {value, value};
-    case GPUANN_LESS:
+    case GPUANN_COMPARE_LESS:
       return value == INT64_MIN ? kNoValue : Interval{INT64_MIN, value - 1};
-    case GPUANN_LESS_OR_EQUAL:
+    case GPUANN_COMPARE_LESS_OR_EQUAL:
       return {INT64_MIN, value};
-    case GPUANN_GREATER:
+    case GPUANN_COMPARE_GREATER:
       return value == INT64_MAX ? kNoValue : Interval{value + 1, INT64_MAX};
-    case GPUANN_GREATER_OR_EQUAL:
+    case GPUANN_COMPARE_GREATER_OR_EQUAL:
       return {value, INT64_MAX};
-    case GPUANN_IS_NULL:
+    case GPUANN_COMPARE_IS_NULL:
       return kNoValue;
     default:
       return kEveryValue;
@@ -53,12 +53,12 @@ class Constraint {
   void add(const gpuann_condition& condition, std::span<const int64_t> members) {
     const Interval bounds = bounds_of(condition);
     bounds_ = {std::max(bounds_.low, bounds.low), std::min(bounds_.high, bounds.high)};
-    if (condition.comparison != GPUANN_IS_NULL) null_passes_ = false;
-    if (condition.comparison == GPUANN_NOT_EQUAL) denied_.push_back(condition.value);
-    if (condition.comparison == GPUANN_NOT_IN) {
+    if (condition.comparison != GPUANN_COMPARE_IS_NULL) null_passes_ = false;
+    if (condition.comparison == GPUANN_COMPARE_NOT_EQUAL) denied_.push_back(condition.value);
+    if (condition.comparison == GPUANN_COMPARE_NOT_IN) {
       denied_.insert(denied_.end(), members.begin(), members.end());
     }
-    if (condition.comparison == GPUANN_IN) keep_only(members);
+    if (condition.comparison == GPUANN_COMPARE_IN) keep_only(members);
   }
 
   // Appends its intervals, if it has gaps.
@@ -132,7 +132,7 @@ class Normaliser {
   uint32_t add(int64_t predicate, Piece conditions, PredicateSet& set) {
     if (conditions.count == 1) {  // a tenant each is the commonest batch, and the largest
       const auto [attribute, comparison, value] = given_.conditions[conditions.start];
-      if (comparison == GPUANN_EQUAL && attribute >= 0 && attribute < kMaxAttributes) {
+      if (comparison == GPUANN_COMPARE_EQUAL && attribute >= 0 && attribute < kMaxAttributes) {
         ever_named_ |= 1U << attribute;
         const Clause equality{{value, value}, 0, 0, attribute, false};
         return set.add({&equality, 1}, nullptr);
@@ -175,14 +175,15 @@ class Normaliser {
     if (attribute < 0 || attribute >= kMaxAttributes) {
       malformed("has attribute ", attribute, ", but that must be from 0 to ", kMaxAttributes - 1);
     }
-    if (comparison < GPUANN_EQUAL || comparison > GPUANN_IS_NOT_NULL) {
-      malformed("has comparison ", comparison, ", but that must be from GPUANN_EQUAL, ",
-                GPUANN_EQUAL, ", to GPUANN_IS_NOT_NULL, ", GPUANN_IS_NOT_NULL);
+    if (comparison < GPUANN_COMPARE_EQUAL || comparison > GPUANN_COMPARE_IS_NOT_NULL) {
+      malformed("has comparison ", comparison, ", but that must be from GPUANN_COMPARE_EQUAL, ",
+                GPUANN_COMPARE_EQUAL, ", to GPUANN_COMPARE_IS_NOT_NULL, ",
+                GPUANN_COMPARE_IS_NOT_NULL);
     }
-    if (comparison >= GPUANN_IS_NULL && value != 0) {
+    if (comparison >= GPUANN_COMPARE_IS_NULL && value != 0) {
       malformed("has value ", value, ", but a test for null must have 0");
     }
-    if (comparison != GPUANN_IN && comparison != GPUANN_NOT_IN) return {};
+    if (comparison != GPUANN_COMPARE_IN && comparison != GPUANN_COMPARE_NOT_IN) return {};
     if (value < 0 || value > members_left()) {
       malformed("has value ", value, ", but that is the size of its set, and ", members_left(),
                 " members are left");

@@ -77,17 +77,17 @@ TEST_CASE_FIXTURE(TwoAttributes, "the calls for attributes refuse bad arguments"
 
 TEST_CASE_FIXTURE(TwoAttributes, "a malformed predicate is refused by name") {
   gpuann_predicates_destroy(nullptr);
-  const gpuann_condition good{0, GPUANN_EQUAL, 1};
-  CHECK(REFUSED(create(2, {good, {8, GPUANN_EQUAL, 1}}), "condition 1", "predicate 1",
+  const gpuann_condition good{0, GPUANN_COMPARE_EQUAL, 1};
+  CHECK(REFUSED(create(2, {good, {8, GPUANN_COMPARE_EQUAL, 1}}), "condition 1", "predicate 1",
                 "attribute 8"));
-  CHECK(REFUSED(create(1, {good, {-1, GPUANN_EQUAL, 1}}), "condition 1", "predicate 0",
+  CHECK(REFUSED(create(1, {good, {-1, GPUANN_COMPARE_EQUAL, 1}}), "condition 1", "predicate 0",
                 "attribute -1"));
   CHECK(REFUSED(create(1, {{0, 0, 1}}), "comparison 0"));
   CHECK(REFUSED(create(1, {{0, 11, 1}}), "comparison 11"));
-  CHECK(REFUSED(create(1, {{0, GPUANN_IS_NULL, 7}}), "value 7", "null"));
-  CHECK(REFUSED(create(1, {{0, GPUANN_IN, 3}}, {}, {1, 2}), "value 3", "2 members"));
-  CHECK(REFUSED(create(1, {{0, GPUANN_NOT_IN, -1}}), "value -1", "size"));
-  CHECK(REFUSED(create(1, {{0, GPUANN_IN, 1}}, {}, {1, 2}), "member_count is 2"));
+  CHECK(REFUSED(create(1, {{0, GPUANN_COMPARE_IS_NULL, 7}}), "value 7", "null"));
+  CHECK(REFUSED(create(1, {{0, GPUANN_COMPARE_IN, 3}}, {}, {1, 2}), "value 3", "2 members"));
+  CHECK(REFUSED(create(1, {{0, GPUANN_COMPARE_NOT_IN, -1}}), "value -1", "size"));
+  CHECK(REFUSED(create(1, {{0, GPUANN_COMPARE_IN, 1}}, {}, {1, 2}), "member_count is 2"));
   CHECK(REFUSED(create(2, {good, good, good}), "offsets is NULL", "3 conditions"));
   CHECK(REFUSED(create(0, {good}), "offsets is NULL"));
   CHECK(REFUSED(create(1, {good}, {1, 1}), "offsets[0]"));
@@ -105,13 +105,13 @@ TEST_CASE_FIXTURE(TwoAttributes, "a malformed predicate is refused by name") {
 }
 
 TEST_CASE_FIXTURE(TwoAttributes, "predicates must suit the search and the index") {
-  const Predicates two(context, {{{0, GPUANN_EQUAL, 1}}, {}});
+  const Predicates two(context, {{{0, GPUANN_COMPARE_EQUAL, 1}}, {}});
   CHECK(REFUSED(index.search(rows, 1, {.predicates = two.get()}), "2 predicates", "3 queries"));
   CHECK(REFUSED(index.search_range(rows, 1, {.predicates = two.get()}), "2 predicates"));
   CHECK(REFUSED(Cursor(index, rows, {.predicates = two.get()}), "2 predicates"));
   CHECK(REFUSED(index.set_search_defaults({.predicates = two.get()}), "predicates"));
 
-  const Predicates third(context, {{{2, GPUANN_IS_NULL}}});
+  const Predicates third(context, {{{2, GPUANN_COMPARE_IS_NULL}}});
   CHECK(REFUSED(index.search(rows, 1, {.predicates = third.get()}), "attribute 2", "has 2"));
   CHECK(REFUSED(Cursor(index, rows, {.predicates = third.get()}), "attribute 2"));
   CHECK(REFUSED(Index(context, 4).search(rows, 1, {.predicates = third.get()}), "has 0"));

@@ -19,15 +19,16 @@ TEST_CASE("cuda: predicates are searched exactly under the least cap on scratch"
   Index index(context, 4, {.kind = GPUANN_KIND_FLAT, .attributes = 2});
   add_tuples(index, vectors, ids, tuples);
 
-  std::vector<Predicate> predicates(5, {{1, GPUANN_LESS, 300'000}});
-  predicates.push_back({{1, GPUANN_GREATER, 1000}});
-  predicates.push_back({{1, GPUANN_IN, 0, sequence(3000, 1, 7)}});
-  predicates.push_back({{0, GPUANN_IN, 0, sequence(900, 1, 7)}, {1, GPUANN_GREATER, 99'999}});
+  std::vector<Predicate> predicates(5, {{1, GPUANN_COMPARE_LESS, 300'000}});
+  predicates.push_back({{1, GPUANN_COMPARE_GREATER, 1000}});
+  predicates.push_back({{1, GPUANN_COMPARE_IN, 0, sequence(3000, 1, 7)}});
+  predicates.push_back(
+      {{0, GPUANN_COMPARE_IN, 0, sequence(900, 1, 7)}, {1, GPUANN_COMPARE_GREATER, 99'999}});
   const int64_t wide = std::ssize(predicates);
   for (int64_t i = 0; i < 4000; ++i)  // open ranges, which are sampled before they are counted
-    predicates.push_back({{1, GPUANN_GREATER, kRows - 3 * i}});
+    predicates.push_back({{1, GPUANN_COMPARE_GREATER, kRows - 3 * i}});
   for (int64_t tenant = 0; tenant < kTenants; ++tenant)
-    predicates.push_back({{0, GPUANN_EQUAL, tenant}});
+    predicates.push_back({{0, GPUANN_COMPARE_EQUAL, tenant}});
   const Matrix queries = normal(std::ssize(predicates), 4, 2);
 
   for (const auto& [count, k] : {std::pair{queries.rows, 10}, {wide, 12'000}}) {

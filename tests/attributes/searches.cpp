@@ -49,7 +49,9 @@ struct Service {
   Index index;
 };
 
-Predicate of_tenant(int64_t tenant) { return {{0, GPUANN_EQUAL, tenant % Service::kTenants}}; }
+Predicate of_tenant(int64_t tenant) {
+  return {{0, GPUANN_COMPARE_EQUAL, tenant % Service::kTenants}};
+}
 
 std::vector<Predicate> tenant_for_each(int64_t queries) {
   std::vector<Predicate> predicates(queries);
@@ -59,14 +61,14 @@ std::vector<Predicate> tenant_for_each(int64_t queries) {
 
 // From none of the rows to most, at random and by cluster.
 std::vector<Predicate> of_every_share(int64_t rows) {
-  return {{{0, GPUANN_EQUAL, -1}},
-          {{2, GPUANN_LESS, 3}},
+  return {{{0, GPUANN_COMPARE_EQUAL, -1}},
+          {{2, GPUANN_COMPARE_LESS, 3}},
           of_tenant(5),
-          {{0, GPUANN_IN, 0, sequence(30, 1, 3)}},
-          {{1, GPUANN_EQUAL, 3}},
-          {{1, GPUANN_GREATER_OR_EQUAL, 4}, {1, GPUANN_LESS, 9}},
-          {{2, GPUANN_LESS, rows / 10}},
-          {{1, GPUANN_NOT_IN, 0, {0, 7}}, {0, GPUANN_NOT_EQUAL, 9}},
+          {{0, GPUANN_COMPARE_IN, 0, sequence(30, 1, 3)}},
+          {{1, GPUANN_COMPARE_EQUAL, 3}},
+          {{1, GPUANN_COMPARE_GREATER_OR_EQUAL, 4}, {1, GPUANN_COMPARE_LESS, 9}},
+          {{2, GPUANN_COMPARE_LESS, rows / 10}},
+          {{1, GPUANN_COMPARE_NOT_IN, 0, {0, 7}}, {0, GPUANN_COMPARE_NOT_EQUAL, 9}},
           {}};
 }
 
@@ -128,7 +130,7 @@ DEVICE_CASE("without stored vectors a predicate finds the best codes that pass")
        {gpuann_index_options{.lists = 8, .bits = 4},
         {.kind = GPUANN_KIND_IVF_SCALAR, .lists = 8, .bits = 4, .second_list = GPUANN_ON}}) {
     const Service service(device, 3000, options);
-    for (const Predicate& predicate : {of_tenant(3), {{2, GPUANN_LESS, 1000}}}) {
+    for (const Predicate& predicate : {of_tenant(3), {{2, GPUANN_COMPARE_LESS, 1000}}}) {
       const Filter same(service.context, GPUANN_FILTER_ALLOW_IDS,
                         passing(predicate, service.ids, service.tuples));
       const Hits expected =
@@ -250,8 +252,9 @@ EVERY_DEVICE_CASE(
     set_tuples(service.index, {id}, {{0, step, 0}}, 0b010);
   };
   const auto read = [&](int64_t reader) {
-    const Predicate predicate =
-        reader % 4 != 0 ? of_tenant(reader) : Predicate{{0, GPUANN_NOT_IN, 0, {reader, 50}}};
+    const Predicate predicate = reader % 4 != 0
+                                    ? of_tenant(reader)
+                                    : Predicate{{0, GPUANN_COMPARE_NOT_IN, 0, {reader, 50}}};
     return keeps_to(service.search(queries.slice(reader % 8, 1), 30, {predicate}), {predicate},
                     service.ids, service.tuples);
   };

@@ -138,9 +138,10 @@ const std::vector<Action> kActions = {
 };
 
 // More rows than are always scanned exactly pass the first of these.
-const std::vector<Predicate> kPredicates = {{{0, GPUANN_NOT_IN, 0, {1, 3}}},
-                                            {{0, GPUANN_EQUAL, 2}, {1, GPUANN_IS_NOT_NULL}},
-                                            {{1, GPUANN_IN, 0, {0, 2}}}};
+const std::vector<Predicate> kPredicates = {
+    {{0, GPUANN_COMPARE_NOT_IN, 0, {1, 3}}},
+    {{0, GPUANN_COMPARE_EQUAL, 2}, {1, GPUANN_COMPARE_IS_NOT_NULL}},
+    {{1, GPUANN_COMPARE_IN, 0, {0, 2}}}};
 
 Tuples some_tuples(int64_t rows, uint64_t seed) {
   Random random(seed);

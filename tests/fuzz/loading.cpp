@@ -74,7 +74,8 @@ void search_by_attribute(const Index& index) {
           "it has options");
   if (options.attributes == 0) return;
   int64_t hits = 0;
-  for (const int32_t comparison : {GPUANN_IS_NULL, GPUANN_LESS, GPUANN_GREATER_OR_EQUAL}) {
+  for (const int32_t comparison :
+       {GPUANN_COMPARE_IS_NULL, GPUANN_COMPARE_LESS, GPUANN_COMPARE_GREATER_OR_EQUAL}) {
     const gpuann_condition condition{0, comparison, 0};
     gpuann_predicates* predicate = nullptr;
     require(gpuann_predicates_create(the_context(), 1, &condition, 1, nullptr, nullptr, 0,

@@ -51,7 +51,8 @@ std::vector<Predicate> plainly(int64_t count, const std::vector<gpuann_condition
            (offsets.empty() ? (owner + 1) * std::ssize(conditions) / count : offsets[owner + 1]))
       ++owner;
     const auto [attribute, comparison, value] = conditions[i];
-    const int64_t size = comparison == GPUANN_IN || comparison == GPUANN_NOT_IN ? value : 0;
+    const int64_t size =
+        comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_NOT_IN ? value : 0;
     predicates[owner].push_back({attribute, comparison, value, {member, member + size}});
     member += size;
   }

@@ -9,30 +9,30 @@ namespace {
 constexpr int64_t kValueOfNull = 1;
 
 bool has_set(const Condition& condition) {
-  return condition.comparison == GPUANN_IN || condition.comparison == GPUANN_NOT_IN;
+  return condition.comparison == GPUANN_COMPARE_IN || condition.comparison == GPUANN_COMPARE_NOT_IN;
 }
 
 bool meets(const Condition& condition, std::optional<int64_t> value) {
-  if (!value) return condition.comparison == GPUANN_IS_NULL;
+  if (!value) return condition.comparison == GPUANN_COMPARE_IS_NULL;
   switch (condition.comparison) {
-    case GPUANN_EQUAL:
+    case GPUANN_COMPARE_EQUAL:
       return *value == condition.value;
-    case GPUANN_NOT_EQUAL:
+    case GPUANN_COMPARE_NOT_EQUAL:
       return *value != condition.value;
-    case GPUANN_LESS:
+    case GPUANN_COMPARE_LESS:
       return *value < condition.value;
-    case GPUANN_LESS_OR_EQUAL:
+    case GPUANN_COMPARE_LESS_OR_EQUAL:
       return *value <= condition.value;
-    case GPUANN_GREATER:
+    case GPUANN_COMPARE_GREATER:
       return *value > condition.value;
-    case GPUANN_GREATER_OR_EQUAL:
+    case GPUANN_COMPARE_GREATER_OR_EQUAL:
       return *value >= condition.value;
-    case GPUANN_IN:
+    case GPUANN_COMPARE_IN:
       return std::ranges::count(condition.members, *value) != 0;
-    case GPUANN_NOT_IN:
+    case GPUANN_COMPARE_NOT_IN:
       return std::ranges::count(condition.members, *value) == 0;
     default:
-      return condition.comparison == GPUANN_IS_NOT_NULL;
+      return condition.comparison == GPUANN_COMPARE_IS_NOT_NULL;
   }
 }
 
@@ -98,9 +98,10 @@ Tuples random_tuples(int64_t rows, int32_t attributes, Random& random) {
 Predicate random_predicate(int32_t attributes, Random& random) {
   Predicate predicate;
   for (int64_t left = random.pick({0, 1, 1, 1, 1, 2, 2, 3, 4}); left > 0; --left) {
-    Condition condition{static_cast<int32_t>(random.below(2) == 0 ? 0 : random.below(attributes)),
-                        static_cast<int32_t>(GPUANN_EQUAL + random.below(GPUANN_IS_NOT_NULL))};
-    if (condition.comparison < GPUANN_IN) condition.value = random_value(random);
+    Condition condition{
+        static_cast<int32_t>(random.below(2) == 0 ? 0 : random.below(attributes)),
+        static_cast<int32_t>(GPUANN_COMPARE_EQUAL + random.below(GPUANN_COMPARE_IS_NOT_NULL))};
+    if (condition.comparison < GPUANN_COMPARE_IN) condition.value = random_value(random);
     if (has_set(condition)) condition.members.resize(random.below(8));
     for (int64_t& member : condition.members) member = random_value(random);
     predicate.push_back(condition);

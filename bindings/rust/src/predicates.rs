@@ -38,18 +38,18 @@ impl Condition<'_> {
             set.len().to_raw("a set")
         };
         let (attribute, comparison, value) = match self {
-            Self::Equal(attribute, value) => (attribute, sys::GPUANN_EQUAL, value),
-            Self::NotEqual(attribute, value) => (attribute, sys::GPUANN_NOT_EQUAL, value),
-            Self::Less(attribute, value) => (attribute, sys::GPUANN_LESS, value),
-            Self::LessOrEqual(attribute, value) => (attribute, sys::GPUANN_LESS_OR_EQUAL, value),
-            Self::Greater(attribute, value) => (attribute, sys::GPUANN_GREATER, value),
+            Self::Equal(attribute, value) => (attribute, sys::GPUANN_COMPARE_EQUAL, value),
+            Self::NotEqual(attribute, value) => (attribute, sys::GPUANN_COMPARE_NOT_EQUAL, value),
+            Self::Less(attribute, value) => (attribute, sys::GPUANN_COMPARE_LESS, value),
+            Self::LessOrEqual(attribute, value) => (attribute, sys::GPUANN_COMPARE_LESS_OR_EQUAL, value),
+            Self::Greater(attribute, value) => (attribute, sys::GPUANN_COMPARE_GREATER, value),
             Self::GreaterOrEqual(attribute, value) => {
-                (attribute, sys::GPUANN_GREATER_OR_EQUAL, value)
+                (attribute, sys::GPUANN_COMPARE_GREATER_OR_EQUAL, value)
             }
-            Self::In(attribute, set) => (attribute, sys::GPUANN_IN, size_of(set)?),
-            Self::NotIn(attribute, set) => (attribute, sys::GPUANN_NOT_IN, size_of(set)?),
-            Self::IsNull(attribute) => (attribute, sys::GPUANN_IS_NULL, 0),
-            Self::IsNotNull(attribute) => (attribute, sys::GPUANN_IS_NOT_NULL, 0),
+            Self::In(attribute, set) => (attribute, sys::GPUANN_COMPARE_IN, size_of(set)?),
+            Self::NotIn(attribute, set) => (attribute, sys::GPUANN_COMPARE_NOT_IN, size_of(set)?),
+            Self::IsNull(attribute) => (attribute, sys::GPUANN_COMPARE_IS_NULL, 0),
+            Self::IsNotNull(attribute) => (attribute, sys::GPUANN_COMPARE_IS_NOT_NULL, 0),
         };
         Ok(sys::gpuann_condition { attribute: attribute.to_raw("attribute")?, comparison, value })
     }

@@ -98,18 +98,18 @@ static void parse_condition(const Parser* parser, int32 comparison, const JsonbV
   Filter* filter = &parser->result->filter;
   const int attribute = parser->column - 1;
   const Oid type = parser->index->rd_opcintype[parser->column];
-  const bool is_equality = comparison == GPUANN_EQUAL;
+  const bool is_equality = comparison == GPUANN_COMPARE_EQUAL;
   if ((operand->type == jbvNull || is_json_array(operand)) && !is_equality &&
-      comparison != GPUANN_NOT_EQUAL) {
+      comparison != GPUANN_COMPARE_NOT_EQUAL) {
     refuse_filter(parser, "only = and <> take null or an array");
   }
   if (operand->type == jbvNull) {
-    comparison = is_equality ? GPUANN_IS_NULL : GPUANN_IS_NOT_NULL;
+    comparison = is_equality ? GPUANN_COMPARE_IS_NULL : GPUANN_COMPARE_IS_NOT_NULL;
     record_condition(parser, comparison, 0);
     add_condition(filter, attribute, comparison, 0);
     return;
   }
-  if (is_json_array(operand)) comparison = is_equality ? GPUANN_IN : GPUANN_NOT_IN;
+  if (is_json_array(operand)) comparison = is_equality ? GPUANN_COMPARE_IN : GPUANN_COMPARE_NOT_IN;
   if (!can_compare(type, parser->index->rd_indcollation[parser->column], comparison)) {
     refuse_filter(parser, "the index cannot compare its type, or its collation, in that way");
   }
@@ -128,13 +128,15 @@ static void parse_condition(const Parser* parser, int32 comparison, const JsonbV
 
 const char* name_comparison(int32 comparison) {
   static const char* const kNames[] = {
-      [GPUANN_EQUAL] = "=",          [GPUANN_NOT_EQUAL] = "<>", [GPUANN_LESS] = "<",
-      [GPUANN_LESS_OR_EQUAL] = "<=", [GPUANN_GREATER] = ">",    [GPUANN_GREATER_OR_EQUAL] = ">="};
+      [GPUANN_COMPARE_EQUAL] = "=",   [GPUANN_COMPARE_NOT_EQUAL] = "<>",
+      [GPUANN_COMPARE_LESS] = "<",    [GPUANN_COMPARE_LESS_OR_EQUAL] = "<=",
+      [GPUANN_COMPARE_GREATER] = ">", [GPUANN_COMPARE_GREATER_OR_EQUAL] = ">="};
   return kNames[comparison];
 }
 
 static int32 parse_comparison(const Parser* parser, const char* name) {
-  for (int32 comparison = GPUANN_EQUAL; comparison <= GPUANN_GREATER_OR_EQUAL; ++comparison) {
+  for (int32 comparison = GPUANN_COMPARE_EQUAL; comparison <= GPUANN_COMPARE_GREATER_OR_EQUAL;
+       ++comparison) {
     if (strcmp(name, name_comparison(comparison)) == 0) return comparison;
   }
   refuse_filter(parser, psprintf("\"%s\" is none of =, <>, <, <=, > and >=", name));
@@ -152,7 +154,7 @@ static const char* next_pair(JsonbIterator** pairs, JsonbValue* value) {
 
 static void parse_column(const Parser* parser, JsonbValue value) {
   if (!is_json_object(&value)) {
-    parse_condition(parser, GPUANN_EQUAL, &value);
+    parse_condition(parser, GPUANN_COMPARE_EQUAL, &value);
     return;
   }
   JsonbIterator* pairs = JsonbIteratorInit(value.val.binary.data);

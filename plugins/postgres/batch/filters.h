@@ -26,7 +26,7 @@ typedef struct BatchFilter {
 /* Its keys name columns of `index`. Gives NULL if every row passes, and refuses a bad filter. */
 const BatchFilter* parse_filter(Relation index, Jsonb* object);
 
-/* The operator of a GPUANN_EQUAL to GPUANN_GREATER_OR_EQUAL. */
+/* The operator of a GPUANN_COMPARE_EQUAL to GPUANN_COMPARE_GREATER_OR_EQUAL. */
 const char* name_comparison(int32 comparison);
 
 /* Works out the columns of an index for rows of its table. */

@@ -60,14 +60,14 @@ static void append_condition(Statement* statement, Relation index, const Conditi
   StringInfo text = &statement->text;
   const char* column = write_column(index, condition->column);
   const int32 comparison = condition->comparison;
-  if (comparison == GPUANN_IS_NULL) {
+  if (comparison == GPUANN_COMPARE_IS_NULL) {
     appendStringInfo(text, " AND %s IS NULL", column);
-  } else if (comparison == GPUANN_IS_NOT_NULL ||
-             (comparison == GPUANN_NOT_IN && condition->count == 0)) {
+  } else if (comparison == GPUANN_COMPARE_IS_NOT_NULL ||
+             (comparison == GPUANN_COMPARE_NOT_IN && condition->count == 0)) {
     appendStringInfo(text, " AND %s IS NOT NULL", column);
-  } else if (comparison == GPUANN_IN || comparison == GPUANN_NOT_IN) {
+  } else if (comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_NOT_IN) {
     appendStringInfo(text, " AND %s OPERATOR(pg_catalog.%s (%s)", column,
-                     comparison == GPUANN_IN ? "=) ANY" : "<>) ALL",
+                     comparison == GPUANN_COMPARE_IN ? "=) ANY" : "<>) ALL",
                      add_array_parameter(statement, condition));
   } else {
     appendStringInfo(text, " AND %s OPERATOR(pg_catalog.%s) %s", column,

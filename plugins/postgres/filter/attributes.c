@@ -57,10 +57,11 @@ int64 attribute_of(Oid type, Datum value) {
 }
 
 bool can_compare(Oid type, Oid collation, int32 comparison) {
-  if (comparison == GPUANN_EQUAL || comparison == GPUANN_IN) {
+  if (comparison == GPUANN_COMPARE_EQUAL || comparison == GPUANN_COMPARE_IN) {
     return type != TEXTOID || (OidIsValid(collation) && get_collation_isdeterministic(collation));
   }
-  const bool excludes = comparison == GPUANN_NOT_EQUAL || comparison == GPUANN_NOT_IN;
+  const bool excludes =
+      comparison == GPUANN_COMPARE_NOT_EQUAL || comparison == GPUANN_COMPARE_NOT_IN;
   return fidelity_of(type) >= (excludes ? FIDELITY_IDENTITY : FIDELITY_ORDER);
 }
 

@@ -24,7 +24,8 @@ Fidelity fidelity_of(Oid type);
 
 int64 attribute_of(Oid type, Datum value);
 
-/* Whether a row whose value compares so, by a GPUANN_EQUAL or the like, has an attribute that does.
+/* Whether a row whose value compares so, by a GPUANN_COMPARE_EQUAL or the like, has an attribute
+ * that does.
  */
 bool can_compare(Oid type, Oid collation, int32 comparison);
 

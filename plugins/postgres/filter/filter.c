@@ -28,26 +28,26 @@ bool add_set(Filter* filter, int attribute, int32 comparison, const int64* membe
 /* `value` is not null. */
 static bool meets(const gpuann_condition* condition, const int64* set, int64 value) {
   switch (condition->comparison) {
-    case GPUANN_EQUAL:
+    case GPUANN_COMPARE_EQUAL:
       return value == condition->value;
-    case GPUANN_NOT_EQUAL:
+    case GPUANN_COMPARE_NOT_EQUAL:
       return value != condition->value;
-    case GPUANN_LESS:
+    case GPUANN_COMPARE_LESS:
       return value < condition->value;
-    case GPUANN_LESS_OR_EQUAL:
+    case GPUANN_COMPARE_LESS_OR_EQUAL:
       return value <= condition->value;
-    case GPUANN_GREATER:
+    case GPUANN_COMPARE_GREATER:
       return value > condition->value;
-    case GPUANN_GREATER_OR_EQUAL:
+    case GPUANN_COMPARE_GREATER_OR_EQUAL:
       return value >= condition->value;
-    case GPUANN_IN:
-    case GPUANN_NOT_IN: {
+    case GPUANN_COMPARE_IN:
+    case GPUANN_COMPARE_NOT_IN: {
       const bool is_member = condition->value > 0 &&
                              bsearch(&value, set, condition->value, sizeof value, compare_members);
-      return is_member == (condition->comparison == GPUANN_IN);
+      return is_member == (condition->comparison == GPUANN_COMPARE_IN);
     }
     default:
-      return condition->comparison == GPUANN_IS_NOT_NULL;
+      return condition->comparison == GPUANN_COMPARE_IS_NOT_NULL;
   }
 }
 
@@ -56,11 +56,12 @@ bool passes_filter(const Filter* filter, const Attributes* attributes) {
   for (int i = 0; i < filter->count; ++i) {
     const gpuann_condition* each = &filter->conditions[i];
     const bool is_null = attributes->nulls >> each->attribute & 1;
-    if (is_null ? each->comparison != GPUANN_IS_NULL
+    if (is_null ? each->comparison != GPUANN_COMPARE_IS_NULL
                 : !meets(each, set, attributes->values[each->attribute])) {
       return false;
     }
-    if (each->comparison == GPUANN_IN || each->comparison == GPUANN_NOT_IN) set += each->value;
+    if (each->comparison == GPUANN_COMPARE_IN || each->comparison == GPUANN_COMPARE_NOT_IN)
+      set += each->value;
   }
   return true;
 }

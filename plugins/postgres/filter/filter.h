@@ -14,7 +14,7 @@ typedef struct Filter {
   int count;
   gpuann_condition* conditions;
   int member_count;
-  int64* members; /* the sets of GPUANN_IN and GPUANN_NOT_IN, each ascending */
+  int64* members; /* the sets of GPUANN_COMPARE_IN and GPUANN_COMPARE_NOT_IN, each ascending */
 } Filter;
 
 void add_condition(Filter* filter, int attribute, int32 comparison, int64 value);
@@ -22,7 +22,7 @@ void add_condition(Filter* filter, int attribute, int32 comparison, int64 value)
 /* Gives false, and adds nothing, if the filter would have too many members. */
 bool add_set(Filter* filter, int attribute, int32 comparison, const int64* members, int count);
 
-static inline void pass_nothing(Filter* filter) { add_condition(filter, 0, GPUANN_IN, 0); }
+static inline void pass_nothing(Filter* filter) { add_condition(filter, 0, GPUANN_COMPARE_IN, 0); }
 
 bool passes_filter(const Filter* filter, const Attributes* attributes);
 

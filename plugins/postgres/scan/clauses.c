@@ -41,14 +41,15 @@ static int column_of(IndexOptInfo* index, void* expression) {
 
 /* What an operator means is known from the B-tree family of the column's type. 0 if it is not. */
 static int32 comparison_of(Oid function, Oid column_type) {
-  static const int32 kByStrategy[] = {[BTLessStrategyNumber] = GPUANN_LESS,
-                                      [BTLessEqualStrategyNumber] = GPUANN_LESS_OR_EQUAL,
-                                      [BTEqualStrategyNumber] = GPUANN_EQUAL,
-                                      [BTGreaterEqualStrategyNumber] = GPUANN_GREATER_OR_EQUAL,
-                                      [BTGreaterStrategyNumber] = GPUANN_GREATER};
+  static const int32 kByStrategy[] = {
+      [BTLessStrategyNumber] = GPUANN_COMPARE_LESS,
+      [BTLessEqualStrategyNumber] = GPUANN_COMPARE_LESS_OR_EQUAL,
+      [BTEqualStrategyNumber] = GPUANN_COMPARE_EQUAL,
+      [BTGreaterEqualStrategyNumber] = GPUANN_COMPARE_GREATER_OR_EQUAL,
+      [BTGreaterStrategyNumber] = GPUANN_COMPARE_GREATER};
   const Oid family = get_opclass_family(GetDefaultOpClass(column_type, BTREE_AM_OID));
   if (get_op_opfamily_strategy(get_negator(function), family) == BTEqualStrategyNumber) {
-    return GPUANN_NOT_EQUAL;
+    return GPUANN_COMPARE_NOT_EQUAL;
   }
   return kByStrategy[get_op_opfamily_strategy(function, family)];
 }
@@ -80,8 +81,9 @@ static Match match_comparison(IndexOptInfo* index, const OpExpr* call) {
 static Match match_set(IndexOptInfo* index, const ScalarArrayOpExpr* call) {
   Match match = match_operator(index, call->opno, call->inputcollid, linitial(call->args),
                                lsecond(call->args));
-  if (match.comparison != (call->useOr ? GPUANN_EQUAL : GPUANN_NOT_EQUAL)) return kNoMatch;
-  match.comparison = call->useOr ? GPUANN_IN : GPUANN_NOT_IN;
+  if (match.comparison != (call->useOr ? GPUANN_COMPARE_EQUAL : GPUANN_COMPARE_NOT_EQUAL))
+    return kNoMatch;
+  match.comparison = call->useOr ? GPUANN_COMPARE_IN : GPUANN_COMPARE_NOT_IN;
   return match;
 }
 
@@ -90,22 +92,23 @@ static Match match_constant(IndexOptInfo* index, void* column, int32 comparison,
 }
 
 static Match match_clause(IndexOptInfo* index, Expr* clause) {
-  const Match itself = match_constant(index, clause, GPUANN_EQUAL, true);
+  const Match itself = match_constant(index, clause, GPUANN_COMPARE_EQUAL, true);
   if (itself.column != 0) return itself;
   if (IsA(clause, OpExpr)) return match_comparison(index, (OpExpr*)clause);
   if (IsA(clause, ScalarArrayOpExpr)) return match_set(index, (ScalarArrayOpExpr*)clause);
   if (IsA(clause, NullTest)) {
     const NullTest* test = (const NullTest*)clause;
-    const int32 comparison = test->nulltesttype == IS_NULL ? GPUANN_IS_NULL : GPUANN_IS_NOT_NULL;
+    const int32 comparison =
+        test->nulltesttype == IS_NULL ? GPUANN_COMPARE_IS_NULL : GPUANN_COMPARE_IS_NOT_NULL;
     return match_constant(index, test->arg, comparison, false);
   }
   if (IsA(clause, BooleanTest)) {
     const BooleanTest* test = (const BooleanTest*)clause;
     if (test->booltesttype != IS_TRUE && test->booltesttype != IS_FALSE) return kNoMatch;
-    return match_constant(index, test->arg, GPUANN_EQUAL, test->booltesttype == IS_TRUE);
+    return match_constant(index, test->arg, GPUANN_COMPARE_EQUAL, test->booltesttype == IS_TRUE);
   }
   if (!IsA(clause, BoolExpr) || ((BoolExpr*)clause)->boolop != NOT_EXPR) return kNoMatch;
-  return match_constant(index, linitial(((BoolExpr*)clause)->args), GPUANN_EQUAL, false);
+  return match_constant(index, linitial(((BoolExpr*)clause)->args), GPUANN_COMPARE_EQUAL, false);
 }
 
 IndexClauses find_index_clauses(IndexOptInfo* index) {
@@ -160,12 +163,12 @@ static Equals convert_operand(Oid column_type, Oid type, Datum operand) {
 static void add_comparison(Filter* filter, int attribute, int32 comparison, Equals operand) {
   if (operand.least == operand.most) {
     add_condition(filter, attribute, comparison, operand.least);
-  } else if (comparison != GPUANN_NOT_EQUAL) {
-    if (comparison != GPUANN_LESS && comparison != GPUANN_LESS_OR_EQUAL) {
-      add_condition(filter, attribute, GPUANN_GREATER_OR_EQUAL, operand.least);
+  } else if (comparison != GPUANN_COMPARE_NOT_EQUAL) {
+    if (comparison != GPUANN_COMPARE_LESS && comparison != GPUANN_COMPARE_LESS_OR_EQUAL) {
+      add_condition(filter, attribute, GPUANN_COMPARE_GREATER_OR_EQUAL, operand.least);
     }
-    if (comparison != GPUANN_GREATER && comparison != GPUANN_GREATER_OR_EQUAL) {
-      add_condition(filter, attribute, GPUANN_LESS_OR_EQUAL, operand.most);
+    if (comparison != GPUANN_COMPARE_GREATER && comparison != GPUANN_COMPARE_GREATER_OR_EQUAL) {
+      add_condition(filter, attribute, GPUANN_COMPARE_LESS_OR_EQUAL, operand.most);
     }
   }
 }
@@ -174,14 +177,15 @@ static void add_comparison(Filter* filter, int attribute, int32 comparison, Equa
 static void add_array(Filter* filter, List* test, Oid column_type, ArrayType* array) {
   const int32 comparison = list_nth_int(test, kTestComparison);
   const int size = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-  if (size > kMostMembers || (size == 0 && comparison == GPUANN_NOT_IN)) return; /* passes NULL */
+  if (size > kMostMembers || (size == 0 && comparison == GPUANN_COMPARE_NOT_IN))
+    return; /* passes NULL */
   int64* members = palloc_array(int64, size);
   int count = 0;
   Datum element;
   bool is_null;
   for (ArrayIterator each = array_create_iterator(array, 0, NULL);
        array_iterate(each, &element, &is_null);) {
-    if (is_null && comparison == GPUANN_NOT_IN) pass_nothing(filter);
+    if (is_null && comparison == GPUANN_COMPARE_NOT_IN) pass_nothing(filter);
     if (is_null) continue;
     const Equals member = convert_operand(column_type, list_nth_int(test, kTestType), element);
     if (member.least != member.most) return;
@@ -202,7 +206,7 @@ const Filter* evaluate_index_clauses(Relation index, List* tests, List* operands
     const Datum operand = ExecEvalExprSwitchContext(list_nth(operands, i), context, &is_null);
     if (is_null) {
       pass_nothing(filter);
-    } else if (comparison == GPUANN_IN || comparison == GPUANN_NOT_IN) {
+    } else if (comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_NOT_IN) {
       add_array(filter, test, column_type, DatumGetArrayTypeP(operand));
     } else {
       add_comparison(filter, column - 1, comparison,

@@ -31,8 +31,8 @@ std::optional<int64_t> number_attribute(const ScalarColumn& column, sqlite3_valu
 
 // One end of a range on a column of numbers. Absent if the operand is too far from their type.
 std::optional<gpuann_condition> number_bound(const Condition& condition) {
-  constexpr std::array kRanges = {GPUANN_LESS, GPUANN_LESS_OR_EQUAL, GPUANN_GREATER,
-                                  GPUANN_GREATER_OR_EQUAL};
+  constexpr std::array kRanges = {GPUANN_COMPARE_LESS, GPUANN_COMPARE_LESS_OR_EQUAL,
+                                  GPUANN_COMPARE_GREATER, GPUANN_COMPARE_GREATER_OR_EQUAL};
   const int attribute = condition.column->attribute.value_or(0);
   sqlite3_value* operand = condition.values[0].get();
   if (const std::optional<int64_t> number = number_attribute(*condition.column, operand)) {
@@ -43,7 +43,8 @@ std::optional<gpuann_condition> number_bound(const Condition& condition) {
   const double real = sqlite3_value_double(operand);  // on a column of integers
   if (std::abs(real) >= 0x1p63) return std::nullopt;
   const bool is_lower = condition.comparison >= Comparison::greater;
-  return gpuann_condition{attribute, is_lower ? GPUANN_GREATER : GPUANN_LESS_OR_EQUAL,
+  return gpuann_condition{attribute,
+                          is_lower ? GPUANN_COMPARE_GREATER : GPUANN_COMPARE_LESS_OR_EQUAL,
                           static_cast<int64_t>(std::floor(real))};
 }
 
@@ -115,16 +116,18 @@ class Attributes::Builder {
     const ScalarColumn& column = *condition.column;
     const int attribute = column.attribute.value_or(0);
     const Comparison comparison = condition.comparison;
-    if (comparison == Comparison::in) return add_set(condition, GPUANN_IN);
+    if (comparison == Comparison::in) return add_set(condition, GPUANN_COMPARE_IN);
 
     sqlite3_value* operand = condition.values[0].get();
     if (comparison == Comparison::is_not) {
-      conditions_.push_back({attribute, GPUANN_IS_NOT_NULL, 0});
+      conditions_.push_back({attribute, GPUANN_COMPARE_IS_NOT_NULL, 0});
     } else if (!is_given(operand)) {  // with which no other comparison is true
       conditions_.push_back(
-          {attribute, comparison == Comparison::is ? GPUANN_IS_NULL : GPUANN_IN, 0});
+          {attribute, comparison == Comparison::is ? GPUANN_COMPARE_IS_NULL : GPUANN_COMPARE_IN,
+           0});
     } else if (!is_range(comparison)) {
-      add_set(condition, comparison == Comparison::not_equal ? GPUANN_NOT_IN : GPUANN_IN);
+      add_set(condition,
+              comparison == Comparison::not_equal ? GPUANN_COMPARE_NOT_IN : GPUANN_COMPARE_IN);
     } else if (column.type == ScalarColumn::Type::text) {
       narrow_range(attribute, comparison, text_of(operand));
     } else if (const std::optional<gpuann_condition> bound = number_bound(condition)) {
@@ -185,7 +188,7 @@ class Attributes::Builder {
          entry != dictionary.end() && (!to || entry->first < *to); ++entry) {
       members_.push_back(entry->second);
     }
-    conditions_.push_back({attribute, GPUANN_IN, std::ssize(members_) - before});
+    conditions_.push_back({attribute, GPUANN_COMPARE_IN, std::ssize(members_) - before});
   }
 
   const std::array<Dictionary, GPUANN_MAX_ATTRIBUTES>& dictionaries_;
