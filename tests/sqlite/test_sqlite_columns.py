@@ -110,7 +110,8 @@ def assert_searches_agree(db, choose, count):
         query = choose.randbytes(8) if vector == "b" else points(1, choose.randrange(99))[0] / 2
         truth = f"SELECT id, {DISTANCES[vector]} FROM plain WHERE {where}"
         passing = dict(db.execute(truth, (query, *given)))
-        ending = choose.choice(["AND k = 7", "AND k = 7", "ORDER BY distance LIMIT 7"])
+        with_k = "AND k = 7 LIMIT 7" if re.search("(shop|day) IN", where) else "AND k = 7"
+        ending = choose.choice([with_k, with_k, "ORDER BY distance LIMIT 7"])
         sql = f"SELECT id, distance FROM docs WHERE {vector} MATCH ? AND {where} {ending}"
         found = dict(db.execute(sql, (query, *given)))
         assert found.keys() <= passing.keys(), (sql, given)
@@ -174,6 +175,24 @@ def test_a_list_may_be_longer_than_a_statement_has_arguments(db, choose):
     assert sorted(column(db, sql, keys)) == [f"key {key}" for key in range(150, 200)]
 
 
+def test_values_that_name_one_partition_give_its_rows_once(db, choose):
+    sql = "SELECT id FROM docs WHERE v MATCH zeroblob(32) AND k = 5 AND "
+    assert column(db, sql + "shop IN (SELECT 7 UNION SELECT '7')") == column(db, sql + "shop = 7")
+    either = column(db, sql + "day COLLATE NOCASE IN ('ab', 'AB')")
+    assert either == column(db, sql + "day = 'ab'")
+
+
+@pytest.mark.parametrize("term", ["c LIKE 'a%'", "c GLOB 'ab*'", "c < 'z'", "c < x'62'"])
+def test_terms_on_a_blob(db, term):
+    """Whether a pattern can match a blob depends on how SQLite was built."""
+    db.executescript("""CREATE VIRTUAL TABLE docs USING gpuann(v float[1], +c blob);
+                        CREATE TABLE plain(v, c blob)""")
+    on_both(db, "INSERT INTO {}(v, c) VALUES ('[0]', x'7a'), ('[1]', x'6162')")
+    expected = column(db, f"SELECT c FROM plain WHERE {term}")
+    for search in "true", "v MATCH '[0]' AND k = 1":
+        assert column(db, f"SELECT c FROM docs WHERE {search} AND {term}") == expected
+
+
 def test_terms_of_joins(db, choose):
     db.executescript(
         "CREATE TABLE shops(id INTEGER PRIMARY KEY); INSERT INTO shops VALUES (1), (2)"
@@ -182,7 +201,7 @@ def test_terms_of_joins(db, choose):
     each = f"SELECT shop FROM shops CROSS JOIN docs ON shop = shops.id WHERE {match}"
     assert column(db, each) == [1] * 5 + [2] * 5
     listed = f"SELECT shop FROM docs WHERE shop IN (SELECT id FROM shops) AND {match}"
-    assert len(column(db, listed)) == 5
+    assert sorted(column(db, listed)) == [1] * 5 + [2] * 5
     nearest = db.execute(f"SELECT id, shop FROM docs WHERE {match}").fetchall()
     once = f"SELECT shop FROM shops JOIN docs ON shop = shops.id WHERE {match} ORDER BY distance"
     assert column(db, once) == [shop for _, shop in nearest if shop in (1, 2)]

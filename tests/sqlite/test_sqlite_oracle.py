@@ -197,6 +197,28 @@ def test_a_table_moves_over(declaration, order):
     assert db.execute(f"SELECT {', '.join(names)} FROM new ORDER BY 1").fetchall() == rows
 
 
+@pytest.mark.parametrize(
+    ("terms", "count"),
+    [
+        ("shop IN (2, 1, 2, 99)", 6),
+        ("(shop = 1 OR shop = 2) AND n > 30", 6),
+        ("shop IN (SELECT 0 UNION SELECT 1) AND day IN ('a', 'b')", 12),
+        ("day IN ('a', 'b') AND n IN (1, 2, 4, 6, 8) AND distance > 2", 3),
+    ],
+)
+def test_k_counts_in_each_listed_partition(terms: str, count: int) -> None:
+    columns = "v float[1], shop integer partition key, day text partition key, n integer"
+    rows, found = [(n, f"[{n}]", n % 3, "ab"[n % 2], n) for n in range(60)], []
+    for module, extension, order in ("gpuann", PLUGIN, ""), ("vec0", PEER, "ORDER BY distance"):
+        db = connect(extensions=[extension])
+        db.execute(f"CREATE VIRTUAL TABLE t USING {module}({columns})")
+        db.executemany("INSERT INTO t VALUES (?, ?, ?, ?, ?)", rows)
+        found.append(
+            column(db, f"SELECT n FROM t WHERE v MATCH '[0]' AND k = 3 AND {terms} {order}")
+        )
+    assert len(found[0]) == count and found[0] == found[1]
+
+
 def test_rowids_are_not_used_again():
     for module, extension in ("gpuann", PLUGIN), ("vec0", PEER):
         for declaration in "id integer primary key autoincrement", "+note text":

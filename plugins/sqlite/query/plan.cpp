@@ -42,6 +42,12 @@ int take_number(std::string_view& rest) {
   return number;
 }
 
+// SQLite adds a range of texts to LIKE 'abc%'. Blobs lie above it, yet in most builds they match.
+bool may_bound_pattern(const Condition& condition, sqlite3_value* value) {
+  return condition.column->type == ScalarColumn::Type::blob &&
+         condition.comparison == Comparison::less && sqlite3_value_type(value) == SQLITE_TEXT;
+}
+
 }  // namespace
 
 Planner::Planner(sqlite3_index_info& info, const Classifier& classify) : info_(info) {
@@ -232,6 +238,7 @@ std::vector<Condition> Arguments::conditions(const Definition& table) const {
     rest.remove_prefix(length);
     const bool finds_key = column.use == ScalarColumn::Use::key && comparison == Comparison::equal;
     if (finds_key && !is_literal && !is_key_filter(i)) continue;
+    if (may_bound_pattern(condition, values_[i])) continue;
     visit_values(values_[i], comparison == Comparison::in,
                  [&](sqlite3_value* value) { condition.values.push_back(copy_of(value)); });
     conditions.push_back(std::move(condition));

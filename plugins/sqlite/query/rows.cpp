@@ -59,6 +59,10 @@ bool may_compare_as_numbers(const Condition& condition) {
          });
 }
 
+bool lists_partitions(const Condition& condition) {
+  return condition.column->use == ScalarColumn::Use::partition && condition.values.size() > 1;
+}
+
 }  // namespace
 
 void Scan::start(const Arguments& arguments) {
@@ -91,6 +95,9 @@ std::optional<int64_t> Scan::next() {
 }
 
 Neighbours::Neighbours(Table& table, const Arguments& arguments)
+    : Neighbours(table, arguments, arguments.conditions(table.definition())) {}
+
+Neighbours::Neighbours(Table& table, const Arguments& arguments, std::vector<Condition> conditions)
     : table_(table),
       column_(arguments.vector_column()),
       query_(
@@ -100,8 +107,13 @@ Neighbours::Neighbours(Table& table, const Arguments& arguments)
       least_distance_(least_distance(arguments)),
       most_distance_(most_distance(arguments)),
       reached_(-kInfinity) {
-  std::vector<Condition> conditions = arguments.conditions(table.definition());
-  if (arguments[Term::k] == nullptr) std::erase_if(conditions, may_compare_as_numbers);
+  if (arguments[Term::k] == nullptr) {
+    std::erase_if(conditions, may_compare_as_numbers);
+  } else if (const auto list = std::ranges::find_if(conditions, lists_partitions);
+             list != conditions.end()) {
+    search_partitions(arguments, conditions, *list);
+    return;
+  }
   table.restrict_search(column_, std::move(conditions), options_);
   if (arguments[Term::k] != nullptr) {
     most_rows_ = options_.k;
@@ -120,6 +132,25 @@ std::optional<Hit> Neighbours::next() {
   --most_rows_;
   reached_ = queue_[given_].distance;
   return queue_[given_++];
+}
+
+// `list` is one of the conditions. Two of its values may be equal under its collation or affinity.
+void Neighbours::search_partitions(const Arguments& arguments, std::vector<Condition>& conditions,
+                                   Condition& list) {
+  std::vector<OwnedValue> values = std::exchange(list.values, {});
+  list.values.resize(1);
+  for (OwnedValue& value : values) {
+    list.values[0] = std::move(value);
+    std::vector<Condition> copies;
+    std::ranges::transform(conditions, std::back_inserter(copies), &Condition::copy);
+    Neighbours partition(table_, arguments, std::move(copies));
+    while (const std::optional<Hit> hit = partition.next()) found_.push_back(*hit);
+  }
+  std::ranges::sort(found_, {}, &Hit::rowid);
+  found_.erase(std::ranges::unique(found_, {}, &Hit::rowid).begin(), found_.end());
+  std::ranges::stable_sort(found_, {}, &Hit::distance);
+  is_exhausted_ = true;
+  queue_found();
 }
 
 // One search gives all k, unless a lower bound on the distance turns some away. If even the largest

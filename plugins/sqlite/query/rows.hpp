@@ -28,7 +28,8 @@ class Scan {
   std::optional<Query> query_;
 };
 
-// Nearest first: k of them, or without k for as long as SQLite asks.
+// Nearest first: k of them, or without k for as long as SQLite asks. As in sqlite-vec, k counts
+// within each partition that an IN names.
 class Neighbours {
  public:
   Neighbours(Table& table, const Arguments& arguments);
@@ -42,6 +43,10 @@ class Neighbours {
     int64_t stamp;
   };
 
+  Neighbours(Table& table, const Arguments& arguments, std::vector<Condition> conditions);
+
+  void search_partitions(const Arguments& arguments, std::vector<Condition>& conditions,
+                         Condition& list);
   void search_index_for_k();
   void search_index_for_limit(int64_t limit);
   void search_exactly();

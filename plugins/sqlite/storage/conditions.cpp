@@ -68,6 +68,12 @@ std::optional<Comparison> comparison_of(int operation) {
   }
 }
 
+Condition Condition::copy() const {
+  Condition copied{column, comparison, collation, {}};
+  for (const OwnedValue& value : values) copied.values.push_back(copy_of(value.get()));
+  return copied;
+}
+
 void SqlTerms::add(const Condition& condition, std::span<const OwnedValue> values) {
   sql += text(" AND value", numbered(condition.column->number), " COLLATE ",
               in_quotes(condition.collation), " ",

@@ -25,6 +25,8 @@ enum class Comparison {
 std::optional<Comparison> comparison_of(int operation);
 
 struct Condition {
+  Condition copy() const;
+
   const ScalarColumn* column;
   Comparison comparison;
   std::string collation;
