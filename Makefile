@@ -15,7 +15,7 @@
 # make clean
 #
 # Only these install the packages that they lack, after saying so:
-# make demo           indexes and searches Fashion-MNIST
+# make demo           builds for this machine alone, then indexes and searches Fashion-MNIST
 # make test
 # make test-postgres  against servers from conda-forge, or a copy of PG_CONFIG's
 # make test-sqlite

@@ -38,6 +38,7 @@ COMPILE_CU = $(NVCC) $(LANGUAGE) -MMD -MP -O3 --expt-relaxed-constexpr -Xcompile
 # What ptxas says of each kernel's registers is kept for `make report-spills`, and the rest is shown.
 KERNEL_FIGURES := '^ptxas info +: ([0-9]+ bytes|Compil|Function|Used)|bytes stack frame'
 $(BUILD)/obj/%.cu.o: %.cu $(call setting,COMPILE_CU)
+	@$(call announce,$<)
 	@mkdir -p $(@D)
 	$(COMPILE_CU) -c $< -o $@ 2>$@.log || { grep -vE $(KERNEL_FIGURES) $@.log >&2; exit 1; }
 	@grep -vE $(KERNEL_FIGURES) $@.log >&2 || true

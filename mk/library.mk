@@ -4,7 +4,7 @@ VERSION := $(shell sed -n 's/^.define GPUANN_VERSION "\(.*\)"/\1/p' include/gpua
 SONAME := libgpuann.so.$(firstword $(subst ., ,$(VERSION)))
 LIBRARY := $(BUILD)/lib/libgpuann.so
 
-# Only the sanitizers' builds take these as units.
+# Only the demo and the sanitizers' builds take these as units.
 HOST_SOURCES := $(if $(AS_UNITS),$(call units,src cpu),$(call sources,src cpu,*.cpp))
 HOST_OBJECTS := $(call objects,$(HOST_SOURCES))
 NO_CUDA_OBJECTS := $(call objects,cuda/absent.cpp)

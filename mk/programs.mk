@@ -14,7 +14,8 @@ endef
 CLI := $(BUILD)/bin/gpuann
 # Static, so that the command runs on a machine that lacks them.
 READER_LIBS := -Wl,-Bstatic -lminizip -lcsv -Wl,-Bdynamic -lz -ldl
-CLI_SOURCES := $(call units,cli/files) $(filter-out cli/files/%,$(call sources,cli,*.cpp))
+CLI_UNITS := cli/files $(if $(AS_UNITS),cli/commands cli/bench)
+CLI_SOURCES := $(call units,$(CLI_UNITS)) $(filter-out $(CLI_UNITS:%=%/%),$(call sources,cli,*.cpp))
 CLI_INPUTS := $(call objects,$(CLI_SOURCES)) $(USE_LIBRARY) $(READER_LIBS)
 $(eval $(call program,$(CLI),CLI_INPUTS))
 

@@ -46,7 +46,11 @@ HOST_LANGUAGE := $(LANGUAGE) -isystem /usr/include/eigen3
 COMPILE_CXX = $(CXX) $(HOST_LANGUAGE) -MMD -MP -fPIC $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
 
+# $(call announce,SOURCE) numbers a compilation as it starts, if ALL_STEPS says how many there can be.
+announce = $(if $(ALL_STEPS),$(eval STEPS += .)echo '[$(words $(STEPS))/$(ALL_STEPS)] Compiling $(1)')
+
 $(BUILD)/obj/%.cpp.o: %.cpp $(call setting,COMPILE_CXX)
+	@$(call announce,$<)
 	@mkdir -p $(@D)
 	$(COMPILE_CXX) $(EXTRA_FLAGS) -c $< -o $@
 

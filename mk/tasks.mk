@@ -9,11 +9,21 @@ ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
+# The demo compiles as little as it can: by units, and only for this machine's cards, with the PTX
+# that their code is made from. It has a folder of its own, lest `make install` take such a build.
+DEMO_BUILD := $(BUILD)/demo
+NO_CARD := nvidia-smi shows no card from Ampere on
+for_archs = $(if $(1),CUDA_ARCHS='$(1)' PTX_ARCH=$(firstword $(1:89=80)),NVCC= WHY_NO_CUDA='$(NO_CARD)')
+DEMO_CUDA = $(if $(HAVE_CUDA),$(if $(CUDA_ARCHS),,$(call for_archs,$(shell scripts/card_archs.sh $(ARCHS)))))
+ifdef SHOW_PROGRESS
+ALL_STEPS := $(words $(LIBRARY_OBJECTS) $(filter %.o,$(CLI_INPUTS)))
+endif
+
 .PHONY: demo test lint
 demo:
 	@$(INSTALL_PACKAGES) build blas dataset
-	@$(MAKE) library cli
-	@scripts/demo.sh $(BUILD)
+	@$(MAKE) --silent library cli BUILD=$(DEMO_BUILD) AS_UNITS=1 SHOW_PROGRESS=1 $(DEMO_CUDA)
+	@scripts/demo.sh $(DEMO_BUILD)
 
 test:
 	@$(INSTALL_PACKAGES) build blas dataset test sqlite_shell bindings python

@@ -1,6 +1,6 @@
 # Units: the C++ files of a folder, read by the compiler as one. Most of the cost of a small file is
-# that of the standard headers, which a unit pays once. The tests, the sanitizers' builds and
-# clang-tidy work this way, so the file-local names within a unit must differ.
+# that of the standard headers, which a unit pays once. The tests, the demo, the sanitizers' builds
+# and clang-tidy work this way, so the file-local names within a unit must differ.
 
 # A file stays alone if it sets or tests macros, which would reach into its neighbours, or has a
 # using-declaration, since clang-tidy finds an unused one only in the file that it was given.
@@ -20,5 +20,6 @@ write_unit = mkdir -p $(dir $(2)) && \
 
 # GCC takes every included file for a header, and warns of headers that use file-local types.
 $(BUILD)/obj/%.unit.o: $(call setting,COMPILE_CXX)
+	@$(call announce,$*/)
 	@$(call write_unit,$*,$(@:.o=.cc))
 	$(COMPILE_CXX) -Wno-subobject-linkage -c $(@:.o=.cc) -o $@

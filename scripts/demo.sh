@@ -4,7 +4,7 @@
 set -euo pipefail
 
 gpuann=$1/bin/gpuann
-work=$1/demo
+work=$1
 base=/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz
 queries=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
 
@@ -14,10 +14,9 @@ step() {
   "${@:2}" >/dev/null
 }
 
-mkdir -p "$work"
 step "1. Find the true neighbours by exact search." \
   "$gpuann" knn "$base" "$queries" -k 10 --ids-out "$work/truth.npy"
-step "2. Build an IVF-PQ index that re-ranks." \
+step "2. Build an index, which chooses its own shape." \
   "$gpuann" build "$base" -o "$work/fashion.gpuann"
 step "3. Search it." \
   "$gpuann" search "$work/fashion.gpuann" "$queries" -k 10 --truth "$work/truth.npy" --repeat 3 --report

@@ -78,6 +78,49 @@ def test_only_a_real_build_is_stamped_for_the_gpu(tmp_path: Path, tools: tuple[s
     assert attempt(*verify).returncode != 0
 
 
+def demo_tools(folder: Path, cards: str) -> tuple[list[str], str]:
+    """Settings and a PATH under which nothing is installed, and all that is built does nothing."""
+    output = """while [ $# -gt 1 ] && [ "$1" != -o ]; do shift; done
+        if [ "$1" = -o ]; then echo '#!/bin/sh' >"$2"; chmod +x "$2"; else cat; fi"""
+    compiler = fake_program(folder / "c++", output)
+    version = "echo release 13.0, V1 sm_80 sm_89 sm_90 sm_100"
+    nvcc = fake_program(folder / "nvcc", f'case $1 in --*) {version} ;; *) {compiler} "$@" ;; esac')
+    fake_program(folder / "nvidia-smi", f"printf '%s\\n' {cards}")
+    settings = [f"CXX={compiler}", f"NVCC={nvcc}", "INSTALL_PACKAGES=true"]
+    return settings, f"{folder}:{os.environ['PATH']}"
+
+
+@pytest.mark.parametrize(
+    ("cards", "expected"),
+    [
+        ("9.0 9.0", ["sm_90a", "compute_90a"]),
+        ("10.3 8.6 7.5", ["sm_80", "sm_100", "compute_80"]),
+        ("8.9", ["sm_89", "compute_80"]),
+        ("12.0", ["sm_80", "compute_80"]),
+        ("7.5", []),
+        ("NVIDIA-SMI has failed", []),
+    ],
+)
+def test_the_demo_compiles_for_the_cards_that_it_finds(
+    tmp_path: Path, cards: str, expected: list[str]
+) -> None:
+    settings, path = demo_tools(tmp_path, cards)
+    build = tmp_path / "build"
+    result = attempt("make", "-C", ROOT, f"BUILD={build}", *settings, "demo", PATH=path)
+    assert result.returncode == 0, result.stderr
+    command = "".join(file.read_text() for file in build.glob("demo/settings/COMPILE_CU"))
+    assert re.findall(r"code=(\w+)", command) == expected
+    assert ("the CPU alone: nvidia-smi shows no card" in result.stdout) == (not expected)
+
+    steps = re.findall(r"^\[(\d+)/(\d+)\] Compiling", result.stdout, re.MULTILINE)
+    objects = len(list(build.glob("demo/obj/**/*.o")))
+    assert sorted((int(step), int(of)) for step, of in steps) == [
+        (step + 1, objects) for step in range(objects)
+    ]
+    assert " -std=" not in result.stdout and "3. Search it." in result.stdout
+    assert [folder.name for folder in build.iterdir()] == ["demo"]
+
+
 def test_missing_package_is_named(tmp_path):
     compiler = fake_program(tmp_path / "c++", "! grep -q CLI.hpp")
     result = attempt("make", "-C", ROOT, f"BUILD={tmp_path}", f"CXX={compiler}")
