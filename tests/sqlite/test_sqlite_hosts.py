@@ -147,11 +147,15 @@ def test_the_example():
 
 @needs_shell
 def test_the_manual():
-    snippets = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sqlite.md").read_text(), re.DOTALL)
+    pages = "".join(
+        (ROOT / f"docs/{page}.md").read_text() for page in ("sqlite", "sqlite-reference")
+    )
+    snippets = re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)
     result = shell("".join(snippets))
     assert result.stderr == ""
     firsts = [line.split("|")[0] for line in result.stdout.splitlines()]
-    assert firsts == ["1", "2", "Embers", "2", "0", "1", "cpu", "[0.9,0.2,0]"]
+    of_guide = [*["Tides", "Embers"] * 2, "Embers", "2", "0", "1"]
+    assert firsts == [*of_guide, "Embers", "0", "1", "cpu", "[0.9,0.2,0]"]
 
 
 @needs_shell
