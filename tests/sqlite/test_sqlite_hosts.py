@@ -68,7 +68,7 @@ def test_a_recent_sqlite():
     code = """import sys, pysqlite3, pytest
 sys.modules["sqlite3"] = pysqlite3
 sys.exit(pytest.main(sys.argv[1:]))"""
-    topics = "blobs", "columns", "cost", "damage", "kept", "oracle", "order", "queries"
+    topics = "blobs columns cost damage kept kept_format_2 oracle order queries".split()
     files = [Path(__file__).with_name(f"test_sqlite_{topic}.py") for topic in topics]
     assert subprocess.call([sys.executable, "-c", code, "-q", *files], cwd=ROOT) == 0
 
