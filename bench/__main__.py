@@ -32,7 +32,7 @@ def parse_flags() -> argparse.Namespace:
     add = parser.add_argument
     usual = [part for part in PARTS if part not in OPTIONAL_PARTS]
     add("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
-    add("--parts", nargs="*", choices=PARTS, default=usual, help="default: all but the last four")
+    add("--parts", nargs="*", choices=PARTS, default=usual, help="default: all but the last five")
     add("--cases", nargs="*", choices=CASES, default=list(CASES), help="of defaults; default: all")
     add("--only", type=pattern, default="", help="keep the cells whose 'PART CELL' matches")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all; may be empty")

@@ -30,8 +30,8 @@ fuzz:
 	  FUZZ_KERNEL_FLAGS=-fno-sanitize=fuzzer-no-link
 	@scripts/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
-fuzz-seeds: $(LIBRARY) $(VENV)/test.installed
-	@PYTHONPATH=. GPUANN_LIBRARY=$(LIBRARY) $(VENV)/bin/python tests/fuzz/seeds.py $(BUILD)/fuzz/seeds
+fuzz-seeds: python-library $(VENV)/test.installed
+	@PYTHONPATH=bindings/python GPUANN_LIBRARY=$(LIBRARY) $(VENV)/bin/python tests/fuzz/seeds.py $(BUILD)/fuzz/seeds
 
 fuzzers: $(FUZZERS:%=$(BUILD)/bin/fuzz_%)
 replayers: $(FUZZERS:%=$(BUILD)/bin/replay_%)

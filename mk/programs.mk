@@ -79,7 +79,7 @@ $(CLI) $(ABI_TESTS) $(TEST_HELPERS) $(EXAMPLES): | $(LIBRARY)
 $(ABI_TESTS): | $(TEST_HELPERS)
 
 .PHONY: bench cli examples doctests test-programs
-bench: library $(CALLERS)
+bench: library python-library $(CALLERS)
 cli: $(CLI)
 examples: $(EXAMPLES)
 doctests: $(ABI_TESTS) $(CPU_TESTS) $(FAULT_TESTS)

@@ -4,8 +4,9 @@ PYTHON_INTERRUPTS := $(BUILD)/lib/gpuann_python.so
 $(PYTHON_INTERRUPTS): bindings/python/interrupt.c include/gpuann.h $(call setting,BUILD_C) | $(LIBRARY)
 	$(BUILD_C) -shared -fPIC $< -L$(BUILD)/lib -lgpuann -Wl,-rpath,'$$ORIGIN' -o $@
 
-.PHONY: python wheel
-python: $(LIBRARY) $(SQLITE_PLUGIN) $(PYTHON_INTERRUPTS)
+.PHONY: python python-library wheel
+python-library: $(LIBRARY) $(PYTHON_INTERRUPTS)
+python: python-library $(SQLITE_PLUGIN)
 all: python
 
 wheel: python

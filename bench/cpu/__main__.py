@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
+import gpuann
 
-from bench import gpuann_binding as gpuann
 from bench.cpu.contests import Contests, Outcome
 from bench.cpu.timing import Figure
 from bench.cpu.workloads import WORKLOADS, Data, make_data, read_data
@@ -50,7 +50,7 @@ def describe_machine(threads: int) -> str:
     simd = "AVX-512" if " avx512f" in about else "AVX2" if " avx2" in about else "no AVX2"
     return (
         f"{model[1] if model else 'Unknown processor'} ({simd}); threads: {threads}; "
-        f"gpuann {gpuann.version()}; Faiss {faiss.__version__}."
+        f"gpuann {gpuann.__version__}; Faiss {faiss.__version__}."
     )
 
 
@@ -90,7 +90,7 @@ def main() -> int:
                 for outcome in _PARTS[part](contests):
                     rows.append(cells(name, outcome))
                     print(*rows[-1], sep="  ", file=sys.stderr, flush=True)
-            except (RuntimeError, ValueError):  # the other parts may still have something to say
+            except (gpuann.Error, RuntimeError, ValueError):  # the other parts may still work
                 traceback.print_exc()
                 rows.append([name, part, "", "", "", "failed", ""])
                 failed = True

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import faiss
+import gpuann
 
-from bench import gpuann_binding as gpuann
 from bench.cpu import searchers
 from bench.cpu.searchers import FaissIndex, Searcher
 from bench.cpu.timing import Figure, fastest, search, search_once, timed
@@ -64,7 +64,7 @@ class Contests:
         yield self._race("IVF-PQ", ours, theirs, 1, 1.2)
 
     def exact(self) -> Iterator[Outcome]:
-        index = searchers.build_ours(self._context, self._data, kind=gpuann.KIND_FLAT)
+        index = searchers.build_ours(self._context, self._data, kind="flat")
         ours = [[searchers.ours(index)]]
         theirs = [searchers.theirs(searchers.build_flat(self._data), self._threads)]
         yield self._race("exact", ours, theirs, self._settings.judged_queries, 1)
@@ -74,10 +74,10 @@ class Contests:
         """Each at its fastest index and setting that reach the wanted recall, with re-ranking."""
         ours, theirs = [], []
         for lists in self._settings.lists, 2 * self._settings.lists:
-            for second_list, note in (gpuann.ON, ", two a row"), (gpuann.OFF, ""):
-                options = {"kind": gpuann.KIND_AUTO, "lists": lists, "second_list": second_list}
+            for second_list, note in (True, ", two a row"), (False, ""):
+                options = {"kind": "auto", "lists": lists, "second_list": second_list}
                 index = searchers.build_ours(self._context, self._data, **options)
-                code = f"{index.options().components} x {index.options().bits} bits"
+                code = f"{index.options['components']} x {index.options['bits']} bits"
                 ours += self._reaching(self._our_setting(index), f"{code}, {lists} lists{note}")
             faiss.omp_set_num_threads(self._threads)
             for note, peer in searchers.build_fast_scans(self._data, lists):
@@ -93,7 +93,7 @@ class Contests:
     @functools.cached_property
     def _built(self) -> tuple[float, gpuann.Index]:
         shape = {"lists": self._settings.lists, "subquantizers": self._settings.subquantizers}
-        options = {**shape, "refine": gpuann.ON, "rotation": gpuann.OFF}
+        options = {**shape, "refine": True, "rotation": False}
         return timed(lambda: searchers.build_ours(self._context, self._data, **options))
 
     @functools.cached_property
@@ -101,7 +101,7 @@ class Contests:
         return searchers.export_codes(self._built[1])
 
     def _our_codes(self, index: gpuann.Index) -> Searcher:
-        return searchers.ours(index, probes=self._settings.probes, rerank=gpuann.OFF)
+        return searchers.ours(index, probes=self._settings.probes, rerank=0)
 
     def _their_codes(self, index: FaissIndex) -> list[Searcher]:
         return searchers.theirs(index, self._threads, probes=self._settings.probes)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import faiss
+import gpuann
+import numpy as np
 
-from bench import gpuann_binding as gpuann
 from bench.cpu.workloads import Data
 from bench.databases.data_sets import NEIGHBOURS, RowNumbers, Vectors
+from bench.harness import prepared
 
 FaissIndex = Any  # Faiss's stubs lack the attributes that it finds at run time
 
@@ -22,26 +24,23 @@ class Searcher:
     note: str
 
     # Binds the queries, the ids and the distances, outside the timed region.
-    prepare: Callable[[Vectors, RowNumbers, Vectors], gpuann.Call]
+    prepare: Callable[[Vectors, RowNumbers, Vectors], prepared.Call]
 
     # Comes before its calls, for settings that are kept in the index or in the process.
-    enter: gpuann.Call = lambda: None
+    enter: prepared.Call = lambda: None
 
 
-def build_ours(context: gpuann.Context, data: Data, **options: int) -> gpuann.Index:
-    metric = gpuann.METRIC_INNER_PRODUCT if data.settings.by_product else gpuann.METRIC_L2
-    index = context.create_index(data.settings.dimension, metric=metric, **options)
-    if options.get("kind") != gpuann.KIND_FLAT:
+def build_ours(context: gpuann.Context, data: Data, **options: Any) -> gpuann.Index:
+    metric: gpuann.Metric = "ip" if data.settings.by_product else "l2"
+    index = gpuann.Index(data.settings.dimension, device=context, metric=metric, **options)
+    if options.get("kind") != "flat":
         index.train(data.base)
     index.add(data.base)
     return index
 
 
-def ours(index: gpuann.Index, note: str = "", **options: int) -> Searcher:
-    def prepare(queries: Vectors, ids: RowNumbers, distances: Vectors) -> gpuann.Call:
-        return index.prepare_search(queries, ids, distances, None, None, None, **options)
-
-    return Searcher(note, prepare)
+def ours(index: gpuann.Index, note: str = "", **options: Any) -> Searcher:
+    return Searcher(note, prepared.searches(index, **options))
 
 
 def _metric(data: Data) -> int:
@@ -101,7 +100,7 @@ def build_fast_scans(data: Data, lists: int) -> Iterator[tuple[str, FaissIndex]]
 
 def export_codes(index: gpuann.Index) -> FaissIndex:
     """The IndexIVFPQ within an index that re-ranks, with the ids of the whole."""
-    whole: FaissIndex = faiss.deserialize_index(index.to_bytes(gpuann.FORMAT_FAISS))
+    whole: FaissIndex = faiss.deserialize_index(np.frombuffer(index.to_bytes("faiss"), np.uint8))
     id_map = faiss.vector_to_array(whole.id_map)
     codes: FaissIndex = faiss.clone_index(faiss.extract_index_ivf(whole))
     for number in range(codes.nlist):
@@ -116,7 +115,7 @@ def theirs(
 ) -> list[Searcher]:
     """Faiss with all the threads, and then its other ways to search for a single query."""
 
-    def prepare(queries: Vectors, ids: RowNumbers, distances: Vectors) -> gpuann.Call:
+    def prepare(queries: Vectors, ids: RowNumbers, distances: Vectors) -> prepared.Call:
         vectors, results = faiss.swig_ptr(queries), (faiss.swig_ptr(distances), faiss.swig_ptr(ids))
         return functools.partial(index.search_c, len(queries), vectors, NEIGHBOURS, *results)
 

@@ -1,5 +1,6 @@
 """Makes each workload's data on the device, once, and keeps it there."""
 
+import ctypes
 import functools
 import gzip
 import math
@@ -182,6 +183,13 @@ class Workloads:
 def _fingerprint(vectors: Tensor) -> str:
     sample = vectors[:: max(1, len(vectors) // 100)].cpu().numpy()
     return f"{len(vectors)}-{zlib.crc32(sample.tobytes()):x}"
+
+
+def address(tensor: Tensor) -> ctypes.c_void_p:
+    """Of a contiguous tensor, which it keeps alive."""
+    pointer = ctypes.c_void_p(tensor.data_ptr())
+    pointer.__dict__["owner"] = tensor
+    return pointer
 
 
 def synchronize() -> None:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, SmallBatches, family, graph_steps, probe_steps
 from bench.curves.reranking import by_torch, reranked
@@ -85,7 +84,7 @@ class _Shape(NamedTuple):
     @staticmethod
     def of(data: Data) -> "_Shape":
         settings = data.settings
-        metric = cuvs.L2 if settings.metric == gpuann.METRIC_L2 else cuvs.INNER_PRODUCT
+        metric = cuvs.L2 if settings.metric == "l2" else cuvs.INNER_PRODUCT
         return _Shape(metric, settings.lists, settings.subquantizers, settings.bits)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 L2, INNER_PRODUCT = 0, 6
+KMEANS_PLUS_PLUS, KMEANS_RANDOM = 0, 1
 CAGRA_AUTO = 100  # of `algo` and `hashmap_mode`, whose defaults in C are not that
 DATA_TYPES = {"fp32": 0, "fp16": 2, "fp8": 8}  # cudaDataType_t; its tables take CUDA_R_8U for fp8
 
@@ -19,6 +20,7 @@ _BITSET = 1  # a kind of filter
 _POOL_PERCENTS = 10, 80  # of the free memory: at first, and at most
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _DLPACK_KINDS = {
+    torch.int32: 0,
     torch.int64: 0,
     torch.uint8: 1,
     torch.uint32: 1,
@@ -73,11 +75,28 @@ class _CagraSearchParams(ctypes.Structure):
     )
 
 
+class _KMeansParams(ctypes.Structure):
+    _fields_ = (
+        ("metric", c_int32),
+        ("n_clusters", c_int32),
+        ("init", c_int32),
+        ("max_iter", c_int32),
+        ("tol", c_double),
+        ("n_init", c_int32),
+        ("oversampling_factor", c_double),
+        ("batch_samples", c_int32),
+        ("batch_centroids", c_int32),
+        ("hierarchical", c_bool),
+        ("hierarchical_n_iters", c_int32),
+    )
+
+
 _PARAMS: dict[str, type[ctypes.Structure]] = {
     "IvfPqIndexParams": _IvfPqIndexParams,
     "IvfPqSearchParams": _IvfPqSearchParams,
     "CagraIndexParams": _CagraIndexParams,
     "CagraSearchParams": _CagraSearchParams,
+    "KMeansParams": _KMeansParams,
 }
 
 

@@ -13,7 +13,9 @@ from collections.abc import Callable
 from ctypes import c_int64, c_void_p
 from pathlib import Path
 
-from bench.gpuann_binding import Buffer, address
+from torch import Tensor
+
+from bench.datasets.workloads import address
 
 MODES = {"4-bit queries": 2, "8-bit queries": 3, "fp16 tables": 0, "fp32 tables": 1}
 
@@ -63,7 +65,7 @@ def _prepare(name: str, *arguments: object) -> Callable[[], None]:
 class Index:
     """Under L2, of float32 rows. All buffers are in GPU memory, and calls only queue their work."""
 
-    def __init__(self, resources: c_void_p, rows: Buffer, lists: int, bits: int) -> None:
+    def __init__(self, resources: c_void_p, rows: Tensor, lists: int, bits: int) -> None:
         self._resources, self._handle = resources, c_void_p()
         sizes = map(c_int64, (*rows.shape, lists, bits))
         _prepare("rabitq_build", resources, address(rows), *sizes, ctypes.byref(self._handle))()
@@ -73,7 +75,7 @@ class Index:
             library().rabitq_destroy(self._handle)
 
     def prepare_search(
-        self, queries: Buffer, ids: Buffer, distances: Buffer, probes: int, mode: int
+        self, queries: Tensor, ids: Tensor, distances: Tensor, probes: int, mode: int
     ) -> Callable[[], None]:
         inputs = address(queries), *map(c_int64, (*ids.shape, probes, mode))
         outputs = address(ids), address(distances)

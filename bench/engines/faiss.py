@@ -10,7 +10,6 @@ from typing import Any
 
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, family, probe_steps
 from bench.curves.reranking import by_torch, reranked
@@ -69,7 +68,7 @@ class Faiss:
             for name, index in self._flats(cell.workload).items():
                 yield time_search(functools.partial(self._prepare_search, index), data, cell, name)
             return
-        has_terms = self._resources and data.settings.metric == gpuann.METRIC_L2
+        has_terms = self._resources and data.settings.metric == "l2"
         for name, index in self._ivf_pqs(self._exported(cell.workload)).items():
             prepare = functools.partial(self._prepare_search, index, probes=data.settings.probes)
             for precomputed in (False, True) if has_terms else (False,):
@@ -82,7 +81,7 @@ class Faiss:
         file = self._exported(data.source)
         efforts = probe_steps(data.settings.lists)
         codes, halves = next(iter(self._ivf_pqs(file).values())), data.in_halves()
-        if self._resources and data.settings.metric == gpuann.METRIC_L2:
+        if self._resources and data.settings.metric == "l2":
             codes.setPrecomputedCodes(True)
         for depth in _CURVE_DEPTHS:
             prepare = reranked(
@@ -121,7 +120,7 @@ class Faiss:
 
     def _make_flats(self, workload: str) -> dict[str, Any]:
         data = self._workloads.data(workload)
-        by_l2 = data.settings.metric == gpuann.METRIC_L2
+        by_l2 = data.settings.metric == "l2"
         empty = (self._faiss.IndexFlatL2 if by_l2 else self._faiss.IndexFlatIP)(data.base.shape[1])
         names = ("fp16", "fp32") if self._resources else ("CPU",)
         return {name: self._filled(empty, data, half=name == "fp16") for name in names}

@@ -5,11 +5,15 @@ import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from bench import gpuann_binding as gpuann
+import gpuann
+
 from bench.curves.frontier import Family
 from bench.curves.measuring import Curves, SmallBatches, family, probe_steps
 from bench.datasets.workloads import DEVICE, Data, Workloads
+from bench.engines.kmeans import time_our_kmeans
+from bench.harness import prepared
 from bench.harness.cells import DATABASE_PARTS, OPTIONS, SHAPES, TEXT_WORKLOADS, Cell
 from bench.harness.profiling import describe_stages
 from bench.harness.results import Result
@@ -29,19 +33,20 @@ from bench.serving.calls import time_cancel, time_filter, time_merged, time_thre
 from bench.serving.changes import Changes
 from bench.serving.defaults import Defaults, describe_model
 from bench.serving.growth import Growth
+from bench.toolbox.graph import time_graph
 
 _SLOW_BUILD_SECONDS = 2  # past this, a warm-up would change little
 
 # The curves' indexes have these multiples of the workload's lists.
 _CURVE_LIST_FACTORS = {"deep20m": (1, 0.25), "sift1m": (1, 2)}
 _USUAL_LIST_FACTORS = (2, 4)
-_CURVE_DEPTHS = (16, 12, 20, 24, 32, 64, gpuann.OFF)
+_CURVE_DEPTHS = (16, 12, 20, 24, 32, 64, 0)
 
 
 class Gpuann:
     def __init__(self, workloads: Workloads, exports: Path | None = None) -> None:
         """The folder `exports` gets a copy of each index that Faiss will search."""
-        self.version = gpuann.version()
+        self.version = gpuann.__version__
         self._workloads, self._exports = workloads, exports
         self._context = gpuann.Context(DEVICE)
         self._indexes: dict[tuple[object, ...], gpuann.Index] = {}
@@ -55,7 +60,7 @@ class Gpuann:
             lambda name: Attributes(self._context, workloads.data(name))
         )
 
-    def measure(self, cell: Cell, scan: int = 0) -> Result:
+    def measure(self, cell: Cell, scan: str | None = None) -> Result:
         if DEVICE != "cuda" and (cell.part == "memory" or cell.action == "GPU memory"):
             raise Unsupported("there is no GPU")
         if cell.part in DATABASE_PARTS:
@@ -66,7 +71,8 @@ class Gpuann:
             case "attributes":
                 return self._attributes(cell.workload).measure(cell)
             case "select":
-                return time_selection(self._context.prepare_select, self._workloads.matrix, cell.k)
+                select = functools.partial(prepared.select, self._context)
+                return time_selection(select, self._workloads.matrix, cell.k)
             case "build":
                 return self._time_build(cell)
             case "memory":
@@ -75,6 +81,11 @@ class Gpuann:
                 return Result(info.gpu_row_bytes / info.rows, note=note)
             case "curves":
                 return self._curves.measure(cell)
+            case "toolbox" if cell.action == "graph":
+                return time_graph(self._context, self._workloads.data(cell.workload), cell)
+            case "toolbox":
+                base = self._workloads.data(cell.workload).base
+                return time_our_kmeans(self._context, base, cell)
             case "scale":
                 return self._growth(cell.workload).measure(cell)
             case _:
@@ -84,7 +95,7 @@ class Gpuann:
         """Writes the workload's index for Faiss, unless it is there already."""
         file = export_path(self._workloads.data(workload), folder)
         if not file.exists():
-            self.index(Cell("ivfpq", workload)).save(file, gpuann.FORMAT_FAISS)
+            self.index(Cell("ivfpq", workload)).save(file, "faiss")
 
     def index(self, cell: Cell) -> gpuann.Index:
         """The index that the cell searches, built on first need."""
@@ -92,67 +103,67 @@ class Gpuann:
             self._build(cell)
         return self._indexes[self._key(cell)]
 
-    def calls(self, cell: Cell, stack: ExitStack) -> dict[str, tuple[Call, gpuann.Timings]]:
+    def calls(self, cell: Cell, stack: ExitStack) -> dict[str, tuple[Call, gpuann.Stats]]:
         """By name, the cell's calls with the timers on, to run in order while `stack` is open."""
-        timings = gpuann.Timings()
+        stats = gpuann.Stats()
         if cell.part == "select":
-            prepare = functools.partial(self._context.prepare_select, timings=timings)
-            return {"select": (selection_call(prepare, self._workloads.matrix, cell.k)[0], timings)}
+            prepare = functools.partial(prepared.select, self._context, stats=stats)
+            return {"select": (selection_call(prepare, self._workloads.matrix, cell.k)[0], stats)}
         data = self._workloads.data(cell.workload)
         if cell.part == "build":
             index = self._create(cell)
             return {
-                "train": (lambda: index.train(data.base, timings), timings),
-                "add": (lambda: index.add(data.base, None, timings), timings),
+                "train": (lambda: index.train(data.base, stats=stats), stats),
+                "add": (lambda: index.add(data.base, stats=stats), stats),
             }
         if cell.part == "defaults":
-            call = stack.enter_context(self._defaults(cell.workload).search_call(cell, timings))
+            call = stack.enter_context(self._defaults(cell.workload).search_call(cell, stats))
         elif cell.part == "attributes":
-            call = stack.enter_context(self._attributes(cell.workload).search_call(cell, timings))
+            call = self._attributes(cell.workload).search_call(cell, stats)
         else:
-            call = search_calls(self._search(cell, timings), data, cell)[0][0]
+            call = search_calls(self._search(cell, stats), data, cell)[0][0]
         call()  # a warm-up
-        return {"search": (call, timings)}
+        return {"search": (call, stats)}
 
-    def _time_search(self, cell: Cell, scan: int) -> Result:
+    def _time_search(self, cell: Cell, scan: str | None) -> Result:
         result = time_search(
             self._search(cell, scan=scan), self._workloads.data(cell.workload), cell
         )
         if cell.part == "cliffs":
             with ExitStack() as stack:
-                call, timings = self.calls(cell, stack)["search"]
+                call, stats = self.calls(cell, stack)["search"]
+                stats.reset()
                 call()
-            result.note = describe_stages(timings)
+            result.note = describe_stages(stats)
         if self._exports and cell.part in ("ivfpq", "small", "cliffs"):
             self.export(cell.workload, self._exports)
         return result
 
     def _families(self, data: Data) -> Iterator[Family]:
-        halves = {"vector_type": gpuann.TYPE_F16}
-        pq = {"subquantizers": data.settings.subquantizers, **halves}
-        codes = [
-            {"kind": gpuann.KIND_AUTO, **halves},
-            {"kind": gpuann.KIND_AUTO, "vector_type": gpuann.TYPE_I8},
+        halves = {"vector_type": "float16"}
+        pq = {"kind": "ivf-pq", "subquantizers": data.settings.subquantizers, **halves}
+        codes: list[dict[str, Any]] = [
+            {"kind": "auto", **halves},
+            {"kind": "auto", "vector_type": "int8"},
         ]
         if data.source not in TEXT_WORKLOADS:  # there PQ takes twice as long
-            codes += [pq, pq | {"second_list": gpuann.ON}]
+            codes += [pq, pq | {"second_list": True}]
         factors = _CURVE_LIST_FACTORS.get(data.source, _USUAL_LIST_FACTORS)
         for code, factor in itertools.product(codes, factors):
-            with self._context.create_index(
+            lists = round(factor * data.settings.lists)
+            with gpuann.Index(
                 data.base.shape[1],
+                device=self._context,
                 **code,
-                lists=round(factor * data.settings.lists),
-                refine=gpuann.ON,
+                lists=lists,
             ) as index:
                 index.train(data.base)
                 index.add(data.base)
-                vectors = "int8" if code["vector_type"] == gpuann.TYPE_I8 else "fp16"
+                vectors = "int8" if code["vector_type"] == "int8" else "fp16"
                 for depth in _CURVE_DEPTHS:
-                    prepare = functools.partial(index.prepare_search, rerank=depth)
-                    settings = f"{describe_model(index)}, re-ranking {max(depth, 0)} from {vectors}"
-                    yield family(
-                        prepare, data, settings, "probes", probe_steps(index.options().lists)
-                    )
+                    prepare = prepared.searches(index, rerank=depth)
+                    settings = f"{describe_model(index)}, re-ranking {depth} from {vectors}"
+                    yield family(prepare, data, settings, "probes", probe_steps(lists))
 
     def _measure_as_database(self, cell: Cell) -> Result:
         data = self._workloads.data(cell.workload)
@@ -162,7 +173,7 @@ class Gpuann:
         if cell.part == "threads":
             return time_threads(index, data, cell)
         if cell.part == "filters":
-            return time_filter(self._context, index, data, cell)
+            return time_filter(index, data, cell)
         if cell.part == "cancel":
             return time_cancel(self._context, index, data, cell)
         changes = Changes(self._context, index, data)
@@ -171,22 +182,24 @@ class Gpuann:
             return self._churned[cell.action]
         return changes.time_one_row(cell) if cell.part == "row" else changes.time_batches(cell)
 
-    def _options(self, cell: Cell) -> dict[str, int]:
+    def _options(self, cell: Cell) -> dict[str, Any]:
         settings = self._workloads.settings(cell.workload)
         metric = settings.metric
         if cell.part == "exact":
-            return {"metric": metric, "kind": gpuann.KIND_FLAT}
+            return {"metric": metric, "kind": "flat"}
         if cell.action == "refine":
-            return {"metric": metric, "refine": gpuann.ON}
-        if cell.part == "build" and metric == gpuann.METRIC_INNER_PRODUCT:
-            metric = gpuann.METRIC_COSINE  # the same order on unit vectors, and FlashLib's
+            return {"metric": metric, "kind": "ivf-pq"}
+        if cell.part == "build" and metric == "ip":
+            metric = "cosine"  # the same order on unit vectors, and FlashLib's
         return {
+            "kind": "ivf-pq",
+            "refine": False,
             "metric": metric,
             "lists": settings.lists,
             "subquantizers": settings.subquantizers,
             "bits": settings.bits,
-            "probes": 0 if cell.workload in SHAPES else settings.probes,  # shapes share indexes
-            "rotation": gpuann.OFF,  # as in the peers
+            "probes": None if cell.workload in SHAPES else settings.probes,  # they share indexes
+            "rotation": False,  # as in the peers
             **(OPTIONS[cell.action] if cell.part == "options" else {}),
         }
 
@@ -195,7 +208,7 @@ class Gpuann:
 
     def _create(self, cell: Cell) -> gpuann.Index:
         dimension = self._workloads.data(cell.workload).base.shape[1]
-        return self._context.create_index(dimension, **self._options(cell))
+        return gpuann.Index(dimension, device=self._context, **self._options(cell))
 
     def _build(self, cell: Cell) -> tuple[float, float]:
         """Builds and keeps the cell's index. Gives the seconds of training and of adding."""
@@ -211,16 +224,17 @@ class Gpuann:
         note = f"train {train:.3f}, add {add:.3f}, first build {sum(first):.3f}"
         return Result(train + add, found, note)
 
-    def _search(self, cell: Cell, timings: gpuann.Timings | None = None, scan: int = 0) -> Prepare:
-        probes = self._workloads.settings(cell.workload).probes if cell.workload in SHAPES else 0
-        search = self.index(cell).prepare_search
-        return functools.partial(search, timings=timings, scan=scan, probes=probes)
+    def _search(
+        self, cell: Cell, stats: gpuann.Stats | None = None, scan: str | None = None
+    ) -> Prepare:
+        probes = self._workloads.settings(cell.workload).probes if cell.workload in SHAPES else None
+        return prepared.searches(self.index(cell), stats=stats, scan=scan, probes=probes)
 
 
 class ForcedScan:
     """gpuann with one scan in place of the planner's choice."""
 
-    def __init__(self, ours: Gpuann, scan: int) -> None:
+    def __init__(self, ours: Gpuann, scan: str) -> None:
         self.version = ours.version
         self._ours, self._scan = ours, scan
 

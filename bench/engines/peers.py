@@ -25,4 +25,6 @@ PEERS: dict[str, Callable[[Cell], bool]] = {
     "cuvs-rabitq": lambda cell: _is_large_curve(cell) and cell.workload in TEXT_WORKLOADS,
     "flashlib": lambda cell: cell.part in (*_SEARCHES, "build", "curves") and cell.batch == QUERIES,
     "flashlib-cagra": _is_large_curve,
+    "faiss-kmeans": lambda cell: cell.action == "k-means",
+    "cuvs-kmeans": lambda cell: cell.action == "k-means",
 }

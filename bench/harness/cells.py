@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bench import gpuann_binding as gpuann
+import gpuann
 
 QUERIES = 10_000
 TEXT_ROWS = 1_000_000
@@ -19,7 +19,7 @@ class Workload(NamedTuple):
     """A data set's size, and the IVF-PQ settings that every library uses on it."""
 
     rows: int
-    metric: int
+    metric: gpuann.Metric
     lists: int = 0
     subquantizers: int = 0
     probes: int = 0
@@ -28,26 +28,26 @@ class Workload(NamedTuple):
     crowds: int = 0  # if not 0, the queries gather round this many points
 
     def shape_name(self) -> str:
-        metric = " product" * (self.metric == gpuann.METRIC_INNER_PRODUCT)
+        metric = " product" * (self.metric == "ip")
         crowds = f" in {self.crowds} crowds" * bool(self.crowds)
         code = f"PQ{self.subquantizers}x{self.bits}"
         return f"{self.dimension}d {code}{metric} {self.probes}/{self.lists}{crowds}"
 
 
 TEXT_WORKLOADS = {
-    "text384": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 96, 32),
-    "text768": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 192, 32),
-    "text1536": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 384, 32),
-    "text3072": Workload(TEXT_ROWS, gpuann.METRIC_COSINE, 1024, 768, 32),
+    "text384": Workload(TEXT_ROWS, "cosine", 1024, 96, 32),
+    "text768": Workload(TEXT_ROWS, "cosine", 1024, 192, 32),
+    "text1536": Workload(TEXT_ROWS, "cosine", 1024, 384, 32),
+    "text3072": Workload(TEXT_ROWS, "cosine", 1024, 768, 32),
 }
 
 # sift1m comes last, so that its descriptors have the longest time to get ready.
 WORKLOADS = TEXT_WORKLOADS | {
-    "gauss1m": Workload(1_000_000, gpuann.METRIC_L2),
-    "embed1m": Workload(1_000_000, gpuann.METRIC_INNER_PRODUCT, 1024, 96, 32),
-    "deep20m": Workload(20_000_000, gpuann.METRIC_L2, 16_384, 48, 64),
-    "fashion": Workload(60_000, gpuann.METRIC_L2),
-    "sift1m": Workload(1_000_000, gpuann.METRIC_L2, 1024, 64, 32),
+    "gauss1m": Workload(1_000_000, "l2"),
+    "embed1m": Workload(1_000_000, "ip", 1024, 96, 32),
+    "deep20m": Workload(20_000_000, "l2", 16_384, 48, 64),
+    "fashion": Workload(60_000, "l2"),
+    "sift1m": Workload(1_000_000, "l2", 1024, 64, 32),
 }
 
 
@@ -59,7 +59,7 @@ def label(workload: str) -> str:
 # Of the part "scale": the millions of rows at which each is measured.
 GROWING = {"deep200m": (25, 50, 100, 200), "embed100m": (100,)}
 
-_BASE = Workload(500_000, gpuann.METRIC_L2, 1024, subquantizers=48, probes=32, dimension=96)
+_BASE = Workload(500_000, "l2", 1024, subquantizers=48, probes=32, dimension=96)
 _shape = _BASE._replace
 
 # By dimension, the longest code that Faiss can search; and the codes that it cannot.
@@ -73,7 +73,7 @@ _CLIFFS = [
     *((_shape(crowds=crowds), 10) for crowds in (1, 16)),
     *((_shape(subquantizers=96 // length), 10) for length in (1, 3, 4, 8, 16, 32)),
     (_shape(bits=4), 10),
-    (_shape(metric=gpuann.METRIC_INNER_PRODUCT), 10),
+    (_shape(metric="ip"), 10),
     *(
         (_shape(dimension=dimension, subquantizers=subquantizers), 10)
         for dimension, subquantizers in (*_LONGEST_CODES.items(), *_LONGER_CODES.items())
@@ -86,16 +86,16 @@ _CLIFFS = [
 SHAPES = {shape.shape_name(): shape for shape, _ in _CLIFFS}
 
 # Index options whose cost is measured, each by itself.
-OPTIONS = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "defaults": {},
-    "ids in 32 bits": {"id_storage": gpuann.IDS_DEVICE_32},
-    "ids on the host": {"id_storage": gpuann.IDS_HOST},
-    "no terms": {"precomputed_terms": gpuann.OFF},
-    "fp32 scoring": {"scoring_type": gpuann.TYPE_F32},
-    "fp32 scoring, no terms": {"scoring_type": gpuann.TYPE_F32, "precomputed_terms": gpuann.OFF},
-    "fp32 vectors": {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F32},
-    "fp16 vectors": {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F16},
-    "vectors on the host": {"refine": gpuann.ON, "vector_storage": gpuann.VECTORS_HOST},
+    "ids in 32 bits": {"id_storage": "uint32"},
+    "ids on the host": {"id_storage": "host"},
+    "no terms": {"precomputed_terms": False},
+    "fp32 scoring": {"scoring_type": "float32"},
+    "fp32 scoring, no terms": {"scoring_type": "float32", "precomputed_terms": False},
+    "fp32 vectors": {"refine": True, "vector_type": "float32"},
+    "fp16 vectors": {"refine": True, "vector_type": "float16"},
+    "vectors on the host": {"refine": True, "vector_storage": "host"},
 }
 
 
@@ -124,6 +124,7 @@ CASES = {
 SOURCE_CASES = {"source3": 3, "source7": 7}  # the source that each allows
 EXACT, FIXED_PROBES = "exact", "fixed probes"  # what a default search is timed against
 NO_OPTION = "no option"
+KMEANS_SPEED_UP = 3  # the goal, over the faster peer at the same error
 
 UNFILTERED, NO_ATTRIBUTES = "unfiltered", "without attributes"  # and one in "attributes"
 
@@ -151,12 +152,14 @@ PARTS = {
     "row": ("Changing one row, in an index with a share of the rows", "µs"),
     "churn": ("After every row has been replaced ten times", "times a fresh index's"),
     "cancel": ("From cancelling a long call to its return", "ms"),
+    "toolbox": ("The graph of all rows, and k-means", "ms"),
     "sweep": ("IVF-PQ with each scan forced", "ms"),
     "curves": ("The best speed at a recall, with any settings", "million queries a second"),
     "cliffs": ("IVF-PQ over many shapes", "ms"),
     "scale": ("Codes alone, as rows are added in chunks", "ms"),
 }
-OPTIONAL_PARTS = ("sweep", "curves", "cliffs", "scale")  # run only when they are named
+# run only when they are named
+OPTIONAL_PARTS = ("toolbox", "sweep", "curves", "cliffs", "scale")
 # gpuann alone
 DATABASE_PARTS = ("threads", "merged", "filters", "changes", "row", "churn", "cancel")
 
@@ -177,6 +180,8 @@ class Cell:
             return workload
         if self.part in ("defaults", "churn", "cancel"):
             return f"{workload} {self.action}"
+        if self.part == "toolbox":
+            return f"{workload} {self.action} {self.k}"
         if self.part == "attributes":
             is_share = self.amount and self.action != "threads"
             return f"{workload} {self.action}" + f" {self.amount:g}%" * bool(is_share)
@@ -318,6 +323,12 @@ GOALS = {
         Cell("cancel", "sift1m", action=action): Goal(100)
         for action in ("train", "add", "search", "load")
     },
+    **{
+        Cell("toolbox", workload, k=32, action="graph"): Goal(
+            target=200 if workload == "text768" else None, recall=0.95
+        )
+        for workload in WORKLOADS
+    },
     Cell("select", k=1): Goal(0.6, 0.54),
     Cell("select", k=10): Goal(0.9, 0.57),
     Cell("select", k=100): Goal(0.9, 0.60),
@@ -364,6 +375,7 @@ def _all_cells() -> Iterator[Cell]:
         yield Cell("options", "sift1m", action=name)
         yield Cell("options", "sift1m", 1, 10, "host", name)
     for name, workload in WORKLOADS.items():
+        yield from (Cell("toolbox", name, k=k, action="k-means") for k in (1000, 4096))
         if workload.lists:
             yield from (Cell("sweep", name, batch) for batch in SWEEP_BATCHES)
     yield from (Cell("scale", "deep200m", amount=millions) for millions in GROWING["deep200m"])

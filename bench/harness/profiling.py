@@ -2,9 +2,9 @@
 
 import re
 
+import gpuann
 from torch.profiler import profile
 
-from bench import gpuann_binding as gpuann
 from bench.harness.timing import Call
 
 _MOST_KERNELS, _MOST_CUDA_CALLS = 14, 5
@@ -21,17 +21,18 @@ def _print_largest(heading: str, totals: list[tuple[float, int, str]], most: int
     print(f"  {heading}: {'; '.join(entries)}", flush=True)
 
 
-def describe_stages(timings: gpuann.Timings) -> str:
+def describe_stages(stats: gpuann.Stats) -> str:
     """In microseconds."""
-    stages = zip(gpuann.STAGES, timings.gpu_seconds, strict=False)
+    stages = stats.gpu_seconds.items()
     return ", ".join(f"{stage} {1e6 * time:.0f}" for stage, time in stages if time)
 
 
-def print_profile(title: str, call: Call, timings: gpuann.Timings) -> None:
-    """`call` fills `timings`. Times are totals in microseconds."""
+def print_profile(title: str, call: Call, stats: gpuann.Stats) -> None:
+    """`call` adds to `stats`. Times are totals in microseconds."""
+    stats.reset()
     with profile(acc_events=True) as profiler:
         call()
-    print(f"{title}, us: wall {1e6 * timings.wall_seconds:.0f}; {describe_stages(timings)}")
+    print(f"{title}, us: wall {1e6 * stats.wall_seconds:.0f}; {describe_stages(stats)}")
     events = profiler.key_averages()
     kernels = [
         (event.device_time_total, event.count, event.key)

@@ -1,14 +1,16 @@
 """Writes the results, with their verdicts, as lines, Markdown and JSON."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from bench.harness.cells import DATABASE_PARTS, PARTS, QUERIES, Cell
 from bench.harness.results import Journal, Result
-from bench.harness.verdicts import MISSED, verdicts
+from bench.harness.verdicts import MISSED, common_errors, fastest_fit, kmeans_verdict, verdicts
 
 Row = dict[str, str]  # by column
 
+_KMEANS_TITLE = "k-means and labels: the fewest ms that reach a mean squared distance"
 _CLIFF_LEGEND = "by batch, with the speed-up over Faiss; a miss is in bold"
 
 
@@ -21,7 +23,10 @@ class Report:
         judged = self._verdicts(cell).values() if engine == "gpuann" else ()
         settled = [verdict for verdict in judged if "needs" not in verdict]  # peers run later
         remarks = " | ".join(filter(None, [result.figure(), *settled, result.details()]))
-        return f"{engine} {cell.part} {cell}, {PARTS[cell.part][1]}: {remarks}"
+        fits = "".join(
+            f"\n  {ms:8.1f} ms, error {error:.5g}: {how}" for ms, error, how in result.fits
+        )
+        return f"{engine} {cell.part} {cell}, {PARTS[cell.part][1]}: {remarks}{fits}"
 
     def json(self) -> str:
         cells = [
@@ -39,7 +44,9 @@ class Report:
         lines = [f"- {name}: {text}" for name, text in self._about.items()]
         for part, (title, unit) in PARTS.items():
             cells = [cell for cell in self._results if cell.part == part]
-            if cells and part == "cliffs":
+            if part == "toolbox":
+                lines += self._toolbox_tables(cells)
+            elif cells and part == "cliffs":
                 lines += ["", f"{title}: {unit} {_CLIFF_LEGEND}", "", *self._cliff_table(cells)]
             elif cells:
                 at = "k" if part == "defaults" else 10
@@ -63,6 +70,24 @@ class Report:
         ours = self._results[cell].get("gpuann")
         shown = cell.part in (*DATABASE_PARTS, "defaults", "attributes", "curves", "scale")
         return {"details": ours.details()} if ours and shown else {}
+
+    def _toolbox_tables(self, cells: list[Cell]) -> list[str]:
+        lines = []
+        if graphs := [cell for cell in cells if cell.action == "graph"]:
+            lines += ["", "The graph of all rows: ms (recall@k)", "", *self._table(graphs)]
+        if rows := [row for cell in cells if cell not in graphs for row in self._kmeans_rows(cell)]:
+            lines += ["", _KMEANS_TITLE, "", *_markdown_table(rows)]
+        return lines
+
+    def _kmeans_rows(self, cell: Cell) -> Iterator[Row]:
+        results = self._results[cell]
+        for name, error in common_errors(results).items():
+            row = {"cell": str(cell), "error": f"{error:.5g}, {name}"}
+            for engine, result in results.items():
+                fit = fastest_fit(result, error)
+                short = "not reached" if result.fits else result.figure()
+                row[engine] = f"{fit.ms:.4g} ({fit.settings})" if fit else short
+            yield row | ({"target": kmeans_verdict(results, error)} if self._judged else {})
 
     def _cliff_table(self, cells: list[Cell]) -> list[str]:
         """A row for each shape and k, and a column for each batch."""

@@ -22,6 +22,14 @@ class Point(NamedTuple):
         return self._replace(recall=self.held_out)
 
 
+class Fit(NamedTuple):
+    """One run of k-means."""
+
+    ms: float
+    error: float  # the mean squared distance
+    settings: str
+
+
 @dataclass
 class Result:
     value: float | None = None  # in the part's unit; None if the cell did not run
@@ -29,6 +37,7 @@ class Result:
     note: str = ""
     supported: bool = True  # else the missing value is no failure
     curve: list[Point] = field(default_factory=list)
+    fits: list[Fit] = field(default_factory=list)
     baselines: dict[str, float] = field(default_factory=dict)  # the times of other ways, by name
     training_due: bool | None = None
 
@@ -56,7 +65,8 @@ class Result:
 
 def _likeness(cell: Cell) -> tuple[str, ...]:
     """Equal for cells that would probably all crash if one did."""
-    return cell.part, cell.workload, cell.action if cell.part in ("defaults", "attributes") else ""
+    by_action = cell.part in ("defaults", "attributes", "toolbox")
+    return cell.part, cell.workload, cell.action if by_action else ""
 
 
 class Journal:
@@ -99,4 +109,5 @@ class Journal:
             return
         result = Result(**fact["result"])
         result.curve = [Point(*point) for point in result.curve]
+        result.fits = [Fit(*fit) for fit in result.fits]
         self.results.setdefault(Cell(**fact["cell"]), {})[fact["engine"]] = result

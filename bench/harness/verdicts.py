@@ -1,11 +1,12 @@
 """Judges gpuann's results against the goals."""
 
-from bench.harness.cells import GOALS, Cell, Goal
-from bench.harness.results import Result
+from bench.harness.cells import GOALS, KMEANS_SPEED_UP, Cell, Goal
+from bench.harness.results import Fit, Result
 
 MISSED = "MISSED"
 
 _SAME_RECALL = 0.02  # over a hundred queries, fp16 tables alone move it by half of this
+_ERROR_MARGINS = (0.005, 0.01, 0.02)  # over the lowest that any engine's k-means found
 
 
 def verdicts(cell: Cell, results: dict[str, Result]) -> dict[str, str]:
@@ -33,6 +34,30 @@ def verdicts(cell: Cell, results: dict[str, Result]) -> dict[str, str]:
     if goal.training_due:
         columns["training"] = f"due {_word(bool(ours.training_due))}"
     return columns
+
+
+def common_errors(results: dict[str, Result]) -> dict[str, float]:
+    """By name, the errors at which the engines' k-means are compared."""
+    errors = [fit.error for result in results.values() for fit in result.fits]
+    ours = results.get("gpuann", Result()).fits
+    usual = {"gpuann's defaults": ours[0].error} if ours else {}
+    margins = _ERROR_MARGINS if errors else ()
+    return usual | {f"the lowest + {each:.1%}": min(errors) * (1 + each) for each in margins}
+
+
+def fastest_fit(result: Result, error: float) -> Fit | None:
+    return min((fit for fit in result.fits if fit.error <= error), default=None)
+
+
+def kmeans_verdict(results: dict[str, Result], error: float) -> str:
+    best = {engine: fastest_fit(result, error) for engine, result in results.items()}
+    ours, theirs = best.pop("gpuann", None), min(filter(None, best.values()), default=None)
+    if theirs is None:
+        return f"{KMEANS_SPEED_UP}x: no peer reached the error"
+    if ours is None:
+        return f"{KMEANS_SPEED_UP}x {MISSED}"
+    ratio = theirs.ms / ours.ms
+    return f"{KMEANS_SPEED_UP}x {_word(ratio >= KMEANS_SPEED_UP)} ({ratio:.2f}x)"
 
 
 def _recall_floor(goal: Goal, results: dict[str, Result]) -> float:

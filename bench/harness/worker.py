@@ -9,13 +9,13 @@ from pathlib import Path
 
 import torch
 
-from bench import gpuann_binding as gpuann
 from bench.datasets.text import Embeddings
 from bench.datasets.workloads import DEVICE, Workloads, synchronize
 from bench.engines.cuvs import Cuvs, CuvsCagra, CuvsRabitq
 from bench.engines.faiss import Faiss
 from bench.engines.flashlib import FlashLib, FlashLibCagra
 from bench.engines.gpuann import ForcedScan, Gpuann
+from bench.engines.kmeans import CuvsKmeans, FaissKmeans
 from bench.engines.torch import Torch
 from bench.harness.cells import Cell
 from bench.harness.profiling import print_profile
@@ -23,11 +23,7 @@ from bench.harness.report import Report
 from bench.harness.results import CRASHED, Journal, Result
 from bench.harness.timing import Engine, Unsupported, describe_error
 
-_SCANS = {
-    "list-major": gpuann.SCAN_LIST_MAJOR,
-    "query-major": gpuann.SCAN_QUERY_MAJOR,
-    "residual-tables": gpuann.SCAN_RESIDUAL_TABLES,
-}
+_SCANS = ("list-major", "query-major", "residual-tables")
 _PROFILED_PARTS = ("defaults", "attributes", "build", "ivfpq", "small", "exact", "select", "cliffs")
 
 
@@ -54,9 +50,9 @@ class Worker:
         )
         self._journal.describe("gpuann", ours.version)
         self._measure_all("gpuann", ours, cells)
-        for name, scan in _SCANS.items():
+        for scan in _SCANS:
             swept = [cell for cell in cells if cell.part == "sweep"]
-            self._measure_all(name, ForcedScan(ours, scan), swept)
+            self._measure_all(scan, ForcedScan(ours, scan), swept)
         if self._flags.profile:
             self._profile(ours, cells)  # last, because the profiler slows all later launches
 
@@ -69,6 +65,8 @@ class Worker:
             "cuvs-rabitq": CuvsRabitq,
             "flashlib": FlashLib,
             "flashlib-cagra": FlashLibCagra,
+            "faiss-kmeans": FaissKmeans,
+            "cuvs-kmeans": CuvsKmeans,
         }
         try:
             peer = makers[name](self._workloads)
@@ -114,8 +112,8 @@ class Worker:
             if cell.part == "attributes" and cell.batch == 1:
                 continue
             with ExitStack() as stack:
-                for name, (call, timings) in ours.calls(cell, stack).items():
-                    print_profile(f"{cell.part} {cell}, {name}", call, timings)
+                for name, (call, stats) in ours.calls(cell, stack).items():
+                    print_profile(f"{cell.part} {cell}, {name}", call, stats)
 
 
 def _gpu_is_lost() -> bool:

@@ -1,5 +1,6 @@
 """An automatic index whose rows have attributes, searched with predicates."""
 
+import ctypes
 import functools
 import itertools
 import threading
@@ -7,14 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
+import gpuann
 import numpy as np
 import torch
+from gpuann import Attribute
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.datasets.truth import nearest_from, nearest_in_groups, nearest_rows, recall
 from bench.datasets.workloads import DEVICE, Data
+from bench.harness import prepared
 from bench.harness.cells import NO_ATTRIBUTES, SOURCE_CASES, UNFILTERED, Cell
 from bench.harness.results import Result
 from bench.harness.timing import Call, search_calls, seconds, time_search, timed_ids
@@ -48,14 +52,14 @@ def attributes_of(data: Data) -> Tensor:
     return torch.from_numpy(np.stack(columns, 1).astype(np.int64)).to(DEVICE)
 
 
-def shared_condition(cell: Cell, attributes: Tensor) -> tuple[tuple[int, int, int], Tensor]:
+def shared_condition(cell: Cell, attributes: Tensor) -> tuple[gpuann.Predicate, Tensor]:
     """The one condition of all the cell's queries, and whether each row meets it."""
     if cell.action in SOURCE_CASES:
         source = SOURCE_CASES[cell.action]
-        return (SOURCE, gpuann.EQUAL, source), attributes[:, SOURCE] == source
+        return Attribute(SOURCE) == source, attributes[:, SOURCE] == source
     attribute = RANK if cell.action == "random" else NUMBER
     rows = max(cell.k, round(len(attributes) * cell.amount / 100))
-    return (attribute, gpuann.LESS, rows), attributes[:, attribute] < rows
+    return Attribute(attribute) < rows, attributes[:, attribute] < rows
 
 
 def among(data: Data, passing: Tensor, k: int) -> Data:
@@ -79,23 +83,22 @@ class Attributes:
             return self._time_threads(cell)
         if cell.action.startswith("write"):
             return self._time_write(cell)
-        with self._batch(cell) as (search, data, note):
-            result = time_search(search, data, cell)
-            result.note = f"{note}; {describe_work(search, data, cell)}"
+        search, data, note = self._batch(cell)
+        result = time_search(search, data, cell)
+        result.note = f"{note}; {describe_work(search, data, cell)}"
         result.baselines[UNFILTERED] = self._unfiltered
         return result
 
-    @contextmanager
-    def search_call(self, cell: Cell, timings: gpuann.Timings) -> Iterator[Call]:
+    def search_call(self, cell: Cell, stats: gpuann.Stats) -> Call:
         """One search of a cell with a whole batch, for a profile."""
-        with self._batch(cell) as (search, data, _):
-            yield search_calls(functools.partial(search, timings=timings), data, cell)[0][0]
+        search, data, _ = self._batch(cell)
+        return search_calls(functools.partial(search, stats=stats), data, cell)[0][0]
 
-    def _build(self, attributes: Tensor | None, **options: int) -> gpuann.Index:
+    def _build(self, attributes: Tensor | None, **options: Any) -> gpuann.Index:
         base = self._data.base
-        index = self._context.create_index(
+        index = gpuann.Index(
             base.shape[1],
-            kind=gpuann.KIND_AUTO,
+            device=self._context,
             metric=self._data.settings.metric,
             attributes=0 if attributes is None else attributes.shape[1],
             **options,
@@ -106,11 +109,13 @@ class Attributes:
 
     @functools.cached_property
     def _halves(self) -> gpuann.Index:
-        return self._build(self._attributes, vector_type=gpuann.TYPE_F16)
+        return self._build(self._attributes, vector_type="float16")
 
     @functools.cached_property
     def _unfiltered(self) -> float:
-        return time_search(self._index.prepare_search, self._data, Cell("attributes")).measured()
+        return time_search(
+            prepared.searches(self._index), self._data, Cell("attributes")
+        ).measured()
 
     def _tenants(self, attribute: int, count: int) -> Tensor:
         """Each is that of a random row, so a tenant asks as often as it is large."""
@@ -123,47 +128,42 @@ class Attributes:
         groups = self._attributes[:, attribute].contiguous(), tenants[:count]
         return replace(data, truth=nearest_in_groups(data.base, data.queries[:count], *groups, k))
 
-    @contextmanager
-    def _batch(self, cell: Cell) -> Iterator[tuple[Callable[..., Call], Data, str]]:
+    def _batch(self, cell: Cell) -> tuple[Callable[..., Call], Data, str]:
         """The cell's search, its queries, and a note."""
         if cell.action == "unfiltered":
-            yield self._index.prepare_search, self._data, ""
-            return
+            return prepared.searches(self._index), self._data, ""
         if cell.action.startswith(("tenants", "zipf")):
             attribute = TENANT if cell.action.startswith("tenants") else ZIPF_TENANT
             tenants = self._tenants(attribute, len(self._data.queries))
-            conditions = gpuann.conditions(attribute, gpuann.EQUAL, tenants.cpu().numpy())
+            where = Attribute(attribute) == tenants
             data = self._for_tenants(attribute, tenants, cell.k)
-            make = self._context.prepare_predicates(made := gpuann.Predicates(), conditions)
+            make = prepared.predicates(self._context, where, made := ctypes.c_void_p())
             note = f"{len(tenants.unique())} predicates, made in {1e3 * seconds(make):.3g}"
+            prepared.destroy_predicates(made)
         elif cell.action == "ranges":
             data, rows = self._data, len(self._attributes)
             shares = np.random.default_rng(4).uniform(0, cell.amount / 100, len(data.queries))
             least = rows - cell.k - (shares * (rows - cell.k)).astype(np.int64)
-            made = self._context.create_predicates(
-                gpuann.conditions(RANK, gpuann.GREATER_OR_EQUAL, least)
-            )
+            where = Attribute(RANK) >= least
             bounds = self._attributes[:, RANK].contiguous(), torch.from_numpy(least).to(DEVICE)
             judged = data.queries[:_JUDGED_RANGES]
             data = replace(data, truth=nearest_from(data.base, judged, *bounds, cell.k))
             note = f"{len(np.unique(least))} predicates"
         else:
-            condition, passing = shared_condition(cell, self._attributes)
+            where, passing = shared_condition(cell, self._attributes)
             data = among(self._data, passing, cell.k)
-            made = self._context.create_predicates(gpuann.conditions(*condition))
             note = f"{passing.sum()} rows pass"
         index = self._halves if cell.action.endswith("fp16") else self._index
-        with made:
-            yield functools.partial(index.prepare_search, predicates=made.handle.value), data, note
+        return prepared.searches(index, where=where), data, note
 
     def _time_unfiltered(self, cell: Cell) -> Result:
         def bytes_a_row(index: gpuann.Index) -> str:
             return f"{index.info().gpu_row_bytes / index.info().rows:.1f}"
 
         with self._build(None) as plain:
-            without = time_search(plain.prepare_search, self._data, cell).measured()
+            without = time_search(prepared.searches(plain), self._data, cell).measured()
             note = f"{bytes_a_row(self._index)} bytes a row against {bytes_a_row(plain)}"
-        result = time_search(self._index.prepare_search, self._data, cell)
+        result = time_search(prepared.searches(self._index), self._data, cell)
         note = f"{note}; {describe_model(self._index)}"
         return replace(result, note=note, baselines={NO_ATTRIBUTES: without})
 
@@ -174,7 +174,7 @@ class Attributes:
         sources = torch.cat([ids[:_REWRITTEN_ROWS].roll(1), ids[_REWRITTEN_ROWS:]])
         buffers = self._data.base[sources.to(DEVICE)], ids, self._attributes[ids.to(DEVICE)]
         pieces = zip(*(torch.split(each.cpu(), rows_at_a_time) for each in buffers), strict=True)
-        return itertools.cycle([self._index.prepare_upsert(*piece) for piece in pieces])
+        return itertools.cycle([prepared.upsert(self._index, *piece) for piece in pieces])
 
     def _time_write(self, cell: Cell) -> Result:
         """A query's predicate is made for it, within the time. A filter of ids is made once."""
@@ -185,21 +185,19 @@ class Attributes:
         if cell.action == "write":
             tenants = self._tenants(TENANT, turns)
             data.truth = self._for_tenants(TENANT, tenants, cell.k).truth
-            conditions = iter(
-                gpuann.conditions(TENANT, gpuann.EQUAL, tenants.cpu().numpy())[:, None]
-            )
+            conditions = iter([Attribute(TENANT) == tenant for tenant in tenants.tolist()])
         else:
             data = among(data, passing, cell.k)
-            conditions = itertools.repeat(gpuann.conditions(*condition))
-        allowed = self._context.create_filter(gpuann.FILTER_ALLOW_IDS, passing.nonzero().flatten())
+            conditions = itertools.repeat(condition)
+        allowed = gpuann.Filter(passing.nonzero().flatten())
         upserts, writing = self._upserts(1), []
 
         def prepare(*buffers: Tensor) -> Call:
             upsert = next(upserts)
             if cell.action == "write ids":
-                search = self._index.prepare_search(*buffers, filter=allowed.handle.value)
+                search = prepared.search(self._index, *buffers, filter=allowed)
             else:
-                search = self._index.prepare_search_where(self._context, next(conditions), *buffers)
+                search = prepared.search_where(self._index, next(conditions), *buffers)
 
             def call() -> None:
                 writing.append(seconds(upsert))
@@ -207,16 +205,14 @@ class Attributes:
 
             return call
 
-        with allowed:
-            took, ids = timed_ids(prepare, data, cell, turns)
+        took, ids = timed_ids(prepare, data, cell, turns)
         return Result(took, recall(ids, data.truth), f"the write is {1e3 * np.median(writing):.3g}")
 
     def _time_threads(self, cell: Cell) -> Result:
         """Times are for as many single queries as a large batch has."""
         threads, count = int(cell.amount), len(self._data.queries)
         tenants = torch.arange(threads) % (len(self._attributes) // _ROWS_A_TENANT)
-        conditions = gpuann.conditions(TENANT, gpuann.EQUAL, tenants.numpy())
-        predicates = [self._context.create_predicates(each) for each in conditions[:, None]]
+        predicates = [Attribute(TENANT) == tenant for tenant in tenants.tolist()]
         run = functools.partial(run_callers, self._index, self._data.queries, cell.k, threads)
         run(count)  # a warm-up
         run(count, predicates)

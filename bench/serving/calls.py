@@ -1,5 +1,6 @@
 """gpuann as a database uses it: from many threads, under filters, and cancelled."""
 
+import contextlib
 import ctypes
 import functools
 import time
@@ -7,14 +8,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import gpuann
 import numpy as np
 import torch
+from gpuann import _abi
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.curves.measuring import fewest_probes
 from bench.datasets.truth import NEIGHBOURS, nearest_rows, recall
-from bench.datasets.workloads import DEVICE, Data, synchronize
+from bench.datasets.workloads import DEVICE, Data, address, synchronize
+from bench.harness import prepared
 from bench.harness.cells import FIXED_PROBES, GOALS, Cell
 from bench.harness.results import Result
 from bench.harness.timing import search_calls, seconds, time_search
@@ -56,26 +59,26 @@ def run_callers(
     k: int,
     threads: int,
     calls: int,
-    predicates: Sequence[gpuann.Predicates] = (),
+    predicates: Sequence[gpuann.Predicate] = (),
 ) -> Calls:
     """Single queries from native threads. `predicates`, if given, has one for each thread."""
-    native = ctypes.CDLL(str(gpuann.library_path().with_name("bench_callers.so")))
-    handles = [each.handle.value for each in predicates] or [None] * threads
-    options = [gpuann.SearchOptions(predicates=handle) for handle in handles]
+    native = ctypes.CDLL(str(_abi.LIBRARY_PATH.with_name("bench_callers.so")))
+    handles = [each._handle_in(index.context).address for each in predicates] or [None] * threads
+    options = [_abi.SearchOptions(predicates=handle) for handle in handles]
     seen = Calls(
         torch.full((calls, k), -2),
         torch.zeros(calls, dtype=torch.int64),
         torch.zeros((calls, 2), dtype=torch.float64),
     )
     if status := native.run_callers(
-        gpuann.library().gpuann_index_search,
-        index.handle,
-        gpuann.address(queries.cpu()),
+        _abi.library.gpuann_index_search,
+        index._handle,
+        address(queries.cpu()),
         *map(ctypes.c_int64, (*queries.shape, k, threads, calls)),
-        (gpuann.SearchOptions * threads)(*options),
-        *map(gpuann.address, (seen.ids, seen.callers, seen.times)),
+        (_abi.SearchOptions * threads)(*options),
+        *map(address, (seen.ids, seen.callers, seen.times)),
     ):
-        raise gpuann.GpuannError(status, f"a search gave status {status}")
+        raise gpuann.Error(f"a search gave status {status}")
     return seen
 
 
@@ -90,13 +93,12 @@ def time_threads(index: gpuann.Index, data: Data, cell: Cell) -> Result:
 
 
 def time_merged(context: gpuann.Context, data: Data, cell: Cell) -> Result:
-    options = {"kind": gpuann.KIND_AUTO, "metric": data.settings.metric}
-    with context.create_index(data.base.shape[1], **options) as index:
+    with gpuann.Index(data.base.shape[1], device=context, metric=data.settings.metric) as index:
         index.train(data.base)
         index.add(data.base)
         if cell.action == FIXED_PROBES:
-            search = functools.partial(index.prepare_search, rerank=_FIXED_DEPTH)
-            probes = fewest_probes(search, data, index.options().lists, GOALS[cell].recall)
+            search = prepared.searches(index, rerank=_FIXED_DEPTH)
+            probes = fewest_probes(search, data, index.options["lists"] or 1, GOALS[cell].recall)
             index.set_search_defaults(probes=probes, rerank=_FIXED_DEPTH)
         run = functools.partial(run_callers, index, data.queries, cell.k, int(cell.amount))
         run(len(data.queries))  # a warm-up
@@ -104,7 +106,7 @@ def time_merged(context: gpuann.Context, data: Data, cell: Cell) -> Result:
         return Result(crowd.rate / 1e3, recall(crowd.ids, data.truth), str(crowd))
 
 
-def time_filter(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:
+def time_filter(index: gpuann.Index, data: Data, cell: Cell) -> Result:
     rows = len(data.base)
     count = max(NEIGHBOURS, round(rows * cell.amount / 100))
     torch.manual_seed(1)
@@ -112,14 +114,13 @@ def time_filter(context: gpuann.Context, index: gpuann.Index, data: Data, cell: 
     truth = allowed[nearest_rows(data.base[allowed], data.queries[: len(data.truth)])]
     synchronize()
 
-    plain = time_search(index.prepare_search, data, cell).measured()
-    with context.create_filter(gpuann.FILTER_ALLOW_IDS, allowed) as prepared:
-        search = functools.partial(index.prepare_search, filter=prepared.handle.value)
-        calls, ids = search_calls(search, data, cell)
-        first = 1e3 * seconds(calls[0])
-        if not torch.isin(ids[0], allowed).all():
-            raise ValueError("a slot is empty, or holds a row that the filter denies")
-        filtered = time_search(search, replace(data, truth=truth), cell)
+    plain = time_search(prepared.searches(index), data, cell).measured()
+    search = prepared.searches(index, filter=gpuann.Filter(allowed))
+    calls, ids = search_calls(search, data, cell)
+    first = 1e3 * seconds(calls[0])
+    if not torch.isin(ids[0], allowed).all():
+        raise ValueError("a slot is empty, or holds a row that the filter denies")
+    filtered = time_search(search, replace(data, truth=truth), cell)
     note = f"{filtered.value:.3f} ms against {plain:.3f}; the filter's first use {first:.3f}"
     return Result(filtered.measured() / plain, filtered.recall, note)
 
@@ -130,11 +131,8 @@ def _cancel_after(delay: float, long_call: LongCall) -> float | None:
     call = long_call(token)
 
     def time_of_return() -> float:
-        try:
+        with contextlib.suppress(gpuann.CancelledError):
             call()
-        except gpuann.GpuannError as error:
-            if error.status != gpuann.CANCELLED:
-                raise
         return time.perf_counter()
 
     with ThreadPoolExecutor(1) as thread:
@@ -148,21 +146,26 @@ def _cancel_after(delay: float, long_call: LongCall) -> float | None:
 def _long_call(context: gpuann.Context, index: gpuann.Index, data: Data, name: str) -> LongCall:
     rows, dimension = data.base.shape
     if name == "train":
-        fresh = functools.partial(context.create_index, dimension, lists=rows // _ROWS_A_LIST)
+        shape: gpuann.IndexOptions = {
+            "kind": "ivf-pq",
+            "refine": False,
+            "lists": rows // _ROWS_A_LIST,
+        }
+        fresh = functools.partial(gpuann.Index, dimension, device=context, **shape)
         return lambda token: functools.partial(fresh().train, data.base, cancel=token)
     if name == "search":
         ids = torch.empty((rows, NEIGHBOURS), dtype=torch.int64, device=DEVICE)
         buffers = data.base, ids, torch.empty(ids.shape, device=DEVICE)
         probes = max(1, data.settings.lists // 4)
-        return lambda token: index.prepare_search(*buffers, cancel=token, probes=probes)
+        return lambda token: prepared.search(index, *buffers, cancel=token, probes=probes)
     many = data.base.to(torch.uint8).repeat(_COPIES, 1).cpu()
-    empty = functools.partial(context.load_bytes, index.to_bytes(gpuann.FORMAT_MODEL))
+    empty = functools.partial(gpuann.load, index.to_bytes("model"), device=context)
     if name == "add":
         return lambda token: functools.partial(empty().add, many, cancel=token)
     with empty() as large:
         large.add(many)
         saved = large.to_bytes()
-    return lambda token: functools.partial(context.load_bytes, saved, cancel=token)
+    return lambda token: functools.partial(gpuann.load, saved, device=context, cancel=token)
 
 
 def time_cancel(context: gpuann.Context, index: gpuann.Index, data: Data, cell: Cell) -> Result:

@@ -2,10 +2,11 @@
 
 import statistics
 
+import gpuann
 import torch
 
-from bench import gpuann_binding as gpuann
 from bench.datasets.workloads import DEVICE, Data, synchronize
+from bench.harness import prepared
 from bench.harness.cells import Cell
 from bench.harness.results import Result
 from bench.harness.timing import seconds, time_search
@@ -21,7 +22,7 @@ class Changes:
 
     def __init__(self, context: gpuann.Context, original: gpuann.Index, data: Data) -> None:
         self._context, self._data = context, data
-        self._model = original.to_bytes(gpuann.FORMAT_MODEL)
+        self._model = original.to_bytes("model")
 
     def time_batches(self, cell: Cell) -> Result:
         rows = len(self._data.base)
@@ -51,19 +52,19 @@ class Changes:
         return results
 
     def _search(self, index: gpuann.Index, cell: Cell) -> Result:
-        return time_search(index.prepare_search, self._data, cell)
+        return time_search(prepared.searches(index), self._data, cell)
 
     def _batch(self, cell: Cell) -> int:
         return min(cell.batch, len(self._data.queries))
 
     def _filled(self, rows: int) -> gpuann.Index:
-        index = self._context.load_bytes(self._model)
+        index = gpuann.load(self._model, device=self._context)
         index.add(self._data.base[:rows])
         return index
 
     def _calls(
         self, index: gpuann.Index, cell: Cell, action: str, rows: int, count: int, shift: int
-    ) -> list[gpuann.Call]:
+    ) -> list[prepared.Call]:
         """They change `count` random ids below `rows`. Id i is given row i + `shift`."""
         torch.manual_seed(shift)
         ids = torch.randperm(rows, device=DEVICE)[:count]
@@ -72,7 +73,9 @@ class Changes:
         batches = (torch.split(buffer.to(device), self._batch(cell)) for buffer in (vectors, ids))
         synchronize()
         return [
-            index.prepare_upsert(vectors, ids) if action == "upsert" else index.prepare_remove(ids)
+            prepared.upsert(index, vectors, ids)
+            if action == "upsert"
+            else prepared.remove(index, ids)
             for vectors, ids in zip(*batches, strict=True)
         ]
 

@@ -4,13 +4,15 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
+import gpuann
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.curves.frontier import least_effort
 from bench.datasets.truth import nearest_rows, recall, recall_by_halves
 from bench.datasets.workloads import DEVICE, Data
+from bench.harness import prepared
 from bench.harness.cells import EXACT, FIXED_PROBES, GOALS, SOURCE_CASES, Cell
 from bench.harness.results import Result
 from bench.harness.timing import (
@@ -38,14 +40,13 @@ class _Trial:
 
     def prepare(self, *buffers: Tensor, **options: object) -> Call:
         """Every search of the index under test is made here."""
-        search: Callable[..., Call] = self.index.prepare_search
-        return search(*buffers, filter=self.filter and self.filter.handle.value, **options)
+        return prepared.search(self.index, *buffers, filter=self.filter, **options)
 
 
 def describe_work(prepare: Callable[..., Call], data: Data, cell: Cell) -> str:
     """For each query of one batch."""
-    report = gpuann.SearchReport()
-    search_calls(functools.partial(prepare, report=report), data, cell)[0][0]()
+    report = gpuann.Stats()
+    search_calls(functools.partial(prepare, stats=report), data, cell)[0][0]()
     count = min(cell.batch, len(data.queries))
     return (
         f"{report.probes / count:.0f} probes, {report.rows_scanned / count:.0f} rows scanned, "
@@ -54,11 +55,12 @@ def describe_work(prepare: Callable[..., Call], data: Data, cell: Cell) -> str:
 
 
 def describe_model(index: gpuann.Index) -> str:
-    options = index.options()
-    lists = f"{options.lists} lists" + ", two a row" * (options.second_list == gpuann.ON)
-    if options.components:
-        return f"{lists}, {options.components} x {options.bits} bits"
-    return f"{lists}, {options.subquantizers} sub-quantizers" + ", rotated" * index.info().rotated
+    options = index.options
+    lists = f"{options['lists']} lists" + ", two a row" * bool(options["second_list"])
+    if options["components"]:
+        return f"{lists}, {options['components']} x {options['bits']} bits"
+    rotated = ", rotated" * index.info().rotated
+    return f"{lists}, {options['subquantizers']} sub-quantizers{rotated}"
 
 
 class Defaults:
@@ -83,10 +85,10 @@ class Defaults:
             return result
 
     @contextmanager
-    def search_call(self, cell: Cell, timings: gpuann.Timings) -> Iterator[Call]:
+    def search_call(self, cell: Cell, stats: gpuann.Stats) -> Iterator[Call]:
         """One search of the case, for a profile."""
         with self._trial(cell) as trial:
-            prepare = functools.partial(trial.prepare, timings=timings)
+            prepare = functools.partial(trial.prepare, stats=stats)
             yield search_calls(prepare, trial.data, cell)[0][0]
 
     @contextmanager
@@ -95,14 +97,12 @@ class Defaults:
             if cell.action == "drift":
                 index = stack.enter_context(self._build(_TRAINED_SHARE))
             elif cell.action == "host":
-                index = stack.enter_context(self._build(vector_storage=gpuann.VECTORS_HOST))
+                index = stack.enter_context(self._build(vector_storage="host"))
             else:
                 index = self._whole
             allowed = self._allowed(cell)
-            trial = _Trial(index, self._asked(cell, allowed), allowed)
-            if allowed is not None:
-                trial.filter = stack.enter_context(self._filter(allowed))
-            yield trial
+            only = None if allowed is None else gpuann.Filter(allowed)
+            yield _Trial(index, self._asked(cell, allowed), allowed, only)
 
     def _allowed(self, cell: Cell) -> Tensor | None:
         if cell.action in SOURCE_CASES:
@@ -131,29 +131,26 @@ class Defaults:
     def _whole_flat(self) -> gpuann.Index:
         return self._flat(None)
 
-    def _create(self, **options: int) -> gpuann.Index:
+    def _create(self, **options: Any) -> gpuann.Index:
         dimension, metric = self._data.base.shape[1], self._data.settings.metric
-        return self._context.create_index(dimension, metric=metric, **options)
+        return gpuann.Index(dimension, device=self._context, metric=metric, **options)
 
-    def _build(self, trained_share: float = 1, **options: int) -> gpuann.Index:
-        base, index = self._data.base, self._create(kind=gpuann.KIND_AUTO, **options)
+    def _build(self, trained_share: float = 1, **options: Any) -> gpuann.Index:
+        base, index = self._data.base, self._create(kind="auto", **options)
         index.train(base[: round(trained_share * len(base))])
         index.add(base)
         return index
 
     def _flat(self, allowed: Tensor | None) -> gpuann.Index:
-        index = self._create(kind=gpuann.KIND_FLAT)
+        index = self._create(kind="flat")
         index.add(self._data.base if allowed is None else self._data.base[allowed], allowed)
         return index
-
-    def _filter(self, allowed: Tensor) -> gpuann.Filter:
-        return self._context.create_filter(gpuann.FILTER_ALLOW_IDS, allowed)
 
     def _time_graph(self, trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
         """One call for all rows. The trial's queries are a sample of them, evenly spaced."""
         base, sample = self._data.base, trial.data
         stride = len(base) // len(sample.queries)
-        exact = stride * time_search(flat.prepare_search, sample, cell).measured()
+        exact = stride * time_search(prepared.searches(flat), sample, cell).measured()
         search_calls(trial.prepare, sample, cell)[0][0]()  # a warm-up
         ids, distances = poisoned_outputs(len(base), cell.k, DEVICE)
         took = 1e3 * seconds(trial.prepare(base, ids, distances))
@@ -165,25 +162,26 @@ def _time(trial: _Trial, flat: gpuann.Index, cell: Cell) -> Result:
     batches = len(trial.data.queries) // cell.batch
     turns = min(batches, _MOST_SMALL_BATCHES) if batches > 1 else None
     result = time_search(trial.prepare, trial.data, cell, turns=turns)
-    result.baselines[EXACT] = time_search(flat.prepare_search, trial.data, cell).measured()
+    result.baselines[EXACT] = time_search(prepared.searches(flat), trial.data, cell).measured()
     return result
 
 
 def _compare_with_fixed_probes(trial: _Trial, cell: Cell, result: Result) -> None:
     """Adds the fewest probes that match the default's recall on the queries that are for tuning."""
 
-    def with_probes(probes: int) -> Callable[..., Call]:
+    def with_probes(probes: int | None) -> Callable[..., Call]:
         """A named depth spares fixed probes the check that the default depth makes."""
-        depth = _DEPTH_OVER_K * cell.k if probes else 0
+        depth = _DEPTH_OVER_K * cell.k if probes else None
         return functools.partial(trial.prepare, probes=probes, rerank=depth)
 
-    def recalls(probes: int) -> tuple[float, float]:
+    def recalls(probes: int | None) -> tuple[float, float]:
         calls, ids = search_calls(with_probes(probes), trial.data, cell)
         calls[0]()
         return recall_by_halves(ids[0], trial.data.truth)
 
-    goal, ours = recalls(0)
-    probes = least_effort(lambda each: recalls(each)[0] >= goal, trial.index.options().lists)
+    goal, ours = recalls(None)
+    lists = trial.index.options["lists"] or 1
+    probes = least_effort(lambda each: recalls(each)[0] >= goal, lists)
     if probes is None:
         result.note = "no fixed probes reach this recall"
         return

@@ -1,15 +1,16 @@
 """An index that grows by chunks, to more rows than the card could hold uncompressed."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import gpuann
 import torch
 from torch import Tensor
 
-from bench import gpuann_binding as gpuann
 from bench.curves.measuring import fewest_probes
 from bench.datasets.truth import NEIGHBOURS, nearest_rows
 from bench.datasets.workloads import DEVICE, Data, Topics, Workloads, synchronize
+from bench.harness import prepared
 from bench.harness.cells import GOALS, GROWING, WORKLOADS, Cell
 from bench.harness.results import Result
 from bench.harness.timing import seconds, time_search
@@ -41,19 +42,18 @@ class Growth:
             len(self._judged), NEIGHBOURS, dtype=torch.int64, device=DEVICE
         )
         self._true_distances = torch.full(self._true_ids.shape, torch.inf, device=DEVICE)
-        options = {
+        options: dict[str, Any] = {
             "lists": settings.lists,
             "subquantizers": settings.subquantizers,
             "probes": settings.probes,
         }
         if rows.automatic:
             options = {
-                "kind": gpuann.KIND_AUTO,
-                "refine": gpuann.OFF,
-                "second_list": gpuann.OFF,
+                "kind": "auto",
+                "second_list": False,
                 "expected_rows": self._chunk_rows * GROWING[name][-1] // rows.chunk_millions,
             }
-        self._index = context.create_index(rows.dimension, **options)
+        self._index = gpuann.Index(rows.dimension, device=context, refine=False, **options)
         sample = self._chunk(0)
         self._train_seconds = seconds(lambda: self._index.train(sample))
         self._add_seconds: list[float] = []  # of each chunk
@@ -63,7 +63,7 @@ class Growth:
         while len(self._add_seconds) * self._rows.chunk_millions < cell.amount:
             self._add_chunk()
         data = Data(self._settings, torch.empty(0), self._queries, self._true_ids)
-        search, note = self._index.prepare_search, self._describe()
+        search, note = prepared.searches(self._index), self._describe()
         if not self._rows.automatic:
             return time_search(search, data, cell, note)
         probes = fewest_probes(search, data, _MOST_PROBES, GOALS[cell].recall)

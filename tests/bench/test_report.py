@@ -4,7 +4,7 @@ import pytest
 
 from bench.harness.cells import EXACT, FIXED_PROBES, QUERIES, chosen_cells
 from bench.harness.report import Report
-from bench.harness.results import CRASHED, Journal, Point, Result
+from bench.harness.results import CRASHED, Fit, Journal, Point, Result
 
 CLIFFS = chosen_cells(["cliffs"], [])
 DEFAULTS = {cell.action: cell for cell in chosen_cells(["defaults"], ["text768"])}
@@ -69,6 +69,24 @@ def test_a_crash_in_one_default_case_leaves_the_others_due(journal):
 def test_a_default_search_is_judged_against_its_baselines(journal, case, result, said):
     journal.record(DEFAULTS[case], "gpuann", result)
     assert said in Report(journal, judged=True).line(DEFAULTS[case], "gpuann")
+
+
+def test_k_means_is_compared_by_the_fastest_fit_that_reaches_an_error(journal, tmp_path):
+    cell = next(cell for cell in chosen_cells(["toolbox"], ["text768"]) if cell.k == 1000)
+    fits = {
+        "gpuann": [Fit(20, 1.003, "a"), Fit(10, 1.015, "b"), Fit(50, 1.0, "c")],
+        "faiss-kmeans": [Fit(25, 1.018, "d"), Fit(90, 1.008, "e")],
+        "cuvs-kmeans": [Fit(70, 1.004, "f"), Fit(60, 1.009, "g")],
+    }
+    for engine, own in fits.items():
+        journal.record(cell, engine, Result(1, fits=own))
+    table = Report(Journal(tmp_path / "journal.jsonl"), judged=True).markdown()
+    assert [line[2:-2].split(" | ")[2:] for line in table.splitlines()[-4:]] == [
+        ["20 (a)", "not reached", "not reached", "3x: no peer reached the error"],
+        ["20 (a)", "not reached", "70 (f)", "3x met (3.50x)"],
+        ["20 (a)", "90 (e)", "60 (g)", "3x met (3.00x)"],
+        ["10 (b)", "25 (d)", "60 (g)", "3x MISSED (2.50x)"],
+    ]
 
 
 def test_every_cell_of_the_stand_in_says_so():

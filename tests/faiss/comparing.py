@@ -1,10 +1,9 @@
 """The data of these tests, and their rule for agreement with Faiss."""
 
 import faiss
+import gpuann
 import numpy as np
 from numpy.typing import NDArray
-
-from bench import gpuann_binding as gpuann
 
 DIMENSION = 24
 LISTS = 16
@@ -25,20 +24,20 @@ QUERIES = _vectors(100, 2)
 IDS = np.random.default_rng(3).permutation(len(BASE)) * 7 + 2**40
 
 
-def rerank_depth(index: faiss.Index) -> int:
-    """The candidates that Faiss re-ranks for K hits, or 0."""
+def rerank_depth(index: faiss.Index) -> int | None:
+    """The candidates that Faiss re-ranks for K hits, or None."""
     index = faiss.downcast_index(index)
     if isinstance(index, faiss.IndexRefine):
         return int(K * index.k_factor)
-    return rerank_depth(index.index) if hasattr(index, "index") else 0
+    return rerank_depth(index.index) if hasattr(index, "index") else None
 
 
 def assert_same_hits(
-    ours: gpuann.Index, theirs: faiss.Index, distance_scale: float = 1, **options: int
+    ours: gpuann.Index, theirs: faiss.Index, distance_scale: float = 1, **options: int | None
 ) -> None:
     """99% of Faiss's ids are among ours, and they have `distance_scale` times our distances."""
     their_distances, their_ids = theirs.search(QUERIES, K)
-    our_ids, our_distances = ours.search(QUERIES, K, **options)
+    our_distances, our_ids = ours.search(QUERIES, K, **options)
     assert (their_ids >= 0).all()
     query, our_rank, their_rank = np.nonzero(our_ids[:, :, None] == their_ids[:, None, :])
     assert len(query) >= 0.99 * their_ids.size

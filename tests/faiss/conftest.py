@@ -2,21 +2,18 @@
 GPUANN_LIBRARY the library."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
+import gpuann
 import pytest
-
-from bench import gpuann_binding as gpuann
 
 faiss.omp_set_num_threads(1)  # the indexes are tiny, and threads would only wait for each other
 
 
 @pytest.fixture(scope="session")
-def context() -> Iterator[gpuann.Context]:
-    with gpuann.Context(os.environ.get("GPUANN_TEST_DEVICE", "cpu")) as made:
-        yield made
+def context() -> gpuann.Context:
+    return gpuann.Context(os.environ.get("GPUANN_TEST_DEVICE", "cpu"))
 
 
 @pytest.fixture

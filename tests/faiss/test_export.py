@@ -1,6 +1,7 @@
 """Our indexes, opened by Faiss."""
 
 import faiss
+import gpuann
 import numpy as np
 import pytest
 from comparing import (
@@ -15,30 +16,24 @@ from comparing import (
     rerank_depth,
 )
 
-from bench import gpuann_binding as gpuann
-
-IVF_PQ = {"lists": LISTS, "probes": PROBES, "subquantizers": 8, "bits": 5}
+CODES = {"kind": "ivf-pq", "refine": False}
+IVF_PQ = CODES | {"lists": LISTS, "probes": PROBES, "subquantizers": 8, "bits": 5}
 SHAPES = {
-    "flat": {"kind": gpuann.KIND_FLAT},
-    "flat-f16": {"kind": gpuann.KIND_FLAT, "vector_type": gpuann.TYPE_F16},
-    "defaults": {},
+    "flat": {"kind": "flat"},
+    "flat-f16": {"kind": "flat", "vector_type": "float16"},
+    "defaults": CODES,
     **{f"{bits}-bits": IVF_PQ | {"bits": bits} for bits in range(4, 9)},
     "uneven": IVF_PQ | {"subquantizers": 7},
-    "refine": IVF_PQ | {"refine": gpuann.ON},
-    "rotated-uneven": IVF_PQ | {"rotation": gpuann.ON, "subquantizers": 7},
-    "rotated-refine": IVF_PQ | {"rotation": gpuann.ON, "refine": gpuann.ON},
-    "refine-f16-uneven": IVF_PQ
-    | {"refine": gpuann.ON, "vector_type": gpuann.TYPE_F16, "subquantizers": 13},
+    "refine": IVF_PQ | {"refine": True},
+    "rotated-uneven": IVF_PQ | {"rotation": True, "subquantizers": 7},
+    "rotated-refine": IVF_PQ | {"rotation": True, "refine": True},
+    "refine-f16-uneven": IVF_PQ | {"refine": True, "vector_type": "float16", "subquantizers": 13},
 }
-METRICS = {
-    "l2": gpuann.METRIC_L2,
-    "product": gpuann.METRIC_INNER_PRODUCT,
-    "cosine": gpuann.METRIC_COSINE,
-}
+METRICS = ("l2", "ip", "cosine")
 
 
 def exported(ours: gpuann.Index, path: str) -> faiss.Index:
-    ours.save(path, gpuann.FORMAT_FAISS)
+    ours.save(path, "faiss")
     return faiss.read_index(path)
 
 
@@ -46,25 +41,25 @@ def exported(ours: gpuann.Index, path: str) -> faiss.Index:
 @pytest.mark.parametrize("shape", SHAPES)
 def test_faiss_gives_our_hits(context: gpuann.Context, path: str, shape: str, metric: str) -> None:
     options = SHAPES[shape]
-    if metric == "product":  # Faiss has no place for the spreads by which we rank the lists
+    if metric == "ip":  # Faiss has no place for the spreads by which we rank the lists
         options = options | {"probes": len(BASE)}
-    ours = context.create_index(DIMENSION, metric=METRICS[metric], **options)
+    ours = gpuann.Index(DIMENSION, device=context, metric=metric, **options)
     ours.train(BASE)
     ours.add(BASE, IDS)
     theirs = exported(ours, path)
     assert (theirs.ntotal, theirs.d, theirs.is_trained) == (len(BASE), DIMENSION, True)
-    ours.set_search_defaults(ours.options().probes, 0)  # Faiss is given these, and keeps to them
+    ours.set_search_defaults(probes=ours.options["probes"])  # Faiss is given these, and keeps them
     assert_same_hits(ours, theirs, distance_scale=2 if metric == "cosine" else 1)
-    assert_same_hits(context.load_index(path), theirs)
+    assert_same_hits(gpuann.load(path, device=context), theirs)
 
 
 def test_faiss_re_ranks_to_the_depth_of_the_index(context: gpuann.Context, path: str) -> None:
-    ours = context.create_index(DIMENSION, **SHAPES["refine"])
+    ours = gpuann.Index(DIMENSION, device=context, **SHAPES["refine"])
     ours.train(BASE)
     ours.add(BASE, IDS)
-    tuning = ours.tune(K, 0.8, QUERIES)
+    tuning = ours.tune(QUERIES, K, 0.8)
     assert tuning.reached
-    ours.set_search_defaults(tuning.probes, 15)
+    ours.set_search_defaults(probes=tuning.probes, rerank=15)
     theirs = exported(ours, path)
     assert rerank_depth(theirs) == 15
     assert_same_hits(ours, theirs)
@@ -76,9 +71,9 @@ def test_faiss_can_fill_an_index_that_we_trained(
     context: gpuann.Context, path: str, shape: str, metric: str
 ) -> None:
     options = SHAPES[shape]
-    if metric == "product":  # Faiss has no place for the spreads by which we rank the lists
+    if metric == "ip":  # Faiss has no place for the spreads by which we rank the lists
         options = options | {"probes": len(BASE)}
-    ours = context.create_index(DIMENSION, metric=METRICS[metric], **options)
+    ours = gpuann.Index(DIMENSION, device=context, metric=metric, **options)
     ours.train(BASE)
     theirs = exported(ours, path)
     ours.add(BASE, IDS)
@@ -91,9 +86,7 @@ def test_faiss_can_fill_an_index_that_we_trained(
 def test_faiss_can_train_an_untrained_index(
     context: gpuann.Context, path: str, shape: str, metric: str
 ) -> None:
-    theirs = exported(
-        context.create_index(DIMENSION, metric=METRICS[metric], **SHAPES[shape]), path
-    )
+    theirs = exported(gpuann.Index(DIMENSION, device=context, metric=metric, **SHAPES[shape]), path)
     assert not theirs.is_trained
     theirs.train(BASE)
     theirs.add_with_ids(BASE, IDS)

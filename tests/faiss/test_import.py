@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import faiss
+import gpuann
 import numpy as np
 import pytest
 from comparing import (
@@ -17,10 +18,7 @@ from comparing import (
     rerank_depth,
 )
 
-from bench import gpuann_binding as gpuann
-
 L2, PRODUCT = faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT
-CORRUPT_DATA, UNAVAILABLE = 4, 6
 
 
 def ivf_pq(
@@ -56,24 +54,23 @@ def refined(base: faiss.Index) -> faiss.Index:
 def check_import(context: gpuann.Context, path: str, theirs: faiss.Index) -> None:
     """The index gives Faiss's hits: as loaded, from our own format, and exported again."""
     faiss.write_index(theirs, path)
-    ours = context.load_index(path)
+    ours = gpuann.load(path, device=context)
     assert (ours.info().rows, ours.info().dimension) == (theirs.ntotal, DIMENSION)
     assert_same_hits(ours, theirs, rerank=rerank_depth(theirs))
 
     ours.save(path)
-    ours = context.load_index(path)
+    ours = gpuann.load(path, device=context)
     assert_same_hits(ours, theirs, rerank=rerank_depth(theirs))
 
-    ours.save(path, gpuann.FORMAT_FAISS)
+    ours.save(path, "faiss")
     exported = faiss.read_index(path)
     assert_same_hits(ours, exported, rerank=rerank_depth(exported))
 
 
-def refusal(context: gpuann.Context, path: str, theirs: faiss.Index, status: int) -> str:
+def refusal(context: gpuann.Context, path: str, theirs: faiss.Index, error: type) -> str:
     faiss.write_index(theirs, path)
-    with pytest.raises(gpuann.GpuannError) as raised:
-        context.load_index(path)
-    assert raised.value.status == status
+    with pytest.raises(error) as raised:
+        gpuann.load(path, device=context)
     return str(raised.value).replace(path, "")
 
 
@@ -155,15 +152,15 @@ def test_a_plain_index_is_exported_as_the_bytes_it_came_in(
     for rows in (0, 3, 1000):  # Faiss lists the sizes of few lists in another form
         index.add(BASE[:rows])
         faiss.write_index(index, path)
-        exported = context.load_index(path).to_bytes(gpuann.FORMAT_FAISS)
-        assert exported.tobytes() == Path(path).read_bytes()
+        exported = gpuann.load(path, device=context).to_bytes("faiss")
+        assert exported == Path(path).read_bytes()
 
 
 def test_rows_can_be_added_after_loading(context: gpuann.Context, path: str) -> None:
     theirs = trained(refined(faiss.IndexPreTransform(faiss.PCAMatrix(DIMENSION, 16), ivf_pq(16))))
     theirs.add(BASE[:500])
     faiss.write_index(theirs, path)
-    ours = context.load_index(path)
+    ours = gpuann.load(path, device=context)
     ours.add(BASE[500:])
     theirs.add(BASE[500:])
     assert_same_hits(ours, theirs, rerank=rerank_depth(theirs))
@@ -171,14 +168,14 @@ def test_rows_can_be_added_after_loading(context: gpuann.Context, path: str) -> 
 
 def test_an_untrained_index_keeps_its_shape(context: gpuann.Context, path: str) -> None:
     faiss.write_index(ivf_pq(metric=PRODUCT), path)
-    ours = context.load_index(path)
+    ours = gpuann.load(path, device=context)
     assert not ours.info().trained
     ours.train(BASE)
     ours.add(BASE)
-    options = ours.options()
-    assert (options.lists, options.subquantizers, options.bits) == (LISTS, 8, 5)
-    assert options.metric == gpuann.METRIC_INNER_PRODUCT
-    assert (ours.search(QUERIES, K, probes=LISTS)[0] >= 0).all()
+    options = ours.options
+    assert (options["lists"], options["subquantizers"], options["bits"]) == (LISTS, 8, 5)
+    assert options["metric"] == "ip"
+    assert (ours.search(QUERIES, K, probes=LISTS).ids >= 0).all()
 
 
 @pytest.mark.parametrize(
@@ -198,19 +195,19 @@ def test_other_records_are_refused_by_name(
     context: gpuann.Context, path: str, recipe: str, named: str
 ) -> None:
     index = filled(faiss.index_factory(DIMENSION, recipe))
-    assert named in refusal(context, path, index, UNAVAILABLE)
+    assert named in refusal(context, path, index, gpuann.UnavailableError)
 
 
 def test_other_metrics_are_refused(context: gpuann.Context, path: str) -> None:
     index = filled(faiss.IndexFlat(DIMENSION, faiss.METRIC_L1))
-    assert "metric 2" in refusal(context, path, index, UNAVAILABLE)
+    assert "metric 2" in refusal(context, path, index, gpuann.UnavailableError)
 
 
 @pytest.mark.parametrize("recipe", ["IDMap,Flat", "IVF16,PQ8x4np"])
 def test_negative_ids_are_refused_by_name(context: gpuann.Context, path: str, recipe: str) -> None:
     index = trained(faiss.index_factory(DIMENSION, recipe))
     index.add_with_ids(BASE[:3], np.array([70, 70, -5]))
-    assert "id -5 " in refusal(context, path, index, CORRUPT_DATA)
+    assert "id -5 " in refusal(context, path, index, gpuann.CorruptDataError)
 
 
 @pytest.mark.parametrize("recipe", ["IDMap,Flat", "IVF16,PQ8x4np", "IDMap,IVF16,PQ8x4np,RFlat"])
@@ -218,11 +215,10 @@ def test_repeated_ids_can_be_searched(context: gpuann.Context, path: str, recipe
     theirs = trained(faiss.index_factory(DIMENSION, recipe))
     theirs.add_with_ids(BASE, IDS % 50 + 2**40)
     faiss.write_index(theirs, path)
-    ours = context.load_index(path)
-    ids, _ = ours.search(QUERIES, K, rerank=rerank_depth(theirs))
+    ours = gpuann.load(path, device=context)
+    _, ids = ours.search(QUERIES, K, rerank=rerank_depth(theirs))
     assert np.mean(ids == theirs.search(QUERIES, K)[1]) > 0.97
     assert ours.info().rows == len(BASE)
     for call in lambda: ours.add(BASE[:1]), ours.to_bytes:
-        with pytest.raises(gpuann.GpuannError, match=f"id {2**40} is repeated") as raised:
+        with pytest.raises(gpuann.UnavailableError, match=f"id {2**40} is repeated"):
             call()
-        assert raised.value.status == UNAVAILABLE

@@ -1,5 +1,6 @@
 """Writes the fuzzers' first inputs to a folder for each in FOLDER. Usage: seeds.py FOLDER"""
 
+import functools
 import gzip
 import io
 import struct
@@ -8,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
+import gpuann
 import numpy as np
-
-from bench import gpuann_binding as gpuann
 
 DIMENSION = 4
 VECTORS = np.random.default_rng(1).normal(size=(64, DIMENSION)).astype(np.float32)
@@ -46,33 +46,35 @@ def faiss_files() -> Iterator[bytes]:
 
 def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
     context = gpuann.Context("cpu", threads=1)
-    yield context.create_index(DIMENSION)
-    untrained = context.create_index(DIMENSION, refine=gpuann.ON)
+    create = functools.partial(gpuann.Index, DIMENSION, device=context, kind="ivf-pq")
+    yield create(refine=False)
+    untrained = create()
     untrained.add(ROWS)
     yield untrained
-    for metric in gpuann.METRIC_L2, gpuann.METRIC_INNER_PRODUCT, gpuann.METRIC_COSINE:
+    for metric in "l2", "ip", "cosine":
         for options in (
-            {"kind": gpuann.KIND_FLAT, "vector_type": gpuann.TYPE_F16},
-            {"lists": 2, "bits": 5, "subquantizers": 3},
-            {"lists": 3, "bits": 4, "refine": gpuann.ON},
-            {"lists": 3, "bits": 4, "second_list": gpuann.ON},
-            {"kind": gpuann.KIND_IVF_SCALAR, "lists": 2, "bits": 3, "components": 3},
-            {"kind": gpuann.KIND_AUTO, "lists": 3, "vector_type": gpuann.TYPE_I8},
+            {"kind": "flat", "vector_type": "float16"},
+            {"lists": 2, "bits": 5, "subquantizers": 3, "refine": False},
+            {"lists": 3, "bits": 4},
+            {"lists": 3, "bits": 4, "second_list": True, "refine": False},
+            {"kind": "ivf-scalar", "lists": 2, "bits": 3, "components": 3, "refine": False},
+            {"kind": "auto", "lists": 3, "vector_type": "int8"},
         ):
-            index = context.create_index(DIMENSION, metric=metric, **options)
+            index = create(metric=metric, **options)
             index.train(VECTORS)
             index.add(ROWS)
             yield index
     for path in sorted(faiss_seeds.iterdir()):  # these have transforms
         try:
-            yield context.load_index(path)
-        except gpuann.GpuannError:
+            yield gpuann.load(path, device=context)
+        except gpuann.Error:
             continue  # a record that is not supported seeds only the Faiss fuzzer
 
 
 def body_with_attributes(attributes: int) -> bytes:
     """A flat index under L2, whose row i has its attribute 0 null if i is odd."""
-    shape = DIMENSION, gpuann.KIND_FLAT, gpuann.METRIC_L2, 0, 0, 0, gpuann.OFF, gpuann.TYPE_F32
+    flat, l2, off, float32 = 2, 1, -1, 1
+    shape = DIMENSION, flat, l2, 0, 0, 0, off, float32
     rows = struct.pack("<Q", len(ROWS)) + b"".join(
         struct.pack(f"<q{DIMENSION}fB{attributes}q", i, *row, i % 2, *range(attributes))
         for i, row in enumerate(ROWS)
@@ -86,7 +88,7 @@ def body_with_attributes(attributes: int) -> bytes:
 
 
 def native_files(faiss_seeds: Path) -> Iterator[bytes]:
-    files = [index.to_bytes().tobytes() for index in own_indexes(faiss_seeds)]
+    files = [index.to_bytes() for index in own_indexes(faiss_seeds)]
     yield files[0]
     yield from (file[32:-8] for file in files)  # the bodies, each of one block
     yield from map(body_with_attributes, (1, 8))

@@ -7,8 +7,7 @@ import pytest
 from brute_force import check_index
 from pg_support import TRAINING_ROWS, points
 
-from bench.gpuann_binding import KIND_AUTO, KIND_IVF_PQ
-
+KIND_IVF_PQ, KIND_AUTO = 1, 4  # as in gpuann.h
 VERSION_AT = 28  # in the first page
 
 

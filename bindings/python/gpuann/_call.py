@@ -50,6 +50,9 @@ class Stats:
     rows_reranked: int = 0
     exact_scans: int = 0
 
+    def reset(self) -> None:
+        vars(self).update(vars(Stats()))
+
     def _add(self, timings: _abi.Timings, report: _abi.SearchReport) -> None:
         self.wall_seconds += timings.wall_seconds
         for number, stage in enumerate(STAGES):
