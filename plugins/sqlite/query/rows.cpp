@@ -147,8 +147,9 @@ void Neighbours::search_partitions(const Arguments& arguments, std::vector<Condi
     while (const std::optional<Hit> hit = partition.next()) found_.push_back(*hit);
   }
   std::ranges::sort(found_, {}, &Hit::rowid);
-  found_.erase(std::ranges::unique(found_, {}, &Hit::rowid).begin(), found_.end());
-  std::ranges::stable_sort(found_, {}, &Hit::distance);
+  const auto is_same = [](const Hit& one, const Hit& other) { return one.rowid == other.rowid; };
+  found_.erase(std::unique(found_.begin(), found_.end(), is_same), found_.end());
+  std::ranges::sort(found_, {}, [](const Hit& hit) { return std::pair(hit.distance, hit.rowid); });
   is_exhausted_ = true;
   queue_found();
 }
