@@ -83,8 +83,8 @@ spread library "$some_ran" 4 "$bin/gpuann_tests" --test-suite-exclude=large
 finish 'The library'
 
 # Alone, since one of these judges a bandwidth.
-start hosts '[0-9] passed' "$python" -m pytest tests/cli tests/sqlite -k the_gpu
-finish 'The command line and SQLite'
+start hosts '[0-9] passed' "$python" -m pytest tests/cli tests/sqlite tests/python/test_python_frameworks.py -k the_gpu
+finish 'The command line, SQLite and Python'
 
 # racecheck keeps a processor busy for each case. A hazard that is only a warning fails too.
 for name in memcheck racecheck; do

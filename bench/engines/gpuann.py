@@ -33,6 +33,7 @@ from bench.serving.calls import time_cancel, time_filter, time_merged, time_thre
 from bench.serving.changes import Changes
 from bench.serving.defaults import Defaults, describe_model
 from bench.serving.growth import Growth
+from bench.serving.overhead import time_overhead
 from bench.toolbox.graph import time_graph
 
 _SLOW_BUILD_SECONDS = 2  # past this, a warm-up would change little
@@ -86,6 +87,8 @@ class Gpuann:
             case "toolbox":
                 base = self._workloads.data(cell.workload).base
                 return time_our_kmeans(self._context, base, cell)
+            case "python":
+                return time_overhead(self._context, cell)
             case "scale":
                 return self._growth(cell.workload).measure(cell)
             case _:

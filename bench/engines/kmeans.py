@@ -24,10 +24,9 @@ def time_our_kmeans(context: gpuann.Context, base: Tensor, cell: Cell) -> Result
 
     def cluster(rows: Tensor, clusters: int, effort: Effort | None = None) -> _Clusters:
         sample_rows, iterations = effort or (None, None)
-        found = gpuann.kmeans(
+        return gpuann.kmeans(
             rows, clusters, iterations=iterations, sample_rows=sample_rows, device=context
         )
-        return found[0], found[1]
 
     result = time_kmeans({"L2": cluster}, base, cell)
     usual = timed_fit(base, lambda: cluster(base, clusters_of(base, cell)), "the defaults")

@@ -152,6 +152,7 @@ PARTS = {
     "row": ("Changing one row, in an index with a share of the rows", "µs"),
     "churn": ("After every row has been replaced ten times", "times a fresh index's"),
     "cancel": ("From cancelling a long call to its return", "ms"),
+    "python": ("What the Python package adds to a call of one row of 768", "µs"),
     "toolbox": ("The graph of all rows, and k-means", "ms"),
     "sweep": ("IVF-PQ with each scan forced", "ms"),
     "curves": ("The best speed at a recall, with any settings", "million queries a second"),
@@ -180,6 +181,8 @@ class Cell:
             return workload
         if self.part in ("defaults", "churn", "cancel"):
             return f"{workload} {self.action}"
+        if self.part == "python":
+            return self.action
         if self.part == "toolbox":
             return f"{workload} {self.action} {self.k}"
         if self.part == "attributes":
@@ -329,6 +332,15 @@ GOALS = {
         )
         for workload in WORKLOADS
     },
+    **{
+        Cell("python", action=action): Goal(
+            target=None if action in ("list", "new predicate") else 10
+        )
+        for action in (
+            *("plain", "recall", "filter", "predicate", "new predicate"),
+            *("float64", "strided", "list", "host tensor", "device tensor", "upsert", "remove"),
+        )
+    },
     Cell("select", k=1): Goal(0.6, 0.54),
     Cell("select", k=10): Goal(0.9, 0.57),
     Cell("select", k=100): Goal(0.9, 0.60),
@@ -382,7 +394,7 @@ def _all_cells() -> Iterator[Cell]:
 
 
 def chosen_cells(parts: list[str], workloads: list[str]) -> list[Cell]:
-    """In the order to run them: selection, which needs no data set, then workload by workload."""
+    """In the order to run them: those that need no data set, then workload by workload."""
     order = ["", *(name for name in WORKLOADS if name in workloads), *SHAPES, *GROWING]
     cells = [cell for cell in _all_cells() if cell.part in parts and cell.workload in order]
     return sorted(cells, key=lambda cell: order.index(cell.workload))

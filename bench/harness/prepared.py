@@ -54,7 +54,7 @@ def search(
 ) -> Call:
     """With the options of Index.search(). `ids` and `distances` are queries x k."""
     call = _call.Call(index.context, options)
-    how = _searching._search_options(call, options, len(queries))
+    how = _searching.search_options(index.context, options, len(queries))
     return _search(call, index, how, queries, ids, distances)
 
 

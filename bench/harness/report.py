@@ -68,7 +68,14 @@ class Report:
     def _details(self, cell: Cell) -> Row:
         """A ratio or a rate is shown with the times or the settings that it comes from."""
         ours = self._results[cell].get("gpuann")
-        shown = cell.part in (*DATABASE_PARTS, "defaults", "attributes", "curves", "scale")
+        shown = cell.part in (
+            *DATABASE_PARTS,
+            "defaults",
+            "attributes",
+            "curves",
+            "scale",
+            "python",
+        )
         return {"details": ours.details()} if ours and shown else {}
 
     def _toolbox_tables(self, cells: list[Cell]) -> list[str]:

@@ -1,5 +1,6 @@
 """Every form of the same numbers gives the same answer, and what is no matrix an error."""
 
+import weakref
 from typing import Any
 
 import gpuann
@@ -25,6 +26,11 @@ class Exported:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0
+
+
+class ExportedUnversioned(Exported):
+    def __dlpack__(self, stream: int | None = None) -> Any:
+        return self.array.__dlpack__()
 
 
 class ExportedFromGpu(Exported):
@@ -54,6 +60,8 @@ FORMS = {
     "arrow chunks": pa.chunked_array([LISTS[:7], LISTS[7:]]),
     "arrow tensors": pa.FixedShapeTensorArray.from_numpy_ndarray(FLOATS),
     "dlpack": Exported(FLOATS),
+    "dlpack before 1.0": ExportedUnversioned(FLOATS),
+    "dlpack, read-only": Exported(np.broadcast_to(FLOATS, FLOATS.shape)),
     "dlpack of doubles": Exported(SMALL.astype("f8")),
     "dlpack in fortran order": Exported(np.asfortranarray(FLOATS)),
 }
@@ -100,6 +108,7 @@ def test_forms_of_ids(ids: Any) -> None:
     ],
     ids=range(13),
 )
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_bad_vectors(vectors: Any, words: str) -> None:
     with pytest.raises((TypeError, ValueError), match=words):
         gpuann.build(vectors, device="cpu")
@@ -123,6 +132,15 @@ def test_producers_are_told_the_stream(stream: int | None, told: int) -> None:
     index.add(vectors, ids, stream=stream)
     assert np.array_equal(index.search(on_host, 4, stream=stream).ids, TRUTH * 2)
     assert (vectors.streams, ids.streams, on_host.streams) == ([told], [told], [None])
+
+
+def test_producers_get_their_memory_back() -> None:
+    for export in Exported, ExportedUnversioned:
+        rows = FLOATS.copy()
+        gone = weakref.ref(rows)
+        gpuann.build(export(rows), device="cpu")
+        del rows
+        assert gone() is None
 
 
 def test_dense_arrays_are_not_copied() -> None:

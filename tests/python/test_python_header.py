@@ -64,7 +64,9 @@ def test_constants() -> None:
         assert ours == {name: n for name, n in CONSTANTS.items() if name.startswith(prefix)}
     for name, number in vars(_filters).items():
         if isinstance(number, int):
-            assert number == CONSTANTS.get(name, CONSTANTS.get(f"FILTER_{name}"))
+            assert number == next(
+                filter(None, map(CONSTANTS.get, (name, f"FILTER_{name}", f"COMPARE_{name}")))
+            )
     assert [CONSTANTS[f"STAGE_{stage.upper()}"] for stage in _call.STAGES] == list(range(8))
     assert _errors.BY_STATUS[CONSTANTS["DEVICE_LOST"]] is gpuann.DeviceLostError
     assert f'GPUANN_VERSION "{gpuann.__version__}"' in HEADER

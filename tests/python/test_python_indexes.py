@@ -138,6 +138,12 @@ def test_a_pickle_keeps_its_budget_and_opens_without_its_gpu() -> None:
     assert pickle.loads(pickle.dumps(context)).devices == gpuann.Context().devices
 
 
+def test_pickles_name_nothing_private() -> None:
+    index = gpuann.build(SMALL, device=DEVICE)
+    things = index, index.search(SMALL), gpuann.Filter([1]), gpuann.Attribute(0).is_in([1, 2])
+    assert b"gpuann._" not in pickle.dumps(things)
+
+
 def test_faiss_reads_what_is_saved_for_it() -> None:
     faiss = pytest.importorskip("faiss")
     data = gpuann.build(SMALL, kind="flat", device=DEVICE).to_bytes("faiss")

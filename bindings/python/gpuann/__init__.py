@@ -23,7 +23,17 @@ from ._errors import (
 from ._filters import Attribute, Filter, Predicate
 from ._index import Index, build, estimate_memory, is_training_due, load
 from ._options import IndexOptions, Metric, SearchOptions
-from ._results import Candidates, Encoded, Hits, IndexInfo, MemoryEstimate, RangeHits, Tuning
+from ._results import (
+    Candidates,
+    Clusters,
+    Encoded,
+    Hits,
+    IndexInfo,
+    MemoryEstimate,
+    RangeHits,
+    Selection,
+    Tuning,
+)
 from ._searching import Cursor
 from ._sqlite import load_sqlite, sqlite_path
 from ._toolbox import kmeans, knn, knn_graph, merge, select
@@ -36,6 +46,7 @@ __all__ = [
     "CancelToken",
     "CancelledError",
     "Candidates",
+    "Clusters",
     "Context",
     "ContextInfo",
     "CorruptDataError",
@@ -59,6 +70,7 @@ __all__ = [
     "Predicate",
     "RangeHits",
     "SearchOptions",
+    "Selection",
     "Stats",
     "Tuning",
     "UnavailableError",
@@ -76,3 +88,8 @@ __all__ = [
     "select",
     "sqlite_path",
 ]
+
+# Pickles and tracebacks then name only what is public.
+for _each in map(globals().get, __all__):
+    if isinstance(_each, type):
+        _each.__module__ = __name__

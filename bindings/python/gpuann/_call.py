@@ -14,13 +14,14 @@ from . import _abi, _host
 from ._context import Context, limits
 from ._errors import InvalidArgumentError
 from ._foreign import Framework, framework_of
-from ._options import TYPES
+from ._options import DTYPES, TYPES
 from ._progress import ProgressBar
 
 STAGES = "transfer coarse bound scan select rerank train encode".split()
 MAX_K = limits().max_k
 
 _NUMPY_TYPES = {np.dtype(name): TYPES[name] for name in TYPES if name != "bfloat16"}
+_INT64 = DTYPES["int64"]
 writable_pointer: Any = (ctypes.c_char * 0).from_buffer  # several times as fast as array.ctypes
 _watch, _unwatch = _abi.interrupts.gpuann_python_watch, _abi.interrupts.gpuann_python_unwatch
 
@@ -79,6 +80,7 @@ class _Frame:
         self.options = _abi.CallOptions(cancel=addressof(self.token))
         self.options_pointer = byref(self.options)
         self.message = _abi.Message()
+        self.stream: int | None = None  # as in `options`, but quicker to read
 
 
 _spare_frames: list[_Frame] = []
@@ -176,7 +178,7 @@ class Call:
                 if of_integers
                 else _host.as_floats(name, value, types)
             )
-            return pointer_to(array), array.dtype.name, array.shape
+            return pointer_to(array), _host.name_of(array.dtype), array.shape
 
         borrowed = self._borrow(name, framework, value)
         dtype = borrowed.dtype
@@ -230,7 +232,11 @@ class Call:
 
     def ids(self, value: Any, count: int | None = None) -> tuple[Any, int]:
         """The pointer and count of some ids, or of one."""
-        pointer, _, shape = self._buffer("ids", value, ("int64",))
+        if type(value) is np.ndarray and value.dtype is _INT64 and _host.is_dense(value):
+            self._first = False
+            pointer, shape = pointer_to(value), value.shape
+        else:
+            pointer, _, shape = self._buffer("ids", value, ("int64",))
         given = shape[0] if shape else 1
         if len(shape) > 1 or count not in (None, given):
             wanted = "one axis" if count is None else f"one id for each of the {count} vectors"
@@ -242,7 +248,7 @@ class Call:
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
         """A result, and its pointer. It goes to the caller through finished()."""
         if (framework := self._framework) is None:
-            return (array := np.empty(shape, dtype)), writable_pointer(array)
+            return (array := np.empty(shape, DTYPES[dtype])), writable_pointer(array)
         array = framework.empty(self._like, shape, dtype)
         if isinstance(array, np.ndarray):
             return array, writable_pointer(array)
@@ -318,7 +324,8 @@ def run_plainly(function: Any, arguments: Any, stream: int | None = None, allow:
         frame = _spare_frames.pop()
     except IndexError:
         frame = _Frame()
-    frame.options.stream = stream
+    if stream != frame.stream:
+        frame.options.stream = frame.stream = stream
     status = _run_interruptibly(function, arguments, frame)
     if status and status != allow:
         raise _abi.error_for(status, frame.message)

@@ -97,8 +97,11 @@ class Context:
     def __repr__(self) -> str:
         return f"gpuann.Context({self.devices!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._asked, self._options)
+    def __getstate__(self) -> tuple[str, dict[str, Any]]:
+        return self._asked, self._options
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        vars(self).update(vars(_restore(*state)))
 
 
 Device = Context | str | None  # or whatever str() turns into a name, such as a torch.device

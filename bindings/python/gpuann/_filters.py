@@ -1,5 +1,6 @@
 """The rows that a search may find: a Filter of ids, and Predicates on attributes."""
 
+import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _abi, _host
-from ._call import Call, pointer_to
+from ._call import Call, pointer_to, run_plainly
 from ._context import Context
 from ._errors import InvalidArgumentError
 
@@ -17,6 +18,7 @@ IN, NOT_IN, IS_NULL, IS_NOT_NULL = range(7, 11)
 ALLOW_IDS, DENY_IDS, ALLOW_BITS, DENY_BITS = range(1, 5)
 
 _CONDITION = np.dtype([("attribute", "i4"), ("comparison", "i4"), ("value", "i8")])
+_PACKED = struct.Struct("iiq")  # the same, for a few
 
 
 class _Kept:
@@ -32,9 +34,6 @@ class _Kept:
         if made is None or made[0] is not context:
             made = self._made = context, self._make(context)
         return made[1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_made": None}
 
 
 class Filter(_Kept):
@@ -62,6 +61,12 @@ class Filter(_Kept):
             self._data = np.sort(ids[ids >= 0])  # no row has a negative id, as spare slots do
             self._count = len(self._data)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._kind, self._data, self._count
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._kind, self._data, self._count = state
+
     def _make(self, context: Context) -> _abi.Handle:
         made = _abi.Handle("filter")
         data = self._kind, pointer_to(self._data), self._count
@@ -72,7 +77,7 @@ class Filter(_Kept):
 class _Condition(NamedTuple):
     attribute: int
     comparison: int
-    values: NDArray[np.int64]  # with no axis, or one for each query; of sets, their sizes
+    values: int | NDArray[np.int64]  # or one for each query; of sets, their sizes
     members: NDArray[np.int64] | None = None  # of the sets, one after another
 
 
@@ -81,12 +86,16 @@ class Predicate(_Kept):
 
     def __init__(self, conditions: Sequence[_Condition] = ()) -> None:
         self._conditions = tuple(conditions)
-        counts = sorted({len(each.values) for each in conditions if each.values.ndim})
-        if len(counts) > 1:
-            raise InvalidArgumentError(
-                f"one condition has values for {counts[0]} queries, and another for {counts[1]}"
-            )
-        self._queries = counts[0] if counts else None
+        self._queries: int | None = None
+        for _, _, values, _ in conditions:
+            if isinstance(values, int):
+                continue
+            if self._queries not in (None, len(values)):
+                raise InvalidArgumentError(
+                    f"one condition has values for {self._queries} queries, and another for "
+                    f"{len(values)}"
+                )
+            self._queries = len(values)
 
     def __and__(self, other: "Predicate") -> "Predicate":
         if not isinstance(other, Predicate):
@@ -96,6 +105,12 @@ class Predicate(_Kept):
     def __bool__(self) -> bool:
         raise TypeError("join conditions with &, as in (a >= 1) & (a < 5), and not with `and`")
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return [tuple(each) for each in self._conditions], self._queries
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._conditions, self._queries = tuple(map(_Condition._make, state[0])), state[1]
+
     def _arrays(self) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """The conditions, as predicates x conditions, and the members in their order."""
         count = 1 if self._queries is None else self._queries
@@ -104,28 +119,36 @@ class Predicate(_Kept):
         for column, each in zip(table.T, self._conditions, strict=True):
             column["attribute"], column["comparison"], column["value"] = each[:3]
             if each.members is not None:
-                members.append(each.members if each.values.ndim else np.tile(each.members, count))
+                shared = isinstance(each.values, int)
+                members.append(np.tile(each.members, count) if shared else each.members)
                 owners.append(np.repeat(np.arange(count), column["value"]))
         return table, np.concatenate(members)[np.argsort(np.concatenate(owners), kind="stable")]
 
     def _make(self, context: Context) -> _abi.Handle:
+        if self._queries is None:
+            packed = [_PACKED.pack(*each[:3]) for each in self._conditions if each.members is None]
+            if len(packed) == len(self._conditions):
+                return _create(context, 1, b"".join(packed), len(packed), None, None, 0)
         table, members = self._arrays()
-        return _create(context, len(table), table.ravel(), None, members)
+        return _create(context, len(table), *_counted(table), None, *_counted(members))
 
 
-def _create(
-    context: Context, count: int, conditions: Any, offsets: Any, members: Any
-) -> _abi.Handle:
+def _counted(array: NDArray[Any]) -> tuple[Any, int]:
+    return pointer_to(array.ravel()), array.size
+
+
+def _create(context: Context, count: int, *arrays: Any) -> _abi.Handle:
+    """`arrays` are the conditions, their count, the offsets, the members and their count."""
     made = _abi.Handle("predicates")
-    arrays = pointer_to(conditions), len(conditions), offsets, pointer_to(members), len(members)
-    Call(context, None).run("predicates_create", context._handle, count, *arrays, made.out)
+    run_plainly(_abi.FUNCTIONS["predicates_create"], (context._handle, count, *arrays, made.out))
     return made
 
 
 def predicates_handle(where: Any, context: Context, queries: int) -> _abi.Handle | None:
     """`where` is a Predicate, or a sequence with one, or None, for each query."""
-    given = where._queries if isinstance(where, Predicate) else None
-    if not isinstance(where, Predicate):
+    if isinstance(where, Predicate):
+        given = where._queries
+    else:
         if not isinstance(where, list | tuple) or not all(
             each is None or (isinstance(each, Predicate) and each._queries is None)
             for each in where
@@ -145,8 +168,8 @@ def predicates_handle(where: Any, context: Context, queries: int) -> _abi.Handle
         *((Predicate() if p is None else p)._arrays() for p in where), strict=True
     )
     offsets = np.cumsum([0, *(table.size for table in tables)], dtype=np.int64)
-    conditions = np.concatenate(tables, axis=1).ravel()
-    return _create(context, queries, conditions, pointer_to(offsets), np.concatenate(members))
+    conditions, sets = _counted(np.concatenate(tables, axis=1)), _counted(np.concatenate(members))
+    return _create(context, queries, *conditions, pointer_to(offsets), *sets)
 
 
 class Attribute:
@@ -161,6 +184,8 @@ class Attribute:
         self.number = _abi.integer("the attribute's number", number, 0, MAX_ATTRIBUTES - 1)
 
     def _compared(self, comparison: int, value: Any) -> Predicate:
+        if type(value) is int and abs(value) <= _host.INT64_MAX:
+            return Predicate([_Condition(self.number, comparison, value)])
         if value is None:
             raise TypeError("test for a null with is_null() or is_not_null()")
         given = _host.to_numpy("the value", value)
@@ -169,7 +194,8 @@ class Attribute:
             raise InvalidArgumentError(
                 f"the value has shape {values.shape}, not one for each query"
             )
-        return Predicate([_Condition(self.number, comparison, values.copy())])
+        own = values.copy() if values.ndim else int(values)
+        return Predicate([_Condition(self.number, comparison, own)])
 
     def _among(self, comparison: int, values: Any) -> Predicate:
         is_nested = isinstance(values, list | tuple) and any(
@@ -179,10 +205,10 @@ class Attribute:
             values = _host.as_integers("the set", values)
         if is_nested or values.ndim == 2:
             sets = [_host.as_integers("a set", each).ravel() for each in values]
-            sizes = np.array([len(each) for each in sets], np.int64)
+            sizes: Any = np.array([len(each) for each in sets], np.int64)
             members = np.concatenate([np.empty(0, np.int64), *sets])
         else:
-            sizes, members = np.array(values.size, np.int64), values.flatten()
+            sizes, members = values.size, values.flatten()
         return Predicate([_Condition(self.number, comparison, sizes, members)])
 
     def __eq__(self, value: Any) -> Predicate:  # type: ignore[override]

@@ -2,12 +2,16 @@
 
 import functools
 import sys
+from ctypes import c_void_p
 from typing import Any
 
 import numpy as np
 
 from . import _dlpack
 from ._errors import InvalidArgumentError
+from ._options import DTYPES, TYPES
+
+_INT64, _FLOAT32 = DTYPES["int64"], DTYPES["float32"]
 
 
 class Framework:
@@ -27,6 +31,14 @@ class Framework:
 
     def borrow(self, array: Any, gpu: int | None, stream: int | None) -> _dlpack.Borrowed:
         return _dlpack.borrow(array, None if gpu is None else stream)
+
+    def plain(self, array: Any) -> tuple[Any, int, int | None] | None:
+        """A shortcut to the pointer, GPUANN_TYPE_* and GPU of rows that need nothing else."""
+        return None
+
+    def plain_hits(self, like: Any, count: int, k: int) -> tuple[Any, Any, Any, Any]:
+        """For queries that plain() took: the ids, the distances, and the pointers to them."""
+        raise NotImplementedError
 
     def converted(self, array: Any, dtype: str) -> Any:
         """Dense, and where it was."""
@@ -58,6 +70,9 @@ class _Torch(Framework):
             for dtype in vars(self._torch).values()
             if isinstance(dtype, self._torch.dtype)
         }
+        self._types = {getattr(self._torch, name): number for name, number in TYPES.items()}
+        # The public way makes an object, and takes microseconds.
+        self._raw_stream = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
 
     def gpu_of(self, array: Any) -> int | None:
         if array.is_cpu:
@@ -67,7 +82,26 @@ class _Torch(Framework):
         raise InvalidArgumentError(f"the tensor is on {array.device}, not CUDA's; call .cpu()")
 
     def stream_of(self, gpu: int) -> int:
+        if self._raw_stream:
+            return int(self._raw_stream(gpu))
         return int(self._torch.cuda.current_stream(gpu).cuda_stream)
+
+    def plain(self, array: Any) -> tuple[Any, int, int | None] | None:
+        element = self._types.get(array.dtype)
+        dense = array.layout is self._torch.strided and array.is_contiguous()
+        if element and dense and not array.is_neg():
+            return c_void_p(array.data_ptr()), element, None if array.is_cpu else self.gpu_of(array)
+        return None
+
+    def plain_hits(self, like: Any, count: int, k: int) -> tuple[Any, Any, Any, Any]:
+        torch, shape = self._torch, (count, k)
+        if like.is_cpu:  # NumPy allocates in half the time
+            ids = torch.from_numpy(np.empty(shape, _INT64))
+            distances = torch.from_numpy(np.empty(shape, _FLOAT32))
+        else:
+            ids = torch.empty(shape, dtype=torch.int64, device=(device := like.device))
+            distances = torch.empty(shape, dtype=torch.float32, device=device)
+        return ids, distances, c_void_p(ids.data_ptr()), c_void_p(distances.data_ptr())
 
     def borrow(self, array: Any, gpu: int | None, stream: int | None) -> _dlpack.Borrowed:
         """PyTorch's own export takes longer than a search, and is needed only to order streams."""

@@ -1,5 +1,6 @@
 """Turning what people have in host memory into NumPy arrays, with nothing lost in silence."""
 
+import functools
 import sys
 from collections.abc import Iterator, KeysView, Set
 from typing import Any
@@ -9,9 +10,12 @@ from numpy.typing import NDArray
 
 from ._errors import InvalidArgumentError
 from ._foreign import framework_of
-from ._options import TYPES
+from ._options import DTYPES, TYPES
 
 INT64_MAX = 2**63 - 1
+
+_PLAIN = np.ndarray, list, int
+_INT64, _FLOAT32 = DTYPES["int64"], DTYPES["float32"]
 
 
 def _is_arrow(value: Any) -> bool:
@@ -55,41 +59,55 @@ def _stacked(name: str, rows: Any) -> NDArray[Any]:
 
 
 def to_numpy(name: str, value: Any) -> NDArray[Any]:
-    if framework := framework_of(type(value)):  # type: ignore[arg-type]
-        return np.asarray(framework.to_numpy(value))
-    if _is_arrow(value):
-        return _from_arrow(name, value)
-    if hasattr(value, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix; call .toarray()")
-    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-        raise InvalidArgumentError(f"{name} has masked elements; fill them")
-    if isinstance(value, Set | KeysView | Iterator):
-        value = list(value)
+    if type(value) not in _PLAIN:
+        if framework := framework_of(type(value)):  # type: ignore[arg-type]
+            return np.asarray(framework.to_numpy(value))
+        if _is_arrow(value):
+            return _from_arrow(name, value)
+        if hasattr(value, "toarray"):
+            raise TypeError(f"{name} is a sparse matrix; call .toarray()")
+        if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+            raise InvalidArgumentError(f"{name} has masked elements; fill them")
+        if isinstance(value, Set | KeysView | Iterator):
+            value = list(value)
     try:
         array = np.asarray(value)
     except ValueError:
         return _stacked(name, value)
-    if array.dtype == object and array.ndim == 1 and any(hasattr(x, "__len__") for x in array):
+    if array.dtype.kind == "O" and array.ndim == 1 and any(hasattr(x, "__len__") for x in array):
         return array.astype(str) if isinstance(array[0], str) else _stacked(name, array)
     return array
+
+
+@functools.cache
+def name_of(dtype: Any) -> str:
+    """NumPy takes microseconds to spell it."""
+    return str(dtype.name)
+
+
+def is_dense(array: NDArray[Any]) -> bool:
+    return (flags := array.flags).c_contiguous and flags.aligned and array.dtype.isnative
 
 
 def as_floats(name: str, value: Any, types: Any = TYPES) -> NDArray[Any]:
     """Dense, and of one of `types`; any other number becomes a float32."""
     array = to_numpy(name, value)
-    if array.dtype == object:
+    if array.dtype.kind == "O":
         array = np.array(array.tolist())
     dtype = array.dtype
     if dtype.kind not in "fiub" and not dtype.name.startswith(("bfloat", "float")):
         hint = "; embed the text first" if dtype.kind in "US" else ""
         raise TypeError(f"{name} must hold real numbers, and its dtype is {dtype}{hint}")
-    wanted = np.float32 if dtype.name not in types else dtype if dtype.isnative else dtype.name
-    with np.errstate(over="ignore"):  # the library names the row that became infinite
-        return np.require(array, wanted, ("C", "A", "E"))
+    if name_of(dtype) in types:
+        native = dtype if dtype.isnative else dtype.name
+        return array if is_dense(array) else array.astype(native, order="C")
+    return array.astype(_FLOAT32, order="C")
 
 
 def as_integers(name: str, value: Any) -> NDArray[np.int64]:
     array = to_numpy(name, value)
+    if array.dtype == _INT64 and is_dense(array):
+        return array
     # NumPy makes floats of a list that mixes small integers with ones past int64.
     if array.dtype == object or (array.dtype.kind == "f" and isinstance(value, list | tuple)):
         elements = np.array(value, object).ravel()

@@ -145,8 +145,12 @@ class Index(Searchable, Changeable):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.to_bytes(), self.context)
+    def __getstate__(self) -> tuple[bytes, Context]:
+        return self.to_bytes(), self.context
+
+    def __setstate__(self, state: tuple[bytes, Context]) -> None:
+        data, context = state
+        self._adopt(context, load(data, device=context)._handle)
 
     def __deepcopy__(self, _: object = None) -> "Index":
         return self.copy()
@@ -218,10 +222,6 @@ def load(
         data = np.frombuffer(source.read() if hasattr(source, "read") else source, np.uint8)
         call.run("index_load_memory", context._handle, pointer_to(data), len(data), *rest)
     return Index.__new__(Index)._adopt(context, made)
-
-
-def _restore(data: bytes, context: Context) -> Index:
-    return load(data, device=context)
 
 
 def estimate_memory(

@@ -68,6 +68,7 @@ def _numbered(words: str) -> dict[str, int]:
 
 
 TYPES = _numbered("float32 float16 bfloat16 uint8 int8")
+DTYPES = {name: np.dtype(name) for name in ("int64", "float32")}  # of results
 WORDS = {
     "kind": _numbered("ivf-pq flat ivf-scalar auto"),
     "metric": _numbered("l2 ip cosine"),
@@ -131,6 +132,12 @@ def to_struct(struct: type[_Struct], options: Mapping[str, Any]) -> _Struct:
         if value is not None:
             setattr(made, name, _encode(name, value, fields[name]))
     return made
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def shared_struct(struct: Any, **options: Any) -> Any:
+    """As to_struct(), but the same one for the same options, so it must not be changed."""
+    return to_struct(struct, options)
 
 
 def _decode(name: str, value: Any) -> Any:

@@ -32,6 +32,18 @@ class Candidates(NamedTuple):
     error_bounds: Array
 
 
+class Clusters(NamedTuple):
+    centroids: Array
+    labels: Array
+
+
+class Selection(NamedTuple):
+    """Both are rows x k, best first."""
+
+    values: Array
+    positions: Array
+
+
 class Encoded(NamedTuple):
     """Rows as an index holds them. They suit only a model with this fingerprint."""
 

@@ -1,14 +1,14 @@
 """The part of Index that searches."""
 
 import ctypes
-import functools
 import threading
 from collections.abc import Iterator
+from ctypes import c_int64
 from typing import Any, Unpack
 
 import numpy as np
 
-from . import _abi
+from . import _abi, _host
 from ._call import (
     Call,
     CallOptions,
@@ -21,7 +21,8 @@ from ._call import (
 from ._context import Context
 from ._errors import InvalidArgumentError
 from ._filters import Filter, predicates_handle
-from ._options import Effort, SearchOptions, checked_recall, to_struct
+from ._foreign import framework_of
+from ._options import DTYPES, TYPES, Effort, SearchOptions, checked_recall, shared_struct, to_struct
 from ._results import Array, Candidates, Hits, RangeHits, Tuning
 
 
@@ -34,53 +35,26 @@ class _Defaults(Effort, CallOptions, total=False):
 
 
 _SEARCH = _abi.library["gpuann_index_search"]  # with no argtypes, which take longer than it does
-_INT64, _FLOAT32 = np.dtype("int64"), np.dtype("float32")
-_EFFORT = frozenset(Effort.__annotations__)
+_INT64, _FLOAT32 = DTYPES["int64"], DTYPES["float32"]
+_CALL_OPTIONS = frozenset(CallOptions.__annotations__)
+_copy_options = _abi.SearchOptions.from_buffer_copy
 
 
-@functools.lru_cache(maxsize=64, typed=True)
-def _effort(**options: Any) -> Any:
-    return ctypes.byref(to_struct(_abi.SearchOptions, options))
+def _filter_handle(given: Any, context: Context) -> _abi.Handle:
+    return (given if isinstance(given, Filter) else Filter(given))._handle_in(context)
 
 
-def _search_plainly(
-    index: _abi.Handle, queries: Any, element: int, count: int, k: int, how: Any
-) -> Hits:
-    """The commonest call may take only microseconds, so it makes no Call."""
-    ids, distances = np.empty((count, k), _INT64), np.empty((count, k), _FLOAT32)
-    arguments = (
-        index._as_parameter_,
-        pointer_to(queries),
-        element,
-        ctypes.c_int64(count),
-        ctypes.c_int64(k),
-        how,
-        writable_pointer(ids),
-        writable_pointer(distances),
-        None,
-    )
-    run_plainly(_SEARCH, arguments)
-    return tuple.__new__(Hits, (distances, ids))
-
-
-def _filter_address(call: Call, given: Any) -> int | None:
-    if given is None:
-        return None
-    handle = (given if isinstance(given, Filter) else Filter(given))._handle_in(call.context)
-    call.kept.append(handle)
-    return handle.address
-
-
-def _search_options(call: Call, options: Any, queries: int) -> Any:
-    if not options:
-        return None
+def search_options(context: Context, options: Any, queries: int) -> Any:
+    """A pointer that keeps the filter and the predicates alive."""
     given_filter, where = options.pop("filter", None), options.pop("where", None)
-    struct = to_struct(_abi.SearchOptions, options)
+    struct = shared_struct(_abi.SearchOptions, **options)
     if given_filter is not None:
-        struct.filter = _filter_address(call, given_filter)
-    if where is not None and (handle := predicates_handle(where, call.context, queries)):
-        call.kept.append(handle)
-        struct.predicates = handle.address
+        struct = _copy_options(struct)
+        struct.kept_filter = handle = _filter_handle(given_filter, context)
+        struct.filter = handle._as_parameter_
+    if where is not None and (made := predicates_handle(where, context, queries)):
+        struct = struct if given_filter is not None else _copy_options(struct)
+        struct.kept_predicates, struct.predicates = made, made._as_parameter_
     return ctypes.byref(struct)
 
 
@@ -98,7 +72,7 @@ class Cursor:
         call = Call.alone(self._context, options)
         distances, ids = np.empty(k, np.float32), np.empty(k, np.int64)
         with self._lock:
-            held, count = min(k, len(self._fetched)), ctypes.c_int64()
+            held, count = min(k, len(self._fetched)), c_int64()
             if held < k:
                 room = pointer_to(ids[held:]), pointer_to(distances[held:]), ctypes.byref(count)
                 call.run("cursor_next", self._handle, k - held, *room)
@@ -126,29 +100,62 @@ class Searchable:
 
         One vector is one query. A query that is not finite, or is zero under cosine, gets no hits.
         """
-        if (plain := plain_type(queries)) and (not options or options.keys() <= _EFFORT):
-            given = queries.shape
-            if 0 < len(given) <= 2 and given[-1] == self.dimension:
-                count = given[0] if len(given) == 2 else 1
-                how = _effort(**options) if options else None
-                return _search_plainly(self._handle, queries, plain, count, checked_k(k), how)
+        is_plain = not options or _CALL_OPTIONS.isdisjoint(options)
+        if is_plain and (hits := self._search_plainly(queries, k, options)):
+            return hits
 
         call = Call(self.context, options)
         rows, element, count, _ = call.rows("queries", queries, self.dimension)
         shape = count, checked_k(k)
         ids, to_ids = call.empty(shape, "int64")
         distances, to_distances = call.empty(shape, "float32")
-        how = _search_options(call, options, count) if options else None
+        how = search_options(self.context, options, count)
         call.run(
             "index_search", self._handle, rows, element, *shape, how, to_ids, to_distances, None
         )
         return Hits(distances, call.finished(ids))
 
+    def _search_plainly(self, queries: Array, k: int, options: Any) -> Hits | None:
+        """The commonest searches may take only microseconds, so they make no Call.
+
+        None leaves the search to the general way, which also words the errors.
+        """
+        framework = stream = None
+        kind: Any = type(queries)
+        if kind is np.ndarray and (element := plain_type(queries)):
+            rows = pointer_to(queries)
+        elif kind is np.ndarray or kind is list:
+            queries = _host.as_floats("queries", queries)
+            rows, element = pointer_to(queries), TYPES[_host.name_of(queries.dtype)]
+        elif (framework := framework_of(kind)) and (plain := framework.plain(queries)):
+            rows, element, gpu = plain
+            if gpu is not None:
+                if gpu not in self.context._gpus:
+                    return None
+                stream = framework.stream_of(gpu) or None
+        else:
+            return None
+        shape = queries.shape
+        if not 0 < len(shape) <= 2 or shape[-1] != self.dimension:
+            return None
+
+        count, k = shape[0] if len(shape) == 2 else 1, checked_k(k)
+        if framework is None:
+            ids, distances = np.empty((count, k), _INT64), np.empty((count, k), _FLOAT32)
+            to_ids, to_distances = writable_pointer(ids), writable_pointer(distances)
+        else:
+            ids, distances, to_ids, to_distances = framework.plain_hits(queries, count, k)
+        how = search_options(self.context, options, count) if options else None
+        handle = self._handle  # which close() cannot pull away
+        asked = handle._as_parameter_, rows, element, c_int64(count), c_int64(k), how
+        run_plainly(_SEARCH, (*asked, to_ids, to_distances, None), stream)
+        return tuple.__new__(Hits, (distances, ids))
+
     def search_range(self, queries: Array, radius: float, **options: Unpack[_Search]) -> RangeHits:
         """The rows at most `radius` from each query; under "ip", at least. "l2" is squared."""
         call = Call(self.context, options)
         rows, element, count, _ = call.rows("queries", queries, self.dimension)
-        asked = rows, element, count, float(radius), _search_options(call, options, count)
+        asked = rows, element, count, float(radius), search_options(self.context, options, count)
         offsets = np.zeros(count + 1, np.int64)
         capacity = max(64 * count, 1 << 16)
         while True:  # the index may grow meanwhile
@@ -172,7 +179,7 @@ class Searchable:
         ids, to_ids = call.empty(shape, "int64")
         distances, to_distances = call.empty(shape, "float32")
         bounds, to_bounds = call.empty(shape, "float32")
-        asked = rows, element, *shape, _search_options(call, options, count)
+        asked = rows, element, *shape, search_options(self.context, options, count)
         call.run(
             "index_search_candidates", self._handle, *asked, to_ids, to_distances, to_bounds, None
         )
@@ -186,7 +193,12 @@ class Searchable:
             raise InvalidArgumentError(f"a cursor takes one query, and was given {count}")
         made = _abi.Handle("cursor")
         call.run(
-            "cursor_create", self._handle, row, element, _search_options(call, options, 1), made.out
+            "cursor_create",
+            self._handle,
+            row,
+            element,
+            search_options(self.context, options, 1),
+            made.out,
         )
         return Cursor(self.context, made)
 
@@ -213,7 +225,9 @@ class Searchable:
             if shape != (sample[2], k):
                 raise InvalidArgumentError(f"true_ids has shape {shape}, not {(sample[2], k)}")
         how = to_struct(_abi.TuningOptions, {"batch": batch})
-        how.filter = _filter_address(call, filter)
+        if filter is not None:
+            how.filter = (allowed := _filter_handle(filter, self.context)).address
+            call.kept.append(allowed)
         found = _abi.Tuning()
         goal = truth, k, checked_recall(recall), ctypes.byref(how)
         call.run("index_tune", self._handle, *sample, *goal, ctypes.byref(found))

@@ -8,12 +8,12 @@ from ._call import Call, CallOptions, checked_k
 from ._context import Device, context_for
 from ._errors import InvalidArgumentError
 from ._foreign import gpu_of
-from ._options import Metric, number_for, to_struct
-from ._results import Array, Hits
+from ._options import Metric, number_for, shared_struct
+from ._results import Array, Clusters, Hits, Selection
 
 
 def _options(struct: type[_abi.Sized], **options: Any) -> Any:
-    return ctypes.byref(to_struct(struct, options))
+    return ctypes.byref(shared_struct(struct, **options))
 
 
 def knn(
@@ -70,7 +70,7 @@ def kmeans(
     seed: int = 0,
     device: Device = None,
     **options: Unpack[CallOptions],
-) -> tuple[Array, Array]:
+) -> Clusters:
     """The centroids, and the number of the nearest one for each row."""
     call = Call.alone(context := context_for(device, vectors), options)
     *rows, dimension = call.rows("vectors", vectors, None)
@@ -83,7 +83,7 @@ def kmeans(
     call.run(
         "kmeans", context._handle, dimension, *rows, clusters, how, to_centroids, to_labels, None
     )
-    return centroids, call.finished(labels)
+    return Clusters(centroids, call.finished(labels))
 
 
 def select(
@@ -94,7 +94,7 @@ def select(
     method: Literal["warp", "block", "grid"] | None = None,
     device: Device = None,
     **options: Unpack[CallOptions],
-) -> tuple[Array, Array]:
+) -> Selection:
     """The k smallest or largest elements of each row as float32, best first, and their columns."""
     call = Call.alone(context := context_for(device, matrix), options)
     elements, (rows, columns) = call.array("matrix", matrix, "float32", 2)
@@ -105,7 +105,7 @@ def select(
     call.run(
         "select", context._handle, elements, rows, columns, shape[1], how, to_positions, to_values
     )
-    return values, call.finished(positions)
+    return Selection(values, call.finished(positions))
 
 
 def merge(
