@@ -19,7 +19,7 @@ static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer
   MemoryContext outer = begin_scratch("gpuann insert");
   const Meta meta = read_meta(index);
   Row row;
-  if (form_row(index, &meta, tid, values, nulls, &row)) insert_row(index, &row);
+  if (form_row(index, &meta, tid, values, nulls, &row)) insert_row(index, &meta, &row);
   end_scratch(outer);
   return false;
 }

@@ -3,6 +3,7 @@
 #include "storage/lmgr.h"
 
 #include "plugins/postgres/pages/change.h"
+#include "plugins/postgres/pages/patch.h"
 
 /* This bars only the sessions of release 1.0, which lock no ledger, and take this one exclusively.
  */
@@ -10,8 +11,7 @@ static void begin_writing(Relation index) { LockPage(index, kMetaBlock, RowExclu
 static void end_writing(Relation index) { UnlockPage(index, kMetaBlock, RowExclusiveLock); }
 
 /* Gives the new time. */
-static uint64 advance_clock(Change* change, BlockNumber block, SlotPage* ledger) {
-  MetaPage* page = change->meta_page;
+static uint64 advance_clock(MetaPage* page, BlockNumber block, SlotPage* ledger) {
   if (page->zeros.none_at == page->meta.clock) ++page->zeros.none_at;
   ledger->clock = ++page->meta.clock;
   page->recent[ledger->clock % kRecentChanges] = block;
@@ -27,12 +27,17 @@ typedef struct Chain {
 
 static bool is_for_blanks(const Layout* layout) { return layout->vectors.bytes == 0; }
 
-static Chain change_chain(Change* change, const Layout* layout) {
-  Meta* meta = change_meta(change);
-  Blanks* blanks = &change->meta_page->blanks;
+static Chain chain_in(MetaPage* page, const Layout* layout) {
+  Meta* meta = &page->meta;
+  Blanks* blanks = &page->blanks;
   return is_for_blanks(layout)
              ? (Chain){&blanks->first_ledger, &blanks->first_vacant, &blanks->rows}
              : (Chain){&meta->first_ledger, &meta->first_vacant, &meta->rows};
+}
+
+static Chain change_chain(Change* change, const Layout* layout) {
+  change_meta(change);
+  return chain_in(change->meta_page, layout);
 }
 
 static void add_ledger(Relation index, const Layout* layout) {
@@ -90,10 +95,24 @@ static BlockNumber* change_link_to(Change* change, const Chain* chain, BlockNumb
 typedef struct Place {
   Relation index;
   Layout layout;
+  BlockNumber pages_in_use; /* by the index, a moment ago */
   BlockNumber block;
   SlotPage ledger;
   int slot;
 } Place;
+
+/* A writer keeps to its last ledger while that has room, and so needs no look at the metapage. */
+static bool reclaim_ledger(Place* place) {
+  place->block = RelationGetTargetBlock(place->index);
+  if (is_for_blanks(&place->layout) || !BlockNumberIsValid(place->block) ||
+      !ConditionalLockPage(place->index, place->block, ExclusiveLock)) {
+    return false;
+  }
+  read_ledger(place->index, place->block, &place->ledger);
+  if ((int)place->ledger.rows < place->layout.capacity) return true;
+  UnlockPage(place->index, place->block, ExclusiveLock);
+  return false;
+}
 
 static int find_free_slot(const Place* place) {
   for (int slot = 0; slot < place->layout.capacity; ++slot) {
@@ -102,35 +121,85 @@ static int find_free_slot(const Place* place) {
   report_damage(place->index, "A page that is listed as having room is full.");
 }
 
-static RecordPage* add_record_page(Change* change, BlockNumber block, PageKind kind, int number) {
-  change_meta(change);
-  SlotPage* ledger = change_page(change, block, PAGE_LEDGER);
-  RecordPage* page = add_page(change, kind, &ledger->pages[number]);
-  page->ledger = block;
-  return page;
+/* Lengthening the file would take most of the time for which a new page holds the metapage. So that
+ * is done beforehand, by a few pages at a time, and not in a small index. */
+static void make_room_for_pages(Relation index, BlockNumber in_use) {
+  enum { kPagesInUsePerSpare = 64, kMostSpare = 64, kLeastSpare = 8 };
+  const int spare = (int)Min(in_use / kPagesInUsePerSpare, kMostSpare);
+  if (spare < kLeastSpare || RelationGetNumberOfBlocks(index) >= in_use + spare / 2 ||
+      !ConditionalLockRelationForExtension(index, ExclusiveLock)) {
+    return;
+  }
+  const BlockNumber blocks = RelationGetNumberOfBlocks(index);
+  if (blocks < in_use + spare) {
+    smgrzeroextend(RelationGetSmgr(index), MAIN_FORKNUM, blocks, (int)(in_use + spare - blocks),
+                   false);
+  }
+  UnlockRelationForExtension(index, ExclusiveLock);
+}
+
+static void write_to_new_page(const Place* place, PageKind kind, Span span, const char* bytes) {
+  make_room_for_pages(place->index, place->pages_in_use);
+  Change change = begin_change(place->index);
+  change_meta(&change);
+  SlotPage* ledger = change_page(&change, place->block, PAGE_LEDGER);
+  RecordPage* page = add_page(&change, kind, &ledger->pages[span.page]);
+  page->ledger = place->block;
+  memcpy(page->bytes + span.offset, bytes, span.size);
+  finish_change(&change);
+}
+
+static void write_to_old_page(const Place* place, PageKind kind, Span span, const char* bytes) {
+  Patch patch = {.index = place->index};
+  RecordPage* page = patch_page(&patch, place->ledger.pages[span.page], kind);
+  begin_patching();
+  note_patched(&patch, memcpy(page->bytes + span.offset, bytes, span.size), span.size);
+  finish_patch(&patch);
 }
 
 static void write_record(const Place* place, const Run* run, const void* record) {
   foreach_span(span, run, place->slot) {
-    Change change = begin_change(place->index);
-    const BlockNumber existing = place->ledger.pages[span.page];
-    RecordPage* page = existing != kNoPage
-                           ? change_page(&change, existing, run->kind)
-                           : add_record_page(&change, place->block, run->kind, span.page);
-    memcpy(page->bytes + span.offset, (const char*)record + span.done, span.size);
-    finish_change(&change);
+    const bool has_page = place->ledger.pages[span.page] != kNoPage;
+    (has_page ? write_to_old_page : write_to_new_page)(place, run->kind, span,
+                                                       (const char*)record + span.done);
   }
 }
 
-static void publish_row(const Place* place, const ItemPointerData* tid) {
+static void fill_slot(const Place* place, MetaPage* page, SlotPage* ledger, ItemPointerData tid) {
+  const uint64 now =
+      is_for_blanks(&place->layout) ? ++ledger->clock : advance_clock(page, place->block, ledger);
+  ledger->slots[place->slot] = (Slot){.clock = now, .tid = tid};
+  ++*chain_in(page, &place->layout).rows;
+  ++ledger->rows;
+}
+
+/* It does nothing, and gives false, if the row would fill its ledger. */
+static bool publish_by_patch(const Place* place, ItemPointerData tid) {
+  Patch patch = {.index = place->index};
+  MetaPage* page = patch_page(&patch, kMetaBlock, PAGE_META);
+  SlotPage* ledger = patch_page(&patch, place->block, PAGE_LEDGER);
+  if ((int)ledger->rows + 1 >= place->layout.capacity) {
+    drop_patch(&patch);
+    return false;
+  }
+  begin_patching();
+  fill_slot(place, page, ledger, tid);
+  note_patched(&patch, &page->meta, offsetof(Meta, shape));
+  note_patched(&patch, &page->recent[page->meta.clock % kRecentChanges], sizeof(BlockNumber));
+  note_patched(&patch, &page->zeros, offsetof(MetaPage, review) - offsetof(MetaPage, zeros));
+  note_patched(&patch, ledger, offsetof(SlotPage, next));
+  note_patched(&patch, &ledger->slots[place->slot], sizeof(Slot));
+  finish_patch(&patch);
+  return true;
+}
+
+static void publish_row(const Place* place, ItemPointerData tid) {
+  if (publish_by_patch(place, tid)) return;
   Change change = begin_change(place->index);
   const Chain chain = change_chain(&change, &place->layout);
   SlotPage* ledger = change_page(&change, place->block, PAGE_LEDGER);
-  const uint64 now = is_for_blanks(&place->layout) ? ++ledger->clock
-                                                   : advance_clock(&change, place->block, ledger);
-  ledger->slots[place->slot] = (Slot){.clock = now, .tid = *tid};
-  ++*chain.rows;
-  if ((int)++ledger->rows == place->layout.capacity) {
+  fill_slot(place, change.meta_page, ledger, tid);
+  if ((int)ledger->rows == place->layout.capacity) {
     *change_link_to(&change, &chain, place->block) = ledger->next_vacant;
   }
   finish_change(&change);
@@ -138,17 +207,21 @@ static void publish_row(const Place* place, const ItemPointerData* tid) {
 
 /* A vector can span more pages than a WAL record holds. Its slot stays free until the last record,
  * so a crash before that loses no space. */
-void insert_row(Relation index, const Row* row) {
+void insert_row(Relation index, const Meta* meta, const Row* row) {
   begin_writing(index);
-  const Meta meta = read_meta(index);
-  Place place = {.index = index, .layout = layout_of(index, row->vector ? &meta.shape : NULL)};
-  place.block = claim_ledger(index, &place.layout);
-  read_ledger(index, place.block, &place.ledger);
+  Place place = {.index = index,
+                 .layout = layout_of(index, row->vector ? &meta->shape : NULL),
+                 .pages_in_use = meta->pages};
+  if (!reclaim_ledger(&place)) {
+    place.block = claim_ledger(index, &place.layout);
+    read_ledger(index, place.block, &place.ledger);
+    if (row->vector) RelationSetTargetBlock(index, place.block);
+  }
   place.slot = find_free_slot(&place);
 
   write_record(&place, &place.layout.vectors, row->vector);
   write_record(&place, &place.layout.attributes, &row->attributes);
-  publish_row(&place, &row->tid);
+  publish_row(&place, row->tid);
   UnlockPage(index, place.block, ExclusiveLock);
   end_writing(index);
 }
@@ -165,7 +238,7 @@ void remove_rows(Relation index, const Shape* shape, BlockNumber block, const in
     ledger->next_vacant = *chain.first_vacant;
     *chain.first_vacant = block;
   }
-  const uint64 now = shape ? advance_clock(&change, block, ledger) : ++ledger->clock;
+  const uint64 now = shape ? advance_clock(change.meta_page, block, ledger) : ++ledger->clock;
   for (int i = 0; i < count; ++i) {
     Slot* slot = &ledger->slots[slots[i]];
     if (shape && slot->clock <= model->clock) --model->rows_left;
