@@ -2,7 +2,7 @@
 
 #include "access/xloginsert.h"
 #include "executor/executor.h"
-#include "storage/lmgr.h"
+#include "miscadmin.h"
 
 #if PG_VERSION_NUM >= 170000
 
@@ -25,6 +25,11 @@ void write_first_page(Relation relation, ForkNumber fork, Page page) {
   PageSetChecksumInplace(page, 0);
   smgrextend(RelationGetSmgr(relation), fork, 0, page, true);
   if (!RelationUsesLocalBuffers(relation)) smgrimmedsync(RelationGetSmgr(relation), fork);
+}
+
+bool CheckRelationOidLockedByMe(Oid relation, LOCKMODE mode, bool or_stronger) {
+  RelationData stand_in = {.rd_lockInfo = {.lockRelId = {relation, MyDatabaseId}}};
+  return CheckRelationLockedByMe(&stand_in, mode, or_stronger);
 }
 
 int compute_remaining_iovec(struct iovec* rest, const struct iovec* parts, int count, size_t sent) {

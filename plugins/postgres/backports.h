@@ -12,6 +12,7 @@
 #include "nodes/execnodes.h"
 #include "port/pg_iovec.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/smgr.h"
 #include "utils/rel.h"
 
@@ -67,6 +68,7 @@ void settle_scan_slot(CustomScanState* node);
 static inline int pg_cmp_s64(int64 a, int64 b) { return (a > b) - (a < b); }
 #define pg_cmp_u32 pg_cmp_s64
 
+bool CheckRelationOidLockedByMe(Oid relation, LOCKMODE mode, bool or_stronger);
 int compute_remaining_iovec(struct iovec* rest, const struct iovec* parts, int count, size_t sent);
 void smgrreadv(SMgrRelation file, ForkNumber fork, BlockNumber first, void** pages,
                BlockNumber count);
@@ -89,8 +91,12 @@ Buffer read_stream_next_buffer(ReadStream* stream, void** unused);
 
 #include "varatt.h"
 
+#define USER_OF_FOREIGN_SCAN(plan, state) ((plan)->checkAsUser)
+
 #else
 
+#define USER_OF_FOREIGN_SCAN(plan, state) \
+  (exec_rt_fetch(bms_next_member((plan)->fs_relids, -1), state)->checkAsUser)
 #define RelFileLocator RelFileNode
 #define rd_locator rd_node
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid

@@ -28,8 +28,7 @@ int32 metric_of_family(Oid family, Oid type) {
   return 0;
 }
 
-/* Gives 0 for a type that is not pgvector's. */
-static int32 element_type_of(Oid type) {
+int32 element_type_of(Oid type) {
   HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
   if (!HeapTupleIsValid(tuple)) elog(ERROR, "cache lookup failed for type %u", type);
   const char* name = NameStr(((Form_pg_type)GETSTRUCT(tuple))->typname);

@@ -14,6 +14,9 @@ enum { kMostDimensions = 16000 };
 /* The GPUANN_METRIC_* that an operator family orders `type` by, or 0. */
 int32 metric_of_family(Oid family, Oid type);
 
+/* The GPUANN_TYPE_* of its components, or 0 for a type that is not pgvector's. */
+int32 element_type_of(Oid type);
+
 /* Works the shape out from the catalogs, and refuses a column that has none. */
 Shape shape_of_column(Relation index);
 

@@ -7,11 +7,12 @@
 #include "plugins/postgres/backports.h"
 #include "plugins/postgres/batch/access.h"
 #include "plugins/postgres/batch/columns.h"
+#include "plugins/postgres/batch/one_by_one.h"
 #include "plugins/postgres/batch/shards.h"
 #include "plugins/postgres/search/search.h"
 #include "plugins/postgres/vector.h"
 
-enum { kMostRowsOfGroup = 1 << 17 };
+enum { kMostRowsOfGroup = 1 << 17, kMostBytesToShard = 4 << 20 };
 
 static Elements elements_of(ArrayType* array, const char* name) {
   if (ARR_NDIM(array) > 1) {
@@ -64,7 +65,25 @@ BatchSearch begin_batch(FunctionCallInfo fcinfo, TupleDesc result) {
   batch.queries = elements_of(queries, "queries");
   if (PG_NARGS() > 3) batch.filters = filters_of(PG_GETARG_ARRAYTYPE_P(3), batch.queries.count);
   batch.group_size = kMostRowsOfGroup / k;
+  if (batch.target.shards) {
+    const size_t fitting = kMostBytesToShard / vector_bytes(&batch.options.shape);
+    batch.group_size = (int)Min((size_t)batch.group_size, fitting);
+  }
   return batch;
+}
+
+/* The local partitions are searched while the shards are. */
+static void find_nearest_in_parts(const BatchSearch* batch, NeighbourQuery* queries, int count) {
+  const BatchOptions* options = &batch->options;
+  const Target* target = &batch->target;
+  if (count == 0) return;
+  List* sent = target->shards ? send_to_shards(options, target, queries, count) : NIL;
+  if (target->shards && !sent) {
+    find_nearest_one_by_one(options, target->index, queries, count);
+    return;
+  }
+  foreach_ptr(RelationData, part, target->parts) find_nearest(options, part, queries, count);
+  merge_from_shards(options, sent, queries, count);
 }
 
 /* As in SQL, a NULL filter passes no row. */
@@ -87,13 +106,6 @@ QueryGroup answer_group(const BatchSearch* batch, int first) {
     queries[count++] =
         (NeighbourQuery){i + 1, vector, filter, palloc_array(Neighbour, batch->options.k), 0};
   }
-  const Target* target = &batch->target;
-  if (target->has_shards) {
-    find_nearest_on_shards(&batch->options, target->index, queries, count);
-  } else {
-    foreach_ptr(RelationData, part, target->parts) {
-      find_nearest(&batch->options, part, queries, count);
-    }
-  }
+  find_nearest_in_parts(batch, queries, count);
   return (QueryGroup){queries, count};
 }

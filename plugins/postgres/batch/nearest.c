@@ -89,8 +89,8 @@ static bool run_pass(const Finder* finder, Progress* queries, int count, int64 t
   return true;
 }
 
-/* Keeps the k nearest of both, working from the far end so as to need no other room. */
-static void merge_neighbours(NeighbourQuery* query, const Neighbour* found, int count, int k) {
+/* It works from the far end, so as to need no other room. */
+void merge_neighbours(NeighbourQuery* query, const Neighbour* found, int count, int k) {
   int old = query->count;
   query->count = Min(old + count, k);
   while (count > 0) {

@@ -32,6 +32,9 @@ typedef struct BatchOptions {
   bool must_be_exact;
 } BatchOptions;
 
+/* Keeps the k nearest of the query's own and of `found`, which is sorted too. */
+void merge_neighbours(NeighbourQuery* query, const Neighbour* found, int count, int k);
+
 /* Merges the rows of `index`, which is on the table or a partition, into each query's nearest. */
 void find_nearest(const BatchOptions* options, Relation index, NeighbourQuery* queries, int count);
 

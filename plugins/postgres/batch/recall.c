@@ -30,6 +30,12 @@ Datum gpuann_recall(PG_FUNCTION_ARGS) {
   TupleDescInitEntry(result, 1, "query", INT4OID, -1, 0);
   TupleDescInitEntry(result, 2, "distance", FLOAT8OID, -1, 0);
   const BatchSearch batch = begin_batch(fcinfo, result);
+  if (batch.target.shards) {
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("cannot measure the recall of \"%s\": its table has foreign partitions",
+                   RelationGetRelationName(batch.target.index)),
+            errhint("Measure it on each shard."));
+  }
   BatchSearch exact = batch;
   exact.options.must_be_exact = true;
 

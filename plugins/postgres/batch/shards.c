@@ -1,143 +1,224 @@
 #include "plugins/postgres/batch/shards.h"
 
-#include <math.h>
-
-#include "executor/spi.h"
-#include "nodes/makefuncs.h"
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "foreign/fdwapi.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/ruleutils.h"
 
 #include "plugins/postgres/batch/columns.h"
 #include "plugins/postgres/server_versions.h"
+#include "plugins/postgres/shards/query.h"
 #include "plugins/postgres/vector.h"
 
-/* The caller's values are its parameters, so they stay out of its text. */
-typedef struct Statement {
-  StringInfoData text;
-  int count;
-  Oid* types;
-  Datum* values;
-} Statement;
+/* Has a shard write the call for its table $1, if that has an index for the metric $2 whose columns
+ * include $3, and begin with the first of those, of type $5. $4 are the columns of the result. */
+static const char kWriteCall[] =
+    "SELECT format('SELECT * FROM %s.gpuann_search(%s::oid, $1::%s[], $2::integer, $3::jsonb[])"
+    " AS (\"gpuann query\" integer, \"gpuann distance\" float8%s)',"
+    " extnamespace::regnamespace, indexrelid, opcintype::regtype, wanted.list)"
+    " FROM pg_extension, pg_index, pg_class t, pg_opclass c, pg_amop, pg_am am, LATERAL ("
+    "SELECT count(*), string_agg(format(', %I %s', attname, format_type(atttypid, NULL)), ''"
+    " ORDER BY place) AS list FROM unnest($4::name[]) WITH ORDINALITY AS w (name, place)"
+    " JOIN pg_attribute ON attrelid = indrelid AND attname = name AND attgenerated <> 'v') wanted"
+    " WHERE extname = 'gpuann' AND extversion <> '1.0.0' AND indrelid = to_regclass($1)"
+    " AND t.oid = indrelid AND (relkind = 'p' OR NOT relhassubclass) AND indisvalid"
+    " AND indpred IS NULL AND c.oid = indclass[0] AND am.oid = opcmethod AND amname = 'gpuann'"
+    " AND amopfamily = opcfamily AND amopstrategy = $2::integer AND opcintype = to_regtype($5)"
+    " AND indkey[0] = (SELECT attnum FROM pg_attribute"
+    " WHERE attrelid = indrelid AND attname = ($3::name[])[1])"
+    " AND $3 <@ ARRAY(SELECT attname FROM pg_attribute"
+    " WHERE attrelid = indrelid AND attnum = ANY (indkey)) AND wanted.count = cardinality($4)"
+    " AND has_table_privilege(indrelid, 'SELECT') AND has_schema_privilege(extnamespace, 'USAGE')"
+    " LIMIT 1";
 
-/* Gives how the text refers to it. */
-static const char* add_parameter(Statement* statement, Oid type, Datum value) {
-  statement->types[statement->count] = type;
-  statement->values[statement->count] = value;
-  return psprintf("$%d", ++statement->count);
+typedef struct Shard {
+  Oid table; /* the foreign one */
+  Route route;
+  const char* keys[INDEX_MAX_KEYS]; /* the names that the index's columns have there */
+  ShardQuery* query;
+} Shard;
+
+static const char* remote_column(Oid table, const char* name) {
+  const AttrNumber column = get_attnum(table, name);
+  return column > 0 ? find_option(GetForeignColumnOptions(table, column), "column_name", name)
+                    : name;
 }
 
-static const char* write_expression(Relation index, Node* expression) {
-  const Oid table = index->rd_index->indrelid;
-  return psprintf(
-      "(%s)", deparse_expression(expression, deparse_context_for(get_rel_name(table), table), false,
-                                 false));
+static void add_texts(ShardQuery* query, const char** texts, int count) {
+  Datum* values = palloc_array(Datum, count);
+  for (int i = 0; i < count; ++i) values[i] = CStringGetTextDatum(texts[i]);
+  const ArrayType* array = construct_array(values, count, TEXTOID, -1, false, TYPALIGN_INT);
+  add_text_parameter(query, portable_text(TEXTARRAYOID, PointerGetDatum(array)));
 }
 
-static const char* write_column(Relation index, int column) {
-  const AttrNumber* sources = index->rd_index->indkey.values;
-  if (sources[column] != InvalidAttrNumber) {
-    return quote_identifier(get_attname(index->rd_index->indrelid, sources[column], false));
+/* `key_count` of the index's columns are needed. */
+static void ask_for_call(Shard* shard, const BatchOptions* options, Relation index, int key_count) {
+  List* names = GetForeignTable(shard->table)->options;
+  ShardQuery* query = shard->query = create_shard_query(&shard->route, kWriteCall, 5);
+  query->will_recur = true;
+  add_text_parameter(query, quote_qualified_identifier(
+                                find_option(names, "schema_name",
+                                            get_namespace_name(get_rel_namespace(shard->table))),
+                                find_option(names, "table_name", get_rel_name(shard->table))));
+  add_text_parameter(query, psprintf("%d", options->shape.metric));
+
+  for (int i = 0; i < key_count; ++i) {
+    const AttrNumber key = index->rd_index->indkey.values[i];
+    shard->keys[i] =
+        remote_column(shard->table, get_attname(index->rd_index->indrelid, key, false));
   }
-  int place = 0;
-  for (int i = 0; i < column; ++i) place += sources[i] == InvalidAttrNumber;
-  return write_expression(index, list_nth(RelationGetIndexExpressions(index), place));
+  add_texts(query, shard->keys, key_count);
+  const int count = options->result->natts - kOwnColumns;
+  const char** columns = palloc_array(const char*, count);
+  for (int i = 0; i < count; ++i) {
+    columns[i] = remote_column(shard->table,
+                               NameStr(TupleDescAttr(options->result, kOwnColumns + i)->attname));
+  }
+  add_texts(query, columns, count);
+  add_text_parameter(query, format_type_be_qualified(index->rd_opcintype[0]));
+  send_shard_query(query);
 }
 
-static const char* add_array_parameter(Statement* statement, const Condition* set) {
-  int16 length;
-  bool by_value;
-  char alignment;
-  get_typlenbyvalalign(set->type, &length, &by_value, &alignment);
-  const ArrayType* array =
-      construct_array(set->values, set->count, set->type, length, by_value, alignment);
-  return add_parameter(statement, get_array_type(set->type), PointerGetDatum(array));
-}
-
-static void append_condition(Statement* statement, Relation index, const Condition* condition) {
-  StringInfo text = &statement->text;
-  const char* column = write_column(index, condition->column);
+static void append_condition(StringInfo json, const Condition* condition) {
   const int32 comparison = condition->comparison;
-  if (comparison == GPUANN_COMPARE_IS_NULL) {
-    appendStringInfo(text, " AND %s IS NULL", column);
-  } else if (comparison == GPUANN_COMPARE_IS_NOT_NULL ||
-             (comparison == GPUANN_COMPARE_NOT_IN && condition->count == 0)) {
-    appendStringInfo(text, " AND %s IS NOT NULL", column);
-  } else if (comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_NOT_IN) {
-    appendStringInfo(text, " AND %s OPERATOR(pg_catalog.%s (%s)", column,
-                     comparison == GPUANN_COMPARE_IN ? "=) ANY" : "<>) ALL",
-                     add_array_parameter(statement, condition));
-  } else {
-    appendStringInfo(text, " AND %s OPERATOR(pg_catalog.%s) %s", column,
-                     name_comparison(comparison),
-                     add_parameter(statement, condition->type, condition->values[0]));
+  const bool is_set = comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_NOT_IN;
+  const bool is_equality = comparison == GPUANN_COMPARE_IN || comparison == GPUANN_COMPARE_IS_NULL;
+  const bool is_plain = !is_set && condition->count > 0;
+  appendStringInfo(json, "\"%s\": %s",
+                   is_plain      ? name_comparison(comparison)
+                   : is_equality ? "="
+                                 : "<>",
+                   is_set     ? "["
+                   : is_plain ? ""
+                              : "null");
+  for (int i = 0; i < condition->count; ++i) {
+    if (i > 0) appendStringInfoChar(json, ',');
+    escape_json(json, portable_text(condition->type, condition->values[i]));
   }
+  if (is_set) appendStringInfoChar(json, ']');
 }
 
-static Statement write_statement(const BatchOptions* options, Relation index,
-                                 const NeighbourQuery* query) {
-  List* conditions = query->filter ? query->filter->conditions : NIL;
-  const int room = 1 + list_length(conditions);
-  Statement statement = {.types = palloc_array(Oid, room), .values = palloc_array(Datum, room)};
-  StringInfo text = &statement.text;
-  const Oid type = index->rd_opcintype[0];
-  initStringInfo(text);
-  appendStringInfo(text, "SELECT %d, ", query->number);
-  generate_operator_clause(
-      text, write_column(index, 0), type, distance_operator(index),
-      add_parameter(&statement, type, make_vector(&options->shape, query->vector)), type);
-  for (int i = kOwnColumns; i < options->result->natts; ++i) {
-    appendStringInfo(text, ", %s",
-                     quote_identifier(NameStr(TupleDescAttr(options->result, i)->attname)));
-  }
-
-  List* predicate = RelationGetIndexPredicate(index);
-  appendStringInfo(
-      text, " FROM %s WHERE %s",
-      quote_qualified_identifier(get_namespace_name(RelationGetNamespace(options->table)),
-                                 RelationGetRelationName(options->table)),
-      write_expression(index, (Node*)make_ands_explicit(predicate)));
-  foreach_ptr(Condition, condition, conditions) append_condition(&statement, index, condition);
-  appendStringInfo(text, " ORDER BY 2 LIMIT %d", options->k);
-  return statement;
-}
-
-/* The rows that have no distance come last, and a batch leaves them out. */
-static void keep_rows(const BatchOptions* options, NeighbourQuery* query,
-                      MemoryContext row_memory) {
-  Datum* values = palloc_array(Datum, options->result->natts);
-  bool* nulls = palloc_array(bool, options->result->natts);
-  MemoryContext outer = MemoryContextSwitchTo(row_memory);
-  for (uint64 i = 0; i < SPI_processed; ++i) {
-    heap_deform_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, values, nulls);
-    if (nulls[kDistanceColumn] || isnan(DatumGetFloat8(values[kDistanceColumn]))) break;
-    query->nearest[query->count++] =
-        (Neighbour){DatumGetFloat8(values[kDistanceColumn]),
-                    FORM_MINIMAL_TUPLE(options->result, values, nulls)};
-  }
-  MemoryContextSwitchTo(outer);
-}
-
-void find_nearest_on_shards(const BatchOptions* options, Relation index, NeighbourQuery* queries,
-                            int count) {
-  if (options->must_be_exact) {
-    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-            errmsg("cannot measure the recall of \"%s\": its table has foreign partitions",
-                   RelationGetRelationName(index)),
-            errhint("Measure it on each shard."));
-  }
-  MemoryContext row_memory = CurrentMemoryContext;
-  for (NeighbourQuery* query = queries; query < queries + count; ++query) {
-    SPI_connect(); /* its memory lasts for one query */
-    const Statement statement = write_statement(options, index, query);
-    const int status = SPI_execute_with_args(statement.text.data, statement.count, statement.types,
-                                             statement.values, NULL, true, 0);
-    if (status != SPI_OK_SELECT) {
-      elog(ERROR, "could not search the shards: %s", SPI_result_code_string(status));
+/* The caller's own text could mean something else there, as a time with no zone does. The
+ * conditions on one column lie together. */
+static const char* write_filter(const Shard* shard, const BatchFilter* filter) {
+  if (!filter) return "{}";
+  StringInfoData json;
+  initStringInfo(&json);
+  int column = 0;
+  foreach_ptr(Condition, condition, filter->conditions) {
+    appendStringInfoString(&json, column == 0 ? "{" : column == condition->column ? "," : "},");
+    if (column != condition->column) {
+      column = condition->column;
+      escape_json(&json, shard->keys[column]);
+      appendStringInfoString(&json, ": {");
     }
-    keep_rows(options, query, row_memory);
-    SPI_finish();
+    append_condition(&json, condition);
   }
+  appendStringInfoString(&json, "}}");
+  return json.data;
+}
+
+static void add_filters(const Shard* shard, const NeighbourQuery* queries, int count) {
+  bool are_same = true;
+  for (int i = 1; i < count; ++i) are_same &= queries[i].filter == queries[0].filter;
+  if (are_same) count = 1;
+  const char** filters = palloc_array(const char*, count);
+  for (int i = 0; i < count; ++i) filters[i] = write_filter(shard, queries[i].filter);
+  add_texts(shard->query, filters, count);
+}
+
+/* The rows of a shard have its own OID of the table, and have met none of this server's policies.
+ */
+static bool suits_shards(const BatchOptions* options, Relation index) {
+  for (int i = kOwnColumns; i < options->result->natts; ++i) {
+    if (strcmp(NameStr(TupleDescAttr(options->result, i)->attname), "tableoid") == 0) return false;
+  }
+  return !options->has_row_security && !RelationGetIndexExpressions(index) &&
+         !RelationGetIndexPredicate(index) && may_bypass_transaction();
+}
+
+/* Gives NIL unless all can be reached. */
+static List* find_shards(List* tables) {
+  List* shards = NIL;
+  foreach_oid(table, tables) {
+    GetFdwRoutineByRelId(table); /* refuses a session that may read no foreign table */
+    const Oid server = GetForeignTable(table)->serverid;
+    Shard* shard = palloc0_object(Shard);
+    shard->table = table;
+    if (!is_postgres_fdw(server) || !find_route(server, GetUserId(), &shard->route)) return NIL;
+    shards = lappend(shards, shard);
+  }
+  return shards;
+}
+
+static int count_needed_keys(const NeighbourQuery* queries, int count) {
+  int keys = 1;
+  for (const NeighbourQuery* query = queries; query < queries + count; ++query) {
+    foreach_ptr(Condition, condition, query->filter ? query->filter->conditions : NIL) {
+      keys = Max(keys, condition->column + 1);
+    }
+  }
+  return keys;
+}
+
+List* send_to_shards(const BatchOptions* options, const Target* target,
+                     const NeighbourQuery* queries, int count) {
+  List* shards = suits_shards(options, target->index) ? find_shards(target->shards) : NIL;
+  const int keys = count_needed_keys(queries, count);
+  foreach_ptr(Shard, shard, shards) ask_for_call(shard, options, target->index, keys);
+  bool have_calls = shards != NIL;
+  foreach_ptr(Shard, shard, shards) have_calls &= await_shard_rows(shard->query, 1) == 1;
+  if (!have_calls) return NIL;
+
+  const Oid type = target->index->rd_opcintype[0];
+  Datum* vectors = palloc_array(Datum, count);
+  for (int i = 0; i < count; ++i) vectors[i] = make_vector(&options->shape, queries[i].vector);
+  const NullableDatum all = {
+      PointerGetDatum(construct_array(vectors, count, type, -1, false, TYPALIGN_INT)), false};
+  foreach_ptr(Shard, shard, shards) {
+    shard->query = create_shard_query(&shard->route, shard_text(shard->query, 0, 0), 3);
+    add_typed_parameter(shard->query, get_array_type(type), all);
+    add_text_parameter(shard->query, psprintf("%d", options->k));
+    add_filters(shard, queries, count);
+    send_shard_query(shard->query);
+  }
+  return shards;
+}
+
+/* They come by query, nearest first. */
+static void merge_rows(const BatchOptions* options, ShardQuery* answer, NeighbourQuery* queries,
+                       int count) {
+  TupleDesc result = options->result;
+  AttInMetadata* input = TupleDescGetAttInMetadata(result);
+  Datum* values = palloc_array(Datum, result->natts);
+  bool* nulls = palloc_array(bool, result->natts);
+  Neighbour* found = palloc_array(Neighbour, options->k);
+  int found_count = 0;
+  const int rows = await_shard_rows(answer, result->natts);
+  for (int row = 0; row < rows; ++row) {
+    read_shard_row(answer, row, input, values, nulls);
+    const int place = DatumGetInt32(values[kQueryColumn]) - 1;
+    if (nulls[kQueryColumn] || nulls[kDistanceColumn] || place < 0 || place >= count) {
+      ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+              errmsg("server \"%s\" gave a row for no query", answer->route.server->servername));
+    }
+    values[kQueryColumn] = Int32GetDatum(queries[place].number);
+    found[found_count++] = (Neighbour){DatumGetFloat8(values[kDistanceColumn]),
+                                       FORM_MINIMAL_TUPLE(result, values, nulls)};
+    const char* next = row + 1 < rows ? shard_text(answer, row + 1, kQueryColumn) : NULL;
+    if (found_count < options->k && next &&
+        strcmp(next, shard_text(answer, row, kQueryColumn)) == 0)
+      continue;
+    merge_neighbours(&queries[place], found, found_count, options->k);
+    found_count = 0;
+  }
+}
+
+void merge_from_shards(const BatchOptions* options, List* sent, NeighbourQuery* queries,
+                       int count) {
+  foreach_ptr(Shard, shard, sent) merge_rows(options, shard->query, queries, count);
 }

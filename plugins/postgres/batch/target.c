@@ -74,7 +74,10 @@ void open_parts(Target* target) {
   const bool is_partitioned = target->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
   List* tables =
       is_partitioned ? find_all_inheritors(table, AccessShareLock, NULL) : list_make1_oid(table);
-  foreach_oid(id, tables) target->has_shards |= get_rel_relkind(id) == RELKIND_FOREIGN_TABLE;
+  foreach_oid(id, tables) {
+    if (get_rel_relkind(id) == RELKIND_FOREIGN_TABLE)
+      target->shards = lappend_oid(target->shards, id);
+  }
   List* indexes = find_all_inheritors(RelationGetRelid(target->index), NoLock, NULL);
   foreach_oid(id, indexes) {
     const bool has_pages = get_rel_relkind(id) == RELKIND_INDEX;

@@ -10,8 +10,8 @@
 typedef struct Target {
   Relation table;
   Relation index;
-  List* parts;     /* the open indexes that have pages */
-  bool has_shards; /* foreign partitions */
+  List* parts;  /* the open indexes that have pages */
+  List* shards; /* OIDs of foreign partitions */
 } Target;
 
 /* Opens the table and the index, and refuses what is no gpuann index, or is in a closed schema. */

@@ -1,5 +1,6 @@
 #include "plugins/postgres/scan/top_k.h"
 
+#include "commands/explain.h"
 #include "common/int.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -9,11 +10,19 @@
 #include "utils/tuplesort.h"
 
 #include "plugins/postgres/scan/ordered_scan.h"
-#include "plugins/postgres/scan/shards.h"
+#include "plugins/postgres/server_versions.h"
+#include "plugins/postgres/shards/direct_scan.h"
+#include "plugins/postgres/shards/plans.h"
 
 /* The plan's custom_private. In custom_exprs, a LIMIT that is also an output column would be
  * rewritten as a reference to that column. */
-enum { kScans, kSortClauses, kLimit, kOffset, kTakesAll };
+enum { kScans, kSortClauses, kLimit, kOffset, kRole };
+
+typedef enum Role {
+  ROLE_SORTING,
+  ROLE_OVER_SHARDS,  /* its input is in no order, so it takes all of that */
+  ROLE_BESIDE_SHARDS /* it only limits one of the other partitions in that input */
+} Role;
 
 typedef struct SortKeys {
   int count;
@@ -30,7 +39,9 @@ typedef struct TopK {
   SortKeys keys;
   Demand demand;
   Tuplesortstate* sort; /* NULL until the rows are gathered */
-  bool takes_all;       /* since its input is in no order */
+  int64 passed;         /* on, if it only limits */
+  Role role;
+  bool asks_directly;
   bool has_used_input;
 } TopK;
 
@@ -49,16 +60,21 @@ static int64 count_wanted(const TopK* self) {
   return overflows ? PG_INT64_MAX : sum;
 }
 
+/* Gives how many of its rows to take. */
+static int64 start_input(TopK* self) {
+  PlanState* input = linitial(self->base.custom_ps);
+  self->demand = (Demand){.wanted = count_wanted(self), .has_second_key = self->keys.count > 1};
+  if (self->has_used_input) ExecReScan(input);
+  self->has_used_input = true;
+  const int64 most = self->role == ROLE_OVER_SHARDS ? PG_INT64_MAX : self->demand.wanted;
+  ExecSetTupleBound(most < PG_INT64_MAX ? most : -1, input);
+  return most;
+}
+
 static void gather_rows(TopK* self) {
   PlanState* input = linitial(self->base.custom_ps);
   const SortKeys* keys = &self->keys;
-  Demand* demand = &self->demand;
-  *demand = (Demand){.wanted = count_wanted(self), .has_second_key = keys->count > 1};
-  if (self->has_used_input) ExecReScan(input);
-  self->has_used_input = true;
-  const int64 most = self->takes_all ? PG_INT64_MAX : demand->wanted;
-  ExecSetTupleBound(most < PG_INT64_MAX ? most : -1, input);
-
+  const int64 most = start_input(self);
   self->sort =
       tuplesort_begin_heap(ExecGetResultType(input), keys->count, keys->columns, keys->operators,
                            keys->collations, keys->nulls_first, work_mem, NULL, TUPLESORT_NONE);
@@ -70,11 +86,23 @@ static void gather_rows(TopK* self) {
   tuplesort_performsort(self->sort);
 }
 
+static bool next_sorted_row(TopK* self, TupleTableSlot* row) {
+  if (!self->sort) gather_rows(self);
+  return tuplesort_gettupleslot(self->sort, true, false, row, NULL);
+}
+
+static bool next_limited_row(TopK* self, TupleTableSlot* row) {
+  if (self->passed == 0) start_input(self);
+  if (self->passed++ >= self->demand.wanted) return false;
+  TupleTableSlot* next = ExecProcNode(linitial(self->base.custom_ps));
+  return !TupIsNull(next) && ExecCopySlot(row, next);
+}
+
 static TupleTableSlot* execute_top_k(CustomScanState* node) {
   TopK* self = (TopK*)node;
   TupleTableSlot* row = node->ss.ss_ScanTupleSlot;
-  if (!self->sort) gather_rows(self);
-  if (!tuplesort_gettupleslot(self->sort, true, false, row, NULL)) return NULL;
+  if (!(self->role == ROLE_BESIDE_SHARDS ? next_limited_row : next_sorted_row)(self, row))
+    return NULL;
   if (!node->ss.ps.ps_ProjInfo) return row;
   ResetExprContext(node->ss.ps.ps_ExprContext);
   node->ss.ps.ps_ExprContext->ecxt_scantuple = row;
@@ -96,6 +124,34 @@ static SortKeys read_sort_keys(List* clauses, List* columns) {
   return keys;
 }
 
+static bool has_inner_parameter(Node* node, void* unused) {
+  if (node && IsA(node, Param)) return ((const Param*)node)->paramkind != PARAM_EXTERN;
+  return expression_tree_walker(node, has_inner_parameter, unused);
+}
+
+/* A connection of our own gets a shard's rows all together, in memory. */
+static bool wants_few_rows(const TopK* self, List* details) {
+  return !has_inner_parameter(list_nth(details, kLimit), NULL) &&
+         !has_inner_parameter(list_nth(details, kOffset), NULL) && count_wanted(self) <= kMostK;
+}
+
+/* postgres_fdw begins its transactions as its scans are begun, unless they are only explained. */
+static PlanState* begin_input(TopK* self, EState* state, int flags) {
+  const CustomScan* plan = (const CustomScan*)self->base.ss.ps.plan;
+  Plan* input = linitial(plan->custom_plans);
+  if (self->role == ROLE_BESIDE_SHARDS) {
+    flags = (flags & ~EXEC_FLAG_EXPLAIN_ONLY) | (state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY);
+  }
+  List* shards = self->role == ROLE_OVER_SHARDS ? list_shards(input) : NIL;
+  self->asks_directly = shards && !(flags & EXEC_FLAG_EXPLAIN_ONLY) &&
+                        wants_few_rows(self, plan->custom_private) &&
+                        can_scan_directly(shards, state);
+  if (!self->asks_directly) return ExecInitNode(input, state, flags);
+  PlanState* begun = ExecInitNode(input, state, flags | EXEC_FLAG_EXPLAIN_ONLY);
+  take_over_scans(begun, shards);
+  return begun;
+}
+
 static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   TopK* self = (TopK*)node;
   const CustomScan* plan = (const CustomScan*)node->ss.ps.plan;
@@ -103,10 +159,10 @@ static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   settle_scan_slot(node);
   self->limit = ExecInitExpr(list_nth(details, kLimit), &node->ss.ps);
   self->offset = ExecInitExpr(list_nth(details, kOffset), &node->ss.ps);
-  self->takes_all = boolVal(list_nth(details, kTakesAll));
+  self->role = intVal(list_nth(details, kRole));
   self->keys = read_sort_keys(list_nth(details, kSortClauses), plan->custom_scan_tlist);
 
-  PlanState* input = ExecInitNode(linitial(plan->custom_plans), state, flags);
+  PlanState* input = begin_input(self, state, flags);
   node->custom_ps = list_make1(input);
   place_demand(input, list_nth(details, kScans), &self->demand);
 }
@@ -115,6 +171,7 @@ static void drop_rows(TopK* self) {
   ExecClearTuple(self->base.ss.ss_ScanTupleSlot);
   if (self->sort) tuplesort_end(self->sort);
   self->sort = NULL;
+  self->passed = 0;
 }
 
 static void restart_top_k(CustomScanState* node) {
@@ -127,11 +184,18 @@ static void end_top_k(CustomScanState* node) {
   ExecEndNode(linitial(node->custom_ps));
 }
 
+static void explain_top_k(CustomScanState* node, List* ancestors, ExplainState* output) {
+  const TopK* self = (const TopK*)node;
+  if (!output->analyze || self->role != ROLE_OVER_SHARDS) return;
+  ExplainPropertyText("Shard Connections", self->asks_directly ? "gpuann" : "postgres_fdw", output);
+}
+
 static const CustomExecMethods kStateMethods = {.CustomName = "GpuannTopK",
                                                 .BeginCustomScan = begin_top_k,
                                                 .ExecCustomScan = execute_top_k,
                                                 .EndCustomScan = end_top_k,
-                                                .ReScanCustomScan = restart_top_k};
+                                                .ReScanCustomScan = restart_top_k,
+                                                .ExplainCustomScan = explain_top_k};
 
 static Node* create_state(CustomScan* plan) {
   TopK* self = (TopK*)newNode(sizeof(TopK), T_CustomScanState);
@@ -144,21 +208,40 @@ static const CustomScanMethods kPlanMethods = {"GpuannTopK", create_state};
 
 void register_top_k(void) { RegisterCustomScanMethods(&kPlanMethods); }
 
-static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* rel, CustomPath* path,
-                                 List* targets, List* conditions, List* children) {
-  const Query* query = root->parse;
-  limit_shards(linitial(children), query);
-  Plan* input = linitial(children);
-  const bool takes_all = ask_shards_at_once(&input);
+static Plan* create_plan(const Query* query, Plan* input, List* targets, List* scans, Role role) {
   CustomScan* plan = makeNode(CustomScan);
   plan->scan.plan.targetlist = targets;
   plan->custom_scan_tlist = copyObject(targets);
   plan->custom_plans = list_make1(input);
   plan->custom_private =
-      list_make5(path->custom_private, copyObject(query->sortClause), copyObject(query->limitCount),
-                 copyObject(query->limitOffset), makeBoolean(takes_all));
+      list_make5(scans, role == ROLE_BESIDE_SHARDS ? NIL : copyObject(query->sortClause),
+                 copyObject(query->limitCount), copyObject(query->limitOffset), makeInteger(role));
   plan->methods = &kPlanMethods;
   return &plan->scan.plan;
+}
+
+static Plan* limit_partition(const Query* query, Plan* partition) {
+  Plan* plan =
+      create_plan(query, partition, copyObject(partition->targetlist), NIL, ROLE_BESIDE_SHARDS);
+  plan->startup_cost = partition->startup_cost;
+  plan->total_cost = partition->total_cost;
+  plan->plan_rows = partition->plan_rows;
+  plan->plan_width = partition->plan_width;
+  return plan;
+}
+
+static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* rel, CustomPath* path,
+                                 List* targets, List* conditions, List* children) {
+  Plan* input = linitial(children);
+  limit_shards(input, root);
+  const Append* append = ask_shards_at_once(&input);
+  ListCell* partition;
+  foreach (partition, append ? append->appendplans : NIL) {
+    if (is_shard(lfirst(partition))) continue;
+    lfirst(partition) = limit_partition(root->parse, lfirst(partition));
+  }
+  return create_plan(root->parse, input, targets, path->custom_private,
+                     append ? ROLE_OVER_SHARDS : ROLE_SORTING);
 }
 
 Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans) {
