@@ -77,9 +77,10 @@ class Installation:
 
     def run(self, program: str, *arguments: object) -> str:
         command = [str(word) for word in (self.programs / program, *arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, **self.as_owner)
+        output: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        result = subprocess.run(command, text=True, **output, **self.as_owner)
         if result.returncode != 0:
-            raise RuntimeError(f"{program} ended with {result.returncode}: {result.stderr}")
+            raise RuntimeError(f"{program} ended with {result.returncode}: {result.stdout}")
         return str(result.stdout)
 
 

@@ -21,16 +21,16 @@ from bench.databases.markdown import table
 from bench.databases.postgres.loading import copy_vectors
 from bench.databases.postgres.report import MANY_CLIENTS
 from bench.databases.postgres.server import Server, Settings, private_installation
-from bench.databases.postgres.trial import PROCESSORS, SERVER_SETTINGS, TINY_SETTINGS, pgbench
+from bench.databases.postgres.tenants import SHARES, Tenants
+from bench.databases.postgres.trial import SERVER_SETTINGS, TINY_SETTINGS
 
 Figures = Iterator[tuple[str, str]]
 
-# Tenant n has the share SHARES[n] of the rows, and tenant 0 the rest.
-SHARES = {1: 0.1, 2: 0.01, 3: 0.001}
-RECALL_QUERIES = 50
-WRITTEN_ROWS = 20_000
+WRITTEN_ROWS = 100_000
 SHARDS = 4
-NOISE = 0.3  # of a row's copies, over its length
+OURS = "index_name = 'contender'::regclass"
+SHARD_ROWS = 100_000
+BREADTHS = 40, 60, 100, 160, 250, 400, 640, 1000
 
 
 def parse_flags() -> argparse.Namespace:
@@ -51,125 +51,36 @@ def parse_flags() -> argparse.Namespace:
     return parser.parse_args()
 
 
-class Service:
-    """`near` gives each tenant rows at random, and `far` those farthest from the queries."""
-
-    def __init__(self, server: Server, flags: argparse.Namespace) -> None:
-        self.server, self.flags = server, flags
-        with np.load(flags.vectors) as file:
-            element = np.float16 if flags.halves else np.float32
-            self.base, queries = file["base"].astype(element), file["queries"].astype(element)
-        self.rows = flags.rows or len(self.base)
-        # The quarter that lies most along one direction, so that a tenant can be far from them all.
-        self.direction = queries[0].astype(np.float32)
-        self.queries = queries[np.argsort(-(queries @ self.direction))[: len(queries) // 4][:1000]]
-        self.kind = "halfvec" if flags.halves else "vector"
-        self.column = f"embedding {self.kind}({self.base.shape[1]}) STORAGE PLAIN"
-        self.key = f"embedding {self.kind}_cosine_ops"
-        self.connection = server.connect()
-
-    def value(self, statement: str) -> Any:
-        return self.connection.execute(statement).fetchall()[0][0]
-
-    def pieces(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        random = np.random.default_rng(0)
-        spread = NOISE * float(np.sqrt(np.mean(np.square(self.base[:1000], dtype=np.float32))))
-        for first in range(0, self.rows, len(self.base)):
-            piece = self.base[: self.rows - first]
-            noise = spread * random.standard_normal(piece.shape, np.float32) if first else 0
-            yield first, (piece + noise).astype(self.base.dtype)
-
-    def load(self) -> None:
-        execute = self.connection.execute
-        execute("CREATE EXTENSION gpuann CASCADE")
-        along = f"embedding <#> '{self.direction.tolist()}'"
-        cuts = np.cumsum(list(SHARES.values()))
-        limits = -np.quantile(self.base[: self.rows] @ self.direction, cuts)
-        far = " ".join(f"WHEN {along} > {x} THEN {n}" for n, x in zip(SHARES, limits, strict=True))
-        near = " ".join(
-            f"WHEN id * 7919 % 10000 < {10_000 * x} THEN {n}"
-            for n, x in zip(SHARES, cuts, strict=True)
-        )
-        tenants = [
-            f"{name} integer GENERATED ALWAYS AS (CASE {cases} ELSE 0 END) STORED"
-            for name, cases in (("far", far), ("near", near))
-        ]
-        execute(f"CREATE TABLE items (id bigint, {self.column}, {', '.join(tenants)})")
-        for first, piece in self.pieces():
-            copy_vectors(self.connection, "items", piece, first)
-        execute(f"CREATE TABLE queries (id bigint PRIMARY KEY, {self.column})")
-        copy_vectors(self.connection, "queries", self.queries)
-        execute(f"ALTER TABLE items SET (parallel_workers = {PROCESSORS - 1})")
-        execute("VACUUM (FREEZE, ANALYZE) items, queries")
-
-    def build(self, method: str) -> float:
-        """Replaces the index, and gives the seconds that took."""
-        self.connection.execute("DROP INDEX IF EXISTS contender")
-        self.connection.execute("CHECKPOINT")
-        ours = f", far, near) WITH (vector_storage = {self.flags.storage}"
-        began = time.perf_counter()
-        self.connection.execute(
-            f"CREATE INDEX contender ON items USING {method} "
-            f"({self.key}{ours if method == 'gpuann' else ''})"
-        )
-        return time.perf_counter() - began
-
-    def statement(self, limit: int = 10, where: str = "true", source: str = "items") -> str:
-        query = "(SELECT embedding FROM queries WHERE id = :n::int)"
-        return f"SELECT id FROM {source} WHERE {where} ORDER BY embedding <=> {query} LIMIT {limit}"
-
-    def rate(self, statement: str, clients: int) -> float:
-        seconds = 0 if self.flags.tiny else self.flags.seconds
-        return pgbench(self.server, statement, len(self.queries), clients, seconds)
-
-    def sample(self, statement: str) -> list[str]:
-        numbers = range(min(RECALL_QUERIES, len(self.queries)))
-        return [statement.replace(":n", str(number)) for number in numbers]
-
-    def answers(self, statement: str, *settings: str) -> list[set[int]]:
-        def answer(each: str) -> set[int]:
-            with self.server.connect() as connection:
-                for setting in settings:
-                    connection.execute(f"SET {setting}")
-                return {row for (row,) in connection.execute(each)}
-
-        with ThreadPoolExecutor(PROCESSORS) as pool:
-            return list(pool.map(answer, self.sample(statement)))
-
-    def recall(self, statement: str, truth: list[set[int]]) -> float:
-        pairs = zip(self.answers(statement), truth, strict=True)
-        return sum(len(found & true) for found, true in pairs) / max(sum(map(len, truth)), 1)
-
-    def buffers(self, statement: str) -> float:
-        explain = "EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) "
-        plans = [self.value(explain + each)[0]["Plan"] for each in self.sample(statement)]
-        return float(np.mean([p["Shared Hit Blocks"] + p["Shared Read Blocks"] for p in plans]))
-
-    def compare(self, statements: dict[str, str]) -> Figures:
-        """hnsw gets the least `ef_search` that reaches the recall, and may scan iteratively."""
-        truths = {s: self.answers(s, "enable_indexscan = off") for s in statements.values()}
-        configure = "ALTER DATABASE postgres SET hnsw."
-        self.connection.execute(f"{configure}iterative_scan = relaxed_order")
-        for method in ["gpuann"] if self.flags.no_hnsw else ["hnsw", "gpuann"]:
-            yield f"{method}: build", f"{self.build(method):.1f} s"
-            for name, statement in statements.items():
-                for breadth in 40, 60, 100, 160, 250, 400, 640, 1000:
-                    self.connection.execute(f"{configure}ef_search = {breadth}")
-                    recall = self.recall(statement, truths[statement])
-                    if recall >= 0.95 or method == "gpuann":
-                        break
-                figures = f"{self.rate(statement, MANY_CLIENTS):,.0f} a second, recall {recall:.3f}"
-                ours = f"{self.buffers(statement):,.0f} buffers" if method == "gpuann" else ""
-                yield f"{method}: {name}", f"{figures}, {ours or f'ef_search {breadth}'}"
-
-
-def measure_queries(service: Service) -> Figures:
-    statements = {f"LIMIT {limit}": service.statement(limit) for limit in (10, 100)}
+def cases() -> dict[str, tuple[int, str]]:
+    """The LIMIT and the condition of each kind of query."""
+    named = {f"LIMIT {limit}": (limit, "true") for limit in (10, 100)}
     for column in "near", "far":
         for tenant, share in SHARES.items():
-            where = f"{column} = {tenant}"
-            statements[f"a {column} tenant of {share:.1%}"] = service.statement(where=where)
-    return service.compare(statements)
+            named[f"a {column} tenant of {share:.1%}"] = 10, f"{column} = {tenant}"
+    return named
+
+
+def measure_case(service: Tenants, method: str, case: tuple[int, str], truth: Any) -> str:
+    """hnsw gets the least `ef_search` that reaches the recall, and may scan iteratively."""
+    statement = service.statement(*case)
+    configure = "ALTER DATABASE postgres SET hnsw."
+    service.connection.execute(f"{configure}iterative_scan = relaxed_order")
+    for breadth in BREADTHS:
+        service.connection.execute(f"{configure}ef_search = {breadth}")
+        recall = service.recall(statement, truth)
+        if recall >= 0.95 or method == "gpuann":
+            break
+    figures = f"{service.rate(statement, MANY_CLIENTS):,.0f} a second, recall {recall:.3f}"
+    ours = f"{service.buffers(statement):,.0f} buffers" if method == "gpuann" else ""
+    return f"{figures}, {ours or f'ef_search {breadth}'}"
+
+
+def measure_queries(service: Tenants) -> Figures:
+    truths = {case: service.truth(*case) for case in cases().values()}
+    for method in ["gpuann"] if service.flags.no_hnsw else ["hnsw", "gpuann"]:
+        yield f"{method}: build", f"{service.build(method):.1f} s"
+        for name, case in cases().items():
+            yield f"{method}: {name}", measure_case(service, method, case, truths[case])
 
 
 def processor_seconds(pid: int) -> float:
@@ -182,78 +93,111 @@ def peak_megabytes(pid: int) -> float:
     return int(kilobytes) / 1024
 
 
-def measure_restart(service: Service) -> Figures:
-    """The query is made to wait for the index. Its file stays in the system's cache."""
-    yield "build", f"{service.build('gpuann'):.1f} s"
-    searcher = "SELECT pid FROM gpuann_process"
-    yield "search process, peak so far", f"{peak_megabytes(service.value(searcher)):,.0f} MB"
+def first_answer(service: Tenants, *settings: str) -> float:
+    """Seconds, after a restart. The files stay in the system's cache."""
     service.server.stop(signal.SIGINT)
     service.server.start()
     service.connection = service.server.connect()
     began = time.perf_counter()
-    service.connection.execute("SET enable_seqscan = off")
+    for setting in settings:
+        service.connection.execute(f"SET {setting}")
     service.connection.execute(service.sample(service.statement())[0])
-    yield "first answer after a restart", f"{time.perf_counter() - began:.2f} s"
-    pids = service.connection.info.backend_pid, service.value(searcher)
-    yield "its processor time", f"{sum(map(processor_seconds, pids)):.2f} s"
+    return time.perf_counter() - began
+
+
+def measure_restart(service: Tenants) -> Figures:
+    yield "build", f"{service.build('gpuann'):.1f} s"
+    backend, searcher = "SELECT pg_backend_pid()", "SELECT pid FROM gpuann_process"
+    yield "search process, peak so far", f"{peak_megabytes(service.value(searcher)):,.0f} MB"
+    yield "first answer after a restart", f"{first_answer(service):.2f} s"
+    waiting = "enable_seqscan = off"
+    yield "the same from the index", f"{first_answer(service, waiting):.2f} s"
+    first_answer(service, waiting, "max_parallel_workers = 0")
+    seconds = sum(processor_seconds(service.value(each)) for each in (backend, searcher))
+    yield "its processor time, with no workers", f"{seconds:.2f} s"
+    service.connection.execute("SELECT gpuann_prewarm('contender')")
     for memory in "host", "gpu":
-        held = service.value(f"SELECT {memory}_bytes FROM gpuann_indexes")
+        held = service.value(f"SELECT {memory}_bytes FROM gpuann_indexes WHERE {OURS}")
         yield f"{memory} memory", f"{held / service.rows:,.0f} bytes a row"
-    yield "LIMIT 10", f"{service.rate(service.statement(), MANY_CLIENTS):,.0f} a second"
+    yield "LIMIT 10", measure_case(service, "gpuann", (10, "true"), service.truth())
 
 
-def measure_writers(service: Service) -> Figures:
+def insert_rate(service: Tenants, writers: int, has_index: bool = True) -> float:
     execute = service.connection.execute
-    vectors = service.base[:WRITTEN_ROWS]
+    vectors = service.base[:WRITTEN_ROWS].astype(service.element, copy=False)
 
     def write(share: NDArray[Any]) -> None:
         with service.server.connect() as connection:
             copy_vectors(connection, "written", share)
 
-    for writers in 1, 4:
-        execute(f"CREATE TABLE written (id bigint, {service.column})")
+    execute(f"CREATE TABLE written (id bigint, {service.column})")
+    if has_index:
         execute(f"CREATE INDEX ON written USING gpuann ({service.key})")
-        began = time.perf_counter()
-        with ThreadPoolExecutor(writers) as pool:
-            list(pool.map(write, np.array_split(vectors, writers)))
-        rate = len(vectors) / (time.perf_counter() - began)
-        yield f"{writers} writing", f"{rate:,.0f} rows a second"
-        execute("DROP TABLE written")
+    began = time.perf_counter()
+    with ThreadPoolExecutor(writers) as pool:
+        list(pool.map(write, np.array_split(vectors, writers)))
+    rate = len(vectors) / (time.perf_counter() - began)
+    execute("DROP TABLE written")
+    return rate
 
 
-def measure_shards(service: Service) -> Figures:
-    """Each shard is a connection back to this server, and has a quarter of the rows."""
+def measure_writers(service: Tenants) -> Figures:
+    for writers in 1, 4:
+        rate, bare = insert_rate(service, writers), insert_rate(service, writers, has_index=False)
+        yield f"{writers} writing", f"{rate:,.0f} rows a second, and {bare:,.0f} with no index"
+
+
+def create_shards(service: Tenants) -> None:
+    """Each shard is a connection back to this server. `over1` has one of them, and `over4` all."""
     execute = service.connection.execute
     execute("CREATE EXTENSION postgres_fdw")
     for shard in range(SHARDS):
         execute(f"""
             CREATE TABLE part{shard} (id bigint, {service.column});
-            INSERT INTO part{shard} SELECT id, embedding FROM items WHERE id % {SHARDS} = {shard};
-            CREATE INDEX ON part{shard} USING gpuann ({service.key});
+            INSERT INTO part{shard} SELECT id, embedding FROM items
+                WHERE id % {SHARDS} = {shard} AND id < {SHARDS * SHARD_ROWS};
             ANALYZE part{shard};
             CREATE SERVER shard{shard} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
                 host '{service.server.installation.folder}', dbname 'postgres',
-                extensions 'vector', parallel_commit 'true');
+                port '{service.connection.info.port}', extensions 'vector', parallel_commit 'true');
             CREATE USER MAPPING FOR CURRENT_USER SERVER shard{shard} OPTIONS (user 'postgres')
         """)
     for count in 1, SHARDS:
         name = f"over{count}"
         execute(f"CREATE TABLE {name} (LIKE part0) PARTITION BY HASH (id)")
-        execute(f"CREATE INDEX ON {name} USING gpuann ({service.key})")
+        execute(f"CREATE INDEX {name}_index ON {name} USING gpuann ({service.key})")
         for shard in range(count):
             execute(
                 f"CREATE FOREIGN TABLE {name}_{shard} PARTITION OF {name} "
                 f"FOR VALUES WITH (MODULUS {count}, REMAINDER {shard}) "
                 f"SERVER shard{shard} OPTIONS (table_name 'part{shard}')"
             )
-        execute(f"ANALYZE {name}")
-        yield (
-            f"{count} answering",
-            f"{1000 / service.rate(service.statement(source=name), 1):.2f} ms",
+        execute(f"SET default_statistics_target = 1; ANALYZE {name}; RESET ALL")
+
+
+def time_shards(service: Tenants) -> Figures:
+    for count in 1, SHARDS:
+        alone = 1000 / service.rate(service.statement(source=f"over{count}"), 1)
+        batch = (
+            f"SELECT count(*) FROM gpuann_search('over{count}_index', "
+            "ARRAY(SELECT embedding FROM queries), 10) "
+            "AS (query integer, distance float8, id bigint)"
         )
+        service.value(batch)
+        began = time.perf_counter()
+        service.value(batch)
+        rate = len(service.queries) / (time.perf_counter() - began)
+        yield f"{count} answering", f"{alone:.3f} ms; gpuann_search, {rate:,.0f} queries a second"
 
 
-PARTS: dict[str, Callable[[Service], Figures]] = {
+def measure_shards(service: Tenants) -> Figures:
+    create_shards(service)
+    for shard in range(SHARDS):
+        service.connection.execute(f"CREATE INDEX ON part{shard} USING gpuann ({service.key})")
+    return time_shards(service)
+
+
+PARTS: dict[str, Callable[[Tenants], Figures]] = {
     "queries": measure_queries,
     "restart": measure_restart,
     "writers": measure_writers,
@@ -271,8 +215,9 @@ def main() -> None:
         contextlib.ExitStack() as report,
     ):
         report.callback(lambda: print(table(["Part", "Figure", "Value"], rows), flush=True))
-        service = Service(server, flags)
-        service.load()
+        with np.load(flags.vectors) as file:
+            service = Tenants(server, flags, file["base"], file["queries"])
+        service.load(with_tenants="queries" in flags.parts)
         for part in filter(flags.parts.__contains__, PARTS):
             for figure in PARTS[part](service):
                 rows.append([part, *figure])

@@ -51,14 +51,17 @@ class Client(NamedTuple):
 
 
 def pgbench(server: Server, statement: str, numbers: int, connections: int, seconds: int) -> float:
-    """Prepared statements a second, each with a random `:n`. 0 seconds is a quick sample."""
+    """Prepared statements a second, each with a random `:n`. The first of several seconds warms the
+    connections up, and is left out. 0 seconds is a quick sample."""
     script = server.installation.folder / "script.sql"
     script.write_text(f"\\set n random(0, {numbers - 1})\n{statement};\n")
     script.chmod(0o644)
     load = f"--client={connections}", f"--jobs={min(connections, PROCESSORS)}"
     length = f"--time={seconds}" if seconds else f"--transactions={max(numbers, 5)}"
     flags = "--no-vacuum", "--protocol=prepared", length, f"--file={script}"
-    report = server.installation.run("pgbench", *flags, *load, server.address())
+    report = server.installation.run("pgbench", *flags, *load, "--progress=1", server.address())
+    if warm := re.findall(r"^progress: [\d.]+ s, ([\d.]+) tps", report, re.MULTILINE)[1:]:
+        return float(np.mean([float(each) for each in warm]))
     [transactions] = re.findall(r"^tps = ([\d.]+)", report, re.MULTILINE)
     return float(transactions)
 
