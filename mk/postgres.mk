@@ -3,8 +3,8 @@
 
 # The tests' servers. The older takes only the topics that lean most on the server's own interfaces.
 PG_TEST_MAJORS ?= 18 17
-PG_TOPICS_17 ?= answers batches builds codes ddl early_ends filters frozen manual partitions planning recovery scans \
-  search_process transactions vacuum warming zero_vectors
+PG_TOPICS_17 ?= answers batches builds codes ddl early_ends filters frozen loading manual partitions planning recovery \
+  scans search_process shards transactions vacuum warming zero_vectors
 test_pg_config = $(abspath $(BUILD))/postgres/server$(1)/bin/pg_config
 PG_TEST_CONFIGS := $(if $(PG_CONFIG),,$(foreach major,$(PG_TEST_MAJORS),$(call test_pg_config,$(major))))
 

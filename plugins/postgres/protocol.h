@@ -14,7 +14,7 @@
 #include "plugins/postgres/shape.h"
 
 /* Raise the first number with any change below. The library's structs travel in messages too. */
-#define PROTOCOL_VERSION (3 << 16 | GPUANN_API_VERSION)
+#define PROTOCOL_VERSION (4 << 16 | GPUANN_API_VERSION)
 
 /* Under cosine, a vector is tiny if no component reaches this magnitude. The operator's fp32 sums
  * may then underflow, and give 0, 2 or NaN whatever the angle. For any other, 16,000 terms that
@@ -24,6 +24,17 @@ static const float kTinyComponent = 1e-13F;
 /* In the data directory. For each index in use the search process keeps a file here, which is named
  * "<database>.<index>" by their OIDs, and has the path of the index's file. */
 #define WARM_FOLDER "gpuann_warm"
+
+/* It is there while the search process starts, which takes a GPU a while. */
+#define STARTING_FILE "pg_stat_tmp/gpuann.starting"
+
+/* What the search process tells its supervisor. All zeros are a heartbeat. */
+typedef struct Notice {
+  uint32_t database; /* these three are OIDs */
+  uint32_t table;
+  uint32_t index;
+  uint32_t is_loaded; /* or else it has been unloaded */
+} Notice;
 
 /* The same in every version. */
 typedef struct MessageHeader {
@@ -62,7 +73,10 @@ typedef enum Request {
   /* Vectors -> their codes. With none, it ends the encoding. */
   REQUEST_ENCODE = 11,
   /* CacheKey -> CacheReport, with only what is known without asking the device */
-  REQUEST_STATE = 12
+  REQUEST_STATE = 12,
+  /* The uint64_t `lease` of a sync that another connection has begun, then as for
+   * REQUEST_APPLY_CHANGES, whose progress does not count -> nothing */
+  REQUEST_HELP_SYNC = 13
 } Request;
 
 /* The body of every reply but OUTCOME_OK is a message for people. */
@@ -84,6 +98,7 @@ typedef struct CacheKey {
   uint32_t database;
   uint32_t file;
   uint32_t model; /* its number, which only rises */
+  uint64_t stage; /* 0 in requests; 1 for a cache that will take the place of its codes */
 } CacheKey;
 
 typedef enum Form {
@@ -117,7 +132,7 @@ typedef struct SearchSummary {
   int32_t hits_each;
   /* No component of a vector that it holds is larger in magnitude. Infinite if one is tiny. */
   float largest_component;
-  int32_t unused;
+  int32_t awaits_vectors;      /* its codes came first, and nobody is loading the rest */
   gpuann_search_report report; /* these two only if they were wanted */
   char device[64];
 } SearchSummary;
@@ -139,17 +154,22 @@ typedef struct SyncRequest {
   int32_t purpose;
   int32_t prefers_codes;
   uint32_t oid; /* of the index, or 0 if it is not to be loaded after a restart */
-  uint32_t unused;
-  char name[64];  /* of the index, for the log */
-  char path[256]; /* of the index's file; the cache goes when that does */
+  uint32_t table;
+  /* A load may stop at the codes, so that searches can begin. The next sync that is not for a query
+   * then loads the whole index beside them. */
+  int32_t takes_codes_first;
+  int32_t ledger_slots; /* a row's id is its ledger's block times this, plus its slot */
+  char name[64];        /* of the index, for the log */
+  char path[256];       /* of the index's file; the cache goes when that does */
 } SyncRequest;
 
 typedef struct SyncProgress {
   uint64_t clock;       /* the cache has every change up to this */
   uint64_t goal;        /* the clock that an unfinished pass over the ledgers leads to, or 0 */
   uint32_t next_ledger; /* of that pass */
-  uint32_t form;        /* these two are only for replies */
+  uint32_t form;        /* these three are only for replies */
   uint64_t code_bytes;
+  uint64_t lease;
 } SyncProgress;
 
 typedef struct Changes {

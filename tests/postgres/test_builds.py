@@ -22,8 +22,6 @@ GATED_BUILD = f"""
 
 
 def start_gated_build(db, workers):
-    if workers and db.connection.info.server_version < 170000:
-        pytest.skip("an index on an expression is built by one process")
     db.create_table(points(TRAINING_ROWS), clause=f"WITH (parallel_workers = {workers})")
     db.run("SELECT pg_advisory_lock(1)")
     builder = db.another()

@@ -1,8 +1,10 @@
 """The planner takes the index only when that is about the best that it can do."""
 
 import pytest
-from pg_support import FALLBACK_WARNING, ordered, points
-from processes import kill
+from pg_support import ordered, points
+from processes import frozen, kill
+
+from bench.databases.postgres.server import wait_until
 
 ROWS, DIMENSIONS = 3000, 256  # too many pages to load within a query
 QUERY = points(1, DIMENSIONS, seed=1)[0]
@@ -56,9 +58,8 @@ def test_hnsw_serves_while_ours_is_unloaded_or_not_served(db, cold, configure):
     assert "GpuannScan" in db.plan("EXECUTE near")
 
     configure(devices="cuda:99")
+    wait_until(lambda: "graph" in db.plan("EXECUTE near"), "the kept plan to give way")
     db.run("EXECUTE near")
-    assert FALLBACK_WARNING in db.take_warnings()
-    assert "graph" in db.another().plan(STATEMENT)
 
 
 def test_a_kept_plan_gives_way_once_the_index_proves_too_large(db, configure):
@@ -69,9 +70,32 @@ def test_a_kept_plan_gives_way_once_the_index_proves_too_large(db, configure):
     db.run(f"PREPARE near AS {statement}")
     assert "GpuannScan" in db.plan("EXECUTE near")
     configure(devices="cpu", host_memory="32MB")
+    wait_until(lambda: "Seq Scan" in db.plan("EXECUTE near"), "the kept plan to give way")
     db.run("EXECUTE near")
-    assert FALLBACK_WARNING in db.take_warnings()
+    db.wait_for("SELECT state = 'too large' FROM gpuann_indexes")
     assert "Seq Scan" in db.plan("EXECUTE near")
+
+
+def test_a_kept_plan_gives_way_when_its_index_is_pushed_out(db, configure):
+    configure(devices="cpu", host_memory="40MB")
+    for table in "items", "other":
+        db.create_table(points(ROWS, 1500), table, "UNLOGGED")  # 18 MB
+        db.create_index(table=table)
+    db.run("RESET enable_seqscan; ANALYZE items; SELECT gpuann_prewarm('items_index')")
+    db.run(f"PREPARE near AS {ordered(points(1, 1500, seed=1)[0])}")
+    assert "GpuannScan" in db.plan("EXECUTE near")
+    db.run("SELECT gpuann_prewarm('other_index')")
+    assert db.index_state().evictions == 1
+    wait_until(lambda: "Seq Scan" in db.plan("EXECUTE near"), "the kept plan to give way")
+
+
+def test_planning_does_not_wait_for_a_search_process_that_is_starting(db, catalogue, cold):
+    starting = db.server.data / "pg_stat_tmp/gpuann.starting"
+    assert not starting.exists()
+    with frozen(db.search_process().pid):
+        starting.touch()
+        assert "Seq Scan" in db.plan(STATEMENT)
+        starting.unlink()
 
 
 def test_a_filter_that_nothing_passes_costs_little_more_than_the_table(db, cold):

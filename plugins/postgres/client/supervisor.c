@@ -15,8 +15,11 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/pmsignal.h"
+#include "storage/sinval.h"
 #include "utils/guc.h"
 
+#include "plugins/postgres/protocol.h"
 #include "plugins/postgres/settings.h"
 #include "plugins/postgres/warm/rota.h"
 
@@ -47,6 +50,15 @@ BackgroundWorkerHandle* launch_supervisor(void) {
   BackgroundWorker worker = describe_supervisor(false);
   BackgroundWorkerHandle* handle = NULL;
   return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
+}
+
+bool is_searcher_starting(void) { return access(STARTING_FILE, F_OK) == 0; }
+
+/* The messages need no commit and no WAL. */
+void announce_new_state(Oid database, Oid table, Oid index) {
+  const SharedInvalidationMessage messages[] = {{.rc = {SHAREDINVALRELCACHE_ID, database, index}},
+                                                {.rc = {SHAREDINVALRELCACHE_ID, database, table}}};
+  SendSharedInvalidMessages(messages, OidIsValid(table) ? 2 : 1);
 }
 
 static int check(int result, const char* action, const char* object) {
@@ -124,8 +136,19 @@ static bool is_overdue(int64 silent_seconds) {
   return settings.heartbeat_seconds != 0 && silent_seconds > settings.heartbeat_seconds;
 }
 
+/* Gives false if the search process has ended. */
+static bool read_notice(int lifeline, bool* has_served) {
+  Notice notice = {0};
+  if (recv(lifeline, &notice, sizeof notice, 0) <= 0) return false;
+  *has_served |= notice.is_loaded != 0;
+  if (OidIsValid(notice.index) && !notice.is_loaded) {
+    announce_new_state(notice.database, notice.table, notice.index);
+  }
+  return true;
+}
+
 /* Waits until the search process has to go. Gives true if it has ended or frozen by itself. */
-static bool watch_searcher(int lifeline) {
+static bool watch_searcher(int lifeline, bool* has_served) {
   const int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_POSTMASTER_DEATH | WL_TIMEOUT;
   for (int64 silent_seconds = 0; !is_overdue(silent_seconds);) {
     tend_rota();
@@ -136,8 +159,7 @@ static bool watch_searcher(int lifeline) {
     if (access(kSearcherAddress.sun_path, F_OK) != 0) return false; /* nobody could reach it */
     if (seen & WL_TIMEOUT) ++silent_seconds;
     if (seen & WL_SOCKET_READABLE) {
-      char heartbeats[64];
-      if (recv(lifeline, heartbeats, sizeof heartbeats, 0) <= 0) return true;
+      if (!read_notice(lifeline, has_served)) return true;
       silent_seconds = 0;
     }
   }
@@ -156,17 +178,21 @@ static int end_searcher(pid_t searcher) {
 }
 
 static void supervise(void) {
-  /* Each side sees the lifeline close when the other ends, and the child sends heartbeats on it. */
+  /* Each side sees the lifeline close when the other ends, and the child sends Notices on it. */
   int lifeline[2];
-  check(socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline), "create", "lifeline");
+  check(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, lifeline), "create", "lifeline");
   check(fcntl(lifeline[0], F_SETFD, FD_CLOEXEC), "keep", "lifeline");
+  close(check(open(STARTING_FILE, O_CREAT | O_WRONLY, 0600), "create", STARTING_FILE));
   const int listener = listen_on_socket();
   const pid_t searcher = spawn_searcher(listener, lifeline[1]);
   close(listener);
   close(lifeline[1]);
 
-  const bool ended = watch_searcher(lifeline[0]);
+  bool has_served = false;
+  const bool ended = watch_searcher(lifeline[0], &has_served);
   unlink(kSearcherAddress.sun_path);
+  /* Plans that count on a loaded index would otherwise wait for its next load. */
+  if (has_served && PostmasterIsAlive()) announce_new_state(InvalidOid, InvalidOid, InvalidOid);
   const int status = end_searcher(searcher);
   if (ended) {
     ereport(LOG, errmsg("gpuann search process (PID %d) ended: %s", (int)searcher,

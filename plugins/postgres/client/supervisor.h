@@ -19,6 +19,13 @@ BackgroundWorkerHandle* launch_supervisor(void);
 /* While shared_preload_libraries is processed. */
 void register_lasting_supervisor(void);
 
+/* Whether the search process has yet to get its device ready, and so would not answer. */
+bool is_searcher_starting(void);
+
+/* Has all sessions plan the table's queries anew, and forget what they knew of the index. With
+ * invalid OIDs it does so for every table. */
+void announce_new_state(Oid database, Oid table, Oid index);
+
 PGDLLEXPORT void gpuann_supervise(Datum is_lasting);
 
 #endif

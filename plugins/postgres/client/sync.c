@@ -1,17 +1,26 @@
 #include "plugins/postgres/client/sync.h"
 
+#include <unistd.h>
+
 #include "common/int.h"
 #include "lib/qunique.h"
 #include "miscadmin.h"
-#include "storage/sinval.h"
+#include "optimizer/paths.h"
 
+#include "plugins/postgres/client/supervisor.h"
+#include "plugins/postgres/crew.h"
 #include "plugins/postgres/options.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
 #include "plugins/postgres/scratch.h"
 #include "plugins/postgres/server_versions.h"
 
-enum { kMostRemovedBytes = 1 << 20 };
+enum {
+  kMostRemovedBytes = 1 << 20,
+  kMostHelpers = 7,
+  kScanSizesOfHelper = 64, /* a worker takes 32 MB, at the usual min_parallel_index_scan_size */
+  kLeastBytesAfterCodes = 32 << 20
+};
 
 static const Reply kDone = {.outcome = OUTCOME_OK};
 
@@ -19,19 +28,42 @@ static int64 loads;
 
 int64 count_loads(void) { return loads; }
 
+/* One pass over the ledgers, which a load shares with parallel workers. */
+typedef struct SharedSync {
+  Pass pass;
+  SyncProgress progress; /* as it began */
+  Shape shape;
+  uint32 model;
+  /* For each worker, a ledger after which come all those that it has taken and that are not yet
+   * applied; or kNoPage. */
+  pg_atomic_uint32 unapplied[kMostHelpers];
+} SharedSync;
+
 /* Changes on their way. The next batch is read while the search process applies the last. */
 typedef struct Sender {
+  SharedSync* shared;
+  pg_atomic_uint32* unapplied; /* NULL unless it is a worker's */
+  BlockNumber batch_start;     /* no ledger of this batch comes before it */
   RowReader plain;
   RowReader coded;
-  uint32 model;
-  size_t code_bytes;
   StringInfoData removed; /* int64 ids */
   bool awaits_reply;
 } Sender;
 
 CacheKey cache_key(Relation index, const Meta* meta) {
   const RelFileLocator* file = &index->rd_locator;
-  return (CacheKey){meta->build, file->spcOid, file->dbOid, file->relNumber, meta->model.number};
+  return (CacheKey){meta->build, file->spcOid, file->dbOid, file->relNumber, meta->model.number, 0};
+}
+
+/* Rows that have no codes in the pages would be read and encoded twice. */
+static bool takes_codes_first(Relation index, const Meta* meta, Purpose purpose) {
+  if (purpose == SYNC_SPARE || purpose == SYNC_PREWARM || RelationUsesLocalBuffers(index) ||
+      meta->rows * vector_bytes(&meta->shape) < kLeastBytesAfterCodes) {
+    return false;
+  }
+  MetaPage page;
+  read_meta_page(index, &page);
+  return page.review.models_begun == meta->models_begun;
 }
 
 static Reply begin_sync(Relation index, const Meta* meta, Purpose purpose) {
@@ -43,6 +75,9 @@ static Reply begin_sync(Relation index, const Meta* meta, Purpose purpose) {
       .shape = meta->shape,
       .purpose = purpose,
       .oid = RelationUsesLocalBuffers(index) ? InvalidOid : RelationGetRelid(index),
+      .ledger_slots = kLedgerSlots,
+      .table = index->rd_index->indrelid,
+      .takes_codes_first = takes_codes_first(index, meta, purpose),
       .prefers_codes = leaves_vectors_in_pages(index)};
   request.options.lists = meta->model.lists;
   if (!is_trained(&meta->model)) request.options.kind = GPUANN_KIND_FLAT;
@@ -62,6 +97,17 @@ static Reply send_model(Relation index, const Model* model) {
   return (Reply){.outcome = OUTCOME_BEHIND, .body = "the index keeps being trained anew"};
 }
 
+static Sender create_sender(Relation index, SharedSync* shared) {
+  const SyncProgress* progress = &shared->progress;
+  Sender sender = {
+      .shared = shared,
+      .plain = create_row_reader(index, &shared->shape, progress->clock, progress->goal),
+      .coded = create_row_reader(index, &shared->shape, progress->clock, progress->goal)};
+  if (progress->form == FORM_CODES) sender.coded.layout.vectors.bytes = 0;
+  initStringInfo(&sender.removed);
+  return sender;
+}
+
 static void gather_changes(Sender* sender, BlockNumber block, SlotPage* ledger) {
   const uint64 after = sender->plain.after;
   if (ledger->clock <= after) return;
@@ -71,7 +117,8 @@ static void gather_changes(Sender* sender, BlockNumber block, SlotPage* ledger) 
     const int64 id = row_id(block, i);
     appendBinaryStringInfo(&sender->removed, (const char*)&id, sizeof id);
   }
-  read_coded_rows(&sender->coded, block, ledger, sender->model, sender->code_bytes);
+  read_coded_rows(&sender->coded, block, ledger, sender->shared->model,
+                  sender->shared->progress.code_bytes);
   read_rows(&sender->plain, block, ledger, kLedgerSlots);
 }
 
@@ -84,13 +131,16 @@ static bool is_full(const Sender* sender) {
 static Reply send_batch(Sender* sender, SyncProgress progress) {
   const Reply last = sender->awaits_reply ? receive_reply() : kDone;
   if (last.outcome != OUTCOME_OK) return last;
+  const bool is_helper = sender->unapplied != NULL;
+  if (is_helper) pg_atomic_exchange_u32(sender->unapplied, sender->batch_start);
 
   RowReader* plain = &sender->plain;
   RowReader* coded = &sender->coded;
   const Changes changes = {progress, sender->removed.len / (int)sizeof(int64), plain->count,
                            coded->count};
-  send_request(REQUEST_APPLY_CHANGES,
-               PARTS(PART(&changes, sizeof changes), WHOLE(sender->removed), WHOLE(plain->ids),
+  send_request(is_helper ? REQUEST_HELP_SYNC : REQUEST_APPLY_CHANGES,
+               PARTS(PART(&progress.lease, is_helper ? sizeof progress.lease : 0),
+                     PART(&changes, sizeof changes), WHOLE(sender->removed), WHOLE(plain->ids),
                      WHOLE(coded->ids), WHOLE(plain->attributes), WHOLE(coded->attributes),
                      WHOLE(plain->vectors), WHOLE(coded->vectors), WHOLE(coded->codes)));
   sender->awaits_reply = true;
@@ -100,17 +150,79 @@ static Reply send_batch(Sender* sender, SyncProgress progress) {
   return kDone;
 }
 
+/* Leaves out what the leader has taken. */
+static SyncProgress progress_of(SharedSync* shared) {
+  SyncProgress progress = shared->progress;
+  progress.next_ledger = pg_atomic_read_u32(&shared->pass.next_ledger);
+  pg_memory_barrier(); /* a worker notes where it is before it takes a ledger */
+  for (int i = 0; i < kMostHelpers; ++i) {
+    const BlockNumber unapplied = pg_atomic_read_u32(&shared->unapplied[i]);
+    progress.next_ledger = Max(progress.next_ledger, unapplied);
+  }
+  return progress;
+}
+
 /* Each batch says how far the pass has come, so that another backend can carry on from there if
  * this one is cancelled. Otherwise a short statement_timeout would never let an index load. */
-static Reply send_all_ledgers(Sender* sender, SyncProgress progress) {
+static Reply send_all_ledgers(Sender* sender) {
+  SharedSync* shared = sender->shared;
   SlotPage ledger;
   Reply reply = kDone;
-  while (progress.next_ledger != kNoPage && reply.outcome == OUTCOME_OK) {
-    read_ledger(sender->plain.index, progress.next_ledger, &ledger);
-    gather_changes(sender, progress.next_ledger, &ledger);
-    progress.next_ledger = ledger.next;
-    if (is_full(sender)) reply = send_batch(sender, progress);
+  while (reply.outcome == OUTCOME_OK) {
+    const BlockNumber block = take_ledger(&shared->pass, sender->plain.index, &ledger);
+    if (block == kNoPage) break;
+    gather_changes(sender, block, &ledger);
+    if (!is_full(sender)) continue;
+    reply = send_batch(sender, progress_of(shared));
+    sender->batch_start = ledger.next;
   }
+  return reply;
+}
+
+static Reply send_last_batch(Sender* sender, SyncProgress progress) {
+  const Reply reply = send_batch(sender, progress);
+  sender->awaits_reply = false;
+  return reply.outcome == OUTCOME_OK ? receive_reply() : reply;
+}
+
+/* What a worker fails to have applied is left to the leader. */
+static void help_with_load(Relation index, void* shared) {
+  if (!find_searcher()) return;
+  Sender sender = create_sender(index, shared);
+  sender.unapplied = &sender.shared->unapplied[ParallelWorkerNumber];
+  sender.batch_start = pg_atomic_read_u32(&sender.shared->pass.next_ledger);
+  pg_atomic_exchange_u32(sender.unapplied, sender.batch_start);
+  if (send_all_ledgers(&sender).outcome == OUTCOME_OK &&
+      send_last_batch(&sender, sender.shared->progress).outcome == OUTCOME_OK) {
+    pg_atomic_exchange_u32(sender.unapplied, kNoPage);
+  }
+}
+
+PGDLLEXPORT void gpuann_load_worker(dsm_segment* segment, shm_toc* contents);
+void gpuann_load_worker(dsm_segment* segment, shm_toc* contents) {
+  serve_in_crew(contents, help_with_load);
+}
+
+static int count_helpers(const Meta* meta) {
+  const int64 earned =
+      meta->pages / Max(1, (int64)kScanSizesOfHelper * min_parallel_index_scan_size);
+  return (int)Min(Min(earned, kMostHelpers), Max(1, sysconf(_SC_NPROCESSORS_ONLN) - 1));
+}
+
+/* Leaves the pass at the first ledger that the workers did not see through. */
+static Reply load_in_parallel(Sender* sender, int helpers) {
+  SharedSync* own = sender->shared;
+  Crew crew =
+      begin_crew(sender->plain.index, "gpuann_load_worker", helpers, &own->pass, sizeof *own);
+  sender->shared = (SharedSync*)crew.shared;
+  Reply reply = send_all_ledgers(sender);
+  if (reply.outcome == OUTCOME_OK && crew.context) {
+    reply = send_batch(sender, progress_of(sender->shared));
+  }
+  end_crew(&crew);
+  sender->shared = own;
+  pg_atomic_write_u32(&own->pass.next_ledger, progress_of(own).next_ledger);
+  for (int i = 0; i < kMostHelpers; ++i) pg_atomic_write_u32(&own->unapplied[i], kNoPage);
   return reply;
 }
 
@@ -146,29 +258,18 @@ static Reply send_changes(Relation index, uint32 model, SyncProgress* progress) 
     progress->goal = now.meta.clock;
     progress->next_ledger = now.meta.first_ledger;
   }
-  const Shape* shape = &now.meta.shape;
-  Sender sender = {.plain = create_row_reader(index, shape, progress->clock, progress->goal),
-                   .coded = create_row_reader(index, shape, progress->clock, progress->goal),
-                   .model = model,
-                   .code_bytes = progress->code_bytes};
-  if (progress->form == FORM_CODES) sender.coded.layout.vectors.bytes = 0;
-  initStringInfo(&sender.removed);
+  SharedSync shared = {.progress = *progress, .shape = now.meta.shape, .model = model};
+  begin_pass(&shared.pass, index, progress->next_ledger);
+  for (int i = 0; i < kMostHelpers; ++i) pg_atomic_init_u32(&shared.unapplied[i], kNoPage);
+  Sender sender = create_sender(index, &shared);
 
+  Reply reply = progress->clock == 0 ? load_in_parallel(&sender, count_helpers(&now.meta)) : kDone;
   const bool is_recent = progress->clock > 0 && now.meta.clock - progress->clock <= kRecentChanges;
-  Reply reply = is_recent ? send_recent_ledgers(&sender, &now, *progress)
-                          : send_all_ledgers(&sender, *progress);
+  if (reply.outcome == OUTCOME_OK) {
+    reply = is_recent ? send_recent_ledgers(&sender, &now, *progress) : send_all_ledgers(&sender);
+  }
   *progress = (SyncProgress){.clock = progress->goal};
-  if (reply.outcome == OUTCOME_OK) reply = send_batch(&sender, *progress);
-  return reply.outcome == OUTCOME_OK ? receive_reply() : reply;
-}
-
-/* Has all sessions plan the table's queries anew, and forget what they knew of the index. The
- * messages need no commit and no WAL. */
-static void announce_new_state(Relation index) {
-  const SharedInvalidationMessage messages[] = {
-      {.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, RelationGetRelid(index)}},
-      {.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, index->rd_index->indrelid}}};
-  SendSharedInvalidMessages(messages, lengthof(messages));
+  return reply.outcome == OUTCOME_OK ? send_last_batch(&sender, *progress) : reply;
 }
 
 static Reply catch_up(Relation index, const Meta* meta, Purpose purpose, bool* has_loaded) {
@@ -193,7 +294,7 @@ Reply sync_cache(Relation index, const Meta* meta, Purpose purpose) {
   const Reply reply = catch_up(index, meta, purpose, &has_loaded);
   const bool is_news = has_loaded || purpose == SYNC_FOR_LATER; /* which a cold plan asked for */
   if (reply.outcome == OUTCOME_OK ? is_news : reply.outcome == OUTCOME_TOO_LARGE) {
-    announce_new_state(index);
+    announce_new_state(MyDatabaseId, index->rd_index->indrelid, RelationGetRelid(index));
   }
   loads += reply.outcome == OUTCOME_OK && has_loaded;
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
@@ -219,5 +320,8 @@ static Reply load_present(void* argument) {
 }
 
 Reply load_index(Relation index, Purpose purpose) {
-  return converse_persistently(load_present, &(Load){index, purpose});
+  Load load = {index, purpose};
+  const Reply reply = converse_persistently(load_present, &load);
+  /* That may have loaded only the codes, or caught up with those. */
+  return reply.outcome == OUTCOME_OK ? converse_persistently(load_present, &load) : reply;
 }

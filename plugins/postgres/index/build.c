@@ -7,6 +7,7 @@
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "optimizer/paths.h"
 #include "storage/barrier.h"
 #include "utils/backend_progress.h"
@@ -142,17 +143,21 @@ static int64 pages_with_toast(Relation table) {
   return pages;
 }
 
+static bool is_safe_in_workers(const IndexInfo* info) {
+  PlannerGlobal global = {.type = T_PlannerGlobal};
+  PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
+  return is_parallel_safe(&root, (Node*)info->ii_Expressions) &&
+         is_parallel_safe(&root, (Node*)info->ii_Predicate);
+}
+
 /* The planner's own number goes by the heap without its TOAST, where long vectors are, and by
- * maintenance_work_mem, which is not needed here. But any that it gives shows that workers are safe
- * for the index's expressions. */
+ * maintenance_work_mem, which is not needed here. Before PostgreSQL 17 it gives none at all. */
 static int choose_workers(Relation table, const IndexInfo* info) {
-  const bool is_plain = !info->ii_Expressions && !info->ii_Predicate;
-  const bool is_worthwhile = is_plain && !RelationUsesLocalBuffers(table) && IsUnderPostmaster &&
-                             pages_with_toast(table) > min_parallel_table_scan_size;
-  if (info->ii_ParallelWorkers == 0 && !is_worthwhile) return 0;
+  if (RelationUsesLocalBuffers(table) || !IsUnderPostmaster || !is_safe_in_workers(info)) return 0;
   const int most = max_parallel_maintenance_workers;
   const int asked = RelationGetParallelWorkers(table, -1);
-  return asked < 0 ? most : Min(asked, most);
+  if (asked >= 0) return Min(asked, most);
+  return pages_with_toast(table) > min_parallel_table_scan_size ? most : 0;
 }
 
 IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
@@ -175,7 +180,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
     write_share(table, index, info, &build, NULL);
     finish_as_leader(index, &build);
   }
-  load_new_index(index);
+  load_new_index(index, workers);
   if (build.saw_broken_chain) info->ii_BrokenHotChain = true;
 
   IndexBuildResult* result = palloc_object(IndexBuildResult);

@@ -2,7 +2,9 @@
 
 #include "commands/vacuum.h"
 
+#include "plugins/postgres/crew.h"
 #include "plugins/postgres/index/room.h"
+#include "plugins/postgres/pages/bulk.h"
 #include "plugins/postgres/pages/codes.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
@@ -17,10 +19,17 @@ typedef struct Batch {
   StringInfoData clocks; /* uint64, of each ledger that gave rows */
 } Batch;
 
+typedef struct Encoding {
+  Pass pass;
+  Meta meta;
+  bool is_of_new_index;
+  bool has_failed; /* only ever set */
+} Encoding;
+
 /* One batch is read, and the codes of the last are stored, while the search process encodes. */
 typedef struct Encoder {
   Relation index;
-  uint32 model;
+  Encoding* encoding;
   size_t code_bytes;
   Batch* gathering;
   Batch* sent;       /* and not answered, if it has rows */
@@ -80,8 +89,9 @@ static void store_codes(void* argument) {
       slot = (int)(ids[row] % kLedgerSlots);
       memcpy(records + slot * bytes, self->codes + row * bytes, bytes);
     }
-    const Codes codes = {.clock = *clock++, .model = self->model};
-    write_codes(self->index, (BlockNumber)block, codes, records, bytes, slot + 1);
+    const Codes codes = {.clock = *clock++, .model = self->encoding->meta.model.number};
+    (self->encoding->is_of_new_index ? write_first_codes : write_codes)(
+        self->index, (BlockNumber)block, codes, records, bytes, slot + 1);
     pfree(records);
   }
 }
@@ -111,12 +121,15 @@ static Reply exchange_batches(Encoder* self) {
   return (Reply){.outcome = OUTCOME_OK};
 }
 
-static Reply encode_ledgers(Encoder* self, BlockNumber block) {
+static Reply encode_ledgers(Encoder* self) {
   Reply reply = {.outcome = OUTCOME_OK};
-  for (SlotPage ledger; block != kNoPage && reply.outcome == OUTCOME_OK; block = ledger.next) {
+  SlotPage ledger;
+  while (reply.outcome == OUTCOME_OK) {
     VACUUM_DELAY_POINT();
-    read_ledger(self->index, block, &ledger);
-    if (count_due(&ledger, self->model) > 0) gather_ledger(self->gathering, block, &ledger);
+    const BlockNumber block = take_ledger(&self->encoding->pass, self->index, &ledger);
+    if (block == kNoPage) break;
+    if (count_due(&ledger, self->encoding->meta.model.number) > 0)
+      gather_ledger(self->gathering, block, &ledger);
     if (has_full_batch(&self->gathering->rows)) reply = exchange_batches(self);
   }
   while (reply.outcome == OUTCOME_OK && self->gathering->rows.count + self->sent->rows.count > 0) {
@@ -125,23 +138,53 @@ static Reply encode_ledgers(Encoder* self, BlockNumber block) {
   return reply;
 }
 
-Reply encode_rows(Relation index, const Meta* meta) {
+static Reply encode_share(Relation index, Encoding* encoding) {
+  const Meta* meta = &encoding->meta;
   const Model* model = &meta->model;
-  if (!is_trained(model)) return (Reply){.outcome = OUTCOME_OK};
   Reply reply = ask(REQUEST_BEGIN_ENCODING, PARTS(PART(&meta->shape, sizeof meta->shape),
                                                   PART(read_model(index, model), model->bytes)));
   reply = expect_size(reply, sizeof(uint64));
   if (reply.outcome == OUTCOME_OK) {
     Encoder self = {index,
-                    model->number,
+                    encoding,
                     *(const uint64*)reply.body,
                     create_batch(index, &meta->shape),
                     create_batch(index, &meta->shape),
                     NULL};
-    reply = encode_ledgers(&self, meta->first_ledger);
+    reply = encode_ledgers(&self);
     ask(REQUEST_ENCODE, NULL, 0);
-    if (reply.outcome == OUTCOME_OK) mark_reviewed(index, meta);
   }
   if (reply.outcome == OUTCOME_DAMAGED) report_damage(index, reply.body);
+  if (reply.outcome != OUTCOME_OK) encoding->has_failed = true;
   return reply;
+}
+
+static void help_with_encoding(Relation index, void* encoding) {
+  if (find_searcher()) encode_share(index, encoding);
+}
+
+PGDLLEXPORT void gpuann_encode_worker(dsm_segment* segment, shm_toc* contents);
+void gpuann_encode_worker(dsm_segment* segment, shm_toc* contents) {
+  serve_in_crew(contents, help_with_encoding);
+}
+
+static Reply encode(Relation index, const Meta* meta, bool is_new, int workers) {
+  if (!is_trained(&meta->model)) return (Reply){.outcome = OUTCOME_OK};
+  Encoding encoding = {.meta = *meta, .is_of_new_index = is_new};
+  begin_pass(&encoding.pass, index, meta->first_ledger);
+  Crew crew = begin_crew(index, "gpuann_encode_worker", workers, &encoding.pass, sizeof encoding);
+  const Reply reply = encode_share(index, (Encoding*)crew.shared);
+  end_crew(&crew);
+  if (!encoding.has_failed) mark_reviewed(index, meta);
+  /* What a worker left, as for lack of memory, one process may still manage. */
+  return encoding.has_failed && crew.context && reply.outcome != OUTCOME_LOST
+             ? encode(index, meta, is_new, 0)
+             : reply;
+}
+
+Reply encode_rows(Relation index, const Meta* meta) { return encode(index, meta, false, 0); }
+
+Reply encode_new_index(Relation index, const Meta* meta, int workers) {
+  const int64 batches = meta->rows * (int64)vector_bytes(&meta->shape) / kBatchBytes;
+  return encode(index, meta, true, (int)Min(workers, batches));
 }

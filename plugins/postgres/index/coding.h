@@ -15,4 +15,7 @@ bool is_encoding_due(Relation index);
  * the table that conflicts with VACUUM's. */
 Reply encode_rows(Relation index, const Meta* meta);
 
+/* Likewise for an index that is being built, with up to so many parallel workers. */
+Reply encode_new_index(Relation index, const Meta* meta, int workers);
+
 #endif

@@ -194,18 +194,26 @@ static Reply encode_present_rows(void* index) {
   return encode_rows(index, &meta);
 }
 
-static Reply encode_and_load(void* index) {
+typedef struct NewIndex {
+  Relation index;
+  int workers;
+} NewIndex;
+
+static Reply encode_and_load(void* argument) {
+  const NewIndex* built = argument;
+  Relation index = built->index;
   const Meta meta = read_meta(index);
-  const Reply reply = encode_rows(index, &meta);
+  const Reply reply = encode_new_index(index, &meta, built->workers);
   return reply.outcome == OUTCOME_LOST ? reply : sync_cache(index, &meta, SYNC_PREWARM);
 }
 
-void load_new_index(Relation index) {
+void load_new_index(Relation index, int workers) {
   const Meta meta = read_meta(index);
   if (!is_trained(&meta.model)) return;
   pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_LOADING);
   MemoryContext outer = begin_scratch("gpuann loading");
-  warn_of_failure(index, "loaded", converse_persistently(encode_and_load, index));
+  warn_of_failure(index, "loaded",
+                  converse_persistently(encode_and_load, &(NewIndex){index, workers}));
   end_scratch(outer);
 }
 

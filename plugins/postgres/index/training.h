@@ -12,7 +12,7 @@
 /* A build calls these in turn. The first changes no page of a row, which may be waiting to be
  * logged. */
 void train_new_index(Relation index);
-void load_new_index(Relation index);
+void load_new_index(Relation index, int workers);
 
 /* Does whatever is due. The caller holds a lock on the table that conflicts with VACUUM's. */
 void maintain_index(Relation index);

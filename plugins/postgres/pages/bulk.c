@@ -67,13 +67,19 @@ void write_row(BulkWriter* writer, const Row* row) {
   if (slot + 1 == writer->layout.capacity) flush_rows(writer);
 }
 
+/* The caller holds the extension lock. Gives the first new block. */
+static BlockNumber extend_file(Relation index, int pages) {
+  const BlockNumber block = RelationGetNumberOfBlocks(index);
+  smgrzeroextend(RelationGetSmgr(index), MAIN_FORKNUM, block, pages, false);
+  return block;
+}
+
 /* Extends the file by the writer's pages, and links the ledger to the others. Gives its block. */
 static BlockNumber claim_blocks(BulkWriter* writer, SlotPage* ledger) {
   Relation index = writer->index;
   BulkChain* chain = writer->chain;
   LockRelationForExtension(index, ExclusiveLock);
-  const BlockNumber block = RelationGetNumberOfBlocks(index);
-  smgrzeroextend(RelationGetSmgr(index), MAIN_FORKNUM, block, writer->page_count, false);
+  const BlockNumber block = extend_file(index, writer->page_count);
   ledger->next = chain->first_ledger;
   chain->first_ledger = block;
   if ((int)ledger->rows < writer->layout.capacity) {
@@ -97,19 +103,18 @@ static XLogRecPtr lsn_of_new_pages(Relation index) {
   return RelationNeedsWAL(index) ? GetXLogInsertRecPtr() : InvalidXLogRecPtr;
 }
 
-static void store_pages(BulkWriter* writer, BlockNumber first) {
-  const int count = writer->page_count;
-  const XLogRecPtr lsn = lsn_of_new_pages(writer->index);
-  const void* pages[kMostPages];
-  for (int i = 0; i < count; ++i) {
-    PageSetLSN(writer->pages[i].data, lsn);
-    PageSetChecksumInplace(writer->pages[i].data, first + i);
-    pages[i] = writer->pages[i].data;
-  }
+static void store_pages(Relation index, PGIOAlignedBlock* pages, int count, BlockNumber first) {
+  const XLogRecPtr lsn = lsn_of_new_pages(index);
   for (int done = 0, run = 0; done < count; done += run) {
     run = run_length(first + done, count - done);
-    smgrwritev(RelationGetSmgr(writer->index), MAIN_FORKNUM, first + done, &pages[done], run,
-               false);
+    const void* pieces[PG_IOV_MAX];
+    for (int i = 0; i < run; ++i) {
+      Page page = pages[done + i].data;
+      PageSetLSN(page, lsn);
+      PageSetChecksumInplace(page, first + done + i);
+      pieces[i] = page;
+    }
+    smgrwritev(RelationGetSmgr(index), MAIN_FORKNUM, first + done, pieces, run, false);
   }
 }
 
@@ -122,7 +127,7 @@ void flush_rows(BulkWriter* writer) {
     ((RecordPage*)contents_of(writer, (int)*link))->ledger = block;
     *link += block;
   }
-  store_pages(writer, block);
+  store_pages(writer->index, writer->pages, writer->page_count, block);
   pgstat_progress_parallel_incr_param(PROGRESS_CREATEIDX_TUPLES_DONE, ledger->rows);
   writer->page_count = 0;
 }
@@ -139,18 +144,26 @@ void publish_totals(Relation index, const BulkTotals* totals) {
   finish_change(&change);
 }
 
-static void log_pages(Relation index, BlockNumber first, int count, PGIOAlignedBlock* room) {
-  Page pages[kPagesOfRecord];
-  BlockNumber blocks[kPagesOfRecord];
-  for (int i = 0; i < count; ++i) {
-    pages[i] = room[i].data;
-    blocks[i] = first + i;
+static void log_pages(Relation index, PGIOAlignedBlock* pages, int count, BlockNumber first) {
+  for (int i = 0; i < count; i += kPagesOfRecord) {
+    Page pieces[kPagesOfRecord];
+    BlockNumber blocks[kPagesOfRecord];
+    const int run = Min(kPagesOfRecord, count - i);
+    for (int j = 0; j < run; ++j) {
+      pieces[j] = pages[i + j].data;
+      blocks[j] = first + i + j;
+    }
+    log_newpages(&index->rd_locator, MAIN_FORKNUM, run, blocks, pieces, true);
   }
+}
+
+static void fetch_pages(Relation index, PGIOAlignedBlock* room, int count, BlockNumber first) {
+  void* pages[kPagesOfRecord];
+  for (int i = 0; i < count; ++i) pages[i] = room[i].data;
   for (int done = 0, run = 0; done < count; done += run) {
     run = run_length(first + done, count - done);
-    smgrreadv(RelationGetSmgr(index), MAIN_FORKNUM, first + done, (void**)&pages[done], run);
+    smgrreadv(RelationGetSmgr(index), MAIN_FORKNUM, first + done, &pages[done], run);
   }
-  log_newpages(&index->rd_locator, MAIN_FORKNUM, count, blocks, pages, true);
 }
 
 void log_written_pages(Relation index, const BulkTotals* totals, pg_atomic_uint64* taken) {
@@ -160,7 +173,37 @@ void log_written_pages(Relation index, const BulkTotals* totals, pg_atomic_uint6
     CHECK_FOR_INTERRUPTS();
     const uint64 first = kMetaBlock + 1 + pg_atomic_fetch_add_u64(taken, kPagesOfRecord);
     if (first >= totals->end) break;
-    log_pages(index, (BlockNumber)first, (int)Min(kPagesOfRecord, totals->end - first), room);
+    const int count = (int)Min(kPagesOfRecord, totals->end - first);
+    fetch_pages(index, room, count, (BlockNumber)first);
+    log_pages(index, room, count, (BlockNumber)first);
   }
   pfree(room);
+}
+
+void write_first_codes(Relation index, BlockNumber block, Codes codes, const char* records,
+                       size_t record_bytes, int slots) {
+  const size_t size = slots * record_bytes;
+  const int count = (int)((size + kCodeRoom - 1) / kCodeRoom);
+  LockRelationForExtension(index, ExclusiveLock);
+  codes.first_page = extend_file(index, count);
+  UnlockRelationForExtension(index, ExclusiveLock);
+
+  PGIOAlignedBlock* pages = allocate_pages(count);
+  for (int i = 0; i < count; ++i) {
+    CodePage* page = init_page(pages[i].data, PAGE_CODES);
+    page->ledger = block;
+    page->next = i + 1 < count ? codes.first_page + i + 1 : kNoPage;
+    page->record_bytes = record_bytes;
+    const size_t done = (size_t)i * kCodeRoom;
+    memcpy(page->bytes, records + done, Min(kCodeRoom, size - done));
+  }
+  store_pages(index, pages, count, codes.first_page);
+  if (RelationNeedsWAL(index)) log_pages(index, pages, count, codes.first_page);
+  pfree(pages);
+
+  Change change = begin_change(index);
+  Meta* meta = change_meta(&change);
+  meta->pages = Max(meta->pages, codes.first_page + count);
+  ((SlotPage*)change_page(&change, block, PAGE_LEDGER))->codes = codes;
+  finish_change(&change);
 }

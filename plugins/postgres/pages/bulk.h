@@ -51,4 +51,8 @@ void publish_totals(Relation index, const BulkTotals* totals);
 /* Logs the written pages. Any number of processes share the work by `taken`, which starts as 0. */
 void log_written_pages(Relation index, const BulkTotals* totals, pg_atomic_uint64* taken);
 
+/* As write_codes, for a ledger that has no code pages, once the totals are published. */
+void write_first_codes(Relation index, BlockNumber block, Codes codes, const char* records,
+                       size_t record_bytes, int slots);
+
 #endif

@@ -6,7 +6,6 @@
 #include "plugins/postgres/vector.h"
 
 enum {
-  kBatchBytes = 8 << 20,
   kMostPagesOfVector = kMostDimensions * sizeof(float) / kRecordRoom + 2,
   kVectorsAhead = 128 /* whose pages are asked for at once */
 };

@@ -9,6 +9,8 @@
 #include "plugins/postgres/filter/filter.h"
 #include "plugins/postgres/pages/page.h"
 
+enum { kBatchBytes = 8 << 20 }; /* of the rows that are worth a message */
+
 typedef struct RowReader {
   Relation index;
   Layout layout;        /* it reads no record that has 0 bytes here */

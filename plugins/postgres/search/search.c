@@ -8,6 +8,7 @@
 #include "plugins/postgres/search/exact.h"
 #include "plugins/postgres/search/request.h"
 #include "plugins/postgres/settings.h"
+#include "plugins/postgres/warm/readiness.h"
 
 enum {
   kHitGrowth = 4,
@@ -139,6 +140,7 @@ static bool answer_batch(Batch* batch, Answer* answers) {
   }
   const SearchSummary summary = *summary_in(reply);
   count_work(search->work, &summary);
+  if (summary.awaits_vectors) load_in_background(search->index);
   if (summary.hits_each == 0) return false;
   search->largest_component = summary.largest_component;
   for (int i = 0; i < batch->count; ++i) {

@@ -42,6 +42,15 @@ Form smallest_form(const gpuann_index_options& options) {
   return has_codes(options) ? FORM_CODES : FORM_VECTORS;
 }
 
+CacheKey successor_of(CacheKey key) {
+  key.stage = 1;
+  return key;
+}
+
+Notice notice_of(const SyncRequest& index, bool is_loaded) {
+  return {index.key.database, index.table, index.oid, is_loaded ? 1U : 0U};
+}
+
 void log_event(const SyncRequest& index, const std::string& event) {
   std::fprintf(stderr, "gpuann_searcher: index \"%.*s\" of database %u %s\n",
                static_cast<int>(sizeof index.name), index.name, index.key.database, event.c_str());
@@ -75,6 +84,7 @@ struct Caches::Cache {
     SyncProgress reply = progress;
     reply.form = contents.index ? contents.form : FORM_NONE;
     reply.code_bytes = contents.code_bytes;
+    reply.lease = leased_at.time_since_epoch().count();
     return reply;
   }
 
@@ -82,6 +92,7 @@ struct Caches::Cache {
     return library.estimate(description.shape.dimension, contents.options, form, rows);
   }
 
+  bool is_successor() const { return description.key.stage != 0; }
   bool is_in_use() const { return is_leased || Clock::now() < in_use_until; }
   bool can_shrink() const { return contents.form == FORM_VECTORS && has_codes(contents.options); }
 
@@ -95,11 +106,12 @@ struct Caches::Cache {
   // Gives the index, to be freed once the mutex is released.
   Index empty() {
     progress = {};
+    is_provisional = false;
     searches = encoded_rows = 0;
     return std::exchange(contents, {}).index;
   }
 
-  SyncRequest description;  // never changes
+  SyncRequest description;  // never changes, but for its key's stage
   HeldFile file;
   std::shared_ptr<History> history;
   int64_t rows;  // in the pages, when a sync last began
@@ -107,7 +119,9 @@ struct Caches::Cache {
   SyncProgress progress{};
   float largest_component = 0;
   bool is_current = false;  // its model is known to be in use
+  bool is_provisional = false;
   bool is_leased = false;
+  std::weak_ptr<Lease> lease;
   Clock::time_point leased_at;
   Clock::time_point in_use_until;
   int64_t searches = 0;
@@ -130,7 +144,11 @@ Caches::Lease::~Lease() {
 }
 
 const SyncRequest& Caches::Lease::description() const { return cache_->description; }
-const Caches::Contents& Caches::Lease::contents() const { return cache_->contents; }
+
+Caches::Contents Caches::Lease::contents() const {
+  const std::lock_guard lock(caches_.mutex_);
+  return cache_->contents;
+}
 
 // What the others would need if they gave up all that is within `reach`.
 Memory Caches::memory_beside(const Cache& cache, Reach reach) const {
@@ -144,15 +162,22 @@ Memory Caches::memory_beside(const Cache& cache, Reach reach) const {
   return memory;
 }
 
-bool Caches::can_hold_vectors(const Cache& cache, Reach reach) const {
+bool Caches::can_hold_vectors(const Cache& cache, Reach reach, Memory extra) const {
   return cache.description.prefers_codes == 0 && Clock::now() >= cache.history->codes_until &&
-         library_.fits(cache.memory_in(FORM_VECTORS, library_) + memory_beside(cache, reach));
+         library_.fits(cache.memory_in(FORM_VECTORS, library_) + memory_beside(cache, reach) +
+                       extra);
+}
+
+// If it has none, the codes are there to stay.
+bool Caches::has_room_for_successor(Cache& cache, Reach reach) const {
+  cache.is_provisional = can_hold_vectors(cache, reach, cache.memory_in(FORM_CODES, library_));
+  return cache.is_provisional;
 }
 
 Caches::Reach Caches::Lease::reach() const {
   const std::lock_guard lock(caches_.mutex_);
   if (in_background_) return Reach::none;
-  if (cache_->can_shrink()) return Reach::idle;
+  if (cache_->can_shrink() || cache_->is_successor()) return Reach::idle;
   return Clock::now() < cache_->history->displaced_until ? Reach::shrinkable : Reach::all;
 }
 
@@ -162,6 +187,11 @@ Form Caches::Lease::choose_form(const gpuann_index_options& options) {
   const std::lock_guard lock(caches_.mutex_);
   Cache& cache = *cache_;
   cache.contents.options = options;
+  if (cache.is_successor()) return cache.contents.form = FORM_VECTORS;
+  if (cache.description.takes_codes_first != 0 && has_codes(options) &&
+      caches_.has_room_for_successor(cache, std::min(most, Reach::idle))) {
+    return cache.contents.form = FORM_CODES;
+  }
   const bool has_room = caches_.can_hold_vectors(cache, std::min(most, Reach::idle));
   const Form form = has_room ? FORM_VECTORS : smallest_form(options);
   const Memory need = cache.memory_in(form, library);
@@ -193,14 +223,21 @@ void Caches::Lease::note_component(float magnitude) {
 }
 
 void Caches::Lease::set_progress(const SyncProgress& progress) {
+  std::shared_ptr<Cache> replaced;
   std::unique_lock lock(caches_.mutex_);
   if (!in_background_) cache_->in_use_until = Clock::now() + kIdleTime;
   const bool ends_load = std::exchange(cache_->progress, progress).clock == 0 && progress.clock > 0;
   if (!ends_load) return;
+  if (cache_->is_successor()) {
+    replaced = caches_.promote(cache_);
+    lock.unlock();
+    return;
+  }
   ++cache_->history->loads;
   cache_->history->logged_refusal.clear();
   lock.unlock();
   list_as_warm(cache_->description);
+  caches_.notify_(notice_of(cache_->description, true));
 }
 
 // Of several loads that do not fit together the earliest waits, and the others give way.
@@ -226,7 +263,7 @@ Caches::Lease::Rank Caches::Lease::rank_among_loads() const {
 Failure Caches::Lease::give_up(const Failure& failure) {
   Index emptied;
   const std::lock_guard lock(caches_.mutex_);
-  const bool can_shrink = cache_->can_shrink();
+  const bool can_shrink = cache_->can_shrink() || cache_->is_successor();
   emptied = cache_->empty();
   if (can_shrink) {
     cache_->history->codes_until = Clock::now() + kRefusalTime;
@@ -251,6 +288,23 @@ std::shared_ptr<Caches::Cache> Caches::take(List::iterator position) {
   return cache;
 }
 
+// Gives the cache whose place it takes, to be freed once the mutex is released.
+std::shared_ptr<Caches::Cache> Caches::promote(const std::shared_ptr<Cache>& successor) {
+  CacheKey& key = successor->description.key;
+  const auto position = position_of(key);
+  if (position == caches_.end() || *position != successor) return nullptr;
+  positions_.erase(key);
+  key.stage = 0;
+  const auto old_position = position_of(key);
+  std::shared_ptr<Cache> old = old_position != caches_.end() ? take(old_position) : nullptr;
+  positions_[key] = position;
+  if (old) {
+    successor->searches = old->searches;
+    successor->in_use_until = std::max(successor->in_use_until, old->in_use_until);
+  }
+  return old;
+}
+
 Caches::Searchable Caches::find(const SearchRequest& request) {
   std::unique_lock lock(mutex_);
   const auto position = position_of(request.key);
@@ -263,8 +317,12 @@ Caches::Searchable Caches::find(const SearchRequest& request) {
   Cache& cache = **position;
   cache.searches += request.count;
   cache.in_use_until = Clock::now() + kIdleTime;
-  return {cache.contents.index, cache.description.shape, cache.contents.form,
-          cache.largest_component};
+  const auto successor =
+      cache.is_provisional ? position_of(successor_of(request.key)) : caches_.end();
+  const bool is_being_succeeded = successor != caches_.end() && (*successor)->is_leased;
+  return {cache.contents.index,    cache.contents.numbers,
+          cache.description.shape, cache.contents.form,
+          cache.largest_component, cache.is_provisional && !is_being_succeeded};
 }
 
 // Its indexes are freed with the list, or when the last search that holds one ends.
@@ -300,34 +358,53 @@ std::shared_ptr<Caches::Cache> Caches::find_unless_replaced(const SyncRequest& r
   return cache;
 }
 
-Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel) {
-  List retired;
-  Index emptied;
-  std::unique_lock lock(mutex_);
-  std::shared_ptr<Cache> cache = find_unless_replaced(request);
-  if (request.purpose != SYNC_SPARE) {
-    retired =
-        take_if([&](const Cache& other) { return replaces(request.key, other.description.key); });
-  }
-  while (cache->is_leased && cache->progress.clock < request.clock) {
+// Waits while another has the lease, unless the cache is new enough.
+std::shared_ptr<Caches::Cache> Caches::await_turn(std::unique_lock<std::mutex>& lock,
+                                                  const SyncRequest& request,
+                                                  const gpuann_cancel_token& cancel) {
+  for (;;) {
+    std::shared_ptr<Cache> cache = find_unless_replaced(request);
+    cache->rows = request.rows;
+    const Reach reach = request.purpose == SYNC_IN_BACKGROUND ? Reach::none : Reach::idle;
+    if (request.prefers_codes != 0) cache->is_provisional = false;
+    if (request.purpose != SYNC_FOR_QUERY && cache->is_provisional &&
+        cache->progress.clock >= request.clock) {
+      SyncRequest whole = request;
+      whole.key = successor_of(request.key);
+      const bool has_begun = position_of(whole.key) != caches_.end() &&
+                             (*position_of(whole.key))->state() == CACHE_LOADING;
+      if (has_begun || has_room_for_successor(*cache, reach)) cache = find_unless_replaced(whole);
+    }
+    if (!cache->is_leased || cache->progress.clock >= request.clock) return cache;
     if (request.purpose == SYNC_FOR_LATER) throw Failure(OUTCOME_FAILED, "it is being loaded");
+    cache.reset();
     lease_ended_.wait_for(lock, kCheckInterval);
     if (__atomic_load_n(&cancel.triggered, __ATOMIC_RELAXED) != 0) {
       throw Failure(OUTCOME_FAILED, "cancelled");
     }
-    cache = find_unless_replaced(request);
   }
-  cache->rows = request.rows;
+}
+
+Caches::Sync Caches::begin_sync(SyncRequest request, const gpuann_cancel_token& cancel) {
+  List retired;
+  Index emptied;
+  std::unique_lock lock(mutex_);
+  find_unless_replaced(request);
+  if (request.purpose != SYNC_SPARE) {
+    retired =
+        take_if([&](const Cache& other) { return replaces(request.key, other.description.key); });
+  }
+  std::shared_ptr<Cache> cache = await_turn(lock, request, cancel);
+  request.key = cache->description.key;
   if (request.purpose == SYNC_PREWARM && cache->contents.index && !cache->is_leased &&
-      has_codes(cache->contents.options)) {
+      has_codes(cache->contents.options) && !cache->is_provisional && !cache->is_successor()) {
     const bool is_altered = request.prefers_codes != cache->description.prefers_codes;
     if (is_altered ||
         (cache->contents.form == FORM_CODES && can_hold_vectors(*cache, Reach::idle))) {
       emptied = cache->empty();
     }
   }
-  Sync sync{cache->progress_for_reply(), nullptr};
-  if (sync.progress.clock >= request.clock) return sync;
+  if (cache->progress.clock >= request.clock) return {cache->progress_for_reply(), nullptr};
 
   if (!cache->contents.index) {
     if (Clock::now() < cache->refused_until) throw Failure(OUTCOME_TOO_LARGE, cache->refusal);
@@ -342,8 +419,18 @@ Caches::Sync Caches::begin_sync(const SyncRequest& request, const gpuann_cancel_
     cache = *position_of(request.key) = std::make_shared<Cache>(request, cache->history);
     cache->is_current = request.purpose != SYNC_SPARE;
   }
-  sync.lease = std::make_unique<Lease>(*this, cache, request.purpose == SYNC_IN_BACKGROUND);
-  return sync;
+  auto lease = std::make_shared<Lease>(*this, cache, request.purpose == SYNC_IN_BACKGROUND);
+  cache->lease = lease;
+  return {cache->progress_for_reply(), std::move(lease)};
+}
+
+std::shared_ptr<Caches::Lease> Caches::find_lease(uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& cache : caches_) {
+    if (cache->progress_for_reply().lease != number) continue;
+    if (auto lease = cache->lease.lock()) return lease;
+  }
+  throw Failure(OUTCOME_FAILED, "the sync has ended");
 }
 
 // The one that was used longest ago, of the nearest reach that has any.
@@ -375,6 +462,7 @@ bool Caches::unload_oldest(const Index& needed, Reach reach) {
   log_event(victim->description, is_in_use ? "is unloaded to make room, though it is in use"
                                            : "is unloaded to make room");
   if (!is_in_use) unlist_as_warm(victim->description);
+  notify_(notice_of(victim->description, false));
 
   // It frees nothing until its searches have ended.
   const auto deadline = Clock::now() + kLongestWaitForSearches;
@@ -413,12 +501,12 @@ void Caches::unload_gone(const CacheKey& first, const CacheKey& last) {
 
 // Under every model, since a later one would make the key's look replaced.
 void Caches::check_file(const CacheKey& key) {
-  unload_gone({0, key.tablespace, key.database, key.file, 0},
-              {UINT64_MAX, key.tablespace, key.database, key.file, UINT32_MAX});
+  unload_gone({0, key.tablespace, key.database, key.file, 0, 0},
+              {UINT64_MAX, key.tablespace, key.database, key.file, UINT32_MAX, UINT64_MAX});
 }
 
 void Caches::check_all_files() {
-  unload_gone({}, {UINT64_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX});
+  unload_gone({}, {UINT64_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX});
 }
 
 CacheReport Caches::describe(const Cache& cache) {

@@ -4,10 +4,14 @@
 // they fit beside all those in use, and otherwise its codes. To make room, idle indexes go first;
 // then those in use that can come back smaller, as codes; and last any other. An index that was
 // itself pushed out while in use may not take that last step, and is refused until there is room.
+//
+// Codes load several times faster than vectors. So a large index first gets a provisional cache of
+// codes alone, which serves while a successor with the vectors is loaded beside it.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -18,6 +22,7 @@
 
 #include "plugins/postgres/protocol.h"
 #include "plugins/postgres/searcher/library.hpp"
+#include "plugins/postgres/searcher/row_numbers.hpp"
 
 namespace searcher {
 
@@ -44,12 +49,14 @@ class Caches {
   // What a cache holds, once it has its model.
   struct Contents {
     Index index;
+    std::shared_ptr<RowNumbers> numbers;
     gpuann_index_options options{};  // of the index with its vectors
     Form form = FORM_NONE;
     size_t code_bytes = 0;
   };
 
-  // The sole right to change one cache. Searches go on meanwhile.
+  // The sole right to change one cache, which its holder may share with helpers. Searches go on
+  // meanwhile.
   class Lease {
    public:
     Lease(Caches& caches, std::shared_ptr<Cache> cache, bool in_background);
@@ -58,7 +65,7 @@ class Caches {
     Lease& operator=(const Lease&) = delete;
 
     const SyncRequest& description() const;
-    const Contents& contents() const;
+    Contents contents() const;
 
     // For an index with these options. Throws OUTCOME_TOO_LARGE if there is room for none.
     Form choose_form(const gpuann_index_options& options);
@@ -93,23 +100,30 @@ class Caches {
 
   struct Sync {
     SyncProgress progress;
-    std::unique_ptr<Lease> lease;  // null if the cache is new enough
+    std::shared_ptr<Lease> lease;  // null if the cache is new enough
   };
 
   struct Searchable {
     Index index;
+    std::shared_ptr<RowNumbers> numbers;
     Shape shape;
     Form form;
     float largest_component;  // of any row that it has held
+    bool awaits_vectors;
   };
 
-  explicit Caches(const Library& library) : library_(library) {}
+  // `notify` hears of each index that is loaded, or is unloaded to make room.
+  Caches(const Library& library, std::function<void(const Notice&)> notify)
+      : library_(library), notify_(std::move(notify)) {}
 
   // Throws OUTCOME_BEHIND unless the cache is there, and new enough.
   Searchable find(const SearchRequest& request);
 
   // Waits while another connection has the lease, or until `cancel` is triggered.
-  Sync begin_sync(const SyncRequest& request, const gpuann_cancel_token& cancel);
+  Sync begin_sync(SyncRequest request, const gpuann_cancel_token& cancel);
+
+  // The one with this number in its SyncProgress. Throws if it has ended.
+  std::shared_ptr<Lease> find_lease(uint64_t number);
 
   // Runs `action`, and whenever it lacks memory unloads a cache and
   // tries again. Leased caches stay, and so does the one that holds `needed`.
@@ -135,7 +149,7 @@ class Caches {
 
   struct ByFile {
     static auto fields(const CacheKey& key) {
-      return std::tie(key.tablespace, key.database, key.file, key.build, key.model);
+      return std::tie(key.tablespace, key.database, key.file, key.build, key.model, key.stage);
     }
     bool operator()(const CacheKey& a, const CacheKey& b) const { return fields(a) < fields(b); }
   };
@@ -143,11 +157,15 @@ class Caches {
   // These need the mutex held.
   static CacheReport describe(const Cache& cache);
   Memory memory_beside(const Cache& cache, Reach reach) const;
-  bool can_hold_vectors(const Cache& cache, Reach reach) const;
+  bool can_hold_vectors(const Cache& cache, Reach reach, Memory extra = {}) const;
   List::reverse_iterator find_victim(const Index& needed, Reach reach);
   List::iterator position_of(const CacheKey& key);
   std::shared_ptr<Cache> take(List::iterator position);
   std::shared_ptr<Cache> find_unless_replaced(const SyncRequest& request);
+  std::shared_ptr<Cache> await_turn(std::unique_lock<std::mutex>& lock, const SyncRequest& request,
+                                    const gpuann_cancel_token& cancel);
+  bool has_room_for_successor(Cache& cache, Reach reach) const;
+  std::shared_ptr<Cache> promote(const std::shared_ptr<Cache>& successor);
   template <class Predicate>
   List take_if(const Predicate& is_doomed);
 
@@ -156,6 +174,7 @@ class Caches {
   bool unload_oldest(const Index& needed, Reach reach);
 
   const Library& library_;
+  std::function<void(const Notice&)> notify_;
   std::mutex mutex_;  // guards the list and its caches
   std::condition_variable lease_ended_;
   List caches_;  // the most recently used first

@@ -42,7 +42,7 @@ void volunteer_for_oom_killer() { std::ofstream("/proc/self/oom_score_adj") << 1
   if (context.fallback_reason[0] != '\0') {
     std::fprintf(stderr, "gpuann_searcher: searching on the CPU: %s\n", context.fallback_reason);
   }
-  Caches caches(library);
+  Caches caches(library, [&](const Notice& notice) { notify_supervisor(sockets, notice); });
   run_server(sockets,
              {.serve = [&](Channel& channel) { Session(library, caches, channel).serve(); },
               .on_hang_up = [&](Channel& channel) { library.api().cancel(channel.cancel_token()); },

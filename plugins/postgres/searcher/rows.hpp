@@ -10,7 +10,7 @@ namespace searcher {
 
 // Each field has a record for each row, or is empty.
 struct Rows {
-  std::span<const int64_t> ids;
+  std::vector<int64_t> ids;
   std::span<const int64_t> attributes;
   Bytes vectors;
   Bytes codes;  // each after its list

@@ -73,7 +73,12 @@ bool handle_events(const Sockets& sockets, const Service& service, Channels& cha
 
 }  // namespace
 
+void notify_supervisor(const Sockets& sockets, const Notice& notice) {
+  send(sockets.lifeline, &notice, sizeof notice, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void run_server(const Sockets& sockets, const Service& service) noexcept {
+  unlink(STARTING_FILE);
   Channels channels;
   Clock::time_point next_tick = Clock::now() + kTick;
   for (;;) {
@@ -82,7 +87,7 @@ void run_server(const Sockets& sockets, const Service& service) noexcept {
       if (!handle_events(sockets, service, channels, left)) break;
     } else {
       if (!service.on_tick()) break;
-      send(sockets.lifeline, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // a heartbeat
+      notify_supervisor(sockets, {});  // a heartbeat
       next_tick = Clock::now() + kTick;
     }
   }

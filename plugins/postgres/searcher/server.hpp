@@ -19,6 +19,9 @@ struct Service {
   std::function<bool()> on_tick;  // about once a second; false stops the server
 };
 
+// It never waits, and so may be lost.
+void notify_supervisor(const Sockets& sockets, const Notice& notice);
+
 // Ends the process when the supervisor is gone, without waiting for any thread.
 [[noreturn]] void run_server(const Sockets& sockets, const Service& service) noexcept;
 

@@ -76,6 +76,9 @@ void Session::answer(Message& message) {
       return set_model(message);
     case REQUEST_APPLY_CHANGES:
       return apply_changes(message);
+    case REQUEST_HELP_SYNC:
+      apply(*caches_.find_lease(message.take<uint64_t>()), message);
+      return channel_.reply();
     case REQUEST_PLAN_TRAINING:
       return channel_.reply({bytes_of(trainer_.plan(message.take<TrainingRequest>()))});
     case REQUEST_ADD_SAMPLE:
@@ -128,11 +131,20 @@ void Session::search(Message& message) {
   questions.offsets = message.take_array<int64_t>(int64_t{request.predicates} + 1);
   questions.conditions = message.take_array<gpuann_condition>(questions.offsets.back());
   questions.members = message.take_array<int64_t>(request.members);
-  if (request.allowed >= 0) questions.allowed = message.take_array<int64_t>(request.allowed);
+  std::vector<int64_t> allowed;
+  if (request.allowed >= 0) {
+    allowed = found.numbers->numbers_of(message.take_array<int64_t>(request.allowed));
+    std::ranges::sort(allowed);
+    questions.allowed = allowed;
+  }
   questions.vectors = message.take_rows(request.count, vector_bytes(&found.shape));
 
-  SearchSummary summary{
-      found.form, breadth.k, found.largest_component, 0, sized<gpuann_search_report>(), {}};
+  SearchSummary summary{found.form,
+                        breadth.k,
+                        found.largest_component,
+                        found.awaits_vectors ? 1 : 0,
+                        sized<gpuann_search_report>(),
+                        {}};
   gpuann_call_options call = call_;
   if (request.wants_report != 0) {
     call.report = &summary.report;
@@ -140,7 +152,8 @@ void Session::search(Message& message) {
         .copy(summary.device, sizeof summary.device - 1);
   }
   const auto run = [&] { return library_.search(found.index, found.shape, questions, call); };
-  const Hits hits = slots > 0 ? caches_.making_room(run, found.index) : Hits{};
+  Hits hits = slots > 0 ? caches_.making_room(run, found.index) : Hits{};
+  found.numbers->turn_into_ids(hits.ids);
   channel_.reply({bytes_of(summary), std::as_bytes(std::span(hits.ids)),
                   std::as_bytes(std::span(hits.distances))});
   channel_.release_large_buffer();
@@ -173,33 +186,38 @@ void Session::set_model(Message& message) {
   if (form == FORM_CODES) {
     index = lease().making_room([&] { return library_.without_vectors(index); });
   }
-  channel_.reply(
-      {bytes_of(lease().set_contents({index, options, form, code_bytes(library_, index)}))});
+  const auto numbers = std::make_shared<RowNumbers>(cache.ledger_slots);
+  channel_.reply({bytes_of(
+      lease().set_contents({index, numbers, options, form, code_bytes(library_, index)}))});
 }
 
-void Session::apply_changes(Message& message) {
-  const Shape& shape = lease().description().shape;
-  const Caches::Contents& cache = lease().contents();
+SyncProgress Session::apply(Caches::Lease& lease, Message& message) {
+  const Shape& shape = lease.description().shape;
+  const Caches::Contents cache = lease.contents();
+  if (!cache.index) throw Failure(OUTCOME_FAILED, "the index has no model");
   const auto& changes = message.take<Changes>();
-  const auto removed_ids = message.take_array<int64_t>(changes.removed);
-  const auto width = static_cast<int64_t>(
-      attribute_bytes(lease().description().options.attributes) / sizeof(int64_t));
+  const auto take_ids = [&](int64_t count) {
+    return cache.numbers->numbers_of(message.take_array<int64_t>(count));
+  };
+  const std::vector<int64_t> removed_ids = take_ids(changes.removed);
+  const auto width = static_cast<int64_t>(attribute_bytes(lease.description().options.attributes) /
+                                          sizeof(int64_t));
   Rows plain;
   Rows coded;
-  plain.ids = message.take_array<int64_t>(changes.plain);
-  coded.ids = message.take_array<int64_t>(changes.coded);
+  plain.ids = take_ids(changes.plain);
+  coded.ids = take_ids(changes.coded);
   plain.attributes = message.take_array<int64_t>(changes.plain * width);
   coded.attributes = message.take_array<int64_t>(changes.coded * width);
   plain.vectors = message.take_rows(changes.plain, vector_bytes(&shape));
   if (cache.form == FORM_VECTORS) {
     coded.vectors = message.take_rows(changes.coded, vector_bytes(&shape));
-    lease().note_component(
+    lease.note_component(
         std::max(largest_component(plain.vectors, shape), largest_component(coded.vectors, shape)));
   }
   if (changes.coded > 0) coded.codes = message.take_rows(changes.coded, cache.code_bytes);
 
   // This ignores cancelling: a batch is small, and must count even if its backend cannot wait.
-  lease().making_room([&] {
+  lease.making_room([&] {
     if (changes.removed > 0) {
       library_.call(&gpuann_api::index_remove, cache.index.get(), removed_ids.data(),
                     changes.removed, nullptr, nullptr);
@@ -207,9 +225,14 @@ void Session::apply_changes(Message& message) {
     put_rows(library_, cache.index, shape, plain);
     put_coded_rows(library_, cache.index, shape, cache.options.vector_type, coded);
   });
-  lease().count_encoded(changes.plain);
-  lease().set_progress(changes.progress);
-  if (changes.progress.goal == 0) lease_.reset();
+  lease.count_encoded(changes.plain);
+  return changes.progress;
+}
+
+void Session::apply_changes(Message& message) {
+  const SyncProgress progress = apply(lease(), message);
+  lease().set_progress(progress);
+  if (progress.goal == 0) lease_.reset();
   channel_.reply();
 }
 

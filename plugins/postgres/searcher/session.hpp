@@ -30,6 +30,7 @@ class Session {
   void begin_sync(Message& message);
   void set_model(Message& message);
   void apply_changes(Message& message);
+  SyncProgress apply(Caches::Lease& lease, Message& message);
   void judge_model(Message& message);
   void train(Message& message);
   void begin_encoding(Message& message);
@@ -42,7 +43,7 @@ class Session {
   Caches& caches_;
   Channel& channel_;
   gpuann_call_options call_;
-  std::unique_ptr<Caches::Lease> lease_;
+  std::shared_ptr<Caches::Lease> lease_;
   std::optional<CacheKey> spare_;  // of the last model that it loaded before its use
   CacheKey checked_{};
   Index encoder_;

@@ -7,6 +7,7 @@
 #include "utils/plancache.h"
 #include "utils/timestamp.h"
 
+#include "plugins/postgres/client/supervisor.h"
 #include "plugins/postgres/client/sync.h"
 #include "plugins/postgres/warm/warmer.h"
 
@@ -15,7 +16,8 @@ enum {
   kTrustMs = 1000,             /* in an answer that the index is loaded */
   kLaunchPauseMs = 1000,
   kRefusalPauseMs = 10000,
-  kSelfHelpMs = 10000
+  kSelfHelpMs = 10000,
+  kColdPlanMs = 10000 /* in case the load that such a plan asked for comes to nothing */
 };
 
 /* The index's rd_amcache. */
@@ -27,8 +29,9 @@ typedef struct Verdict {
 static ExecutorStart_hook_type next_start_hook;
 static List* wishes; /* OIDs of indexes to load */
 static TimestampTz next_launch;
-static TimestampTz next_retry;      /* of an index that was refused */
-static TimestampTz self_help_until; /* since no worker was free, queries do the loading */
+static TimestampTz next_retry;       /* of an index that was refused */
+static TimestampTz self_help_until;  /* since no worker was free, queries do the loading */
+static TimestampTz cold_plans_until; /* 0 if it has kept none */
 
 static TimestampTz in_milliseconds(int milliseconds) {
   return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
@@ -58,7 +61,9 @@ static Readiness ask_for_readiness(Relation index) {
   const Meta meta = read_meta(index);
   CacheKey key = cache_key(index, &meta);
   Reply reply = {.outcome = OUTCOME_LOST};
-  if (meta.pages >= kFewestPagesToWaitFor && find_searcher()) reply = converse(ask_for_state, &key);
+  if (meta.pages >= kFewestPagesToWaitFor && !is_searcher_starting() && find_searcher()) {
+    reply = converse(ask_for_state, &key);
+  }
   CacheReport cache = {.state = reply.outcome == OUTCOME_LOST ? CACHE_UNLOADED : CACHE_TOO_LARGE};
   if (reply.outcome == OUTCOME_OK) cache = *(const CacheReport*)reply.body;
 
@@ -81,6 +86,8 @@ Readiness judge_readiness(Oid id) {
   if (GetCurrentTimestamp() >= verdict.until) {
     verdict.readiness = ask_for_readiness(index);
     verdict.until = verdict.readiness <= READY_AS_CODES ? in_milliseconds(kTrustMs) : 0;
+    if (verdict.until == 0 && cold_plans_until == 0)
+      cold_plans_until = in_milliseconds(kColdPlanMs);
     if (!index->rd_amcache) {
       index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof verdict);
     }
@@ -100,10 +107,21 @@ static void grant_wishes(void) {
   wishes = list_delete_first_n(wishes, Min(list_length(wishes), kMostIndexesOfWarmer));
 }
 
+void load_in_background(Relation index) {
+  if (GetCurrentTimestamp() < next_launch) return;
+  wish_for(index);
+  grant_wishes();
+}
+
 static void start_executor(QueryDesc* query, int flags) {
   (next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
+  const bool drops_wishes = wishes && (flags & EXEC_FLAG_EXPLAIN_ONLY);
+  if (drops_wishes || (cold_plans_until != 0 && GetCurrentTimestamp() >= cold_plans_until)) {
+    cold_plans_until = 0;
+    ResetPlanCache(); /* only planning asks for a load */
+  }
   if (!wishes) return;
-  if (flags & EXEC_FLAG_EXPLAIN_ONLY) {
+  if (drops_wishes) {
     wishes = list_delete_first_n(wishes, list_length(wishes));
   } else if (GetCurrentTimestamp() >= next_launch) {
     grant_wishes();

@@ -5,6 +5,8 @@
 
 #include "postgres.h"
 
+#include "utils/relcache.h"
+
 typedef enum Readiness {
   READY,
   READY_AS_CODES, /* so an exact search reads the pages */
@@ -16,6 +18,9 @@ void install_readiness_hook(void);
 
 /* The planner has locked the index. This starts nothing, and never waits for the device. */
 Readiness judge_readiness(Oid index);
+
+/* It does nothing if this session has just asked for a load. */
+void load_in_background(Relation index);
 
 /* For a scan that will load the index itself. */
 void withdraw_wish(Oid index);
