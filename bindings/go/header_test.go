@@ -18,7 +18,7 @@ import (
 var (
 	omittedNames = regexp.MustCompile(`^(GPUANN_(H|VERSION|API_VERSION|(STAGE|SCAN|SELECT)_.*)|` +
 		`gpuann_(api|get_api|.*_fn|status_name|timings|select.*|merge|is_training_due|` +
-		`knn_graph.*|kmeans.*|index_(encode|add_encoded.*|save_memory)))$`)
+		`index_(encode|add_encoded.*|save_memory)))$`)
 	omittedFields = regexp.MustCompile(`^(_|struct_size|reserved|scan|stream|timings)$`)
 )
 
@@ -72,6 +72,7 @@ func TestEveryFieldReachesItsNamesake(t *testing.T) {
 	defer a.release()
 	for _, conversion := range []any{
 		a.contextOptions, a.indexOptions, a.searchOptions, a.tuningOptions, a.knnOptions,
+		a.knnGraphOptions, a.kmeansOptions,
 		newIndexOptions, newLimits, newGPUInfo, newContextInfo, newIndexInfo, newMemoryEstimate,
 		newTuning, newSearchReport,
 	} {

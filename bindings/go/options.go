@@ -156,3 +156,45 @@ func (a *arguments) knnOptions(o *KNNOptions) *C.gpuann_knn_options {
 	}
 	return &C.gpuann_knn_options{struct_size: C.sizeof_gpuann_knn_options, metric: C.int32_t(o.Metric)}
 }
+
+// KNNGraphOptions is for [Context.KNNGraph].
+type KNNGraphOptions struct {
+	_      struct{}
+	Metric Metric  // default L2
+	Recall float64 // the share of its nearest rows that a row finds; default 0.95, and 1 is exact
+	Seed   uint64
+}
+
+func (a *arguments) knnGraphOptions(o *KNNGraphOptions) *C.gpuann_knn_graph_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_knn_graph_options{
+		struct_size: C.sizeof_gpuann_knn_graph_options,
+		metric:      C.int32_t(o.Metric),
+		recall:      C.double(o.Recall),
+		seed:        C.uint64_t(o.Seed),
+	}
+}
+
+// KMeansOptions is for [Context.KMeans].
+type KMeansOptions struct {
+	_          struct{}
+	Metric     Metric // L2, the default; or Cosine, for which rows and centroids are normalised
+	Iterations int    // most of Lloyd's steps
+	SampleRows int    // drawn at random, to fit the centroids to; at least one for each cluster
+	Seed       uint64
+}
+
+func (a *arguments) kmeansOptions(o *KMeansOptions) *C.gpuann_kmeans_options {
+	if o == nil {
+		return nil
+	}
+	return &C.gpuann_kmeans_options{
+		struct_size: C.sizeof_gpuann_kmeans_options,
+		metric:      C.int32_t(o.Metric),
+		iterations:  a.int32("Iterations", o.Iterations),
+		sample_rows: C.int64_t(o.SampleRows),
+		seed:        C.uint64_t(o.Seed),
+	}
+}

@@ -61,7 +61,9 @@ func NotIn(attribute int, members ...int64) Condition {
 func IsNull(attribute int) Condition { return Condition{attribute, C.GPUANN_COMPARE_IS_NULL, 0, nil} }
 
 // IsNotNull is met if the attribute is any value.
-func IsNotNull(attribute int) Condition { return Condition{attribute, C.GPUANN_COMPARE_IS_NOT_NULL, 0, nil} }
+func IsNotNull(attribute int) Condition {
+	return Condition{attribute, C.GPUANN_COMPARE_IS_NOT_NULL, 0, nil}
+}
 
 // A row passes a Predicate if it meets all of its conditions.
 type Predicate []Condition

@@ -1,4 +1,4 @@
-//! The options of contexts and indexes.
+//! The options of contexts, of indexes, and of what needs no index.
 
 use crate::convert::{FromRaw, ToRaw};
 use crate::{sys, Distribution, IdStorage, Kind, Metric, Precision, Rerank, Result, VectorStorage};
@@ -105,6 +105,33 @@ options! {
         second_list: bool,
         /// The `i64` attributes of each row, up to 8, for predicates to test. Fixed for life.
         attributes: usize,
+    }
+    reserved
+}
+
+options! {
+    /// For [`Context::knn_graph`](crate::Context::knn_graph).
+    KnnGraphOptions: gpuann_knn_graph_options {
+        /// Default: L2.
+        metric: Metric,
+        /// The share of its nearest rows that a row finds on average. Default: 0.95; 1 is exact.
+        recall: f64,
+        /// The seed of the random choices.
+        seed: u64,
+    }
+}
+
+options! {
+    /// For [`Context::kmeans`](crate::Context::kmeans).
+    KmeansOptions: gpuann_kmeans_options {
+        /// L2, the default; or cosine, for which rows and centroids are normalised.
+        metric: Metric,
+        /// Most of Lloyd's steps.
+        iterations: usize,
+        /// Rows, drawn at random, that the centroids are fitted to; at least one for each cluster.
+        sample_rows: usize,
+        /// The seed of the random choices.
+        seed: u64,
     }
     reserved
 }

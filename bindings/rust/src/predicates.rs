@@ -41,7 +41,9 @@ impl Condition<'_> {
             Self::Equal(attribute, value) => (attribute, sys::GPUANN_COMPARE_EQUAL, value),
             Self::NotEqual(attribute, value) => (attribute, sys::GPUANN_COMPARE_NOT_EQUAL, value),
             Self::Less(attribute, value) => (attribute, sys::GPUANN_COMPARE_LESS, value),
-            Self::LessOrEqual(attribute, value) => (attribute, sys::GPUANN_COMPARE_LESS_OR_EQUAL, value),
+            Self::LessOrEqual(attribute, value) => {
+                (attribute, sys::GPUANN_COMPARE_LESS_OR_EQUAL, value)
+            }
             Self::Greater(attribute, value) => (attribute, sys::GPUANN_COMPARE_GREATER, value),
             Self::GreaterOrEqual(attribute, value) => {
                 (attribute, sys::GPUANN_COMPARE_GREATER_OR_EQUAL, value)

@@ -5,6 +5,7 @@ mod callbacks;
 mod indexes;
 mod searches;
 mod storage;
+mod toolbox;
 mod tuning;
 
 use std::fmt::Debug;
