@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import types
+from importlib.util import find_spec
 from pathlib import Path
 
 import gpuann
@@ -36,9 +37,9 @@ def test_ann_benchmarks(theirs: str, ours: gpuann.Metric, monkeypatch: pytest.Mo
     adapter.done()
 
 
+@pytest.mark.skipif(not find_spec("vectordb_bench"), reason="needs vectordb-bench")
 def test_vectordbbench(tmp_path: Path) -> None:
-    """Its own runner, with a filter on labels."""
-    pytest.importorskip("vectordb_bench")
+    """Its own runner, with a filter on labels. Importing it writes a log in the current folder."""
     import pyarrow as pa
     from pyarrow.parquet import write_table
 

@@ -58,6 +58,7 @@ FORMS = {
     "arrow slice": pa.array([[0]] + SMALL.tolist(), pa.large_list(pa.float64()))[1:],
     "arrow fixed": pa.array([[0] * 6] + SMALL.tolist(), pa.list_(pa.float32(), 6))[1:],
     "arrow chunks": pa.chunked_array([LISTS[:7], LISTS[7:]]),
+    "arrow table": pa.table({"embedding": LISTS}),
     "arrow tensors": pa.FixedShapeTensorArray.from_numpy_ndarray(FLOATS),
     "dlpack": Exported(FLOATS),
     "dlpack before 1.0": ExportedUnversioned(FLOATS),
@@ -120,6 +121,26 @@ def test_bad_vectors(vectors: Any, words: str) -> None:
 def test_bad_ids(ids: Any) -> None:
     with pytest.raises((TypeError, ValueError), match="ids .*(integers|past int64)"):
         gpuann.build(SMALL[:2], ids=ids, device="cpu")
+
+
+def test_a_set_of_ids_is_not_matched_with_rows() -> None:
+    with pytest.raises(TypeError, match="no order"):
+        gpuann.build(SMALL[:2], ids={9, 1}, device="cpu")
+    index = gpuann.build(SMALL, attributes=range(50), device="cpu")
+    with pytest.raises(TypeError, match="no order"):
+        index.upsert(SMALL[:2], {9, 1}, attributes=[1, 2])
+    with pytest.raises(TypeError, match="no order"):
+        index.set_attributes({9, 1}, [1, 2])
+    assert index.remove({9, 1}) == 2
+
+
+def test_pandas() -> None:
+    pandas = pytest.importorskip("pandas")
+    table = pandas.DataFrame({"v": list(FLOATS[:2]), "a": pandas.array([None, 2**60 + 1]), "b": 3})
+    index = gpuann.build(table[["v"]], ids=table.index, attributes=table[["a", "b"]], device="cpu")
+    assert index.read_attributes([0, 1]).tolist() == [[None, 3], [2**60 + 1, 3]]
+    index.set_attributes([1, 0], table.a, which=1)
+    assert index.read_attributes([0, 1]).tolist() == [[None, 2**60 + 1], [2**60 + 1, None]]
 
 
 @pytest.mark.parametrize(("stream", "told"), [(None, 1), (0, 1), (2, 2), (0xABC0, 0xABC0)])

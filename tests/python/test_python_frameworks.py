@@ -57,6 +57,7 @@ def test_every_call_takes_tensors(torch: Any, place: Any) -> None:
     assert torch.equal(index.read(numbers[:5]), rows[:5])
     assert len(index.search_range(queries[:2], 1e9).ids) == 2 * len(BASE)
     assert index.search_candidates(queries, 5).error_bounds.device == place
+    assert index.search([*rows[:2]], 1).ids.tolist() == [[0], [1]]
     assert index.search(queries[:0]).ids.shape == (0, 10)
     assert index.remove(numbers[:7]) == 7
     assert len(pickle.loads(pickle.dumps(index))) == len(BASE) - 7
@@ -153,6 +154,8 @@ def test_jax(platform: str) -> None:
         assert (first.ids.device, first.ids.dtype) == (place, np.int32)
         assert first.ids.tolist() == second.ids[::-1].tolist() == TRUTH.tolist()
     assert index.search_range(rows[3], 0).ids.tolist() == [3]
+    with pytest.raises(TypeError, match="outside jax.jit"):
+        jax.jit(index.search)(rows)
     index.add(SMALL[0], [2**40])
     with pytest.raises(ValueError, match="jax_enable_x64"):
         index.search(rows, 4)

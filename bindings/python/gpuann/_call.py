@@ -236,6 +236,8 @@ class Call:
             self._first = False
             pointer, shape = pointer_to(value), value.shape
         else:
+            if count is not None:
+                _host.refuse_unordered(value)
             pointer, _, shape = self._buffer("ids", value, ("int64",))
         given = shape[0] if shape else 1
         if len(shape) > 1 or count not in (None, given):

@@ -119,7 +119,8 @@ class _Torch(Framework):
         return array.detach().to(getattr(self._torch, dtype)).resolve_neg().contiguous()
 
     def to_numpy(self, array: Any) -> Any:
-        return array.numpy(force=True)
+        wide = array.float() if array.dtype is self._torch.bfloat16 else array
+        return wide.numpy(force=True)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.device)
@@ -154,6 +155,11 @@ class _Jax(Framework):
 
     def __init__(self) -> None:
         self._jax: Any = sys.modules["jax"]
+
+    def gpu_of(self, array: Any) -> int | None:
+        if isinstance(array, self._jax.core.Tracer):
+            raise TypeError("the array is being traced; call gpuann outside jax.jit and jax.vmap")
+        return super().gpu_of(array)
 
     def _with_int64(self) -> Any:
         home = self._jax if hasattr(self._jax, "enable_x64") else self._jax.experimental

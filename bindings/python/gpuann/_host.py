@@ -74,6 +74,12 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError:
         return _stacked(name, value)
+    except (TypeError, RuntimeError):  # a list of tensors that are on a GPU, or have gradients
+        if not isinstance(value, list | tuple):
+            raise
+        return _stacked(name, value)
+    if array.dtype.kind == "O" and array.shape[1:] == (1,) and hasattr(value, "columns"):
+        array = array[:, 0]  # a table with one column
     if array.dtype.kind == "O" and array.ndim == 1 and any(hasattr(x, "__len__") for x in array):
         return array.astype(str) if isinstance(array[0], str) else _stacked(name, array)
     return array
@@ -123,9 +129,16 @@ def as_integers(name: str, value: Any) -> NDArray[np.int64]:
     return np.require(array, np.int64, ("C", "A", "E"))
 
 
+def refuse_unordered(ids: Any) -> None:
+    if isinstance(ids, set | frozenset):
+        raise TypeError("ids is a set, which has no order to match with the rows; give a list")
+
+
 def _values_and_nulls(value: Any) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     if _is_arrow(value):
         value = value.to_pylist() if value.null_count else value
+    if hasattr(value, "isna") and value.isna().any(axis=None):  # of pandas
+        value = value.to_numpy(object, na_value=None)
     if np.ma.isMaskedArray(value):
         return as_integers("attributes", value.filled(0)), np.ma.getmaskarray(value)
     array = to_numpy("attributes", value)

@@ -187,6 +187,7 @@ def build(
     probe = Call(context, dict(each))
     _, _, count, dimension = probe.rows("vectors", vectors, None)
     if ids is not None:
+        _host.refuse_unordered(ids)
         if framework_of(type(ids)) is None:  # type: ignore[arg-type]
             ids = _host.as_integers("ids", ids)
         probe.ids(ids, count)

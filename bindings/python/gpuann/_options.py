@@ -135,8 +135,16 @@ def to_struct(struct: type[_Struct], options: Mapping[str, Any]) -> _Struct:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def shared_struct(struct: Any, **options: Any) -> Any:
+def _kept_struct(struct: Any, **options: Any) -> Any:
+    return to_struct(struct, options)
+
+
+def shared_struct(struct: Any, options: Any) -> Any:
     """As to_struct(), but the same one for the same options, so it must not be changed."""
+    try:
+        return _kept_struct(struct, **options)
+    except TypeError:  # an option may have no hash
+        pass
     return to_struct(struct, options)
 
 

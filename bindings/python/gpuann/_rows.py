@@ -124,6 +124,7 @@ class Changeable:
     ) -> None:
         """Changes the attributes of these rows: all, or only those numbered `which`."""
         call = Call.alone(self.context, options)
+        _host.refuse_unordered(ids)
         given, count = call.ids(ids)
         numbers = None
         if which is not None:

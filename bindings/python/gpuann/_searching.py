@@ -47,7 +47,7 @@ def _filter_handle(given: Any, context: Context) -> _abi.Handle:
 def search_options(context: Context, options: Any, queries: int) -> Any:
     """A pointer that keeps the filter and the predicates alive."""
     given_filter, where = options.pop("filter", None), options.pop("where", None)
-    struct = shared_struct(_abi.SearchOptions, **options)
+    struct = shared_struct(_abi.SearchOptions, options)
     if given_filter is not None:
         struct = _copy_options(struct)
         struct.kept_filter = handle = _filter_handle(given_filter, context)

@@ -13,7 +13,7 @@ from ._results import Array, Clusters, Hits, Selection
 
 
 def _options(struct: type[_abi.Sized], **options: Any) -> Any:
-    return ctypes.byref(shared_struct(struct, **options))
+    return ctypes.byref(shared_struct(struct, options))
 
 
 def knn(
