@@ -12,8 +12,8 @@ $(1): $$(filter %.o,$$($(2))) $$(call setting,$(2)) $$(call setting,LINK)
 endef
 
 CLI := $(BUILD)/bin/gpuann
-# Static, so that the command runs on a machine that lacks them.
-READER_LIBS := -Wl,-Bstatic -lminizip -lcsv -Wl,-Bdynamic -lz -ldl
+# minizip is static, so that the command runs on a machine that lacks it.
+READER_LIBS := -Wl,-Bstatic -lminizip -Wl,-Bdynamic -lz -ldl
 CLI_UNITS := cli/files $(if $(AS_UNITS),cli/commands cli/bench)
 CLI_SOURCES := $(call units,$(CLI_UNITS)) $(filter-out $(CLI_UNITS:%=%/%),$(call sources,cli,*.cpp))
 CLI_INPUTS := $(call objects,$(CLI_SOURCES)) $(USE_LIBRARY) $(READER_LIBS)

@@ -36,14 +36,13 @@ double add(const Index& index, const Vectors& base, const std::vector<int64_t>& 
 // Fewer rows get an exact index. So any that `convert` meets has enough to be trained for Faiss.
 constexpr int64_t kFewestRowsForAuto = 256;
 
-// A flag that only PQ has a use for asks for PQ. So do --bits and --scoring, which it had first.
+// A flag that only PQ has a use for asks for PQ. So does --bits, unless --components is given.
 int32_t default_kind(const gpuann_index_options& given) {
-  const bool pq = given.subquantizers != 0 || given.rotation != 0 || given.scoring_type != 0 ||
-                  given.precomputed_terms != 0;
+  const bool pq = given.subquantizers != 0 || given.rotation != 0 || given.bits != 0;
   if (given.subquantizers != 0 && given.components != 0) {
     throw UsageError("--subquantizers is for PQ codes, and --components for scalar ones");
   }
-  return (pq || given.bits != 0) && given.components == 0 ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_AUTO;
+  return pq && given.components == 0 ? GPUANN_KIND_IVF_PQ : GPUANN_KIND_AUTO;
 }
 
 // Stored rows are no guide to the probes that real queries need, so a target with no queries to

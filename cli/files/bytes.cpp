@@ -60,7 +60,7 @@ class Inflater {
     input_.remove_prefix(offered - stream_.avail_in);
 
     if (status == Z_STREAM_END) {
-      finished_ = input_.empty();
+      finished_ = input_.find_first_not_of('\0') == input_.npos;  // blocks are padded with zeros
       inflateReset(&stream_);  // bgzip and `cat a.gz b.gz` write several members
     } else if (status == Z_BUF_ERROR) {
       fail("the gzip data is cut short");
@@ -74,9 +74,15 @@ class Inflater {
   bool finished_ = false;
 };
 
-void write_file(const std::string& path, std::string_view contents) {
+File create_file(const std::string& path) {
   File file(std::fopen(path.c_str(), "wb"));
-  if (!file || std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
+  if (!file) fail_with_errno();
+  return file;
+}
+
+void write_and_close(File file, std::string_view contents, bool synced) {
+  if (std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
+      std::fflush(file.get()) != 0 || (synced && fsync(fileno(file.get())) != 0) ||
       std::fclose(file.release()) != 0) {
     fail_with_errno();
   }
@@ -134,12 +140,17 @@ void check_writable(const std::string& path) {
 
 void replace_file(const std::string& path, std::string_view contents) {
   namespace fs = std::filesystem;
-  if (fs::exists(path) && !fs::is_regular_file(path)) return write_file(path, contents);
+  const fs::file_status old = fs::status(path);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    return write_and_close(create_file(path), contents, false);
+  }
 
   const fs::path target = fs::weakly_canonical(path);  // a link is followed, not replaced
   const std::string draft = text(target.native(), ".", getpid(), ".tmp");
   try {
-    write_file(draft, contents);
+    File file = create_file(draft);
+    if (fs::exists(old)) fs::permissions(draft, old.permissions());
+    write_and_close(std::move(file), contents, true);
     fs::rename(draft, target);
   } catch (...) {
     std::remove(draft.c_str());

@@ -56,7 +56,10 @@ constexpr std::pair<std::string_view, std::string_view> kForeignFormats[] = {
 
 const Format* format_by_signature(std::string_view start) {
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return &format_called("npz");
-  if (start.starts_with("\x89HDF\r\n\x1a\n")) return &format_called("hdf5");
+  // HDF5's may follow a block of the user's, such as MATLAB writes.
+  for (size_t at = 0; at < start.size(); at = std::max<size_t>(512, 2 * at)) {
+    if (start.substr(at).starts_with("\x89HDF\r\n\x1a\n")) return &format_called("hdf5");
+  }
   if (is_idx(start)) return &format_called("idx");
   // The length of its header, as a uint64, and then that header.
   if (start.size() > 10 && start.substr(4, 6) == "\0\0\0\0{\""sv) {

@@ -105,7 +105,8 @@ void read_type(Value descr, Layout& layout) {
   const auto* known = std::find(kTypeNames.begin(), kTypeNames.end(), name);
   if (known == kTypeNames.end()) {
     fail("the array's dtype is '", type.substr(0, 20),
-         "'; it must be float16, float32, float64 or an integer");
+         "'; it must be float16, float32, float64 or an integer",
+         name == "O" ? ": save numpy.stack(array)" : "");
   }
   layout.scalar = static_cast<Scalar>(known - kTypeNames.begin());
 }

@@ -11,7 +11,17 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
-from cli_support import PROGRAM, bin_bytes, gpuann, info, nearest, read_back, refusal, vecs_bytes
+from cli_support import (
+    PROGRAM,
+    attempt,
+    bin_bytes,
+    gpuann,
+    info,
+    nearest,
+    read_back,
+    refusal,
+    vecs_bytes,
+)
 
 ROWS = np.random.default_rng(4).integers(1, 100, size=(30, 8)).astype(np.float32)
 Saver = Callable[..., None]
@@ -138,6 +148,19 @@ def test_hdf5_reads_only_what_the_file_holds() -> None:
         ("half", "never written"),
     ):
         assert cause in refusal("build", "base", "-o", "index", "--array", name)
+
+
+def test_hdf5_with_h5pys_options() -> None:
+    with h5py.File("base", "w", userblock_size=1024) as file:
+        file["rows"] = ROWS
+        file.create_dataset("packed", data=np.zeros((64, 8), "f4"), compression="lzf")
+    assert np.array_equal(read_back("base", 8, "--array", "rows"), ROWS)
+    assert "filter 'lzf'" in refusal("build", "base", "-o", "index", "--array", "packed")
+
+    with h5py.File("base", "w", libver="latest") as file:
+        file.create_dataset("rows", data=ROWS, chunks=(5, 8), compression="gzip")
+    result = attempt("build", "base", "-o", "index")
+    assert result.returncode == 0 or "too new for the installed library" in result.stderr
 
 
 def test_hdf5_that_would_crash_its_library() -> None:

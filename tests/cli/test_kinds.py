@@ -26,8 +26,8 @@ def recall_of(data, index):
         ("--bits 4", "ivf-pq"),
         ("--subquantizers 4", "ivf-pq"),
         ("--rotation off", "ivf-pq"),
-        ("--scoring fp32", "ivf-pq"),
-        ("--precomputed-terms off", "ivf-pq"),
+        ("--scoring fp32", "auto"),
+        ("--precomputed-terms off", "auto"),
     ],
 )
 def test_a_flag_of_pq_asks_for_pq(data, flags, kind):

@@ -62,9 +62,11 @@ GOOD_TEXTS = {
     "pgvector's copy": table("{n}\tone two\t[{}]"),
     "pgvector's csv": "id,embedding\n" + table('{n},"[{}]"'),
     "psql": " id | embedding\n----+----\n" + table("  {n} | [{}]") + "(12 rows)\n",
+    "lists between empty lines": "\n" + table("[{}]", end="\r\r\n") + "\n",
     "postgres arrays": table("{{{}}}"),
     "unquoted lists": table("{n},[{}]", ", "),
     "printed arrays": "id,v\n" + table('{n},"[ {} ]"', "\n "),
+    "lists of numpy's": "id,v\n" + table('{n},"[np.float32({})]"', "), np.float32("),
     "lists with no brackets": table("{n}\t{}"),
     "json arrays": json_lines(ROWS.tolist()),
     "json objects": json_lines(OBJECTS).replace("\n", "\r\n\n"),
@@ -93,6 +95,21 @@ def test_what_is_left_out_is_said() -> None:
     Path("a.csv").write_bytes(("id,année," + HEADER + table("{n},été,{}")).encode("cp1252"))
     said = gpuann("build", "a.csv", "-o", "index").stderr
     assert "a.csv: the vectors are in columns 3 to 7 ('x0' to 'x4')" in said
+    Path("a.csv").write_text("\n0.5,1\n,\n1.5,2.5\n")
+    assert "empty rows, from line 3 on" in gpuann("build", "a.csv", "-o", "index").stderr
+
+
+def test_gzip_may_be_padded() -> None:
+    Path("base.gz").write_bytes(gzip.compress(table().encode()) + bytes(512))
+    assert np.array_equal(read_back("base.gz", 5), ROWS)
+
+
+def test_an_output_keeps_the_mode_of_the_file_that_it_replaces() -> None:
+    Path("base").write_text(table())
+    Path("ids.npy").touch(0o600)
+    gpuann("knn", "base", "base", "-k", 1, "--ids-out", "ids.npy")
+    assert Path("ids.npy").stat().st_mode & 0o777 == 0o600
+    assert np.load("ids.npy").ravel().tolist() == list(range(12))
 
 
 TWO_LISTS = "a,b\n" + table('"[1,2]","[{}]"')
@@ -152,6 +169,8 @@ BAD_TEXTS = {
     "a,b\n": "no rows of numbers",
     "\n \n": "no rows of numbers",
     "[1,2,3]\n[4,5]\n": "line 2: the row has 2 values, but the first has 3",
+    "[1,2,3]\n\n[4,5,6]\n": "line 2 is empty, as a missing vector is",
+    'v\n"[1,2,3]"\n""\n"[4,5,6]"\n': "line 3 is empty",
     "[1,2,3]\n[4,5,6": "no closing bracket",
     'v\n"[1 2 ... 9]"\n': "shortened to '...'",
     '{"v": [1]}\n{"w": [1]}\n': "line 2: the record has no field 'v'",

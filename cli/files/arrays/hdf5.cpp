@@ -41,7 +41,8 @@ void* symbol(const char* name) {
 
 template <class Status>
 Status sound(Status status) {
-  if (status < 0) fail("the HDF5 file is damaged or cut short, or needs a filter that is missing");
+  if (status < 0)
+    fail("the HDF5 file is damaged or cut short, or too new for the installed library");
   return status;
 }
 
@@ -116,7 +117,12 @@ void list_data_sets(hid_t group, const std::string& prefix, hid_t links, int& bu
     sound(HDF5(H5Lget_name_by_idx)(group, ".", H5_INDEX_NAME, H5_ITER_INC, i, name, sizeof name,
                                    links));
     const hid_t opened = HDF5(H5Oopen)(group, name, links);
-    if (opened < 0) continue;
+    if (opened < 0) {
+      // One in a newer format may be what is meant, and then fails with the cause.
+      if (HDF5(H5Oexists_by_name)(group, name, links) > 0)
+        found.push_back({prefix + name, 2, false});
+      continue;
+    }
     const Handle object(opened);
     const H5I_type_t kind = HDF5(H5Iget_type)(object);
     if (kind == H5I_GROUP) list_data_sets(object, prefix + name + '/', links, budget, found);
@@ -157,6 +163,17 @@ bool lacks_chunks(hid_t data_set, hid_t storage) {
   return present < needed;
 }
 
+void check_filters(hid_t storage) {
+  for (int i = 0; i < HDF5(H5Pget_nfilters)(storage); ++i) {
+    char name[64] = {};
+    const H5Z_filter_t filter = sound(HDF5(H5Pget_filter2)(storage, i, nullptr, nullptr, nullptr,
+                                                           sizeof name - 1, name, nullptr));
+    if (HDF5(H5Zfilter_avail)(filter) > 0) continue;
+    fail("it is packed by the filter ", excerpt(name),
+         ", which the HDF5 library lacks; save it with ", "compression='gzip', or with none");
+  }
+}
+
 Matrix read_data_set(const Bytes& file, hid_t data_set, const ShapeCheck& check) {
   const Handle type(HDF5(H5Dget_type)(data_set));
   const std::optional<Scalar> scalar = scalar_of(type);
@@ -178,6 +195,7 @@ Matrix read_data_set(const Bytes& file, hid_t data_set, const ShapeCheck& check)
     layout.offset = offset;
     return {file, layout};
   }
+  check_filters(storage);
   // Values that were never written would read as zeros, and take any amount of memory.
   const uint64_t most_packing = HDF5(H5Pget_nfilters)(storage) > 0 ? 1032 : 1;  // deflate's
   const uint64_t stored = std::min<uint64_t>(HDF5(H5Dget_storage_size)(data_set), file.view.size());

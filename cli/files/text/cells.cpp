@@ -65,6 +65,11 @@ Cell classify(std::string_view cell) {
 
 std::optional<double> number_in(std::string_view cell) {
   if (const auto plain = whole_of<double>(cell)) return plain;
+  // As NumPy 2 prints the elements of a list.
+  for (const std::string_view opening : {"np.float16(", "np.float32(", "np.float64("}) {
+    if (!cell.starts_with(opening) || !cell.ends_with(')')) continue;
+    return whole_of<double>(cell.substr(opening.size(), cell.size() - opening.size() - 1));
+  }
   std::string respelt(cell);
   if (const size_t comma = respelt.find(','); comma != kNowhere) {
     if (comma + 1 == respelt.size() || kDigits.find(respelt[comma + 1]) == kNowhere) return {};

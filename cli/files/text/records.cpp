@@ -1,40 +1,53 @@
 #include "cli/files/text/records.hpp"
 
 #include <csv.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "cli/files/bytes.hpp"
 #include "cli/files/text/cells.hpp"
 #include "cli/text.hpp"
 
+#define CSV(function) reinterpret_cast<decltype(&(function))>(symbol(#function))
+
 namespace gpuann::cli {
 namespace {
+
+// libcsv is under the LGPL, so it stays a library of its own; and only tables need it.
+void* symbol(const char* name) {
+  static void* const library = dlopen("libcsv.so.3", RTLD_NOW);
+  void* address = library == nullptr ? nullptr : dlsym(library, name);
+  if (address != nullptr) return address;
+  fail("this is a table, and libcsv is not installed; run apt-get install libcsv3, or save the ",
+       "vectors with numpy.save");
+}
 
 // libcsv, fed a line at a time so that records know their lines.
 class Splitter {
  public:
   explicit Splitter(Dialect dialect) : dialect_(dialect) {
-    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI);
-    csv_set_delim(&parser_, dialect.delimiter);
-    if (!dialect.quoted) csv_set_quote(&parser_, '\0');
-    csv_set_blk_size(&parser_, kBlockBytes);
+    CSV(csv_init)(&parser_, CSV_STRICT | CSV_STRICT_FINI);
+    CSV(csv_set_delim)(&parser_, dialect.delimiter);
+    if (!dialect.quoted) CSV(csv_set_quote)(&parser_, '\0');
+    CSV(csv_set_blk_size)(&parser_, kBlockBytes);
   }
-  ~Splitter() { csv_free(&parser_); }
+  ~Splitter() { free_(&parser_); }
   Splitter(const Splitter&) = delete;
   Splitter& operator=(const Splitter&) = delete;
 
   // Gives the record that ends on this line, if one does.
-  const Record* feed(std::string_view line, uint64_t number) {
-    if (ended_) record_ = {number, {}};
+  Record* feed(std::string_view line, uint64_t number) {
+    if (ended_) record_ = {number, 0, {}};
     ended_ = in_list_ = false;
     has_lists_ =
         dialect_.delimiter != ' ' || !line.starts_with("[ ") || line.find(']') != line.npos;
     std::string whole = std::string(line) + '\n';
     if (dialect_.delimiter == ' ') std::ranges::replace(whole, '\t', ' ');
-    if (csv_parse(&parser_, whole.data(), whole.size(), on_cell, on_end, this) != whole.size()) {
-      if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
+    if (parse_(&parser_, whole.data(), whole.size(), on_cell, on_end, this) != whole.size()) {
+      if (CSV(csv_error)(&parser_) != CSV_EPARSE) throw std::bad_alloc();
       fail("line ", number, " has a stray quotation mark; quote the cell, and double its marks");
     }
     return ended_ ? &record_ : nullptr;
@@ -65,6 +78,8 @@ class Splitter {
     in_list_ = in_list_ && !closes_list(cell);
   }
 
+  decltype(&csv_parse) parse_ = CSV(csv_parse);
+  decltype(&csv_free) free_ = CSV(csv_free);
   Dialect dialect_;
   csv_parser parser_{};
   Record record_;
@@ -95,14 +110,21 @@ double numbers_found(const std::vector<Record>& records) {
 void for_each_record(std::string_view table, Dialect dialect,
                      const std::function<bool(const Record&)>& use) {
   Splitter splitter(dialect);
+  uint64_t empty_line = 0;
   for (uint64_t number = 1; !table.empty(); ++number) {
     const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
     const std::string_view line(table.begin(), std::ranges::find_if(table, is_break));
     table.remove_prefix(line.size());
+    if (table.starts_with("\r\r\n")) table.remove_prefix(1);  // as Python's csv may on Windows
     table.remove_prefix(table.starts_with("\r\n") ? 2 : std::min<size_t>(table.size(), 1));
-    if (splitter.between_records() && line.find_first_not_of(" \t,;") == line.npos) continue;
-    const Record* record = splitter.feed(line, number);
-    if (record == nullptr || std::ranges::all_of(record->cells, &std::string::empty)) continue;
+    const bool blank = splitter.between_records() && line.find_first_not_of(" \t,;") == line.npos;
+    Record* record = blank ? nullptr : splitter.feed(line, number);
+    if (blank || (record != nullptr && std::ranges::all_of(record->cells, &std::string::empty))) {
+      if (empty_line == 0) empty_line = number;
+      continue;
+    }
+    if (record == nullptr) continue;
+    record->empty_line = std::exchange(empty_line, 0);
     if (!use(*record)) return;
   }
   splitter.finish();

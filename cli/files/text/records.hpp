@@ -16,6 +16,7 @@ struct Dialect {
 
 struct Record {
   uint64_t line = 0;               // on which it starts, from 1
+  uint64_t empty_line = 0;         // that of the first empty record since the last, if any
   std::vector<std::string> cells;  // trimmed. A list in brackets is one, even if it is not quoted
 };
 

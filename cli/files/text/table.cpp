@@ -79,9 +79,16 @@ Matrix read_table(const Bytes& file, std::string_view delimiters, const Source& 
   Collector rows(source.role, check);
   DecimalMark mark(source, dialect);
   uint64_t totals_line = 0;
+  uint64_t gap_line = 0;  // of the first empty record between two rows
   for_each_record(table.view, dialect, [&](const Record& record) {
     if (record.line < plan.first_line || is_comment(record, plan.width)) return true;
     check_width(record, plan);
+    if (gap_line == 0 && record.line > plan.first_line) gap_line = record.empty_line;
+    // Spreadsheets have empty rows for show, but psql prints one for a NULL.
+    if (gap_line != 0 && plan.lists && plan.width == 1) {
+      fail("line ", gap_line, " is empty, as a missing vector is, and the rows after it would be ",
+           "misnumbered; take out the empty lines, as `grep .` does");
+    }
     totals_line = names_totals(record) ? record.line : 0;
     std::optional<size_t> column;
     try {
@@ -101,6 +108,10 @@ Matrix read_table(const Bytes& file, std::string_view delimiters, const Source& 
   if (totals_line != 0) fail("the last line, ", totals_line, ", is a row of totals; delete it");
   Matrix matrix = rows.matrix();
   matrix.remark = plan.remark;
+  if (gap_line != 0) {
+    matrix.remark += text(plan.remark.empty() ? "" : "; ", "empty rows, from line ", gap_line,
+                          " on, are skipped and take no row number");
+  }
   return matrix;
 }
 
