@@ -97,7 +97,7 @@ def test_rows_that_suit_the_model_keep_it_and_are_judged_once(db):
             db.run("ANALYZE items")
             return db.value(fetched) - before
 
-    assert pages_of_analyze() > 40 and pages_of_analyze() < 10
+    assert pages_of_analyze() > 40 and pages_of_analyze() < 5
     assert db.index_state().lists == 128
 
 

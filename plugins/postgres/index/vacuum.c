@@ -43,7 +43,8 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
  * is what people run after a load, and it is the only way to train inside a transaction. */
 IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
   maintain_index(vacuum->index);
-  if (!vacuum->analyze_only) review_zeros(vacuum);
+  if (vacuum->analyze_only) return result; /* ANALYZE has no use for the counts */
+  review_zeros(vacuum);
   if (!result) result = palloc0_object(IndexBulkDeleteResult);
   result->num_index_tuples =
       (double)(read_meta(vacuum->index).rows + read_blanks(vacuum->index).rows);
