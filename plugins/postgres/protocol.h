@@ -130,7 +130,7 @@ typedef struct SearchSummary {
   int32_t form;
   /* k; but in FORM_CODES the candidates to re-rank, and none if the search was to be exact */
   int32_t hits_each;
-  /* No component of a vector that it holds is larger in magnitude. Infinite if one is tiny. */
+  /* Infinite if it holds a tiny vector. Under the inner product, no component is larger. */
   float largest_component;
   int32_t awaits_vectors;      /* its codes came first, and nobody is loading the rest */
   gpuann_search_report report; /* these two only if they were wanted */
@@ -209,6 +209,7 @@ typedef struct CacheReport {
   int64_t searches;
   int64_t merged_searches;
   int64_t form;
+  int64_t is_on_cpu; /* though the process has a GPU */
   int64_t encoded_rows;
   int64_t loads;
   int64_t evictions;

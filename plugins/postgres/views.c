@@ -60,7 +60,7 @@ static void put_index_status(FunctionCallInfo fcinfo, Relation index) {
       VALUE_IF(has_model, Int32GetDatum(meta.model.lists)),
       VALUE_IF(has_model, Int32GetDatum(meta.model.probes)),
       VALUE(CStringGetTextDatum(kStates[cache->state])),
-      VALUE_IF(has_device, CStringGetTextDatum(report.context.devices)),
+      VALUE_IF(has_device, CStringGetTextDatum(cache->is_on_cpu ? "cpu" : report.context.devices)),
       VALUE(Int64GetDatum(cache->rows)),
       VALUE(UInt64GetDatum(cache->gpu_bytes)),
       VALUE(UInt64GetDatum(cache->host_bytes)),

@@ -79,3 +79,14 @@ def test_an_index_over_the_budget_is_answered_from_its_pages(db, catalogue, memo
         db.run("SELECT gpuann_prewarm('items_index')")
     check_budget(db, memory, 32)
     check_index(db, table=catalogue)
+
+
+def test_codes_that_do_not_fit_the_gpu_are_searched_on_the_cpu(db, gpu, configure):
+    db.create_table(points(12 * TRAINING_ROWS, 256), persistence="UNLOGGED")
+    db.create_index(options="lists = 64, subquantizers = 256")  # 30 MB of codes
+    configure(gpu_memory="40MB")
+    check_index(db, queries=2)
+    state = db.index_state()
+    assert (state.device, state.holds, state.gpu_bytes, state.loads) == ("cpu", "codes", 0, 1)
+    assert re.search('"items_index" .* is searched on the CPU', db.server.log.read_text())
+    check_budget(db, "gpu", 40)

@@ -42,6 +42,16 @@ Form smallest_form(const gpuann_index_options& options) {
   return has_codes(options) ? FORM_CODES : FORM_VECTORS;
 }
 
+// Before its model is sent. Throws OUTCOME_TOO_LARGE if no form of it could fit.
+void check_least_need(const Library& library, const SyncRequest& index) {
+  const auto need = [&](Place place) {
+    return library.estimate(index.shape.dimension, index.options, smallest_form(index.options),
+                            place, index.rows);
+  };
+  if (library.has_gpu() && has_codes(index.options) && library.fits(need(Place::cpu))) return;
+  library.check_fit(need(Place::usual));
+}
+
 CacheKey successor_of(CacheKey key) {
   key.stage = 1;
   return key;
@@ -61,6 +71,7 @@ void log_event(const SyncRequest& index, const std::string& event) {
 // What the caches of one index share, whatever their models.
 struct Caches::History {
   Clock::time_point codes_until;      // since its vectors outgrew the memory
+  Clock::time_point cpu_until;        // since its codes outgrew the GPU
   Clock::time_point displaced_until;  // since it was pushed out, or kept out, while in use
   int64_t loads = 0;
   int64_t evictions = 0;
@@ -88,8 +99,8 @@ struct Caches::Cache {
     return reply;
   }
 
-  Memory memory_in(Form form, const Library& library) const {
-    return library.estimate(description.shape.dimension, contents.options, form, rows);
+  Memory memory_in(Form form, const Library& library, Place place = Place::usual) const {
+    return library.estimate(description.shape.dimension, contents.options, form, place, rows);
   }
 
   bool is_successor() const { return description.key.stage != 0; }
@@ -157,7 +168,8 @@ Memory Caches::memory_beside(const Cache& cache, Reach reach) const {
     if (other.get() == &cache || other->contents.form == FORM_NONE) continue;
     if (reach != Reach::none && !other->is_in_use()) continue;
     const bool shrinks = reach == Reach::shrinkable && other->can_shrink();
-    memory = memory + other->memory_in(shrinks ? FORM_CODES : other->contents.form, library_);
+    memory = memory + other->memory_in(shrinks ? FORM_CODES : other->contents.form, library_,
+                                       other->contents.place);
   }
   return memory;
 }
@@ -166,6 +178,19 @@ bool Caches::can_hold_vectors(const Cache& cache, Reach reach, Memory extra) con
   return cache.description.prefers_codes == 0 && Clock::now() >= cache.history->codes_until &&
          library_.fits(cache.memory_in(FORM_VECTORS, library_) + memory_beside(cache, reach) +
                        extra);
+}
+
+bool Caches::can_hold_codes(const Cache& cache, Place place, Reach reach) const {
+  const bool is_open =
+      place == Place::cpu ? library_.has_gpu() : Clock::now() >= cache.history->cpu_until;
+  return is_open && has_codes(cache.contents.options) &&
+         library_.fits(cache.memory_in(FORM_CODES, library_, place) + memory_beside(cache, reach));
+}
+
+// Whether it would now be loaded in a faster form, or place.
+bool Caches::would_improve(const Cache& cache) const {
+  if (cache.contents.place == Place::cpu) return can_hold_codes(cache, Place::usual, Reach::idle);
+  return cache.contents.form == FORM_CODES && can_hold_vectors(cache, Reach::idle);
 }
 
 // If it has none, the codes are there to stay.
@@ -181,18 +206,28 @@ Caches::Reach Caches::Lease::reach() const {
   return Clock::now() < cache_->history->displaced_until ? Reach::shrinkable : Reach::all;
 }
 
-Form Caches::Lease::choose_form(const gpuann_index_options& options) {
+void Caches::Lease::choose_form(const gpuann_index_options& options) {
   const Reach most = reach();
   const Library& library = caches_.library_;
   const std::lock_guard lock(caches_.mutex_);
   Cache& cache = *cache_;
   cache.contents.options = options;
-  if (cache.is_successor()) return cache.contents.form = FORM_VECTORS;
-  if (cache.description.takes_codes_first != 0 && has_codes(options) &&
-      caches_.has_room_for_successor(cache, std::min(most, Reach::idle))) {
-    return cache.contents.form = FORM_CODES;
+  cache.contents.place = Place::usual;
+  const Reach gentle = std::min(most, Reach::idle);
+  if (cache.is_successor() || (cache.description.takes_codes_first != 0 && has_codes(options) &&
+                               caches_.has_room_for_successor(cache, gentle))) {
+    cache.contents.form = cache.is_successor() ? FORM_VECTORS : FORM_CODES;
+    return;
   }
-  const bool has_room = caches_.can_hold_vectors(cache, std::min(most, Reach::idle));
+  const bool has_room = caches_.can_hold_vectors(cache, gentle);
+  if (!has_room &&
+      !caches_.can_hold_codes(cache, Place::usual, std::min(most, Reach::shrinkable)) &&
+      caches_.can_hold_codes(cache, Place::cpu, gentle)) {
+    log_event(cache.description, "is searched on the CPU, since the GPU has no room for its codes");
+    cache.contents.form = FORM_CODES;
+    cache.contents.place = Place::cpu;
+    return;
+  }
   const Form form = has_room ? FORM_VECTORS : smallest_form(options);
   const Memory need = cache.memory_in(form, library);
   library.check_fit(need);
@@ -203,7 +238,7 @@ Form Caches::Lease::choose_form(const gpuann_index_options& options) {
   if (form == FORM_CODES && cache.description.prefers_codes == 0) {
     log_event(cache.description, "is held as codes alone, since there is no room for its vectors");
   }
-  return cache.contents.form = form;
+  cache.contents.form = form;
 }
 
 SyncProgress Caches::Lease::set_contents(Contents contents) {
@@ -264,9 +299,13 @@ Failure Caches::Lease::give_up(const Failure& failure) {
   Index emptied;
   const std::lock_guard lock(caches_.mutex_);
   const bool can_shrink = cache_->can_shrink() || cache_->is_successor();
+  const Contents& held = cache_->contents;
+  const bool can_move = caches_.library_.has_gpu() && held.form == FORM_CODES &&
+                        held.place == Place::usual && Clock::now() >= cache_->history->cpu_until;
   emptied = cache_->empty();
-  if (can_shrink) {
+  if (can_shrink || can_move) {
     cache_->history->codes_until = Clock::now() + kRefusalTime;
+    if (can_move) cache_->history->cpu_until = cache_->history->codes_until;
     return {OUTCOME_BEHIND, failure.what()};
   }
   if (in_background_) return failure;  // a query may still make room for it
@@ -320,9 +359,13 @@ Caches::Searchable Caches::find(const SearchRequest& request) {
   const auto successor =
       cache.is_provisional ? position_of(successor_of(request.key)) : caches_.end();
   const bool is_being_succeeded = successor != caches_.end() && (*successor)->is_leased;
-  return {cache.contents.index,    cache.contents.numbers,
-          cache.description.shape, cache.contents.form,
-          cache.largest_component, cache.is_provisional && !is_being_succeeded};
+  return {cache.contents.index,
+          cache.contents.numbers,
+          cache.description.shape,
+          cache.contents.form,
+          cache.contents.place,
+          cache.largest_component,
+          cache.is_provisional && !is_being_succeeded};
 }
 
 // Its indexes are freed with the list, or when the last search that holds one ends.
@@ -399,8 +442,7 @@ Caches::Sync Caches::begin_sync(SyncRequest request, const gpuann_cancel_token& 
   if (request.purpose == SYNC_PREWARM && cache->contents.index && !cache->is_leased &&
       has_codes(cache->contents.options) && !cache->is_provisional && !cache->is_successor()) {
     const bool is_altered = request.prefers_codes != cache->description.prefers_codes;
-    if (is_altered ||
-        (cache->contents.form == FORM_CODES && can_hold_vectors(*cache, Reach::idle))) {
+    if (is_altered || would_improve(*cache)) {
       emptied = cache->empty();
     }
   }
@@ -409,8 +451,7 @@ Caches::Sync Caches::begin_sync(SyncRequest request, const gpuann_cancel_token& 
   if (!cache->contents.index) {
     if (Clock::now() < cache->refused_until) throw Failure(OUTCOME_TOO_LARGE, cache->refusal);
     try {
-      library_.check_fit(library_.estimate(request.shape.dimension, request.options,
-                                           smallest_form(request.options), request.rows));
+      check_least_need(library_, request);
     } catch (const Failure& failure) {
       if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refuse(failure.what());
       throw;
@@ -513,6 +554,7 @@ CacheReport Caches::describe(const Cache& cache) {
   CacheReport report{};
   report.state = cache.state();
   report.form = cache.progress_for_reply().form;
+  report.is_on_cpu = cache.contents.place == Place::cpu ? 1 : 0;
   report.searches = cache.searches;
   report.encoded_rows = cache.encoded_rows;
   report.loads = cache.history->loads;

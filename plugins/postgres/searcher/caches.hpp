@@ -1,9 +1,10 @@
 // The indexes that the search process holds, and who may change them.
 //
 // Indexes that are in use must not keep pushing each other out. So one gets its vectors only if
-// they fit beside all those in use, and otherwise its codes. To make room, idle indexes go first;
-// then those in use that can come back smaller, as codes; and last any other. An index that was
-// itself pushed out while in use may not take that last step, and is refused until there is room.
+// they fit beside all those in use, and otherwise its codes; on the CPU, if the GPU has no room
+// even for those. To make room, idle indexes go first; then those in use that can come back
+// smaller, as codes; and last any other. An index that was itself pushed out while in use may not
+// take that last step, and is refused until there is room.
 //
 // Codes load several times faster than vectors. So a large index first gets a provisional cache of
 // codes alone, which serves while a successor with the vectors is loaded beside it.
@@ -52,6 +53,7 @@ class Caches {
     std::shared_ptr<RowNumbers> numbers;
     gpuann_index_options options{};  // of the index with its vectors
     Form form = FORM_NONE;
+    Place place = Place::usual;
     size_t code_bytes = 0;
   };
 
@@ -67,8 +69,9 @@ class Caches {
     const SyncRequest& description() const;
     Contents contents() const;
 
-    // For an index with these options. Throws OUTCOME_TOO_LARGE if there is room for none.
-    Form choose_form(const gpuann_index_options& options);
+    // Sets the form and the place of the contents, for an index with these options. Throws
+    // OUTCOME_TOO_LARGE if there is room for none.
+    void choose_form(const gpuann_index_options& options);
     SyncProgress set_contents(Contents contents);
     void note_component(float magnitude);
     void count_encoded(int64_t rows);
@@ -108,6 +111,7 @@ class Caches {
     std::shared_ptr<RowNumbers> numbers;
     Shape shape;
     Form form;
+    Place place;
     float largest_component;  // of any row that it has held
     bool awaits_vectors;
   };
@@ -158,6 +162,8 @@ class Caches {
   static CacheReport describe(const Cache& cache);
   Memory memory_beside(const Cache& cache, Reach reach) const;
   bool can_hold_vectors(const Cache& cache, Reach reach, Memory extra = {}) const;
+  bool can_hold_codes(const Cache& cache, Place place, Reach reach) const;
+  bool would_improve(const Cache& cache) const;
   List::reverse_iterator find_victim(const Index& needed, Reach reach);
   List::iterator position_of(const CacheKey& key);
   std::shared_ptr<Cache> take(List::iterator position);

@@ -62,6 +62,7 @@ Library::Library(const Configuration& configuration) {
   auto gpu = sized<gpuann_gpu_info>();
   call(&gpuann_api::get_gpu_info, first_gpu(info.devices), &gpu);
   gpu_budget_bytes_ = options.gpu_budget_bytes != 0 ? options.gpu_budget_bytes : gpu.memory_bytes;
+  call(&gpuann_api::context_create, "cpu", &options, &cpu_context_);
 }
 
 void Library::check(gpuann_status status, const gpuann_error& error) {
@@ -84,6 +85,10 @@ void Library::check(gpuann_status status, const gpuann_error& error) {
 gpuann_context_info Library::context_info() const {
   auto info = sized<gpuann_context_info>();
   call(&gpuann_api::context_get_info, context_, &info);
+  if (cpu_context_ == nullptr) return info;
+  auto of_cpu = sized<gpuann_context_info>();
+  call(&gpuann_api::context_get_info, cpu_context_, &of_cpu);
+  info.host_bytes += of_cpu.host_bytes;
   return info;
 }
 
@@ -118,11 +123,11 @@ Index Library::load_model(Bytes model, const Shape& shape, int32_t vector_storag
   return loaded;
 }
 
-Index Library::without_vectors(const Index& index) const {
+Index Library::without_vectors(const Index& index, Place place) const {
   auto options = sized<gpuann_index_options>();
   options.refine = GPUANN_OFF;
   gpuann_index* copy = nullptr;
-  call(&gpuann_api::index_copy, index.get(), context_, &options, &copy, nullptr);
+  call(&gpuann_api::index_copy, index.get(), context_of(place), &options, &copy, nullptr);
   return {copy, api_->index_destroy};
 }
 
@@ -162,7 +167,7 @@ Hits Library::search(const Index& index, const Shape& shape, const Questions& qu
   return hits;
 }
 
-Memory Library::estimate(int32_t dimension, gpuann_index_options options, Form form,
+Memory Library::estimate(int32_t dimension, gpuann_index_options options, Form form, Place place,
                          int64_t rows) const {
   if (form == FORM_CODES) {
     options.refine = GPUANN_OFF;
@@ -179,7 +184,7 @@ Memory Library::estimate(int32_t dimension, gpuann_index_options options, Form f
                                          std::to_string(most));
   }
   auto need = sized<gpuann_memory_estimate>();
-  call(&gpuann_api::estimate_memory, context_, dimension, &options, rows, &need);
+  call(&gpuann_api::estimate_memory, context_of(place), dimension, &options, rows, &need);
   return {need.gpu_bytes, need.host_bytes};
 }
 

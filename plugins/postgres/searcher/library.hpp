@@ -1,4 +1,4 @@
-// libgpuann and its one context.
+// libgpuann and its context. Beside a GPU it has a second on the CPU, for what does not fit there.
 #pragma once
 
 #include <memory>
@@ -48,11 +48,15 @@ struct Memory {
   Memory operator+(const Memory& other) const { return {gpu + other.gpu, host + other.host}; }
 };
 
+// `cpu` is only for a process that has a GPU.
+enum class Place { usual, cpu };
+
 class Library {
  public:
   explicit Library(const Configuration& configuration);
 
   const gpuann_api& api() const { return *api_; }
+  bool has_gpu() const { return gpu_budget_bytes_ != 0; }
   uint64_t gpu_budget_bytes() const { return gpu_budget_bytes_; }
   uint64_t host_budget_bytes() const { return host_budget_bytes_; }
 
@@ -70,14 +74,15 @@ class Library {
 
   Index create_index(int32_t dimension, const gpuann_index_options& options) const;
   Index load_model(Bytes model, const Shape& shape, int32_t vector_storage) const;
-  Index without_vectors(const Index& index) const;
+  Index without_vectors(const Index& index, Place place) const;
 
   Hits search(const Index& index, const Shape& shape, const Questions& questions,
               const gpuann_call_options& call_options) const;
 
   // A code that is left to training is taken at its smallest. Throws OUTCOME_TOO_LARGE if the rows
   // are too many for any memory.
-  Memory estimate(int32_t dimension, gpuann_index_options options, Form form, int64_t rows) const;
+  Memory estimate(int32_t dimension, gpuann_index_options options, Form form, Place place,
+                  int64_t rows) const;
 
   // Whether the budgets hold so much, beside the scratch. The second throws OUTCOME_TOO_LARGE if
   // not.
@@ -87,13 +92,18 @@ class Library {
  private:
   static void check(gpuann_status status, const gpuann_error& error);
 
+  gpuann_context* context_of(Place place) const {
+    return place == Place::cpu ? cpu_context_ : context_;
+  }
+
   // Each is null if the questions have none.
   std::shared_ptr<gpuann_predicates> create_predicates(const Questions& questions) const;
   std::shared_ptr<gpuann_filter> create_filter(const Questions& questions) const;
 
   const gpuann_api* api_ = nullptr;
-  gpuann_context* context_ = nullptr;  // lasts until the process ends
-  uint64_t gpu_budget_bytes_ = 0;      // 0 on the CPU
+  gpuann_context* context_ = nullptr;  // these two last until the process ends
+  gpuann_context* cpu_context_ = nullptr;
+  uint64_t gpu_budget_bytes_ = 0;  // 0 on the CPU
   uint64_t host_budget_bytes_ = 0;
   Memory scratch_;
 };

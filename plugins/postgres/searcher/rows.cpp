@@ -26,10 +26,11 @@ Bits largest_bits(Bytes numbers) {
 
 bool has_tiny_vector(Bytes vectors, const Shape& shape) {
   if (shape.metric != GPUANN_METRIC_COSINE || shape.type != GPUANN_TYPE_F32) return false;
-  const size_t bytes = vector_bytes(&shape);
-  for (size_t start = 0; start < vectors.size(); start += bytes) {
-    const auto largest = largest_bits<uint32_t>(vectors.subspan(start, bytes));
-    if (std::bit_cast<float>(largest) < kTinyComponent) return true;
+  const auto is_small = [](float component) { return std::abs(component) < kTinyComponent; };
+  const std::span all(reinterpret_cast<const float*>(vectors.data()),
+                      vectors.size() / sizeof(float));
+  for (size_t start = 0; start < all.size(); start += shape.dimension) {
+    if (std::ranges::all_of(all.subspan(start, shape.dimension), is_small)) return true;
   }
   return false;
 }
@@ -99,6 +100,7 @@ float largest_component(Bytes vectors, const Shape& shape) {
   constexpr int kHalfFractionBits = 10;
   constexpr int kHalfBias = 15;
   if (has_tiny_vector(vectors, shape)) return std::numeric_limits<float>::infinity();
+  if (shape.metric != GPUANN_METRIC_INNER_PRODUCT) return 0;
   if (shape.type == GPUANN_TYPE_F32) return std::bit_cast<float>(largest_bits<uint32_t>(vectors));
   return std::ldexp(2.0F, (largest_bits<uint16_t>(vectors) >> kHalfFractionBits) - kHalfBias);
 }

@@ -16,7 +16,8 @@ struct Rows {
   Bytes codes;  // each after its list
 };
 
-// In magnitude. For halves it gives the next power of two, and for a tiny vector infinity.
+// In magnitude. For halves it gives the next power of two, and for a tiny vector infinity. Only
+// the inner product has any other use for it, so under the other metrics it is otherwise 0.
 float largest_component(Bytes vectors, const Shape& shape);
 
 // Each adds them, in place of any that have their ids. The second takes their codes.

@@ -148,7 +148,7 @@ void Session::search(Message& message) {
   gpuann_call_options call = call_;
   if (request.wants_report != 0) {
     call.report = &summary.report;
-    std::string_view(library_.context_info().devices)
+    std::string_view(found.place == Place::cpu ? "cpu" : library_.context_info().devices)
         .copy(summary.device, sizeof summary.device - 1);
   }
   const auto run = [&] { return library_.search(found.index, found.shape, questions, call); };
@@ -181,14 +181,15 @@ void Session::set_model(Message& message) {
     return model.empty() ? library_.create_index(cache.shape.dimension, cache.options)
                          : library_.load_model(model, cache.shape, cache.options.vector_storage);
   });
-  const gpuann_index_options options = library_.index_options(index);
-  const Form form = lease().choose_form(options);
-  if (form == FORM_CODES) {
-    index = lease().making_room([&] { return library_.without_vectors(index); });
+  lease().choose_form(library_.index_options(index));
+  Caches::Contents contents = lease().contents();
+  if (contents.form == FORM_CODES) {
+    index = lease().making_room([&] { return library_.without_vectors(index, contents.place); });
   }
-  const auto numbers = std::make_shared<RowNumbers>(cache.ledger_slots);
-  channel_.reply({bytes_of(
-      lease().set_contents({index, numbers, options, form, code_bytes(library_, index)}))});
+  contents.numbers = std::make_shared<RowNumbers>(cache.ledger_slots);
+  contents.code_bytes = code_bytes(library_, index);
+  contents.index = std::move(index);
+  channel_.reply({bytes_of(lease().set_contents(std::move(contents)))});
 }
 
 SyncProgress Session::apply(Caches::Lease& lease, Message& message) {
