@@ -68,11 +68,6 @@ static bool asks_for_pq(IndexOptions given) {
   return given.subquantizers != kUnset || given.bits != kUnset;
 }
 
-uint32 version_for_options(Relation index) {
-  return asks_for_pq(options_of(index)) && count_attributes(index) == 0 ? kPqVersion
-                                                                        : kFormatVersion;
-}
-
 bool leaves_vectors_in_pages(Relation index) {
   return options_of(index).vector_storage == kVectorsInPages;
 }

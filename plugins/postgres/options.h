@@ -17,9 +17,6 @@ bytea* parse_index_options(Datum options, bool validate);
 /* Refuses options that do not suit vectors of this shape. */
 void check_index_options(Relation index, const Shape* shape);
 
-/* The version of the page format with which to build it. */
-uint32 version_for_options(Relation index);
-
 /* Whether the search process is to hold codes alone, even if the vectors would fit. */
 bool leaves_vectors_in_pages(Relation index);
 

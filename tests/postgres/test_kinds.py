@@ -5,6 +5,7 @@ import struct
 
 import pytest
 from brute_force import check_index
+from metapages import turn_into_format_1
 from pg_support import TRAINING_ROWS, points
 
 KIND_IVF_PQ, KIND_AUTO = 1, 4  # as in gpuann.h
@@ -23,8 +24,8 @@ def version_and_kind(db):
     [
         ("", (2, KIND_AUTO)),
         ("lists = 20, vector_storage = host", (2, KIND_AUTO)),
-        ("bits = 4", (1, KIND_IVF_PQ)),
-        ("subquantizers = 2", (1, KIND_IVF_PQ)),
+        ("bits = 4", (2, KIND_IVF_PQ)),
+        ("subquantizers = 2", (2, KIND_IVF_PQ)),
     ],
 )
 def test_an_index_is_automatic_unless_it_names_an_option_of_pq(db, options, expected):
@@ -39,8 +40,9 @@ def test_an_index_is_automatic_unless_it_names_an_option_of_pq(db, options, expe
 
 
 def test_an_index_of_version_1_keeps_to_pq_until_reindex(db):
-    db.create_items(100)
-    db.run("ALTER INDEX items_index RESET (bits, subquantizers)")
+    db.create_table(points(100))
+    db.create_index(options="")
+    turn_into_format_1(db)
     db.add(points(TRAINING_ROWS, seed=1), 100)
     db.run("VACUUM items")
     assert version_and_kind(db) == (1, KIND_IVF_PQ)

@@ -1,17 +1,16 @@
 """Under cosine a zero vector's distance is NaN, which passes a bound such as `1 - distance > x`.
 
-An index of format 2 lists such rows. One of format 1, as `bits` makes it, does not, and a bounded
-query scans the table for them only if there may be some.
+An index of format 2 lists such rows. One of format 1 does not, and a bounded query scans
+the table for them only if there may be some.
 """
 
 import numpy as np
 import pytest
-from pg_support import DIMENSIONS, PAGE_WORDS, TRAINING_ROWS, Session, literal, points
+from metapages import CLOCK, NOTE, PD_LOWER, rewrite_metapage, turn_into_format_1
+from pg_support import DIMENSIONS, TRAINING_ROWS, Session, literal, points
 from processes import catch_up, kill_server
 
 ROWS = 1000
-CLOCK, NOTE = 10, 548  # as words of the metapage
-PD_LOWER = 3
 
 
 def similar(dimensions=DIMENSIONS, limit="LIMIT 10", where="true", column="embedding"):
@@ -40,6 +39,7 @@ def items(db):
     db.create_table(points(ROWS))
     db.run("INSERT INTO items VALUES (-100, NULL)")
     db.create_index("<=>")
+    turn_into_format_1(db)
 
 
 @pytest.mark.parametrize("limit", ["LIMIT 10", ", id LIMIT 10", "FETCH FIRST 2 ROWS WITH TIES"])
@@ -51,15 +51,14 @@ def test_a_bounded_answer_has_the_zero_vectors_that_are_inserted(db, items, limi
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
-@pytest.mark.parametrize(("option", "table_scans"), [("bits = 4", 1), ("lists = 32", 0)])
-def test_a_build_notes_them(db, workers, how, option, table_scans):
+def test_a_build_lists_them(db, workers, how):
     db.create_table(points(ROWS), clause=f"WITH (parallel_workers = {workers})")
     db.add(points(TRAINING_ROWS, seed=3), ROWS)
     add_zeros(db, -1)
     db.run(
-        f"CREATE INDEX {how} ON items USING gpuann (embedding vector_cosine_ops) WITH ({option})"
+        f"CREATE INDEX {how} ON items USING gpuann (embedding vector_cosine_ops) WITH (bits = 4)"
     )
-    check(db, [-1], table_scans=table_scans)
+    check(db, [-1], table_scans=0)
 
 
 def test_they_cost_nothing_to_a_full_answer_or_a_bound_that_nan_fails(db, items):
@@ -81,6 +80,7 @@ def test_vacuum_finds_when_the_last_is_gone(db, dimensions):
     db.create_table(points(ROWS, dimensions), clause="WITH (fillfactor = 50)")
     db.run("ALTER TABLE items ADD note integer; INSERT INTO items VALUES (-100, NULL)")
     db.create_index("<=>")
+    turn_into_format_1(db)
     add_zeros(db, -3, 3, dimensions)
     db.run("UPDATE items SET note = 1")  # makes HOT chains
     left = [-3, -2, -1]
@@ -94,8 +94,9 @@ def test_vacuum_goes_by_the_expression_and_predicate_of_the_index(db):
     db.create_table(points(ROWS))
     db.run(
         "CREATE INDEX ON items USING gpuann ((embedding::halfvec(8)) halfvec_cosine_ops) "
-        "WITH (bits = 4) WHERE id > -3"
+        "WHERE id > -3"
     )
+    turn_into_format_1(db, "items_embedding_idx")
     statement = similar(where="id > -3", column="embedding::halfvec(8)")
     db.add(np.full((3, DIMENSIONS), 1e-10, np.float32), -3)
     for gone, left in (-2, [-1]), (-1, []):
@@ -137,9 +138,9 @@ def test_a_zero_vector_that_comes_while_vacuum_searches(db):
         CREATE FUNCTION gate(id bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
             IF id = -100 THEN PERFORM pg_advisory_xact_lock(1); END IF; RETURN true; END $$;
         INSERT INTO items VALUES (-100, NULL);
-        CREATE INDEX ON items USING gpuann (embedding vector_cosine_ops) WITH (bits = 4)
-            WHERE gate(id)
+        CREATE INDEX ON items USING gpuann (embedding vector_cosine_ops) WHERE gate(id)
     """)
+    turn_into_format_1(db, "items_embedding_idx")
     add_zeros(db, -1)
     db.run("DELETE FROM items WHERE id = -1")
     db.run("SELECT pg_advisory_lock(1)")
@@ -149,13 +150,6 @@ def test_a_zero_vector_that_comes_while_vacuum_searches(db):
     db.run("SELECT pg_advisory_unlock(1)")
     vacuum.result()
     check(db, [-2], similar(where="gate(id)"))
-
-
-def rewrite_metapage(db, edit):
-    with db.files_at_rest("items_index") as [file]:
-        edit(np.memmap(file, np.uint32)[:PAGE_WORDS])
-    db.run("SELECT * FROM gpuann_indexes")
-    db.take_warnings()  # of the checksum
 
 
 def drop_note(page):

@@ -164,7 +164,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
   const Shape shape = shape_of_column(index);
   check_attribute_columns(index);
   check_index_options(index, &shape);
-  create_empty_index(index, MAIN_FORKNUM, &shape, version_for_options(index));
+  create_empty_index(index, MAIN_FORKNUM, &shape);
 
   pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITING);
   Build build = {.table = RelationGetRelid(table),
@@ -191,7 +191,7 @@ IndexBuildResult* build_index(Relation table, Relation index, IndexInfo* info) {
 
 void build_empty_index(Relation index) {
   const Shape shape = shape_of_column(index);
-  create_empty_index(index, INIT_FORKNUM, &shape, version_for_options(index));
+  create_empty_index(index, INIT_FORKNUM, &shape);
 }
 
 char* name_build_phase(int64 phase) {

@@ -15,12 +15,12 @@ static PGIOAlignedBlock* allocate_pages(size_t count) {
   return palloc_aligned(count * BLCKSZ, PG_IO_ALIGN_SIZE, 0);
 }
 
-void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version) {
+void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
   PGIOAlignedBlock* page = allocate_pages(1);
   MetaPage* contents = init_page(page->data, PAGE_META);
   contents->zeros.none_at = kFirstTime;
   Meta* meta = &contents->meta;
-  meta->version = version;
+  meta->version = kFormatVersion;
   meta->clock = kFirstTime;
   meta->shape = *shape;
   meta->pages = 1;

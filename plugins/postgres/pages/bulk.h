@@ -36,7 +36,7 @@ typedef struct BulkWriter {
 } BulkWriter;
 
 /* Writes the metapage of an index with no rows. */
-void create_empty_index(Relation index, ForkNumber fork, const Shape* shape, uint32 version);
+void create_empty_index(Relation index, ForkNumber fork, const Shape* shape);
 
 /* With `shape` NULL it writes blanks. */
 BulkWriter create_bulk_writer(Relation index, const Shape* shape, BulkTotals* totals);

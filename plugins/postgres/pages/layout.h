@@ -10,9 +10,8 @@
  * is no newer than the clock of a cache is therefore the very row that the cache has for it.
  *
  * Every later release reads versions 1 and 2. If its options name no code, an index trains IVF-PQ
- * in the first, and the automatic kind in the second. Only the second has attributes and Blanks. An
- * index of one column that is built with an option of PQ has the first. Numbers are in the server's
- * byte order.
+ * in the first, and the automatic kind in the second. Only the second has attributes and Blanks,
+ * and every build writes that. Numbers are in the server's byte order.
  *
  * Unused fields, and all that follows a page's struct, are zero and are not looked at. A later
  * release may put there whatever stays right when this one writes to the index; for anything else
