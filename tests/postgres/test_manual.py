@@ -4,14 +4,13 @@ import contextlib
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[2] / "docs/postgres.md"
+PAGES = "postgres.md", "postgres-reference.md", "postgres-shards.md"
+MANUAL = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in PAGES)
 
 
 def test_the_manuals_statements_run_in_a_new_database(db):
-    """Making a foreign table connects to no server. test_partitions.py has real shards."""
-    first, filtered, batch, shard, sharded = re.findall(
-        r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL
-    )
+    """Making a foreign table connects to no server. test_shards.py has real shards."""
+    first, filtered, batch, shard, sharded = re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL)
     *set_up, query = first.strip().splitlines()
     db.run("CREATE DATABASE manual")
     with contextlib.closing(db.another(database="manual")) as reader:
@@ -32,6 +31,5 @@ def test_the_manuals_statements_run_in_a_new_database(db):
 def test_the_manual_names_every_setting_and_column(db, catalogue):
     settings = db.column("SELECT name FROM pg_settings WHERE name LIKE 'gpuann.%'")
     columns = db.index_state("catalogue_index")._fields + db.search_process()._fields
-    manual = MANUAL.read_text()
     assert settings
-    assert [name for name in (*settings, *columns) if f"`{name}`" not in manual] == []
+    assert [name for name in (*settings, *columns) if f"`{name}`" not in MANUAL] == []
