@@ -42,7 +42,7 @@ $(PG_MODULE): $(PG_MODULE_OBJECTS)
 
 PG_SEARCHER := $(PG_BUILD)/gpuann_searcher
 PG_SEARCHER_INPUTS$(PG_MAJOR) := $(call objects,$(call sources,plugins/postgres/searcher,*.cpp)) \
-  $(PG_OBJECT_FOLDER)/plugins/common/library.c.o $(STATIC_RUNTIME) -ldl
+  $(patsubst %,$(PG_OBJECT_FOLDER)/plugins/common/%.c.o,library vectors) $(STATIC_RUNTIME) -ldl
 $(eval $(call program,$(PG_SEARCHER),PG_SEARCHER_INPUTS$(PG_MAJOR)))
 
 .PHONY: check-pg-config postgres install-postgres uninstall-postgres

@@ -1,8 +1,12 @@
 #include "plugins/postgres/backports.h"
 
+#include "access/genam.h"
+#include "access/table.h"
 #include "access/xloginsert.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 
 #if PG_VERSION_NUM >= 170000
 
@@ -109,6 +113,8 @@ void waive_selecting(Query* query) {
   linitial_node(RTEPermissionInfo, query->rteperminfos)->selectedCols = NULL;
 }
 
+List* list_partitioned_indexes(PlannerInfo* root, RelOptInfo* table) { return table->indexlist; }
+
 void choose_scan_slot(CustomScanState* node, const TupleTableSlotOps* slot) {
   node->slotOps = slot;
 }
@@ -142,6 +148,34 @@ void check_selecting(Relation table, Bitmapset* columns) {
 
 void waive_selecting(Query* query) {
   linitial_node(RangeTblEntry, query->rtable)->selectedCols = NULL;
+}
+
+static IndexOptInfo* describe_first_column(Relation index, RelOptInfo* table) {
+  IndexOptInfo* info = makeNode(IndexOptInfo);
+  info->rel = table;
+  info->relam = index->rd_rel->relam;
+  info->indexkeys = palloc_object(int);
+  info->indexkeys[0] = index->rd_index->indkey.values[0];
+  info->opfamily = palloc_object(Oid);
+  info->opfamily[0] = index->rd_opfamily[0];
+  info->indexprs = RelationGetIndexExpressions(index);
+  ChangeVarNodes((Node*)info->indexprs, 1, (int)table->relid, 0);
+  return info;
+}
+
+List* list_partitioned_indexes(PlannerInfo* root, RelOptInfo* table) {
+  if (!IS_SIMPLE_REL(table) || !table->part_scheme) return NIL;
+  Relation parent = table_open(planner_rt_fetch(table->relid, root)->relid, NoLock);
+  List* ids = RelationGetIndexList(parent);
+  table_close(parent, NoLock);
+  List* indexes = NIL;
+  foreach_oid(id, ids) {
+    Relation index = index_open(id, AccessShareLock);
+    if (index->rd_index->indisvalid)
+      indexes = lappend(indexes, describe_first_column(index, table));
+    index_close(index, NoLock);
+  }
+  return indexes;
 }
 
 /* The executor makes a virtual slot, and expressions that count on one. It leaves this field alone.

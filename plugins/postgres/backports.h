@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
 #include "port/pg_iovec.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -34,6 +35,9 @@ void check_selecting(Relation table, Bitmapset* columns);
 
 /* Makes a query of one table demand no privilege on its columns. */
 void waive_selecting(Query* query);
+
+/* The IndexOptInfos of a partitioned table, with at least what describes their columns. */
+List* list_partitioned_indexes(PlannerInfo* root, RelOptInfo* table);
 
 /* A custom scan calls the first when its state is created, and the second first of all when it
  * begins. */

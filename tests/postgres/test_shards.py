@@ -129,7 +129,7 @@ def test_shards_are_asked_at_once_and_one_that_fails_is_an_error(db, clone):
         assert db.nearest(QUERY, 1) == db.value(batch(1, "{}")) == [-2]
 
     asker = db.another()
-    asker.run("RESET enable_seqscan")
+    asker.run("RESET enable_seqscan; LOAD 'gpuann'")  # which PostgreSQL 15 needs
     statements = [
         f"BEGIN ISOLATION LEVEL {level}; {search}; COMMIT"
         for level in ("READ COMMITTED", "REPEATABLE READ")  # ours, and postgres_fdw's

@@ -322,6 +322,6 @@ static Reply load_present(void* argument) {
 Reply load_index(Relation index, Purpose purpose) {
   Load load = {index, purpose};
   const Reply reply = converse_persistently(load_present, &load);
-  /* That may have loaded only the codes, or caught up with those. */
+  /* That may have loaded only the codes. */
   return reply.outcome == OUTCOME_OK ? converse_persistently(load_present, &load) : reply;
 }

@@ -158,10 +158,11 @@ static List* find_leading_scans(Path* path) {
 static bool has_shards(PlannerInfo* root, const Path* path) {
   if (has_volatile_column(path)) return false;
   while (IsA(path, ProjectionPath)) path = ((const ProjectionPath*)path)->subpath;
-  const RelOptInfo* table = path->parent;
+  RelOptInfo* table = path->parent;
   if (!IsA(path, MergeAppendPath) && !IsA(path, AppendPath)) return false;
   bool has_index = false;
-  foreach_node(IndexOptInfo, index, table->indexlist) {
+  List* indexes = list_partitioned_indexes(root, table);
+  foreach_node(IndexOptInfo, index, indexes) {
     has_index |= index->relam == get_am_oid("gpuann", true) &&
                  match_distance(root, index, linitial(root->sort_pathkeys)) != NULL;
   }

@@ -23,6 +23,9 @@ constexpr auto kLongestWaitForLoads = 10s;
 constexpr auto kLongestWaitForSearches = 1s;
 constexpr auto kCheckInterval = 100ms;
 
+constexpr const char* kHeldAsCodes =
+    "is held as codes alone, since there is no room for its vectors";
+
 bool is_same_file(const CacheKey& a, const CacheKey& b) {
   return a.file == b.file && a.database == b.database && a.tablespace == b.tablespace;
 }
@@ -236,7 +239,7 @@ void Caches::Lease::choose_form(const gpuann_index_options& options) {
     throw Failure(OUTCOME_TOO_LARGE, "there is no room for it beside the indexes that are in use");
   }
   if (form == FORM_CODES && cache.description.prefers_codes == 0) {
-    log_event(cache.description, "is held as codes alone, since there is no room for its vectors");
+    log_event(cache.description, kHeldAsCodes);
   }
   cache.contents.form = form;
 }
@@ -410,13 +413,16 @@ std::shared_ptr<Caches::Cache> Caches::await_turn(std::unique_lock<std::mutex>& 
     cache->rows = request.rows;
     const Reach reach = request.purpose == SYNC_IN_BACKGROUND ? Reach::none : Reach::idle;
     if (request.prefers_codes != 0) cache->is_provisional = false;
-    if (request.purpose != SYNC_FOR_QUERY && cache->is_provisional &&
-        cache->progress.clock >= request.clock) {
+    if (request.purpose != SYNC_FOR_QUERY && cache->is_provisional && cache->progress.clock > 0) {
       SyncRequest whole = request;
       whole.key = successor_of(request.key);
       const bool has_begun = position_of(whole.key) != caches_.end() &&
                              (*position_of(whole.key))->state() == CACHE_LOADING;
-      if (has_begun || has_room_for_successor(*cache, reach)) cache = find_unless_replaced(whole);
+      if (has_begun || has_room_for_successor(*cache, reach)) {
+        cache = find_unless_replaced(whole);
+      } else {
+        log_event(request, kHeldAsCodes);
+      }
     }
     if (!cache->is_leased || cache->progress.clock >= request.clock) return cache;
     if (request.purpose == SYNC_FOR_LATER) throw Failure(OUTCOME_FAILED, "it is being loaded");

@@ -1,12 +1,12 @@
 #include "plugins/postgres/searcher/rows.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numeric>
+
+#include "plugins/common/vectors.h"
 
 namespace searcher {
 namespace {
@@ -50,18 +50,6 @@ struct SplitAttributes {
 
 constexpr size_t kListBytes = sizeof(uint32_t);
 
-// In double, since the squares of a tiny vector underflow.
-void normalise(std::span<float> vector) {
-  std::array<double, 8> sums{};  // independent, so that the compiler can use SIMD
-  std::span<const float> rest = vector;
-  for (; rest.size() >= sums.size(); rest = rest.subspan(sums.size())) {
-    for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += double{rest[lane]} * rest[lane];
-  }
-  for (const float each : rest) sums[0] += double{each} * each;
-  const double scale = 1 / std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
-  for (float& each : vector) each = static_cast<float>(each * scale);
-}
-
 // The vectors in the form that docs/file-format.md gives for stored ones. It may lie in `room`.
 const void* as_stored(Bytes vectors, const Shape& shape, int32_t stored_type,
                       std::vector<float>& room) {
@@ -89,7 +77,7 @@ const void* as_stored(Bytes vectors, const Shape& shape, int32_t stored_type,
       const auto* halves = reinterpret_cast<const uint16_t*>(vectors.data());
       std::transform(halves, halves + words, out.begin(), half_to_float);
     }
-    normalise(out.first(words));
+    plugin_to_stored_form(shape.metric, out.data(), shape.dimension);
   }
   return room.data();
 }
