@@ -42,12 +42,12 @@ class FaissKmeans:
         self.version = str(self._faiss.__version__)
         self._workloads = workloads
         self._resources = self._faiss.StandardGpuResources() if DEVICE == "cuda" else None
-        self._fastest = torch.float16 if self._resources else torch.float32
+        self._dtypes = (torch.float32, torch.float16) if self._resources else (torch.float32,)
 
     def measure(self, cell: Cell) -> Result:
         methods: dict[str, Method] = {
             f"for PyTorch in {dtype}".replace("torch.", ""): functools.partial(self._on_gpu, dtype)
-            for dtype in (self._fastest, torch.float32)
+            for dtype in self._dtypes
         }
         methods["Clustering"] = self._from_host
         return time_kmeans(methods, self._workloads.data(cell.workload).base, cell)

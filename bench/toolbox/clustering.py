@@ -32,14 +32,14 @@ _EFFORTS = (
     *((32, 5), (64, 5), (64, 10), (128, 10), (256, 10)),
     *((256, 20), (1024, 10), (1024, 20), (1024, 40)),
 )
-_BUDGET_SECONDS = 9  # for one engine in one cell; no fit starts after it
+_BUDGET_SECONDS = 12  # for one engine in one cell; no fit starts after it
 _TWICE_BELOW_MS = 200
 _FEWEST_ROWS_A_CLUSTER = 40  # a small workload gets fewer clusters
 _WARM_UP_ROWS, _WARM_UP_CLUSTERS = 4096, 32
 
-# A method is given up once a fit takes this long, and another's took a third of that at most, for
-# about the same error.
-_COSTLY_MS, _COSTLY_RATIO, _SAME_ERROR = 500, 3, 1.005
+# So that the budget goes to an engine's best methods, one is given up once its last fit was costly,
+# and another has reached the same error this many times as fast.
+_COSTLY_MS, _COSTLY_RATIO, _SAME_ERROR = 300, 1.3, 1.001
 
 
 def sample(base: Tensor, rows: int) -> Tensor:
@@ -77,17 +77,19 @@ def _efforts(rows: int, clusters: int) -> Iterator[Effort]:
     yield from dict.fromkeys(Effort(min(each * clusters, rows), steps) for each, steps in _EFFORTS)
 
 
-def _is_beaten(fit: Fit, others: list[Fit]) -> bool:
-    return fit.ms > _COSTLY_MS and any(
-        other.ms * _COSTLY_RATIO <= fit.ms and other.error <= fit.error * _SAME_ERROR
-        for other in others
+def _is_beaten(method: str, fits: dict[str, list[Fit]]) -> bool:
+    others = [fit for name, own in fits.items() if name != method for fit in own]
+    return any(
+        last.ms > max(_COSTLY_MS, other.ms * _COSTLY_RATIO)
+        and other.error <= last.error * _SAME_ERROR
+        for last, other in itertools.product(fits[method][-1:], others)
     )
 
 
 def time_kmeans(methods: dict[str, Method], base: Tensor, cell: Cell) -> Result:
     """Its value is the time of the fit with the lowest error. A failure costs only that method."""
     clusters, methods = clusters_of(base, cell), dict(methods)
-    fits: list[Fit] = []
+    fits: dict[str, list[Fit]] = {name: [] for name in methods}
     notes = []
 
     def attempt(name: str, work: Callable[[], object]) -> None:
@@ -99,9 +101,7 @@ def time_kmeans(methods: dict[str, Method], base: Tensor, cell: Cell) -> Result:
 
     def fit(name: str, effort: Effort) -> None:
         settings = f"{name}, {effort.iterations} iterations on {effort.rows} rows"
-        fits.append(timed_fit(base, lambda: methods[name](base, clusters, effort), settings))
-        if _is_beaten(fits[-1], fits):
-            del methods[name]
+        fits[name].append(timed_fit(base, lambda: methods[name](base, clusters, effort), settings))
 
     few = base[:_WARM_UP_ROWS]
     for name, method in list(methods.items()):
@@ -111,7 +111,8 @@ def time_kmeans(methods: dict[str, Method], base: Tensor, cell: Cell) -> Result:
         if time.monotonic() > deadline:
             notes.append(f"stopped after {_BUDGET_SECONDS} s")
             break
-        if name in methods:
+        if name in methods and not _is_beaten(name, fits):
             attempt(name, functools.partial(fit, name, effort))
-    best = min(fits, key=lambda each: each.error, default=None)
-    return Result(best.ms if best else None, note="; ".join(notes), fits=fits)
+    every = list(itertools.chain(*fits.values()))
+    best = min(every, key=lambda each: each.error, default=None)
+    return Result(best.ms if best else None, note="; ".join(notes), fits=every)

@@ -1,5 +1,6 @@
 """Filters of ids, attributes and predicates, against NumPy."""
 
+import itertools
 import pickle
 from typing import Any
 
@@ -55,6 +56,14 @@ def test_searches_find_what_passes(index: gpuann.Index, name: str) -> None:
     assert np.array_equal(index.search(QUERIES, 5, recall=1, **options).ids, wanted)
     again = pickle.loads(pickle.dumps(options))
     assert np.array_equal(index.search(QUERIES, 5, recall=1, **again).ids, wanted)
+
+
+def test_a_filter_or_a_predicate_alone_serves_several_contexts() -> None:
+    contexts = [gpuann.Context(DEVICE) for _ in range(2)]
+    indexes = [gpuann.build(BASE[:9], attributes=range(9), device=each) for each in contexts]
+    only: list[Any] = [{"filter": gpuann.Filter([4])}, {"where": TENANT == 4}]
+    for each, options in itertools.product(indexes * 2, only):
+        assert each.search(QUERIES[0], 2, **options).ids.tolist() == [[4, -1]]
 
 
 def test_ranges_and_cursors_take_predicates(index: gpuann.Index) -> None:

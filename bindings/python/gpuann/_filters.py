@@ -1,5 +1,6 @@
 """The rows that a search may find: a Filter of ids, and Predicates on attributes."""
 
+import ctypes
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,7 +25,9 @@ _PACKED = struct.Struct("iiq")  # the same, for a few
 class _Kept:
     """The library's form of it is made at the first search, and kept for the next."""
 
+    _field: str  # of gpuann_search_options
     _made: tuple[Context, _abi.Handle] | None = None
+    _options: tuple[Context, Any] | None = None
 
     def _make(self, context: Context) -> _abi.Handle:
         raise NotImplementedError
@@ -35,12 +38,24 @@ class _Kept:
             made = self._made = context, self._make(context)
         return made[1]
 
+    def _options_in(self, context: Context) -> Any:
+        """A pointer to the options of a search that has only this, which keeps the handle alive."""
+        options = self._options
+        if options is None or options[0] is not context:
+            how = _abi.SearchOptions()
+            how.kept = self._handle_in(context)
+            setattr(how, self._field, how.kept.address)
+            options = self._options = context, ctypes.byref(how)
+        return options[1]
+
 
 class Filter(_Kept):
     """The ids to `allow`, or to `deny`: integers in any order, or booleans with one for each id.
 
     Keep it for many searches, since its first use on an index prepares it.
     """
+
+    _field = "filter"
 
     def __init__(self, allow: Any = None, *, deny: Any = None) -> None:
         if (allow is None) == (deny is None):
@@ -83,6 +98,8 @@ class _Condition(NamedTuple):
 
 class Predicate(_Kept):
     """Conditions that a row must all meet. Compare an Attribute to get one, and join them by &."""
+
+    _field = "predicates"
 
     def __init__(self, conditions: Sequence[_Condition] = ()) -> None:
         self._conditions = tuple(conditions)

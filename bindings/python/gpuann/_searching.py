@@ -20,7 +20,7 @@ from ._call import (
 )
 from ._context import Context
 from ._errors import InvalidArgumentError
-from ._filters import Filter, predicates_handle
+from ._filters import Filter, Predicate, predicates_handle
 from ._foreign import framework_of
 from ._options import DTYPES, TYPES, Effort, SearchOptions, checked_recall, shared_struct, to_struct
 from ._results import Array, Candidates, Hits, RangeHits, Tuning
@@ -46,6 +46,13 @@ def _filter_handle(given: Any, context: Context) -> _abi.Handle:
 
 def search_options(context: Context, options: Any, queries: int) -> Any:
     """A pointer that keeps the filter and the predicates alive."""
+    if len(options) == 1:  # a Filter, or one Predicate for all, has its own
+        only = options.get("filter")
+        if type(only) is Filter:
+            return only._options_in(context)
+        only = options.get("where")
+        if type(only) is Predicate and only._queries is None:
+            return only._options_in(context)
     given_filter, where = options.pop("filter", None), options.pop("where", None)
     struct = shared_struct(_abi.SearchOptions, options)
     if given_filter is not None:
