@@ -264,8 +264,8 @@ typedef struct gpuann_index gpuann_index;
 #define GPUANN_KIND_FLAT 2   /* exact */
 /* Since 1.1. As IVF-PQ, with scalar codes (RaBitQ), which are faster to scan. */
 #define GPUANN_KIND_IVF_SCALAR 3
-/* Since 1.1. Stores the vectors unless `refine` is off. Each training chooses the code, `lists` and
- * `second_list` that are fastest for them, but keeps those that you have named. */
+/* Since 1.1. Stores the vectors unless `refine` is off. Each training chooses the scalar code,
+ * `lists` and `second_list` that are fastest for them, but keeps those that you have named. */
 #define GPUANN_KIND_AUTO 4
 
 #define GPUANN_IDS_DEVICE_64 1
@@ -458,7 +458,7 @@ gpuann_status gpuann_is_training_due(int32_t dimension, const gpuann_index_optio
  * Memory   GPU or host: `vectors`, `ids`.
  * Threads  Changes the index. Searches go on between its pieces.
  * Errors   GPUANN_INVALID_ARGUMENT: an id is repeated or is in the index already, or the index has
- *          yet to be trained. */
+ *          yet to be trained, and has `refine` off. */
 gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t type,
                                int64_t count, const int64_t* ids, const gpuann_call_options* call,
                                gpuann_error* error);
@@ -468,7 +468,7 @@ gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t
  * less the rows by which the index grew.
  * Memory   GPU or host: `vectors`, `ids`. The old rows are held until the call ends.
  * Threads  Changes the index. Searches go on between its pieces.
- * Errors   GPUANN_INVALID_ARGUMENT: the index has yet to be trained. */
+ * Errors   GPUANN_INVALID_ARGUMENT: the index has yet to be trained, and has `refine` off. */
 gpuann_status gpuann_index_upsert(gpuann_index* index, const void* vectors, int32_t type,
                                   int64_t count, const int64_t* ids, int64_t* replaced,
                                   const gpuann_call_options* call, gpuann_error* error);
@@ -521,10 +521,11 @@ gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* list
 /* ---- Attributes (since 1.1) ------------------------------------------------------------------ */
 
 /* In these calls `values` is count x the index's `attributes`, and any int64_t is a value. `nulls`
- * has a byte for each row, in which bit a says that attribute a is null; its value is then ignored,
- * and reads as 0. `nulls` may be NULL if there are none. A row that is added or replaced by any
- * other call has all its attributes null. */
+ * has (attributes + 7) / 8 bytes for each row, in which bit a says that attribute a is null; its
+ * value is then ignored, and reads as 0. `nulls` may be NULL if there are none. A row that any
+ * other call writes keeps those of the row that it replaces, and else has them all null. */
 #define GPUANN_MAX_ATTRIBUTES 8
+#define GPUANN_ALL_ATTRIBUTES 0xffffffffU /* for `which` */
 
 /* As gpuann_index_add, or as gpuann_index_upsert if the switch `replace` is on, for rows that have
  * these attributes. `replaced` is as for gpuann_index_upsert.
@@ -550,9 +551,9 @@ gpuann_status gpuann_index_add_encoded_with_attributes(
     const gpuann_call_options* call, gpuann_error* error);
 
 /* Changes the attributes of the rows with these `count` ids, and leaves their vectors. Attribute a
- * is changed if bit a of `which` is set, and 0 means all; `values` has room for all either way. Of
- * repeated ids the last counts. `found`, unless it is NULL, gets 1 for each id, or 0 if it is
- * absent.
+ * is changed if bit a of `which` is set, or that is GPUANN_ALL_ATTRIBUTES; `values` has room for
+ * all either way. Of repeated ids the last counts. `found`, unless it is NULL, gets 1 for each id,
+ * or 0 if it is absent.
  * Memory   GPU or host: `ids`, `values`, `nulls`, `found`.
  * Threads  Changes the index.
  * Errors   GPUANN_INVALID_ARGUMENT: an id is absent and `found` is NULL; the index has no
@@ -850,9 +851,9 @@ gpuann_status gpuann_index_save_memory(const gpuann_index* index, int32_t format
                                        const gpuann_call_options* call, gpuann_error* error);
 
 /* Reads an index of exactly `size` bytes, front to back, in any GPUANN_FORMAT_*, into `context`.
- * `options` is as for gpuann_index_copy. The input need not be trusted. Since 1.1, a Faiss file may
- * repeat ids, and then so may hits. Such an index can be described, copied, tuned and searched; a
- * filter, `true_ids` or any other call on it gives GPUANN_UNAVAILABLE.
+ * `options` is as for gpuann_index_copy, but cannot change `refine`. The input need not be trusted.
+ * Since 1.1, a Faiss file may repeat ids, and then so may hits. Such an index can be described,
+ * copied, tuned and searched; a filter, `true_ids` or any other call gives GPUANN_UNAVAILABLE.
  * Memory   `user` is only passed on to `read`. The caller destroys `*index`. A Faiss file is held
  *          whole while it loads, and counts against `host_budget_bytes`.
  * Threads  No restriction.

@@ -30,8 +30,8 @@ func (a *arguments) attributes(x *Index, given Attributes, rows int) (*C.int64_t
 	return (*C.int64_t)(address(given.Values)), (*C.uint8_t)(address(given.Nulls))
 }
 
-// AddWithAttributes is Add, for rows that have these attributes. Rows that are added or replaced
-// without have theirs all null.
+// AddWithAttributes is Add, for rows that have these attributes. A row that is written without
+// keeps those of the row that it replaces, and else has them all null.
 func (x *Index) AddWithAttributes(
 	ctx context.Context, vectors Vectors, ids []int64, attributes Attributes,
 ) error {
@@ -78,6 +78,9 @@ func (x *Index) SetAttributes(
 	index, _ := a.index(x)
 	values, nulls := a.attributes(x, attributes, len(ids))
 	var which C.uint32_t
+	if only == nil {
+		which = C.GPUANN_ALL_ATTRIBUTES
+	}
 	for _, attribute := range only {
 		if a.err == nil && (attribute < 0 || attribute >= x.attributes) {
 			a.fail(invalid("only has attribute %d, but the index has %d", attribute, x.attributes))

@@ -135,10 +135,10 @@ gpuann_status gpuann_index_set_attributes(gpuann_index* index, const int64_t* id
     check_values(target, values, count);
     check_buffer("ids", ids, {count});
     const uint8_t all = attribute_bits(target.attributes());
-    if (which > all) {
+    if (which > all && which != GPUANN_ALL_ATTRIBUTES) {
       refuse("which is ", which, ", but the index has only ", target.attributes(), " attributes");
     }
-    target.set_attributes(ids, count, {values, nulls}, which == 0 ? all : which, found, this_call);
+    target.set_attributes(ids, count, {values, nulls}, which & all, found, this_call);
   });
 }
 

@@ -81,7 +81,8 @@ InvertedLists& Index::invlists_for_rows() const {
 void Index::train(const Rows& rows, Call& call) {
   const auto turn = writers_.write(call);
   // Every row is checked, which for too many would take minutes before adding them is refused.
-  const int64_t most = kMaxRows * (layout_of(settings_).sharded ? context_->device_count() : 1);
+  const int64_t most = kMaxRows / (settings_.second_list == GPUANN_ON ? 2 : 1) *
+                       (layout_of(settings_).sharded ? context_->device_count() : 1);
   if (rows.count > most)
     refuse("count is ", rows.count, ", but the index holds at most ", most, " rows");
   if (is_flat(settings_)) {
@@ -164,8 +165,12 @@ NewIds Index::new_ids(const int64_t* ids, int64_t count, std::vector<int64_t>& b
 int64_t Index::insert(const NewRows& rows, const NewIds& ids, const AttributeInput& input,
                       KnownIds known, Call& call) {
   constexpr const char* kTask = "adding";
+  const bool keeps = attributes_ != 0 && input.values == nullptr && known == KnownIds::replace;
+  std::vector<int64_t> buffer;
   const HostAttributes attributes =
-      download_attributes(*context_, input, ids.count(), attributes_, call);
+      keeps ? read_attributes(invlists_.get(), {invlists_.get(), ids.of({0, ids.count()}, buffer)},
+                              attributes_, call)
+            : download_attributes(*context_, input, ids.count(), attributes_, call);
   call.report(kTask, 0, ids.count());
   const Exclusion alone = exclude_readers(call);
   return insert_rows(*invlists_, rows, ids, attributes.view(), known, call, [&](int64_t done) {

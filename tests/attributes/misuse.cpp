@@ -53,8 +53,8 @@ TEST_CASE_FIXTURE(TwoAttributes, "the calls for attributes refuse bad arguments"
   };
   const auto set = [&](int64_t count, const int64_t* names, const int64_t* from,
                        const uint8_t* bits) {
-    checked(gpuann_index_set_attributes, index.get(), names, count, from, bits, 0, nullptr,
-            nullptr);
+    checked(gpuann_index_set_attributes, index.get(), names, count, from, bits,
+            GPUANN_ALL_ATTRIBUTES, nullptr, nullptr);
   };
   const auto check_writer = [&](const auto& write) {
     CHECK(REFUSED(write(3, ids.data(), values.data(), nulls.data()), "nulls", "row 1"));

@@ -56,8 +56,11 @@ EVERY_DEVICE_CASE("attributes change alone or with their row") {
 
   CHECK(add_tuples(index, vectors, {6, 6, 8}, {{1, 1}, {2, 2}, {3, 3}}, GPUANN_ON) == 2);
   add_tuples(index, index.encode(vectors.slice(0, 1)), {7}, {{null, 4}}, GPUANN_ON);
-  index.upsert(vectors.slice(0, 1), {5});
-  CHECK((read_tuples(index, {5, 6, 7, 8}) == Tuples{{null, null}, {2, 2}, {null, 4}, {3, 3}}));
+  index.upsert(vectors.slice(0, 2), {5, 9});
+  index.add_encoded(index.encode(vectors.slice(0, 1)), {8}, GPUANN_ON);
+  set_tuples(index, {6}, {{0, 0}}, 0);
+  CHECK((read_tuples(index, {5, 6, 7, 8, 9}) ==
+         Tuples{{1, 9}, {2, 2}, {null, 4}, {3, 3}, {null, null}}));
 }
 
 TEST_CASE("cuda: attributes may lie in any kind of memory") {
@@ -71,7 +74,7 @@ TEST_CASE("cuda: attributes may lie in any kind of memory") {
     CHECK((read_tuples(index, ids, nullptr, call) == tuples));
     Bytes found;
     tuples = random_tuples(100, 3, random);
-    set_tuples(index, ids, tuples, 0, &found, call);
+    set_tuples(index, ids, tuples, GPUANN_ALL_ATTRIBUTES, &found, call);
     CHECK(found == Bytes(100, 1));
     CHECK((read_tuples(index, ids, &found, call) == tuples));
   }

@@ -86,7 +86,10 @@ class Run {
     const bool given = attributes_ != 0 && random_.below(4) != 0;
     const Tuples tuples = given ? random_tuples(std::ssize(ids), attributes_, random_)
                                 : Tuples(ids.size(), Tuple(attributes_));
-    for (size_t i = 0; i < ids.size(); ++i) tuples_[ids[i]] = tuples[i];
+    const Ids held = contents_.ids();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (given || !std::ranges::binary_search(held, ids[i])) tuples_[ids[i]] = tuples[i];
+    }
     return given ? std::optional(tuples) : std::nullopt;
   }
 
@@ -138,7 +141,7 @@ class Run {
     for (size_t i = 0; i < ids.size(); ++i) {
       REQUIRE((found[i] == 1) == std::ranges::binary_search(held, ids[i]));
       for (int32_t a = 0; a < attributes_ && found[i] == 1; ++a) {
-        if (which == 0 || (which >> a & 1U) != 0) tuples_[ids[i]][a] = tuples[i][a];
+        if ((which >> a & 1U) != 0) tuples_[ids[i]][a] = tuples[i][a];
       }
     }
   }

@@ -49,8 +49,9 @@ void add_tuples(Index& index, const Encoded& rows, const Ids& ids, const Tuples&
                 int32_t replace = 0);
 
 // With no `found`, every id must be there.
-void set_tuples(Index& index, const Ids& ids, const Tuples& tuples, uint32_t which = 0,
-                Bytes* found = nullptr, const Call& call = {});
+void set_tuples(Index& index, const Ids& ids, const Tuples& tuples,
+                uint32_t which = GPUANN_ALL_ATTRIBUTES, Bytes* found = nullptr,
+                const Call& call = {});
 Tuples read_tuples(const Index& index, const Ids& ids, Bytes* found = nullptr,
                    const Call& call = {});
 

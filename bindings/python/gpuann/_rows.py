@@ -132,7 +132,7 @@ class Changeable:
             numbers = [_abi.integer("which", each, 0, most) for each in np.atleast_1d(which)]
             if not numbers or len(set(numbers)) != len(numbers):
                 raise InvalidArgumentError(f"which is {which}, but must name attributes once each")
-        bits = sum(1 << number for number in numbers or ())
+        bits = sum(1 << number for number in numbers or range(self._attribute_count))
         values = self._attributes(attributes, count, numbers)
         call.run("index_set_attributes", self._handle, given, count, *values, bits, None)
 

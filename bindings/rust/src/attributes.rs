@@ -14,8 +14,8 @@ struct Packed {
 /// In these methods, `attributes` has all of the index's [`attributes`](Index::attributes) for each
 /// row in turn. They are `i64`, or `Option<i64>` if some are null.
 impl Index {
-    /// As [`add_with_ids`](Self::add_with_ids), for rows that have these attributes. Rows that are
-    /// added or replaced without have theirs all null.
+    /// As [`add_with_ids`](Self::add_with_ids), for rows that have these attributes. A row that is
+    /// written without keeps those of the row that it replaces, and else has them all null.
     pub fn add_with_attributes<T: Element, A: Copy + Into<Option<i64>>>(
         &self,
         vectors: &[T],
@@ -42,7 +42,8 @@ impl Index {
         ids: &[i64],
         attributes: &[A],
     ) -> Result<usize> {
-        self.set_packed(ids, &self.pack(ids.len(), 0, self.attributes(), attributes)?, 0)
+        let packed = self.pack(ids.len(), 0, self.attributes(), attributes)?;
+        self.set_packed(ids, &packed, sys::GPUANN_ALL_ATTRIBUTES)
     }
 
     /// As [`set_attributes`](Self::set_attributes), for one attribute, with one value for each id.
