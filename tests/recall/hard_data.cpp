@@ -240,6 +240,30 @@ DEVICE_CASE("rows that vary where training saw nothing are found") {
   }
 }
 
+DEVICE_CASE("recall holds by inner product for queries that share an offset with a few new rows") {
+  constexpr int32_t kDimension = 128;
+  const auto made = [](int64_t count, uint64_t seed, float share, float offset) {
+    const Matrix usual = clustered(count, 16, seed, 100, 0.4F);
+    Matrix rows = normal(count, kDimension, seed + 100);
+    for (int64_t row = 0; row < count; ++row) {
+      for (int32_t i = 0; i < kDimension; ++i) {
+        rows.row(row)[i] *= offset != 0 && i >= 40 && i < 52 ? 1.1F : 0.03F;
+        if (i < usual.dimension) rows.row(row)[i] += share * usual.row(row)[i];
+      }
+      rows.row(row)[60] += offset;
+    }
+    return rows;
+  };
+  const Context context(device);
+  const Index model = Index::build(context, made(12'000, 1, 1, 0), kByProduct);
+  for (const auto& [share, offset] : {std::pair{1.0F, 3.0F}, {0.7F, 2.0F}}) {
+    NOTE("offset ", offset);
+    Index index = model.copy_to(context);
+    index.add(made(200, 2, share, offset));
+    CHECK(recall_alone(index, made(60, 3, share, offset)) >= kPromised);
+  }
+}
+
 DEVICE_CASE("recall holds by inner product beside later rows that are far longer") {
   const Matrix axes = normal(16, 128, 99);
   const auto usual = [&](int64_t count, uint64_t seed) {
