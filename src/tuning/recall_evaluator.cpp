@@ -4,12 +4,12 @@
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "src/base/call.hpp"
 #include "src/base/error.hpp"
 #include "src/codec/encoded_rows.hpp"
 #include "src/filter/filter.hpp"
-#include "src/filter/row_bitmap.hpp"
 #include "src/lists/inverted_lists.hpp"
 #include "src/lists/reading.hpp"
 
@@ -39,46 +39,6 @@ Recall summarise(std::span<const double> recalls, int64_t k) {
   const double mean = sum / count;
   const double spread = std::max(squares - sum * mean, 0.0) + 1 / static_cast<double>(k);
   return {mean, mean - kStandardErrors * std::sqrt(spread) / count};
-}
-
-constexpr uint64_t kRoundsInScratchCap = 4;
-constexpr uint64_t kBytesBesideVector = 64;  // its id and its place
-
-std::vector<Location> allowed_locations(const InvertedLists& invlists, const Filter* filter,
-                                        const Call& call) {
-  RowBitmap bitmap(invlists);
-  if (filter != nullptr) {
-    filter->mark(invlists, bitmap, call);
-  } else {
-    bitmap.allow_all();
-  }
-  bitmap.count();
-  return bitmap.locations();
-}
-
-int64_t most_rows_in_copy(const InvertedLists& invlists) {
-  const uint64_t bytes = invlists.context().device(0).memory().scratch_cap / kRoundsInScratchCap;
-  const uint64_t rows = bytes / (invlists.model()->vector_bytes() + kBytesBesideVector);
-  return std::max<int64_t>(static_cast<int64_t>(rows), 1);
-}
-
-// The ground truth among the stored vectors, [query][k], as a search would give it. The rows pass
-// through a flat copy in rounds, so that the index need not fit in memory twice.
-std::vector<int64_t> find_true_ids(const InvertedLists& invlists, const Filter* filter,
-                                   const Rows& queries, int64_t k, Call& call) {
-  const Charge charge(invlists.context().host_meter(), invlists.rows() * sizeof(Location));
-  const std::vector<Location> locations = allowed_locations(invlists, filter, call);
-
-  Parts parts(2, queries.count, k);  // the best hits so far, and those of one round
-  std::ranges::fill(parts.ids, kNoHit);
-  for_each_piece(std::ssize(locations), most_rows_in_copy(invlists), [&](Piece round) {
-    call.report("finding true neighbours", round.start, std::ssize(locations));
-    QuietCall quiet(call);
-    flat_copy(invlists, rows_of(std::span(locations), round), quiet)
-        ->search({queries, parts.part(1)}, {}, quiet);
-    merge_parts(invlists.context(), invlists.model()->metric, parts, parts.part(0), quiet);
-  });
-  return {parts.ids.begin(), parts.ids.begin() + parts.offset(1, 0)};
 }
 
 }  // namespace
@@ -130,8 +90,14 @@ void RecallEvaluator::draw_queries() {
 
 void RecallEvaluator::find_truth() {
   if (workload_.true_ids == nullptr) {
-    truth_ = find_true_ids(*view_.invlists(), workload_.filter.get(), queries_.slice(0, count_),
-                           slots(), call_);
+    // Only a search that re-ranks is exact, whatever the index's default.
+    const SearchOptions exact{{0, 0, static_cast<int32_t>(slots()), 0, nullptr, 1, nullptr},
+                              workload_.filter};
+    HostResults hits(count_, slots());
+    call_.report("finding true neighbours", 0, count_);
+    QuietCall quiet(call_);
+    search_index(view_, queries_.slice(0, count_), exact, hits.results(), quiet);
+    truth_ = std::move(hits.ids);
     return;
   }
   truth_.resize(count_ * slots());
