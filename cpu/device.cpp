@@ -92,7 +92,7 @@ class HostBatch final : public Batch {
   std::vector<RowTerms> terms_;
 };
 
-class HostMoves final : public PreparedMoves {
+class HostMoves final : public PreparedChange {
  public:
   HostMoves(PagedLists& target, AttributePages* attributes, const Moves& moves)
       : target_(target), attributes_(attributes), moves_(moves) {}
@@ -204,13 +204,13 @@ class HostStore final : public Store {
     return batch_of(view, std::move(apart));
   }
 
-  std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& /*call*/) override {
+  std::unique_ptr<PreparedChange> prepare_moves(const Moves& moves, Call& /*call*/) override {
     return std::make_unique<HostMoves>(lists_, attributes_.get(), moves);
   }
 
-  std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
-                                                    const Attributes& attributes,
-                                                    Call& /*call*/) override {
+  std::unique_ptr<PreparedChange> prepare_attributes(std::span<const Place> places,
+                                                     const Attributes& attributes,
+                                                     Call& /*call*/) override {
     return attributes_->prepare(places, attributes);
   }
 
@@ -398,6 +398,31 @@ class HostStore final : public Store {
   Charge tables_;  // of the searcher, the assigner and the encoder
 };
 
+class HostGraphHits final : public GraphHits {
+ public:
+  HostGraphHits(int64_t most_rows, int64_t k)
+      : k_(k), ids_(most_rows * (k + 1)), distances_(ids_.size()) {}
+
+  Results room() override { return {k_ + 1, ids_.data(), distances_.data()}; }
+
+  void deliver(Piece rows, const Results& to, Call& /*call*/) override {
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const Results found = room().from(row);
+      const int64_t own = std::find(found.ids, found.ids + k_, rows.start + row) - found.ids;
+      const auto copy_others = [&](const auto* hits, auto* out) {
+        std::copy(hits + own + 1, hits + found.k, std::copy_n(hits, own, out + row * k_));
+      };
+      copy_others(found.ids, to.ids);
+      copy_others(found.distances, to.distances);
+    }
+  }
+
+ private:
+  int64_t k_;
+  std::vector<int64_t> ids_;
+  std::vector<float> distances_;
+};
+
 class HostDevice final : public Device {
  public:
   HostDevice(std::unique_ptr<Engine> engine, const DeviceLimits& limits)
@@ -432,6 +457,10 @@ class HostDevice final : public Device {
                      call.checkpoint();
                      for (int64_t row = first; row < end; ++row) select_row(selection, row);
                    });
+  }
+
+  std::unique_ptr<GraphHits> graph_hits(int64_t most_rows, int64_t k) override {
+    return std::make_unique<HostGraphHits>(most_rows, k);
   }
 
   bool on_host(const void* /*buffer*/, const Call& /*call*/) const override { return true; }

@@ -6,6 +6,8 @@
 #include "cuda/kselect/kselect.hpp"
 #include "cuda/model/kmeans.hpp"
 #include "cuda/runtime/workspace.hpp"
+#include "cuda/search/graph_hits.hpp"
+#include "cuda/tuning.hpp"
 #include "src/backend/devices.hpp"
 
 namespace gpuann {
@@ -50,6 +52,17 @@ class GpuDevice final : public Device {
 
   void select(const Selection& selection, Call& call) override {
     select_rows(gpu_, selection, call);
+  }
+
+  bool assign(const Rows& rows, Metric metric, std::span<const float> centroids,
+              const Results& nearest, Call& call) override {
+    if (rows.count < tuning::kFewestAssignedRows) return false;
+    assign_rows(gpu_, rows, metric, centroids, nearest, call);
+    return true;
+  }
+
+  std::unique_ptr<GraphHits> graph_hits(int64_t most_rows, int64_t k) override {
+    return make_graph_hits(gpu_, most_rows, k);
   }
 
   bool on_host(const void* buffer, const Call& call) const override {

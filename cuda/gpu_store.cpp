@@ -13,6 +13,7 @@
 #include "cuda/runtime/workspace.hpp"
 #include "cuda/search/evidence.hpp"
 #include "cuda/search/search.hpp"
+#include "cuda/search/searchers.hpp"
 #include "cuda/tuning.hpp"
 #include "src/backend/spilled_code.hpp"
 
@@ -69,8 +70,8 @@ void complete_or_give_up(Gpu& gpu, const Work& work) {
 // Its rows are in the scratch memory of its workspace.
 class GpuBatch final : public Batch {
  public:
-  GpuBatch(Gpu& gpu, const GpuModel& model, PagedLists& lists, ValueRanges& ranges, Call& call)
-      : model_(model), paged_(lists), ranges_(ranges), workspace_(gpu, call) {}
+  GpuBatch(Gpu& gpu, const GpuModel& model, PagedLists& lists, KnownValues& known, Call& call)
+      : model_(model), paged_(lists), known_(known), workspace_(gpu, call) {}
 
   void encode(const Rows& rows) {
     const Location location = workspace_.locate(rows.data);
@@ -116,7 +117,8 @@ class GpuBatch final : public Batch {
   void write(std::span<const Place> places, std::span<const int64_t> ids,
              std::span<const uint32_t> row_slots, const Attributes& attributes) override {
     const ContextScope scope = workspace_.reenter();
-    ranges_.widen(attributes);
+    known_.note(attributes, paged_.statistics().rows / copies());
+    if (known_.first) known_.first->write(places, attributes);
     paged_.reach(workspace_, places, row_slots);
     workspace_.begin(Stage::encode);
     const PlacedRows rows{
@@ -152,7 +154,7 @@ class GpuBatch final : public Batch {
 
   const GpuModel& model_;
   PagedLists& paged_;
-  ValueRanges& ranges_;
+  KnownValues& known_;
   std::vector<uint32_t> lists_;
   Workspace workspace_;
   std::optional<Placement> placement_;
@@ -160,10 +162,11 @@ class GpuBatch final : public Batch {
   const uint8_t* vectors_ = nullptr;
 };
 
-class GpuMoves final : public PreparedMoves {
+class GpuMoves final : public PreparedChange {
  public:
-  GpuMoves(Gpu& gpu, PagedLists& lists, const Moves& moves, Call& call)
+  GpuMoves(Gpu& gpu, PagedLists& lists, KnownValues& known, const Moves& moves, Call& call)
       : lists_(lists),
+        known_(known),
         moves_(moves),
         workspace_(gpu, call),
         staged_(workspace_.divide_scratch([&](Arena& arena) {
@@ -176,6 +179,7 @@ class GpuMoves final : public PreparedMoves {
     complete_or_give_up(workspace_.gpu(), [&] {
       make(moves_.of_row_slots, staged_.first);
       make(moves_.in_lists, staged_.second);
+      if (known_.first) known_.first->move(moves_.in_lists);
       workspace_.finish();
     });
   }
@@ -198,16 +202,18 @@ class GpuMoves final : public PreparedMoves {
   }
 
   PagedLists& lists_;
+  KnownValues& known_;
   const Moves& moves_;
   Workspace workspace_;
   std::pair<Staged<SlotMove>, Staged<Move>> staged_;
 };
 
-class NewAttributes final : public PreparedMoves {
+class NewAttributes final : public PreparedChange {
  public:
-  NewAttributes(Gpu& gpu, const PagedLists& lists, std::span<const Place> places,
-                const Attributes& attributes, Call& call)
+  NewAttributes(Gpu& gpu, const PagedLists& lists, AttributePages& first,
+                std::span<const Place> places, const Attributes& attributes, Call& call)
       : lists_(lists),
+        of_first_(first.prepare(places, attributes)),
         places_(places),
         attributes_(attributes),
         workspace_(gpu, call),
@@ -220,6 +226,7 @@ class NewAttributes final : public PreparedMoves {
   void apply() override {
     const ContextScope scope = workspace_.reenter();
     const int copies = lists_.layout().copies;
+    of_first_->apply();
     complete_or_give_up(workspace_.gpu(), [&] {
       for_each_piece(std::ssize(attributes_.nulls), kAtATime, [&](Piece rows) {
         write_attributes(
@@ -235,6 +242,7 @@ class NewAttributes final : public PreparedMoves {
   static constexpr size_t kAtATime = size_t{1} << 15;
 
   const PagedLists& lists_;
+  std::unique_ptr<PreparedChange> of_first_;
   std::span<const Place> places_;
   Attributes attributes_;
   Workspace workspace_;
@@ -248,7 +256,8 @@ class GpuStore final : public Store {
         host_model_(std::move(model)),
         model_(workspace, *host_model_, options),
         lists_(workspace, host_model_->lists(), GpuModel::page_layout(*host_model_, options),
-               options) {
+               options),
+        known_(*host_model_, options, gpu_.heap().host) {
     workspace.finish();
   }
 
@@ -273,26 +282,27 @@ class GpuStore final : public Store {
   }
 
   std::unique_ptr<Batch> encode(const Rows& rows, Call& call) override {
-    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, ranges_, call);
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, known_, call);
     batch->encode(rows);
     return batch;
   }
 
   std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) override {
-    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, ranges_, call);
+    auto batch = std::make_unique<GpuBatch>(gpu_, model_, lists_, known_, call);
     batch->adopt(rows);
     return batch;
   }
 
-  std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& call) override {
-    return std::make_unique<GpuMoves>(gpu_, lists_, moves, call);
+  std::unique_ptr<PreparedChange> prepare_moves(const Moves& moves, Call& call) override {
+    return std::make_unique<GpuMoves>(gpu_, lists_, known_, moves, call);
   }
 
-  std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
-                                                    const Attributes& attributes,
-                                                    Call& call) override {
-    ranges_.widen(attributes);
-    return std::make_unique<NewAttributes>(gpu_, lists_, places, attributes, call);
+  std::unique_ptr<PreparedChange> prepare_attributes(std::span<const Place> places,
+                                                     const Attributes& attributes,
+                                                     Call& call) override {
+    known_.note(attributes, lists_.statistics().rows / host_model_->copies());
+    known_.sample.settle();
+    return std::make_unique<NewAttributes>(gpu_, lists_, *known_.first, places, attributes, call);
   }
 
   void publish(std::span<const ListState> lists) override {
@@ -300,6 +310,10 @@ class GpuStore final : public Store {
     Workspace workspace(gpu_, call);
     complete_or_give_up(gpu_, [&] {
       lists_.publish(workspace, lists);
+      known_.sample.settle();
+      for (const ListState& state : lists) {
+        if (known_.first) known_.first->publish(state);
+      }
       workspace.finish();
     });
   }
@@ -358,8 +372,7 @@ class GpuStore final : public Store {
 
   std::unique_ptr<Matches> match(const PredicateTable& table, const Mask* mask,
                                  Call& call) const override {
-    return std::make_unique<GpuMatches>(gpu_, SearchedLists::of(lists_, mask), ranges_, table,
-                                        call);
+    return std::make_unique<GpuMatches>(gpu_, lists_, mask, known_, table, call);
   }
 
   void search(const Search& search, Call& call) const override {
@@ -377,6 +390,7 @@ class GpuStore final : public Store {
   StoreMemory memory() const override {
     StoreMemory memory = lists_.memory();
     memory.gpu_model += model_.bytes();
+    if (known_.first) memory.host += known_.first->bytes();
     return memory;
   }
 
@@ -385,7 +399,7 @@ class GpuStore final : public Store {
   std::shared_ptr<const Model> host_model_;
   GpuModel model_;
   PagedLists lists_;
-  ValueRanges ranges_;
+  KnownValues known_;
 };
 
 }  // namespace
@@ -401,6 +415,7 @@ StoreMemory estimate_gpu_store(const Model& model, const StoreOptions& options, 
   StoreMemory memory =
       PagedLists::estimate(model.lists(), GpuModel::page_layout(model, options), options, rows);
   memory.gpu_model += GpuModel::estimate(model);
+  memory.host += AttributePages::estimate_bytes(model, std::min(options.attributes, 1), rows);
   return memory;
 }
 

@@ -45,6 +45,10 @@ constexpr bool coarse_on_tensor_cores(int64_t vectors, int64_t lists, int64_t di
 // Assigning rows from estimates has a thread for each, so fewer would leave the GPU idle.
 constexpr int64_t kFewestEstimatedRows = 1024;
 
+// To label the rows of k-means in that way takes a third of the time of an exact search, once they
+// are so many.
+constexpr int64_t kFewestAssignedRows = 8192;
+
 // Vectors whose scores are written at a time.
 constexpr int coarse_batch(size_t scratch_cap, size_t bytes_each, int64_t most) {
   const size_t budget = std::min(scratch_cap / 4, kCoarseScoreBytes);
@@ -76,6 +80,11 @@ constexpr int kProbesPerDoubt = 4;
 
 // The vectors of so few candidates are all asked for at once, since L2 holds them.
 constexpr size_t kMostPrefetchedCandidateBytes = size_t{16} << 20;
+
+// A candidate is read over the bus only if it could be a hit with an error of so many deviations.
+constexpr float kDoubtfulDeviations = 2;
+constexpr uint32_t kFewestSeenErrors = 8;
+constexpr double kShareInDoubt = 0.6;  // of the candidates, on text
 
 // ---- Choosing a scan
 
@@ -114,9 +123,10 @@ constexpr double direct_pair_seconds(double depth) { return 26e-12 + depth * 0.1
 constexpr double exact_pair_seconds(double depth) { return 0.07e-12 + depth * 2.97e-15; }
 constexpr double coded_pair_seconds(double depth) { return 0.15e-12 + depth * 5.2e-15; }
 
-// A filter loosens the bounds of a scan of codes. Allowing a fifth of the rows doubles its time.
-inline double filter_slowdown(double allowed_share) {
-  return std::min(1 / std::sqrt(allowed_share), 3.0);
+// A filter loosens the bounds of a scan of codes. Allowing a fifth of the rows doubles its time,
+// unless they are spread evenly.
+inline double filter_slowdown(double allowed_share, bool is_even) {
+  return std::min(std::pow(allowed_share, is_even ? -0.2 : -0.5), 3.0);
 }
 
 // A flat index under a filter gathers its rows if at most this share of them is allowed.
@@ -150,6 +160,11 @@ constexpr int64_t list_parts(int64_t pairs, int multiprocessors) {
 
 // Of a pass over the attributes of so many copies.
 constexpr double attribute_pass_seconds(double copies) { return 5e-6 + copies * 10e-12; }
+
+// To list a copy on the host takes as long as the two passes take over some hundred.
+constexpr size_t most_listed_copies(int64_t copies, size_t scratch_cap) {
+  return std::min<size_t>(std::max<int64_t>(copies / 128, 4096), scratch_cap / 256);
+}
 
 // To make a mask, and to pick out its queries for a search of their own.
 constexpr double kMaskStartSeconds = 120e-6;

@@ -13,9 +13,6 @@ namespace {
 constexpr uint32_t kSampledPages = 64;
 constexpr size_t kSampledCopies = 64;
 
-// Each predicate is counted whichever way it then goes, so that must stay far cheaper than a query.
-constexpr uint64_t kMostLookUps = 1024;
-
 constexpr double kListedCopyCycles = 15;
 
 size_t total_of(const AttributePages::Listed& listed) {
@@ -34,7 +31,8 @@ HostMatches::HostMatches(const PagedLists& lists, const AttributePages& attribut
     call.checkpoint();
     const RowFilter tested = filter(predicate, call);
     double copies = 0;
-    if (find_listed(predicate, listed)) {
+    listed.clear();
+    if (attributes.find_listed(table, predicate, listed)) {
       copies = count_listed(tested, predicate, listed);
       finding_cycles_ +=
           std::min(kListedCopyCycles * total_of(listed), kPageCycles * pages()) / table.count;
@@ -53,15 +51,6 @@ RowFilter HostMatches::filter(uint32_t predicate, const Call& call) const {
 
 double HostMatches::pages() const {
   return 1.0 * lists_.rows() / kPageRows + lists_.probed().count() / 2.0;
-}
-
-// A set is looked up whatever its size, since the caller has paid as much to give it.
-bool HostMatches::find_listed(uint32_t predicate, AttributePages::Listed& listed) const {
-  listed.clear();
-  const std::span<const Clause> clauses = table_.clauses_of(predicate);
-  return !clauses.empty() && clauses[0].attribute == 0 &&
-         attributes_.find_listed(clauses[0], table_.intervals,
-                                 kMostLookUps + 2 * uint64_t{clauses[0].intervals}, listed);
 }
 
 bool HostMatches::passes_listed(const RowFilter& tested, uint32_t predicate, Place place) const {
@@ -117,7 +106,7 @@ void HostMatches::for_each_passing(uint32_t predicate, bool first_copies, const 
                                    const Visit& visit) const {
   const RowFilter tested = filter(predicate, call);
   AttributePages::Listed listed;
-  if (find_listed(predicate, listed) &&
+  if (attributes_.find_listed(table_, predicate, listed) &&
       kListedCopyCycles * total_of(listed) <= kPageCycles * pages()) {
     for (const auto& of_value : listed) {
       for (const ListedCopy copy : of_value) {

@@ -36,7 +36,6 @@ class HostMatches final : public Matches {
   };
 
   RowFilter filter(uint32_t predicate, const Call& call) const;
-  bool find_listed(uint32_t predicate, AttributePages::Listed& listed) const;
   bool passes_listed(const RowFilter& tested, uint32_t predicate, Place place) const;
   double count_listed(const RowFilter& tested, uint32_t predicate,
                       const AttributePages::Listed& listed) const;

@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/pages/attribute_pages.hpp"
+#include "src/backend/attribute_pages.hpp"
 #include "src/backend/backend.hpp"
 #include "src/base/memory_meter.hpp"
 

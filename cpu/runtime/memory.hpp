@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "src/base/prefetch.hpp"
+
 #include "src/backend/model.hpp"
 #include "src/base/pieces.hpp"
 
@@ -42,14 +44,6 @@ using Uncleared = std::vector<T, UnclearedAllocator<T>>;
 // Rows and pages lie anywhere, and a miss in the TLB takes longer than reading a short row. Misses
 // overlap only if they come close together, so addresses are prefetched this many at a time.
 constexpr size_t kTlbBatch = 16;
-
-inline void prefetch(const void* memory, size_t bytes) {
-  constexpr uintptr_t kLine = 64;
-  const auto start = reinterpret_cast<uintptr_t>(memory);
-  for (uintptr_t at = start & -kLine; at < start + bytes; at += kLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(at));
-  }
-}
 
 // A matrix that belongs to someone else.
 struct Points {

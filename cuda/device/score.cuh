@@ -1,6 +1,6 @@
 // Scores. A score is a float for which lower is better, and a key an unsigned integer of the same
 // order. Every kernel that reports the exact score of two vectors sums it in the same order, so
-// they all give the same bits: lane l takes components l, l + 32, ..., then warp_sum().
+// they all give the same bits: lane l takes words l, l + 32, ..., then warp_sum().
 #pragma once
 
 #include <cuda_fp16.h>
@@ -102,10 +102,16 @@ __device__ __forceinline__ float exact_score(const float* query, Vector row, int
                                              bool inner_product) {
   float sum = 0;
 #pragma unroll 8
-  for (int i = lane_id(); i < dimension; i += 32) {
-    const float q = __ldg(query + i);
-    const float x = row[i];
-    sum = inner_product ? add_component<true>(sum, q, x) : add_component<false>(sum, q, x);
+  for (int at = lane_id(); at * Vector::kPerWord < dimension; at += 32) {
+    const typename Vector::Word word = __ldg(row.words + at);
+#pragma unroll
+    for (int part = 0; part < Vector::kPerWord; ++part) {
+      const int i = at * Vector::kPerWord + part;
+      if (part > 0 && i >= dimension) continue;
+      const float q = __ldg(query + i);
+      const float x = row.component(word, part);
+      sum = inner_product ? add_component<true>(sum, q, x) : add_component<false>(sum, q, x);
+    }
   }
   return warp_sum(sum);
 }

@@ -45,6 +45,8 @@ void IdMask::refresh(Workspace& workspace, const PagedLists& lists, const Allowe
   }
   for (const uint32_t list : changed) take_list(list, lists.head(list).first, allowed);
 
+  judge_evenness(lists, [&](uint32_t list) { return seen_[list].rows; });
+
   const int64_t distinct = rows / lists.layout().copies;
   const size_t bytes = (distinct + 1) * sizeof(uint32_t);
   if (distinct == 0 || distinct > tuning::kMostKeptPositions) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
+#include <unordered_set>
 #include <utility>
 
 #include "cuda/device/warp.cuh"
@@ -34,7 +36,8 @@ struct PredicateMask final : GpuMask {
     lists.unwritten_mask = this;
   }
 
-  void write(const Workspace& workspace, Upload upload, uint64_t* place) const;
+  // Adds the copies that pass in each list to `counts`, unless that is null.
+  void write(const Workspace& workspace, Upload upload, uint64_t* place, uint32_t* counts) const;
 
   const GpuMatches& matches;
   uint32_t predicate;
@@ -47,7 +50,8 @@ constexpr size_t kMostUploadedTableBytes = size_t{1} << 20;
 
 // A warp for each entry of the directory.
 __global__ void mark_passing_rows(const Pages pages, uint32_t entries, const PredicateTable table,
-                                  uint32_t predicate, uint64_t* words, uint8_t* excluded) {
+                                  uint32_t predicate, uint64_t* words, uint8_t* excluded,
+                                  uint32_t* counts) {
   pdl_wait();
   if (warp_item() >= entries) return;
   const auto entry = static_cast<uint32_t>(warp_item());
@@ -60,8 +64,10 @@ __global__ void mark_passing_rows(const Pages pages, uint32_t entries, const Pre
   }
   if (lane_id() != 0) return;
   words[entry] = rows;
-  uint8_t& of_list = excluded[pages.entries[entry].list];
-  if (rows != 0 && of_list != 0) of_list = 0;
+  if (rows == 0) return;
+  const uint32_t list = pages.entries[entry].list;
+  if (excluded[list] != 0) excluded[list] = 0;
+  if (counts != nullptr) atomicAdd(counts + list, __popcll(rows));
 }
 
 constexpr uint32_t kSampledEntries = 512;    // of the directory
@@ -95,32 +101,94 @@ bool has_many_without_equality(const PredicateTable& table) {
 
 }  // namespace
 
-void PredicateMask::write(const Workspace& workspace, Upload upload, uint64_t* place) const {
+void PredicateMask::write(const Workspace& workspace, Upload upload, uint64_t* place,
+                          uint32_t* counts) const {
   const SearchedLists& lists = matches.lists();
   const PredicateTable table = matches.table_in(upload);
   check(cudaMemsetAsync(excluded_in(place), 1, excluded_bytes(), workspace.stream()));
   upload.send(workspace);
   launch_pdl(mark_passing_rows, warp_each(lists.entries), workspace, lists.pages, lists.entries,
-             table, predicate, place, excluded_in(place));
+             table, predicate, place, excluded_in(place), counts);
 }
 
-GpuMatches::GpuMatches(Gpu& gpu, const SearchedLists& lists, const ValueRanges& ranges,
-                       const PredicateTable& table, Call& call)
-    : gpu_(gpu), lists_(lists), table_(table), ranges_(ranges), counts_(table.count) {
+GpuMatches::GpuMatches(Gpu& gpu, const PagedLists& lists, const Mask* mask,
+                       const KnownValues& known, const PredicateTable& table, Call& call)
+    : gpu_(gpu),
+      paged_(lists),
+      lists_(SearchedLists::of(lists, mask)),
+      table_(table),
+      ranges_(known.ranges),
+      counts_(table.count) {
+  const bool is_counted =
+      lists_.allowed_rows == 0 || list_candidates(*known.first) || estimate_all(known.sample);
   Workspace workspace(gpu, call);
   if (upload_bytes() > kMostUploadedTableBytes) {
     first_clauses_ = workspace.upload(std::span(table.first_clauses, table.count + 1));
     clauses_ = workspace.upload(std::span(table.clauses, table.clause_count));
     intervals_ = workspace.upload(std::span(table.intervals, table.interval_count));
   }
-  if (lists.allowed_rows == 0) return;
-  if (lists.entries > 4 * kSampledEntries && has_many_without_equality(table)) {
+  if (is_counted) return;
+  if (listed_.empty() && lists_.entries > 4 * kSampledEntries && has_many_without_equality(table)) {
     count(workspace, estimate(workspace));
     return;
   }
   std::vector<uint32_t> all(table.count);
   std::iota(all.begin(), all.end(), 0U);
   count(workspace, all);
+}
+
+// If every predicate names values of attribute 0, and few rows have those, no others are looked at.
+// Gives whether that has counted them too.
+bool GpuMatches::list_candidates(const AttributePages& first) {
+  const size_t most = tuning::most_listed_copies(lists_.statistics.rows, gpu_.scratch_cap());
+  AttributePages::Listed values;
+  std::vector<size_t> ends;  // [predicate]: of its values
+  size_t copies = 0;
+  for (uint32_t predicate = 0; predicate < table_.count; ++predicate) {
+    const size_t before = values.size();
+    if (!first.find_listed(table_, predicate, values)) return false;
+    for (const auto& of_value : std::span(values).subspan(before)) copies += of_value.size();
+    if (copies > most) return false;
+    ends.push_back(values.size());
+  }
+
+  const bool has_vectors = lists_.pages.layout.vector_bytes != 0;
+  std::unordered_set<const ListedCopy*> taken;  // predicates may share a value
+  listed_.reserve(copies);
+  for (size_t value = 0, predicate = 0; value < values.size(); ++value) {
+    while (ends[predicate] <= value) ++predicate;
+    const bool is_new = taken.insert(values[value].data()).second;
+    for (const ListedCopy copy : values[value]) {
+      const ListHead head = paged_.head(copy.list);
+      if (copy.slot >= head.rows || (has_vectors && copy.is_first == 0)) continue;
+      counts_[predicate] += copy.is_first;
+      if (is_new) listed_.push_back(head.first * kPageRows + copy.slot);
+    }
+  }
+  const bool all_pass = lists_.pages.allowed == nullptr && table_.clause_count == table_.count;
+  if (!all_pass && !listed_.empty()) return false;
+  largest_count_ = std::ranges::max(counts_);
+  if (table_.count == 1 && has_vectors) positions_ = listed_;
+  return true;
+}
+
+// A few wide predicates are worth no trip to the GPU. Gives false, and does nothing, for any
+// others.
+bool GpuMatches::estimate_all(const ValueSample& sample) {
+  constexpr uint32_t kMostPredicates = 16;
+  constexpr size_t kFewestPassing = 40;
+  if (table_.count > kMostPredicates || lists_.pages.allowed != nullptr || !listed_.empty() ||
+      lists_.entries <= 4 * kSampledEntries)
+    return false;
+  std::vector<uint32_t> counts(table_.count);
+  for (uint32_t predicate = 0; predicate < table_.count; ++predicate) {
+    const size_t passing = sample.passing(table_, predicate);
+    if (passing < kFewestPassing) return false;
+    counts[predicate] = passing * lists_.allowed_rows / ValueSample::kRows;
+  }
+  counts_ = std::move(counts);
+  is_estimate_.assign(table_.count, true);
+  return true;
 }
 
 // Gives the predicates that are left to count.
@@ -165,7 +233,7 @@ void GpuMatches::make_exact(std::span<const uint32_t> predicates, Call& call) co
 
 void GpuMatches::count(Workspace& workspace, std::span<const uint32_t> predicates) const {
   if (predicates.empty()) return;
-  const size_t bytes = upload_bytes() + PredicateIndex::upload_bytes(table_, table_.count) +
+  const size_t bytes = index_bytes(table_.count) +
                        Upload::room_for<uint32_t>(PredicateIndex::capacity(table_, table_.count));
   const auto [room, noted] = workspace.divide_scratch([&](Arena& arena) {
     return std::pair{Upload(arena, bytes),
@@ -198,24 +266,43 @@ std::unique_ptr<Mask> GpuMatches::make_mask(uint32_t predicate, Call& call) cons
   if (mask->words() * sizeof(uint64_t) > gpu_.scratch_cap() / 8)
     mask->memory = Allocation(gpu_.heap(), mask->words() * sizeof(uint64_t));
   auto* const own = mask->memory.data<uint64_t>();
-  std::vector<uint8_t> excluded(lists_.statistics.lists);
+  std::vector<uint32_t> counts(lists_.statistics.lists);
 
   Workspace workspace(gpu_, call);
-  const auto [upload, place] = workspace.divide_scratch([&](Arena& arena) {
-    return std::pair{Upload(arena, upload_bytes()),
-                     own != nullptr ? own : arena.take<uint64_t>(mask->words())};
+  const auto [upload, place, counted] = workspace.divide_scratch([&](Arena& arena) {
+    return std::tuple{Upload(arena, upload_bytes()),
+                      own != nullptr ? own : arena.take<uint64_t>(mask->words()),
+                      arena.take<uint32_t>(counts.size())};
   });
   workspace.begin(Stage::coarse);
-  mask->write(workspace, upload, place);
-  workspace.copy(excluded.data(), mask->excluded_in(place), excluded.size());
+  workspace.zero(counted, std::span(counts).size_bytes());
+  mask->write(workspace, upload, place, counted);
+  workspace.copy(counts.data(), counted, std::span(counts).size_bytes());
   workspace.finish();
-  mask->probed_lists = std::ranges::count(excluded, 0);
+  mask->probed_lists = std::ssize(counts) - std::ranges::count(counts, 0U);
+  mask->judge_evenness(paged_, [&](uint32_t list) { return counts[list]; });
   return mask;
 }
 
 // Its searches write it again.
 double GpuMatches::mask_seconds() const {
   return tuning::kMaskStartSeconds + 2 * tuning::attribute_pass_seconds(lists_.statistics.rows);
+}
+
+double GpuMatches::finding_seconds() const {
+  return tuning::attribute_pass_seconds(listed_.empty() ? lists_.statistics.rows : listed_.size());
+}
+
+PredicateIndex::View GpuMatches::index_in(Upload& upload, PredicateIndex& index) const {
+  PredicateIndex::View view =
+      index.move_to(upload, index.is_certain() ? PredicateTable{} : table_in(upload));
+  view.listed = {upload.add(listed_), listed_.size()};
+  return view;
+}
+
+size_t GpuMatches::index_bytes(size_t most) const {
+  return upload_bytes() + PredicateIndex::upload_bytes(table_, most) +
+         Upload::room_for<uint32_t>(listed_.size());
 }
 
 size_t GpuMatches::upload_bytes() const {
@@ -245,7 +332,8 @@ MaskedLists::MaskedLists(Arena& arena, const SearchedLists& lists)
 }
 
 void MaskedLists::write(const Workspace& workspace) const {
-  if (lists_.unwritten_mask != nullptr) lists_.unwritten_mask->write(workspace, upload_, words_);
+  if (lists_.unwritten_mask != nullptr)
+    lists_.unwritten_mask->write(workspace, upload_, words_, nullptr);
 }
 
 }  // namespace gpuann::cuda

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/filter/known_values.hpp"
 #include "cuda/filter/predicate_index.hpp"
 #include "cuda/pages/paged_lists.hpp"
 #include "cuda/runtime/upload.hpp"
@@ -20,7 +21,7 @@ namespace gpuann::cuda {
 class GpuMatches final : public Matches {
  public:
   // As Store::match().
-  GpuMatches(Gpu& gpu, const SearchedLists& lists, const ValueRanges& ranges,
+  GpuMatches(Gpu& gpu, const PagedLists& lists, const Mask* mask, const KnownValues& known,
              const PredicateTable& table, Call& call);
 
   static const GpuMatches& of(const Search& search) {
@@ -36,6 +37,7 @@ class GpuMatches final : public Matches {
 
   std::unique_ptr<Mask> make_mask(uint32_t predicate, Call& call) const override;
   double mask_seconds() const override;
+  double finding_seconds() const;  // of a pass that finds the rows of the predicates
 
   const SearchedLists& lists() const { return lists_; }
 
@@ -45,20 +47,23 @@ class GpuMatches final : public Matches {
 
   PredicateIndex new_index(size_t most) const { return {table_, ranges_, most}; }
 
-  // Moves an index of some of the predicates to `upload`, with the table if it needs that.
-  PredicateIndex::View index_in(Upload& upload, PredicateIndex& index) const {
-    return index.move_to(upload, index.is_certain() ? PredicateTable{} : table_in(upload));
-  }
+  // Moves an index of up to `most` of the predicates to `upload`, with all else that it needs; and
+  // the room that this takes.
+  PredicateIndex::View index_in(Upload& upload, PredicateIndex& index) const;
+  size_t index_bytes(size_t most) const;
 
   // The table as kernels will have it once `upload` is sent, and the room that it needs there.
   PredicateTable table_in(Upload& upload) const;
   size_t upload_bytes() const;
 
  private:
+  bool list_candidates(const AttributePages& first);
+  bool estimate_all(const ValueSample& sample);
   std::vector<uint32_t> estimate(Workspace& workspace);
   void count(Workspace& workspace, std::span<const uint32_t> predicates) const;
 
   Gpu& gpu_;
+  const PagedLists& paged_;
   SearchedLists lists_;
   const PredicateTable& table_;
   const ValueRanges& ranges_;
@@ -66,7 +71,8 @@ class GpuMatches final : public Matches {
   mutable std::vector<bool> is_estimate_;  // [predicate], or empty
   mutable uint32_t largest_count_ = 0;
   mutable std::vector<uint32_t> positions_;
-  Allocation first_clauses_;  // these three are empty unless the table is large
+  std::vector<uint32_t> listed_;  // see PredicateIndex::View
+  Allocation first_clauses_;      // these three are empty unless the table is large
   Allocation clauses_;
   Allocation intervals_;
 };

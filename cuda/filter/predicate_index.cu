@@ -106,6 +106,17 @@ __device__ __forceinline__ void each_match(const Job& job, Visit visit) {
   static_assert(kPageRows == 64);
   const PageLayout& layout = job.pages.layout;
   const int attribute = job.index.levels[0].attribute;
+  if (const std::span<const uint32_t> listed = job.index.listed; !listed.empty()) {
+    for (size_t i = thread_item(); i < listed.size(); i += gridDim.x * kThreads) {
+      const uint32_t position = listed[i];
+      const uint32_t entry = position / kPageRows;
+      if ((job.pages.allowed_rows(entry) >> position % kPageRows & 1) == 0) continue;
+      const uint32_t* const code = job.pages.codes(entry) + position % kPageRows;
+      look_up(job, code, layout.value(code, attribute),
+              [&](uint32_t number) { visit(number, position); });
+    }
+    return;
+  }
   const int start = job.skips_copies ? layout.tag_at() : layout.nulls_at();
   for (uint32_t first = warp_item() * kEntriesOfWarp; first < job.directory_entries;
        first += gridDim.x * warp_count() * kEntriesOfWarp) {
@@ -185,9 +196,11 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfMultiprocessor)
 void launch_matching(const Workspace& workspace, Job job) {
   if (job.index.level_count == 0) return;
   job.by_block = job.by_block && job.index.predicate_count <= kMostSharedCounters;
+  const size_t threads = job.index.listed.empty() ? job.directory_entries * (32 / kEntriesOfWarp)
+                                                  : job.index.listed.size();
   const unsigned blocks =
-      std::min<unsigned>(ceil_div(job.directory_entries, kThreads / 32 * kEntriesOfWarp),
-                         kBlocksOfMultiprocessor * workspace.gpu().multiprocessors());
+      std::min<size_t>(ceil_div(threads, size_t{kThreads}),
+                       kBlocksOfMultiprocessor * workspace.gpu().multiprocessors());
   const size_t words = job.noted != nullptr ? kMostNotedRows
                        : job.by_block       ? job.index.predicate_count
                                             : 0;
@@ -221,9 +234,22 @@ std::span<const Interval> PredicateIndex::intervals_of(const Clause& clause) con
   return {table_.intervals + clause.first_interval, clause.intervals};
 }
 
+// Tenants come by the thousand, and the GPU waits while they are added.
+bool PredicateIndex::add_equality(uint32_t predicate, const Clause& clause) {
+  if (entries_.size() == most_entries_) return false;
+  const Level level{clause.attribute, 0};
+  const auto at = static_cast<uint32_t>(std::ranges::find(levels_, level) - levels_.begin());
+  if (at == levels_.size()) levels_.push_back(level);
+  entries_.push_back({clause.hull.low, static_cast<uint32_t>(size()), true, at});
+  predicates_.push_back(predicate);
+  return true;
+}
+
 bool PredicateIndex::add(uint32_t predicate) {
   static constexpr Interval kAnyValue{INT64_MIN, INT64_MAX};
   const std::span<const Clause> clauses = table_.clauses_of(predicate);
+  if (size() == most_predicates_ || tests_ > kMostTests) return false;
+  if (clauses.size() == 1 && clauses[0].is_equality()) return add_equality(predicate, clauses[0]);
   Level level{0, Level::kOneCell};
   std::span<const Interval> intervals(&kAnyValue, 1);
   Interval range = kAnyValue;
@@ -243,9 +269,7 @@ bool PredicateIndex::add(uint32_t predicate) {
     intervals = intervals_of(clause);
     range = held;
   }
-  if (size() == most_predicates_ || entries_.size() + 2 * intervals.size() > most_entries_ ||
-      tests_ > kMostTests)
-    return false;
+  if (entries_.size() + 2 * intervals.size() > most_entries_) return false;
 
   const auto number = static_cast<uint32_t>(size());
   predicates_.push_back(predicate);

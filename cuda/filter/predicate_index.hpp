@@ -1,5 +1,6 @@
-// Finds the rows of thousands of predicates in one pass over the attributes. Nothing is kept
-// between searches, so a write has nothing to bring up to date.
+// Finds the rows of thousands of predicates in one pass over the attributes: those of all rows, or
+// of the few that the host has listed. Nothing is kept between searches, so a write has nothing to
+// bring up to date.
 //
 // The predicates are indexed, and each row looks up those that it may pass. A predicate is entered
 // under its narrowest clause, less the values that no row has. A level divides the values of one
@@ -48,6 +49,7 @@ class PredicateIndex {
     uint32_t level_count;
     uint32_t bucket_count;  // a power of two
     bool is_certain;
+    std::span<const uint32_t> listed{};  // if any, the positions of all copies that may pass
   };
 
   // Of an index that is given up to `most` predicates of the table.
@@ -68,6 +70,7 @@ class PredicateIndex {
   View move_to(Upload& upload, const PredicateTable& on_gpu);
 
  private:
+  bool add_equality(uint32_t predicate, const Clause& clause);
   std::span<const Interval> intervals_of(const Clause& clause) const;
 
   const PredicateTable& table_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "cuda/codec/pq/codebook.hpp"
+#include "cuda/device/score.cuh"
 #include "cuda/device/warp.cuh"
 #include "cuda/ivf/nearest_lists.hpp"
 #include "cuda/model/preprocess.hpp"
@@ -72,6 +74,27 @@ __global__ void subtract_centroids(float* points, int64_t count, int dimension,
   const float* centroid = centroids + size_t{lists[point]} * dimension;
   for (int i = lane_id(); i < dimension; i += 32) points[point * dimension + i] -= centroid[i];
 }
+
+// A warp for each point.
+__global__ void write_nearest(const float* points, int64_t count, const CentroidView centroids,
+                              const uint32_t* lists, float factor, const Results nearest) {
+  const int64_t point = warp_item();
+  if (point >= count) return;
+  const int dimension = centroids.dimension;
+  const float score = exact_score(points + point * dimension,
+                                  FloatVector(centroids.values + size_t{lists[point]} * dimension),
+                                  dimension, false);
+  if (lane_id() != 0) return;
+  nearest.ids[point] = lists[point];
+  nearest.distances[point] = factor * score;
+}
+
+struct Labeller {
+  RowConverter converter;
+  Assigner assigner;
+  Staged<int64_t> labels;
+  Staged<float> distances;
+};
 
 class GpuSample final : public Sample {
  public:
@@ -240,6 +263,41 @@ std::unique_ptr<Sample> take_sample(Gpu& gpu, const Rows& rows, bool normalise,
   auto sample = std::make_unique<GpuSample>(gpu, chosen.size(), rows.dimension);
   sample->gather(rows, normalise, chosen, call);
   return sample;
+}
+
+void assign_rows(Gpu& gpu, const Rows& rows, Metric metric, std::span<const float> centroids,
+                 const Results& nearest, Call& call) {
+  std::optional<Centroids> held;  // before the workspace, which must end first
+  Workspace workspace(gpu, call);
+  held.emplace(workspace, centroids.size() / rows.dimension, rows.dimension);
+  held->assign(workspace, centroids);
+  const Location of_rows = workspace.locate(rows.data);
+  const Location of_labels = workspace.locate(nearest.ids);
+  const Location of_distances = workspace.locate(nearest.distances);
+  const auto divided = workspace.divide_in_pieces(
+      std::min(rows.count, tuning::rows_at_a_time(sizeof(float) * rows.dimension)),
+      [&](Arena& arena, int64_t most) {
+        return Labeller{{arena, rows, of_rows, static_cast<size_t>(most)},
+                        {arena, gpu, held->view(), most},
+                        {arena, of_labels, static_cast<size_t>(most)},
+                        {arena, of_distances, static_cast<size_t>(most)}};
+      });
+  const Labeller& room = divided.second;
+  for_each_piece(rows.count, divided.first, [&](Piece piece) {
+    workspace.checkpoint();
+    workspace.begin(Stage::coarse);
+    const Results to = nearest.from(piece.start);
+    const float* points = room.converter.convert(workspace, rows.slice(piece.start, piece.count),
+                                                 traits_of(metric).normalises);
+    const uint32_t* lists = room.assigner.assign(workspace, held->view(), points, piece.count);
+    launch(write_nearest, warp_each(piece.count), workspace, points, piece.count, held->view(),
+           lists, traits_of(metric).distance_factor,
+           Results{1, room.labels.target(to.ids), room.distances.target(to.distances)});
+    workspace.wait();
+    room.labels.deliver(workspace, to.ids, piece.count);
+    room.distances.deliver(workspace, to.distances, piece.count);
+    workspace.finish();
+  });
 }
 
 }  // namespace gpuann::cuda

@@ -16,4 +16,8 @@ namespace gpuann::cuda {
 std::unique_ptr<Sample> take_sample(Gpu& gpu, const Rows& rows, bool normalise,
                                     std::span<const int64_t> chosen, Call& call);
 
+// As Device::assign().
+void assign_rows(Gpu& gpu, const Rows& rows, Metric metric, std::span<const float> centroids,
+                 const Results& nearest, Call& call);
+
 }  // namespace gpuann::cuda

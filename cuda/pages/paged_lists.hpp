@@ -224,6 +224,19 @@ struct GpuMask : Mask {
   // Points the lists at its memory.
   virtual void point(SearchedLists& lists) const = 0;
 
+  // It is even if nine in ten rows lie in lists that keep half of their share or more.
+  // allowed(list) gives the copies that one keeps, and `rows` must be their sum.
+  template <class Allowed>
+  void judge_evenness(const PagedLists& lists, const Allowed& allowed) {
+    const ListStatistics& all = lists.statistics();
+    int64_t in_starved = 0;
+    for (uint32_t list = 0; list < all.lists; ++list) {
+      const uint32_t held = lists.head(list).rows;
+      if (2 * all.rows * allowed(list) < rows * held) in_starved += held;
+    }
+    is_even = 10 * in_starved <= all.rows;
+  }
+
   int64_t probed_lists = 0;
   int64_t rows = 0;  // with each copy counted
 };

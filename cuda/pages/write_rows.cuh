@@ -32,8 +32,9 @@ template <class Terms>
 __global__ void write_to_pages(const Pages pages, const Terms terms, int copy_bytes,
                                const PlacedRows rows) {
   const PageLayout& layout = pages.layout;
-  const int64_t row = warp_item() / layout.copies;
-  const int copy = warp_item() % layout.copies;
+  const int copy_bits = layout.copies - 1;
+  const int64_t row = warp_item() >> copy_bits;
+  const int copy = warp_item() & copy_bits;
   if (row >= rows.count) return;
 
   // These may lie in pinned memory, so they are asked for together.

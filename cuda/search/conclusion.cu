@@ -27,7 +27,9 @@ struct Job {
   uint32_t table_size;  // a power of two
   Entry* tables;
   uint32_t rerank;
+  bool stops_early;
   bool prefetches;
+  uint32_t* scored;
   float* exact_distances;
   uint32_t k;
   uint32_t room;  // of the top-k
@@ -102,6 +104,53 @@ __device__ uint32_t drop_worse_copies(const Job& job, uint32_t query) {
   return rows;
 }
 
+// For vectors on the host, which take so long to read that it pays to stop early. The first k are
+// scored, and show the codes' error. Then each warp scores one more at a time, until k rows are
+// better than the next is likely to be. Those that are left get their likely scores, for the
+// evidence. It gives how many it scored.
+template <class Vector>
+__device__ uint32_t rescore_doubtful(const Job& job, uint32_t query, Candidate* items,
+                                     uint32_t count) {
+  __shared__ float2 of_warps[kMostThreads / 32];
+  __shared__ uint32_t better;
+  float2 errors{};  // their sum, and that of their squares
+  for (uint32_t done = 0; done < count;) {
+    const uint32_t end =
+        min(count, max(done + warp_count(), max(job.k, tuning::kFewestSeenErrors + 0)));
+    for (uint32_t i = done + warp_id(); i < end; i += warp_count()) {
+      const Candidate item = items[i];
+      const float score = exact_score(job.queries[query], Vector(job.pages.vector(item.position)),
+                                      job.queries.dimension, job.queries.inner_product);
+      const float error = score - from_key(item.key);
+      errors = {errors.x + error, fmaf(error, error, errors.y)};
+      const bool allowed =
+          (job.pages.allowed_rows(item.position / kPageRows) >> item.position % kPageRows & 1) != 0;
+      __syncwarp();
+      if (lane_id() == 0) items[i].key = allowed ? to_key(score) : kNoKey;
+    }
+    done = end;
+    if (done == count) break;
+    if (lane_id() == 0) of_warps[warp_id()] = errors;
+    if (threadIdx.x == 0) better = 0;
+    __syncthreads();
+    const float2 of_warp = lane_id() < warp_count() ? of_warps[lane_id()] : float2{};
+    const float mean = warp_sum(of_warp.x) / done;
+    const float deviation = sqrtf(fmaxf(warp_sum(of_warp.y) / done - mean * mean, 0));
+    const float least = from_key(items[done].key) + mean - tuning::kDoubtfulDeviations * deviation;
+    for (uint32_t i = threadIdx.x; i < done; i += blockDim.x) {
+      if (from_key(items[i].key) < least) atomicAdd(&better, 1U);
+    }
+    __syncthreads();
+    const bool is_settled = better >= job.k;
+    __syncthreads();
+    if (!is_settled) continue;
+    for (uint32_t i = done + threadIdx.x; i < count; i += blockDim.x)
+      items[i].key = to_key(fmaxf(from_key(items[i].key) + mean, least));
+    return done;
+  }
+  return count;
+}
+
 template <class Vector>
 __global__ void __launch_bounds__(kMostThreads, kBlocksOfGroups<Vector>)
     conclude(const __grid_constant__ Job job, const __grid_constant__ Destination destination) {
@@ -118,7 +167,10 @@ __global__ void __launch_bounds__(kMostThreads, kBlocksOfGroups<Vector>)
     scored = min(found, job.k);
     __syncthreads();
   }
-  for (uint32_t first = warp_id() * kDirectGroup; first < scored;
+  const uint32_t read =
+      job.stops_early ? rescore_doubtful<Vector>(job, query, items, scored) : scored;
+  if (threadIdx.x == 0) job.scored[query] = read;
+  for (uint32_t first = warp_id() * kDirectGroup; first < scored && !job.stops_early;
        first += warp_count() * kDirectGroup) {
     const float score =
         rescore_group<Vector>(job.pages, job.queries, query, items, first, scored, job.prefetches);
@@ -134,14 +186,18 @@ __global__ void __launch_bounds__(kMostThreads, kBlocksOfGroups<Vector>)
 
 }  // namespace
 
-Conclusion::Conclusion(Arena& arena, const Search& search, const Pages& pages, size_t queries)
-    : pages_(pages),
+Conclusion::Conclusion(Arena& arena, const Search& search, const SearchedLists& lists,
+                       size_t queries)
+    : pages_(lists.pages),
       rerank_(search.rerank),
+      stops_early_(stops_early(search, lists)),
       by_earlier_probe_(search.evidence != nullptr),
-      scanned_(arena, queries, search.depth() * pages.layout.copies),
-      candidates_(pages.layout.copies == 2 ? Candidates(arena, queries, search.depth()) : scanned_),
+      scanned_(arena, queries, search.depth() * pages_.layout.copies),
+      candidates_(pages_.layout.copies == 2 ? Candidates(arena, queries, search.depth())
+                                            : scanned_),
+      scored_(arena.take<uint32_t>(queries)),
       topk_(arena, rerank_ != 0 ? queries : 0, search.results.k) {
-  if (pages.layout.copies == 1) return;
+  if (pages_.layout.copies == 1) return;
   table_size_ = std::bit_ceil(3 * candidates_.capacity);
   if (table_size_ * sizeof(Entry) > kMostSharedBytes)
     tables_ = arena.take<Entry>(queries * table_size_);
@@ -166,7 +222,9 @@ void Conclusion::run(const Workspace& workspace, const Queries& queries, const Q
                 table_size_,
                 tables_,
                 rerank_,
+                stops_early_,
                 vector_bytes <= tuning::kMostPrefetchedCandidateBytes,
+                scored_,
                 exact_distances,
                 topk_.keep(),
                 topk_.room(),

@@ -192,9 +192,7 @@ __global__ void count_queries(const __grid_constant__ FinishedSearch search, int
   if (lane_id() != 0) return;
   add_to(work->probes, search.probes.counts[query]);
   add_to(work->rows_scanned, rows);
-  if (search.rerank == 0) return;
-  const Candidates& found = search.candidates;
-  add_to(work->rows_reranked, Search::reranked(found.counts[query], found.capacity, search.rerank));
+  if (search.scored != nullptr) add_to(work->rows_reranked, search.scored[query]);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ struct FinishedSearch {
   const float* longest_square;  // may be null
   const uint8_t* skipped;       // [query]
   int64_t k;
-  int64_t rerank;  // as in Search; or k, for exact distances
+  int64_t rerank;          // as in Search
+  const uint32_t* scored;  // see Conclusion::scored(); null if none are
 };
 
 // Queues the raising of a float to the largest squared length among these stored vectors.

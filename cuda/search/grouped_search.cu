@@ -205,8 +205,8 @@ struct SortedQueries {
 
 size_t wave_bytes(const PredicateTable& table, size_t queries) {
   const size_t groups = PredicateIndex::capacity(table, queries);
-  return PredicateIndex::upload_bytes(table, queries) + Upload::room_for<Group>(groups) +
-         Upload::room_for<uint32_t>(groups) + 2 * Upload::room_for<uint32_t>(queries);
+  return Upload::room_for<Group>(groups) + Upload::room_for<uint32_t>(groups) +
+         2 * Upload::room_for<uint32_t>(queries);
 }
 
 }  // namespace
@@ -240,7 +240,7 @@ GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model
       keys_(arena.take<uint32_t>(key_room_)),
       minima_(arena.take<uint32_t>(key_room_ / Group::kRun)),
       positions_(arena.take<uint32_t>(position_room_)),
-      upload_(arena, matches_.upload_bytes() +
+      upload_(arena, matches_.index_bytes(queries) +
                          Upload::room_for<uint32_t>(matches_.positions().size()) +
                          wave_bytes(table_, queries)),
       topk_(arena, queries, search.results.k * copies_scored(pages_.layout)) {
@@ -250,7 +250,7 @@ GroupedSearch::GroupedSearch(Arena& arena, const Gpu& gpu, const GpuModel& model
   }
   codec_scratch_ = arena.take<float>(queries * model.host.ivf->dimension);
   if (pages_.layout.copies == 2)
-    distinct_.emplace(arena, Search{.results = search.results}, pages_, queries);
+    distinct_.emplace(arena, Search{.results = search.results}, matches_.lists(), queries);
 }
 
 void GroupedSearch::run(Workspace& workspace, const RowPreparer::Prepared& prepared,
@@ -346,7 +346,7 @@ double GroupedSearch::seconds(const Model& model, const SearchedLists& lists,
   const double groups = queries / sharing;
   const double rows = search.where.rows_per_query * copies_scored(layout);
   const auto k = static_cast<double>(search.results.k);
-  const double planning = kSearchStartSeconds + attribute_pass_seconds(lists.statistics.rows) +
+  const double planning = kSearchStartSeconds + GpuMatches::of(search).finding_seconds() +
                           k * kSecondsPerKept + groups * kSecondsPerGroup +
                           queries * kSecondsPerGroupedQuery;
   if (layout.vector_bytes == 0)

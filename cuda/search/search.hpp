@@ -11,8 +11,4 @@ namespace gpuann::cuda {
 void search_lists(Gpu& gpu, const GpuModel& model, const SearchedLists& lists, const Search& search,
                   Call& call);
 
-// As Store::seconds().
-double search_seconds(const Gpu& gpu, const GpuModel& model, SearchedLists lists,
-                      const Search& search);
-
 }  // namespace gpuann::cuda

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -148,9 +149,9 @@ struct Moves {
 // Moves, or new attributes, that have all the memory they need, so that several devices can make
 // theirs all or none. It holds scratch memory as a Batch does, and may refer to its arguments and
 // the Call. src/ makes those of several devices in the order of the devices.
-class PreparedMoves {
+class PreparedChange {
  public:
-  virtual ~PreparedMoves() = default;
+  virtual ~PreparedChange() = default;
 
   // It fails only if the device is lost.
   virtual void apply() = 0;
@@ -170,6 +171,10 @@ static_assert(kPageRows == 64);
 class Mask {
  public:
   virtual ~Mask() = default;
+
+  // Whether it is known to thin all lists alike, so that a query's rows lie where they would
+  // without it.
+  bool is_even = false;
 };
 
 // What a Store has found out about the rows that pass each predicate of a table, and a filter's
@@ -217,7 +222,8 @@ enum class Scan : uint8_t {
 
 constexpr double kDefaultRecall = 0.95;
 
-// What src/dispatch/ searches for. A Store heeds it only in its Evidence.
+// What src/dispatch/ searches for. A Store heeds it in its Evidence, and may leave unlikely
+// candidates unscored where both probes and depth are being found.
 struct Aim {
   double recall = 0;  // 0 if there is nothing to find
   bool finds_probes =
@@ -266,6 +272,10 @@ struct Search {
   Evidence* evidence = nullptr;  // [query]; may be null
   int64_t candidates = 0;        // the fewest to draw it from
 
+  // For merged searches. If set, rounds may leave a few rows of the results unfinished, and mark
+  // them here, so that the others need not wait.
+  std::atomic<bool>* deferred = nullptr;
+
   double rows_per_probe = 0;  // for Store::seconds(); 0 if queries fall where rows do
 
   int64_t depth() const { return std::max({results.k, rerank, candidates}); }
@@ -287,6 +297,7 @@ struct Search {
     part.queries = queries.slice(run.start, run.count);
     part.results = results.from(run.start);
     if (where) part.where.predicates += run.start;
+    if (deferred) part.deferred += run.start;
     if (exact_distances) part.exact_distances += run.start * results.k;
     return part;
   }
@@ -325,13 +336,13 @@ class Store {
   virtual std::unique_ptr<Batch> adopt(const EncodedRows& rows, Call& call) = 0;
 
   // Takes any number of moves, at least one.
-  virtual std::unique_ptr<PreparedMoves> prepare_moves(const Moves& moves, Call& call) = 0;
+  virtual std::unique_ptr<PreparedChange> prepare_moves(const Moves& moves, Call& call) = 0;
 
   // Gives new attributes to the published rows at places[row][copy]: any number of distinct rows,
   // at least one. Masks of ids stay good.
-  virtual std::unique_ptr<PreparedMoves> prepare_attributes(std::span<const Place> places,
-                                                            const Attributes& attributes,
-                                                            Call& call) = 0;
+  virtual std::unique_ptr<PreparedChange> prepare_attributes(std::span<const Place> places,
+                                                             const Attributes& attributes,
+                                                             Call& call) = 0;
 
   // Sets the sizes that searches see, and frees for reuse the pages past them. Passing the old
   // sizes undoes a write. It fails only if the device is lost.
@@ -393,6 +404,18 @@ struct Selection {
   float* values = nullptr;
 };
 
+// Room on a device for the k + 1 hits of rows that are searched for among themselves.
+class GraphHits {
+ public:
+  virtual ~GraphHits() = default;
+
+  virtual Results room() = 0;
+
+  // Writes k of those that `rows` have found to the caller's buffers: all but the row itself. That
+  // may be missing, behind its copies or under inner product, and then the last is left out.
+  virtual void deliver(Piece rows, const Results& to, Call& call) = 0;
+};
+
 struct DeviceMemory {
   uint64_t gpu = 0;          // held now, by the device and all that was made from it
   uint64_t gpu_peak = 0;     // the most that it has been
@@ -418,6 +441,15 @@ class Device {
                                int64_t rows) const = 0;
 
   virtual void select(const Selection& selection, Call& call) = 0;
+
+  // An exact search of `centroids` for the nearest to each of `rows`, which are good. Gives false
+  // instead if a flat Store would do that as fast.
+  virtual bool assign(const Rows& /*rows*/, Metric /*metric*/, std::span<const float> /*centroids*/,
+                      const Results& /*nearest*/, Call& /*call*/) {
+    return false;
+  }
+
+  virtual std::unique_ptr<GraphHits> graph_hits(int64_t most_rows, int64_t k) = 0;
 
   // Whether the host can use this buffer of the caller's directly, with no need to wait for a
   // stream; if not, use copy().

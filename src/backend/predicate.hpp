@@ -18,6 +18,8 @@ struct Attributes {
   std::span<const int64_t> values;  // [row][attribute]; 0 where it is null
   std::span<const uint8_t> nulls;   // [row]: bit a for attribute a
 
+  const int64_t* of(size_t row) const { return &values[row * (values.size() / nulls.size())]; }
+
   Attributes slice(Piece rows) const {
     if (nulls.empty()) return {};
     return {rows_of(values, rows, values.size() / nulls.size()), rows_of(nulls, rows)};

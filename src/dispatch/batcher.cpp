@@ -1,6 +1,9 @@
 #include "src/dispatch/batcher.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "src/base/sync/event.hpp"
@@ -50,6 +53,8 @@ class Batcher::Group {
       hits_ = HostResults(search_.queries.count, search_.results.k);
       search_.queries.data = queries_.data();
       search_.results = hits_.results();
+      deferred_ = std::vector<std::atomic<bool>>(search_.queries.count);
+      search_.deferred = deferred_.data();
       table_ = distinct_.table();
       if (search_.where) search_.where = {&table_, predicates_.data()};
       run(search_, call);
@@ -60,9 +65,12 @@ class Batcher::Group {
 
   int64_t merged() const { return answered_ && members_ > 1 ? members_ : 0; }
 
-  // Gives false if the batch failed.
+  // Gives false if the batch failed, or left the member to go on alone.
   bool deliver(int64_t first, const Search& member) const {
     if (!answered_) return false;
+    if (std::ranges::any_of(std::span(deferred_).subspan(first, member.queries.count),
+                            std::identity()))
+      return false;
     const Results from = search_.results.from(first);
     const Results& to = member.results;
     std::copy_n(from.ids, member.queries.count * to.k, to.ids);
@@ -81,6 +89,7 @@ class Batcher::Group {
   PredicateTable table_;
   std::vector<uint32_t> predicates_;  // [query]
   HostResults hits_;
+  std::vector<std::atomic<bool>> deferred_;  // [query]
   int64_t members_ = 0;
   bool answered_ = false;
 };

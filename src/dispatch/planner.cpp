@@ -67,6 +67,10 @@ class Planner {
         counts_(matches_->counts()),
         predicates_(search.where.predicates, search.queries.count),
         queries_(counts_.size()) {
+    if (queries_.size() == 1) {
+      queries_[0] = predicates_.size();
+      return;
+    }
     for (const uint32_t predicate : predicates_) ++queries_[predicate];
   }
 
@@ -77,6 +81,7 @@ class Planner {
         return run(search_by(way, load_of(way)));
       }
     }
+    if (queries_.size() == 1) return run_masked(0, {});
     Numbers exact;
     Numbers tested;
     std::map<uint32_t, Numbers> masked;  // by predicate
@@ -179,6 +184,7 @@ class Planner {
     return search;
   }
 
+  // No `numbers` stand for all.
   void run_masked(uint32_t predicate, const Numbers& numbers) {
     Load load;
     load.add(counts_[predicate], queries_[predicate]);
@@ -189,7 +195,9 @@ class Planner {
     run(search, numbers);
   }
 
-  void run(const Search& search, const Numbers& numbers) { run(search.picking(numbers)); }
+  void run(const Search& search, const Numbers& numbers) {
+    run(numbers.empty() ? search : search.picking(numbers));
+  }
 
   void run(const Search& search) {
     call_.checkpoint();

@@ -59,9 +59,21 @@ constexpr double kRiskOfDepth = 1.5;
 // tried.
 constexpr int64_t kSmallestTrial = 16;
 
+// Rows with no clusters seldom repay such a trial, so it gets only this share of what is spare.
+constexpr double kShareForUnclustered = 0.4;
+
+// A merged batch gives back the queries that its first round leaves, if they are at most one in so
+// many.
+constexpr int64_t kMostDeferred = 3;
+
 // The last few queries of a large batch would add whole rounds, each with its fixed cost. Past the
 // first round they keep their answers, while that risks at most this share of the misses allowed.
 constexpr double kShareForStragglers = 0.2;
+
+// A few queries of a large batch lie in the blind spots by chance. If they are fewer than one in so
+// many, and their exact scan would take longer than all the others did, they only go on as others
+// do.
+constexpr int64_t kRarestHidden = 2000;
 
 // A first round that is expected to settle most queries is not held to the budget, if it costs no
 // more than this share of it. Otherwise a search with a quick exact scan could never try one.
@@ -113,6 +125,8 @@ class Rounds {
       first_ = {std::min(search_.probes, lists_), search_.rerank};
       run_round(first_, all);
     }
+    if (search_.deferred != nullptr && unsettled_ * kMostDeferred <= search_.queries.count)
+      return defer();
     while (!waiting_.empty()) {
       call_.checkpoint();
       auto round = waiting_.extract(waiting_.begin());
@@ -123,6 +137,12 @@ class Rounds {
   Search first_round() const { return search_at(first_effort(), unsettled_); }
 
  private:
+  void defer() const {
+    for (const auto& [effort, numbers] : waiting_) {
+      for (const uint32_t number : numbers) search_.deferred[number] = true;
+    }
+  }
+
   Effort first_effort() const {
     const int64_t k = search_.results.k;
     const double probes = (search_.aim.spills ? kFirstProbesOfTwo : kFirstProbes) *
@@ -133,9 +153,10 @@ class Rounds {
   }
 
   bool is_trusted(Effort effort) const {
-    // A mask may spoil the round, so it is tried on a part of the batch, if there is enough for
-    // one.
-    const bool is_doubtful = search_.mask != nullptr && unsettled_ >= kSmallestTrial;
+    // An uneven mask may spoil the round, so it is tried on a part of the batch, if there is enough
+    // for one.
+    const bool is_doubtful =
+        search_.mask != nullptr && !search_.mask->is_even && unsettled_ >= kSmallestTrial;
     return search_.aim.clustered && !is_doubtful && effort.probes < lists_ &&
            seconds(effort, unsettled_) <= kMostShareOnTrust * budget_;
   }
@@ -160,6 +181,14 @@ class Rounds {
     return few || evidence.hidden != 0 || !(evidence.late_hits <= kMostLateHits * tolerance_);
   }
 
+  bool are_hidden_by_chance(std::span<const Evidence> evidence) const {
+    const int64_t all = search_.queries.count;
+    const int64_t hidden =
+        std::ranges::count_if(evidence, [](const Evidence& each) { return each.hidden != 0; });
+    return hidden != 0 && hidden * kRarestHidden <= all && hidden <= stragglers_ &&
+           seconds(kExact, hidden) > seconds(first_, all);
+  }
+
   // Sends on the queries whose evidence is not good.
   void judge(Effort effort, const Numbers& numbers, std::span<const Evidence> evidence) {
     Numbers wider;
@@ -167,8 +196,9 @@ class Rounds {
     Numbers hidden;
     size_t shallow = 0;
     size_t far_too_late = 0;
+    const bool scans_hidden = search_.aim.finds_probes && !are_hidden_by_chance(evidence);
     for (size_t i = 0; i < numbers.size(); ++i) {
-      if (evidence[i].hidden != 0 && search_.aim.finds_probes) {
+      if (evidence[i].hidden != 0 && scans_hidden) {
         hidden.push_back(numbers[i]);
         continue;
       }
@@ -244,7 +274,8 @@ class Rounds {
     if (effort.probes >= lists_) return 0;
     const double reserve =
         std::min(seconds(kExact, unsettled_), seconds({lists_, effort.depth}, unsettled_));
-    const double spare = budget_ - reserve;
+    double spare = budget_ - reserve;
+    if (!search_.aim.clustered && seconds(effort, count) > spare) spare *= kShareForUnclustered;
     int64_t trial = count;
     while (trial * kSmallestTrial >= count && seconds(effort, trial) > spare) trial = trial * 7 / 8;
     if (trial * kSmallestTrial < count) return 0;

@@ -22,7 +22,7 @@ void for_each_group(std::span<Element> all, const Visit& visit) {
                  [&](Piece piece) { visit(all.subspan(piece.start, piece.count)); });
 }
 
-void apply_all(std::vector<std::unique_ptr<PreparedMoves>>& prepared) {
+void apply_all(std::vector<std::unique_ptr<PreparedChange>>& prepared) {
   for (const auto& each : prepared) each->apply();
   while (!prepared.empty()) prepared.pop_back();  // each may have made its GPU the current one
 }
@@ -314,7 +314,7 @@ void Transaction::set_attributes(std::span<const Location> rows, const Attribute
     own.view = own.attributes.view();
   }
   call.checkpoint();
-  std::vector<std::unique_ptr<PreparedMoves>> prepared;
+  std::vector<std::unique_ptr<PreparedChange>> prepared;
   for (int32_t device = 0; device < invlists_.devices(); ++device) {
     const OfShard& own = shards[device % invlists_.shards()];
     if (own.places.empty()) continue;
@@ -345,7 +345,7 @@ void Transaction::swap_locations(Replacement& replacement) noexcept {
 
 // A move overwrites a row for good, so none is made until every device is sure of its own.
 void Transaction::move_rows(std::span<const Moves> moves, Call& call) {
-  std::vector<std::unique_ptr<PreparedMoves>> prepared;
+  std::vector<std::unique_ptr<PreparedChange>> prepared;
   for (int32_t device = 0; device < invlists_.devices(); ++device) {
     const Moves& own = moves[device % invlists_.shards()];
     if (!own.empty()) prepared.push_back(store(device).prepare_moves(own, call));

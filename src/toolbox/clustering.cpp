@@ -63,6 +63,7 @@ void cluster(Context& context, const Clustering& job, Call& call) {
   std::vector<float> unwanted_distances(job.distances == nullptr ? job.rows.count : 0);
   const Results nearest{1, job.labels != nullptr ? job.labels : unwanted_labels.data(),
                         job.distances != nullptr ? job.distances : unwanted_distances.data()};
+  if (context.device(0).assign(job.rows, job.metric, centroids, nearest, call)) return;
   const Rows searched{centroids.data(), ElementType::f32, job.rows.dimension, job.clusters};
   search_exactly(context, job.metric, searched, job.rows, nearest, call);
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tests/recall/measuring.hpp"
+#include "tests/support/threads.hpp"
 
 namespace gpuann::test {
 namespace {
@@ -144,6 +145,44 @@ DEVICE_CASE("recall holds however the index is held") {
       built_for(Context(device), tenants_rows(),
                 {.lists = 100, .refine = GPUANN_ON, .vector_type = GPUANN_TYPE_F16}, 3000);
   check_recall(halves, tenants_rows(), queries.slice(0, 200), 10);
+}
+
+TEST_CASE("cuda: merged queries that need later rounds keep their recall") {
+  constexpr int64_t kThreads = 24;
+  constexpr int64_t kEach = 50;
+  const Matrix queries = mixed_queries(kThreads * kEach);
+  const Index index = of_many_lists(Context("cuda"), GPUANN_METRIC_L2, GPUANN_OFF);
+  std::vector<Hits> found(kThreads);
+  on_threads(kThreads, [&](int64_t thread) {
+    found[thread] =
+        index.search_in_batches(queries.slice(thread * kEach, kEach), 1 + thread % 2, 10);
+  });
+  Hits all;
+  for (const Hits& each : found) all.append(each);
+  CHECK(reaches(kPromised, all, by_every_list(index, queries, 10), GPUANN_METRIC_L2));
+}
+
+TEST_CASE("cuda: vectors on the host are read only while the hits are in doubt") {
+  const Matrix rows = clustered(40'000, 67, 1, 400);
+  const Matrix queries = clustered(24, 67, 2, 400);
+  for (const int32_t type : {GPUANN_TYPE_F32, GPUANN_TYPE_F16, GPUANN_TYPE_I8}) {
+    const Index index = Index::build(Context("cuda"), rows,
+                                     {.kind = GPUANN_KIND_AUTO,
+                                      .bits = 8,
+                                      .vector_type = type,
+                                      .vector_storage = GPUANN_VECTORS_HOST,
+                                      .components = 67});
+    Hits hits;
+    const auto read_at = [&](double recall) {
+      return report_of([&](const Call& call) {
+               hits = index.search(queries, 10, {.recall = recall}, call);
+             })
+          .rows_reranked;
+    };
+    const int64_t all = read_at(0.951);
+    CHECK(read_at(0.95) < all);
+    CHECK(same_bytes(hits, index.search(queries, 10, {.recall = 1})));
+  }
 }
 
 DEVICE_CASE("a lower recall takes less work and each is met") {

@@ -1,6 +1,7 @@
 // The graph of all rows, and k-means.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "tests/support/cases.hpp"
@@ -78,16 +79,20 @@ DEVICE_CASE("a large graph has its recall") {
   constexpr int64_t kNeighbours = 8;
   constexpr int64_t kJudged = 500;
   const Context context(device);
-  const Matrix rows = clustered(12'000, 24, 2, 100);
-  const Hits exact = context.knn(GPUANN_METRIC_L2, rows, rows.slice(0, kJudged), kNeighbours + 1);
-  const Hits graph = graph_of(context, rows, kNeighbours, {}, placements_for(device).back());
-  int64_t missed = 0;
-  for (int64_t row = 0; row < rows.rows; ++row) {
-    const Ids found = graph.ids_of(row);
-    REQUIRE(std::ssize(without(found, {row, -1})) == kNeighbours);
-    if (row < kJudged) missed += without(nearest_others(exact, row, kNeighbours), found).size();
+  // From 32,000 rows on, a sample chooses the probes. The far rows are alone in their lists.
+  for (const int64_t count : {12'000, 33'000}) {
+    Matrix rows = clustered(count, 24, 2, 100);
+    rows.append(scaled(normal(20, 24, 3), 1000));
+    const Hits exact = context.knn(GPUANN_METRIC_L2, rows, rows.slice(0, kJudged), kNeighbours + 1);
+    const Hits graph = graph_of(context, rows, kNeighbours, {}, placements_for(device).back());
+    int64_t missed = 0;
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      const Ids found = graph.ids_of(row);
+      REQUIRE(std::ssize(without(found, {row, -1})) == kNeighbours);
+      if (row < kJudged) missed += without(nearest_others(exact, row, kNeighbours), found).size();
+    }
+    CHECK(missed <= 0.05 * kJudged * kNeighbours);
   }
-  CHECK(missed <= 0.05 * kJudged * kNeighbours);
 }
 
 EVERY_DEVICE_CASE("k-means finds separate clusters, and labels each row by its nearest") {
@@ -103,6 +108,22 @@ EVERY_DEVICE_CASE("k-means finds separate clusters, and labels each row by its n
       CHECK(sorted({found.labels.begin(), found.labels.begin() + kClusters}) ==
             sequence(kClusters));
       CHECK(std::equal(found.labels.begin() + kClusters, found.labels.end(), found.labels.begin()));
+    }
+  }
+}
+
+DEVICE_CASE("k-means labels many rows as an exact search would") {
+  const Context context(device);
+  const Matrix rows = clustered(9000, 45, 3, 150, 0.05F);
+  for (const int32_t metric : {GPUANN_METRIC_L2, GPUANN_METRIC_COSINE}) {
+    for (const Call& call : {placements_for(device).front(), placements_for(device).back()}) {
+      const Clusters found =
+          clusters_of(context, rows, 100, {.metric = metric, .iterations = 2}, call);
+      const Hits nearest = context.knn(metric, found.centroids, rows, 1);
+      CHECK(std::ranges::equal(found.distances, nearest.distances,
+                               [](float a, float b) { return std::abs(a - b) <= 1e-4F * b; }));
+      CHECK(std::inner_product(found.labels.begin(), found.labels.end(), nearest.ids.begin(), 0,
+                               std::plus(), std::not_equal_to()) <= 2);
     }
   }
 }

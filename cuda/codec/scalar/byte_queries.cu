@@ -7,7 +7,7 @@
 // round.
 #include <algorithm>
 
-#include "cuda/codec/scalar/scans.hpp"
+#include "cuda/codec/scalar/scans.cuh"
 #include "cuda/device/score.cuh"
 #include "cuda/gemm/gemm.cuh"
 

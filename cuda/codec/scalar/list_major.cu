@@ -12,7 +12,7 @@
 // tighter one, and if that befalls many queries they are gathered again together.
 #include <cfloat>
 
-#include "cuda/codec/scalar/scans.hpp"
+#include "cuda/codec/scalar/scans.cuh"
 #include "cuda/scan/list_major.cuh"
 #include "cuda/topk/topk.cuh"
 

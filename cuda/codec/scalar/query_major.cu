@@ -4,7 +4,7 @@
 // planned beforehand: the block finds where its keys go from the lengths of the earlier lists.
 #include <algorithm>
 
-#include "cuda/codec/scalar/scans.hpp"
+#include "cuda/codec/scalar/scans.cuh"
 #include "cuda/scan/grouped_scan.cuh"
 #include "cuda/topk/topk.cuh"
 #include "cuda/tuning.hpp"
@@ -267,25 +267,17 @@ struct ScalarScorer {
     const PageEntry page = pages.entries[position / kPageRows];
     const uint32_t* const code = pages.codes(page) + position % kPageRows;
     const bool inner_product = queries.inner_product;
-    float product = 0;
-    for (int first = 4 * lane_id(); first < shape.components; first += 4 * 32) {
-      const uint32_t* const group =
-          code + first / ScalarShape::kGroupComponents * shape.bits * kPageRows;
-      const uint32_t levels =
-          shape.levels(lane_id() % 8, [&](int i) { return group[i * kPageRows]; });
-      for (int i = first; i < min(first + 4, shape.components); ++i) {
-        const float origin =
-            inner_product ? 0 : codes.projected_origins[size_t{page.list} * shape.components + i];
-        product = fmaf(static_cast<int8_t>(levels >> 8 * (i - first)),
-                       projected[size_t{slot} * shape.components + i] - origin, product);
-      }
-    }
+    const float product = product_with_code(shape, code, [&](int i) {
+      const float origin =
+          inner_product ? 0 : codes.projected_origins[size_t{page.list} * shape.components + i];
+      return projected[size_t{slot} * shape.components + i] - origin;
+    });
     const float base = exact_score(queries[query],
                                    FloatVector(codes.origins + size_t{page.list} * shape.dimension),
                                    shape.dimension, inner_product);
     const float scale = __uint_as_float(code[shape.scale_word() * kPageRows]);
     const float square = inner_product ? 0 : __uint_as_float(code[shape.length_word() * kPageRows]);
-    const float score = fmaf(scale, (inner_product ? -1 : -2) * warp_sum(product), base + square);
+    const float score = fmaf(scale, (inner_product ? -1 : -2) * product, base + square);
     return fmaxf(fminf(score, INFINITY), inner_product ? -INFINITY : 0);  // not NaN
   }
 };

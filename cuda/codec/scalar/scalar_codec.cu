@@ -4,7 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "cuda/codec/scalar/scans.hpp"
+#include "cuda/codec/scalar/scans.cuh"
 #include "cuda/gemm/product.hpp"
 #include "cuda/pages/write_rows.cuh"
 #include "cuda/runtime/launch.cuh"
@@ -74,16 +74,7 @@ struct ScalarTerms {
   __device__ void write(const PageLayout& layout, uint32_t list, uint32_t* code) const {
     const ScalarShape& shape = codes.shape;
     const float* const origin = codes.projected_origins + size_t{list} * shape.components;
-    float product = 0;
-    for (int first = 4 * lane_id(); first < shape.components; first += 4 * 32) {
-      const uint32_t* const group =
-          code + first / ScalarShape::kGroupComponents * shape.bits * kPageRows;
-      const uint32_t levels =
-          shape.levels(lane_id() % 8, [&](int i) { return group[i * kPageRows]; });
-      for (int i = 0; i < min(4, shape.components - first); ++i)
-        product = fmaf(static_cast<int8_t>(levels >> 8 * i), origin[first + i], product);
-    }
-    product = warp_sum(product);
+    const float product = product_with_code(shape, code, [&](int i) { return origin[i]; });
     if (lane_id() != 0) return;
     const float scale = __uint_as_float(code[shape.scale_word() * kPageRows]);
     const float square = __uint_as_float(code[shape.length_word() * kPageRows]);

@@ -1,6 +1,7 @@
-// The attributes of the rows in PagedLists, in pages of their own that come and go with those. A
-// page holds each attribute as a column, so that a predicate tests its 64 rows at once. The copies
-// that have each value of attribute 0 are listed too, so that a tenant costs only its own rows.
+// The attributes of a Store's rows in host memory, in pages that come and go with its own. A page
+// holds each attribute as a column, so that a predicate tests its 64 rows at once. The copies that
+// have each value of attribute 0 are listed too, so that a tenant costs only its own rows. A GPU
+// keeps that one attribute here, for those lists alone.
 #pragma once
 
 #include <array>
@@ -14,7 +15,7 @@
 #include "src/base/memory_meter.hpp"
 #include "src/base/random.hpp"
 
-namespace gpuann::cpu {
+namespace gpuann {
 
 // A copy of a row. It is listed once it is written, and so may not be published yet.
 struct ListedCopy {
@@ -27,15 +28,16 @@ struct ListedCopy {
 
 class AttributePages {
  public:
+  // It holds the first so many `attributes` of the rows that it is given.
   AttributePages(int32_t lists, int32_t copies, int32_t attributes, MemoryMeter& meter);
 
-  // As Batch::write(), PagedLists::move() and PagedLists::publish(), with which they go.
+  // As Batch::write(), Store::prepare_moves() and Store::publish(), with which they go.
   void write(std::span<const Place> places, const Attributes& rows);
   void move(std::span<const Move> moves) noexcept;
   void publish(const ListState& state) noexcept;
 
   // As Store::prepare_attributes().
-  std::unique_ptr<PreparedMoves> prepare(std::span<const Place> places, const Attributes& rows);
+  std::unique_ptr<PreparedChange> prepare(std::span<const Place> places, const Attributes& rows);
 
   // Fills in the values at a place, and gives its nulls.
   uint8_t read(Place place, int64_t* values) const;
@@ -48,11 +50,10 @@ class AttributePages {
 
   uint64_t first_copies(Place place) const { return page(place).firsts; }  // likewise
 
-  // Appends the copies of each value that passes a clause on attribute 0. Gives false, and appends
-  // none, if it passes nulls or that would take more than `most_steps` look-ups.
+  // Appends the copies of each value that passes a predicate's clause on attribute 0. Gives false,
+  // and appends none, if it has no such clause, or that passes nulls or too many values.
   using Listed = std::vector<std::span<const ListedCopy>>;
-  bool find_listed(const Clause& clause, const Interval* intervals, uint64_t most_steps,
-                   Listed& out) const;
+  bool find_listed(const PredicateTable& table, uint32_t predicate, Listed& out) const;
 
   uint64_t bytes() const { return charge_.bytes(); }
 
@@ -102,4 +103,4 @@ class AttributePages {
   std::unordered_map<int64_t, std::vector<ListedCopy>, SaltedHash> by_value_;
 };
 
-}  // namespace gpuann::cpu
+}  // namespace gpuann

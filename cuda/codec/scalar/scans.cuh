@@ -7,6 +7,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "cuda/device/warp.cuh"
 #include "cuda/filter/groups.hpp"
 #include "cuda/scan/plan.hpp"
 #include "src/codec/scalar/scalar_quantizer.hpp"
@@ -30,6 +31,22 @@ struct ScalarView {
     return {.depth = padded_components() / 2, .scaled = true};
   }
 };
+
+// By one warp: the product of a code's levels with the vector whose components are of(i). `code` is
+// a row's first word in its page.
+template <class Component>
+__device__ float product_with_code(const ScalarShape& shape, const uint32_t* code, Component of) {
+  float product = 0;
+  for (int first = 4 * lane_id(); first < shape.components; first += 4 * 32) {
+    const uint32_t* const group =
+        code + first / ScalarShape::kGroupComponents * shape.bits * kPageRows;
+    const uint32_t levels =
+        shape.levels(lane_id() % 8, [&](int i) { return group[i * kPageRows]; });
+    for (int i = 0; i < min(4, shape.components - first); ++i)
+      product = fmaf(static_cast<int8_t>(levels >> 8 * i), of(first + i), product);
+  }
+  return warp_sum(product);
+}
 
 // Gives use(std::integral_constant) of a code's bits.
 template <int BITS = 8, class Use>

@@ -1,15 +1,18 @@
-#include "cpu/pages/attribute_pages.hpp"
+#include "src/backend/attribute_pages.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "cpu/runtime/memory.hpp"
+#include "src/base/prefetch.hpp"
 
-namespace gpuann::cpu {
+namespace gpuann {
 namespace {
 
 // A node of the map, its bucket, and the allocator's share of the node and of the copies.
 constexpr uint64_t kValueBytes = 96;
+
+// Each predicate is counted whichever way it then goes, so that must stay far cheaper than a query.
+constexpr uint64_t kMostLookUps = 1024;
 
 constexpr uint64_t slot_bit(Place place) { return uint64_t{1} << (place.slot % kPageRows); }
 
@@ -30,7 +33,7 @@ uint64_t within(const std::array<int64_t, kPageRows>& values, Interval hull) {
 
 // The copies leave their old values before any joins a new one, and no value is forgotten until the
 // end, so the room that was made for them stays.
-class AttributePages::Change final : public PreparedMoves {
+class AttributePages::Change final : public PreparedChange {
  public:
   Change(AttributePages& pages, std::span<const Place> places, const Attributes& rows)
       : pages_(pages), places_(places), rows_(rows) {}
@@ -44,7 +47,7 @@ class AttributePages::Change final : public PreparedMoves {
   void make_room() {
     values_.reserve(2 * rows_.nulls.size());
     for (size_t row = 0; row < rows_.nulls.size(); ++row) {
-      if ((rows_.nulls[row] & 1U) == 0) values_.push_back(rows_.values[row * pages_.attributes_]);
+      if ((rows_.nulls[row] & 1U) == 0) values_.push_back(*rows_.of(row));
     }
     std::ranges::sort(values_);
     for (auto run = values_.begin(); run != values_.end();) {
@@ -62,8 +65,7 @@ class AttributePages::Change final : public PreparedMoves {
     }
     for (size_t i = 0; i < places_.size(); ++i) {
       const size_t row = i / copies;
-      pages_.store(places_[i], &rows_.values[row * pages_.attributes_], rows_.nulls[row],
-                   i % copies == 0);
+      pages_.store(places_[i], rows_.of(row), rows_.nulls[row], i % copies == 0);
       if ((rows_.nulls[row] & 1U) == 0) pages_.enlist(places_[i]);
     }
   }
@@ -183,7 +185,7 @@ void AttributePages::drop(Place place) noexcept {
 void AttributePages::write(std::span<const Place> places, const Attributes& rows) {
   for (size_t i = 0; i < places.size(); ++i) {
     const size_t row = i / copies_;
-    const int64_t* values = &rows.values[row * attributes_];
+    const int64_t* values = rows.of(row);
     reserve(places[i]);
     store(places[i], values, rows.nulls[row], i % copies_ == 0);
     if ((rows.nulls[row] & 1U) != 0) continue;
@@ -219,8 +221,8 @@ void AttributePages::publish(const ListState& state) noexcept {
   }
 }
 
-std::unique_ptr<PreparedMoves> AttributePages::prepare(std::span<const Place> places,
-                                                       const Attributes& rows) {
+std::unique_ptr<PreparedChange> AttributePages::prepare(std::span<const Place> places,
+                                                        const Attributes& rows) {
   auto change = std::make_unique<Change>(*this, places, rows);
   change->make_room();
   return change;
@@ -251,10 +253,14 @@ uint64_t AttributePages::passing(Place place, uint64_t rows, const PredicateTabl
   return rows;
 }
 
-// It looks up each value that passes, or tests each that some row has, whichever are fewer.
-bool AttributePages::find_listed(const Clause& clause, const Interval* intervals,
-                                 uint64_t most_steps, Listed& out) const {
-  if (clause.null_passes) return false;
+// It looks up each value that passes, or tests each that some row has, whichever are fewer. A set
+// is looked up whatever its size, since the caller has paid as much to give it.
+bool AttributePages::find_listed(const PredicateTable& table, uint32_t predicate,
+                                 Listed& out) const {
+  const std::span<const Clause> clauses = table.clauses_of(predicate);
+  if (clauses.empty() || clauses[0].attribute != 0 || clauses[0].null_passes) return false;
+  const Clause& clause = clauses[0];
+  const Interval* const intervals = table.intervals;
   if (clause.hull.low > clause.hull.high) return true;
   const std::span<const Interval> own =
       clause.intervals != 0 ? std::span(intervals + clause.first_interval, clause.intervals)
@@ -265,7 +271,7 @@ bool AttributePages::find_listed(const Clause& clause, const Interval* intervals
   const uint64_t held = by_value_.size();
   uint64_t wanted = 0;
   for (const Interval each : own) wanted += std::min(width(each), held) + 1;
-  if (std::min(wanted, held) > most_steps) return false;
+  if (std::min(wanted, held) > kMostLookUps + 2 * uint64_t{clause.intervals}) return false;
 
   if (wanted > held) {
     for (const auto& [value, listed] : by_value_) {
@@ -282,4 +288,4 @@ bool AttributePages::find_listed(const Clause& clause, const Interval* intervals
   return true;
 }
 
-}  // namespace gpuann::cpu
+}  // namespace gpuann
