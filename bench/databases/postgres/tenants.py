@@ -138,7 +138,7 @@ class Tenants:
                 self.sample(statement), self.cosines, lasts, strict=True
             ):
                 ids = [row for (row,) in connection.execute(each)]
-                found += np.count_nonzero(cosines[ids] >= last - ROUNDING)
+                found += int(np.count_nonzero(cosines[ids] >= last - ROUNDING))
         return found / (count * len(lasts)) if count else 1
 
     def buffers(self, statement: str) -> float:
