@@ -16,10 +16,15 @@
 static bool insert_value(Relation index, Datum* values, bool* nulls, ItemPointer tid,
                          Relation table, IndexUniqueCheck unique, bool unchanged,
                          struct IndexInfo* info) {
+  Meta* meta = info->ii_AmCache; /* only its shape and version are used, which never change */
+  if (!meta) {
+    meta = MemoryContextAlloc(info->ii_Context, sizeof *meta);
+    *meta = read_meta(index);
+    info->ii_AmCache = meta;
+  }
   MemoryContext outer = begin_scratch("gpuann insert");
-  const Meta meta = read_meta(index);
   Row row;
-  if (form_row(index, &meta, tid, values, nulls, &row)) insert_row(index, &meta, &row);
+  if (form_row(index, meta, tid, values, nulls, &row)) insert_row(index, &meta->shape, &row);
   end_scratch(outer);
   return false;
 }

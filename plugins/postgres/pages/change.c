@@ -34,10 +34,14 @@ MetaPage* change_whole_meta_page(Change* change) {
   return change->meta_page;
 }
 
+void* renew_page(Change* change, BlockNumber block, PageKind kind) {
+  const Buffer buffer = claim_page(change->index, block);
+  return init_page(include_buffer(change, buffer, GENERIC_XLOG_FULL_IMAGE), kind);
+}
+
 void* add_page(Change* change, PageKind kind, BlockNumber* link) {
   *link = change->meta_page->meta.pages++;
-  const Buffer buffer = claim_page(change->index, *link);
-  return init_page(include_buffer(change, buffer, GENERIC_XLOG_FULL_IMAGE), kind);
+  return renew_page(change, *link, kind);
 }
 
 void finish_change(Change* change) {

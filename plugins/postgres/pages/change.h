@@ -28,6 +28,10 @@ void* change_page(Change* change, BlockNumber block, PageKind kind);
 /* Adds a page to the index, and stores its number in `link`. It needs change_meta first. */
 void* add_page(Change* change, PageKind kind, BlockNumber* link);
 
+/* Makes an empty page of one that the metapage counts already, and that may lie past the file's
+ * end. */
+void* renew_page(Change* change, BlockNumber block, PageKind kind);
+
 void finish_change(Change* change);
 
 #endif

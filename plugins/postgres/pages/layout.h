@@ -75,7 +75,7 @@ typedef struct Meta {
   uint64 clock;   /* from 1 */
   int64 rows;
   Shape shape;
-  BlockNumber pages;        /* in use; a crash can leave the file longer */
+  BlockNumber pages;        /* in use; the file may be longer, or shorter */
   BlockNumber first_ledger; /* of all of them, which are linked in descending order */
   BlockNumber first_vacant; /* of those that have a free slot */
   BlockNumber spare_model;  /* a chain of model pages, which the next training overwrites */
@@ -145,7 +145,7 @@ typedef struct SlotPage {
   BlockNumber next;
   BlockNumber next_vacant;
   Slot slots[kLedgerSlots];
-  BlockNumber pages[kLedgerPages]; /* of its Runs; kNoPage until a row needs one */
+  BlockNumber pages[kLedgerPages]; /* of its Runs; kNoPage, or unwritten, until a row needs one */
   Codes codes;
 } SlotPage;
 

@@ -2,10 +2,21 @@
 
 #include "access/xloginsert.h"
 #include "miscadmin.h"
+#include "storage/s_lock.h"
+
+/* Another Patch holds a page for far less time than it takes to sleep and be woken. */
+static void lock_eagerly(Buffer buffer) {
+  enum { kTries = 64, kPausesBetween = 4 };
+  for (int i = 0; i < kTries; ++i) {
+    if (ConditionalLockBuffer(buffer)) return;
+    for (int j = 0; j < kPausesBetween; ++j) SPIN_DELAY();
+  }
+  LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+}
 
 void* patch_page(Patch* patch, BlockNumber block, PageKind kind) {
   const Buffer buffer = pin_page(patch->index, block);
-  LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+  lock_eagerly(buffer);
   check_page(patch->index, buffer, kind);
   patch->buffers[patch->page_count++] = buffer;
   return PageGetContents(BufferGetPage(buffer));

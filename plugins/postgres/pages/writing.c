@@ -95,7 +95,6 @@ static BlockNumber* change_link_to(Change* change, const Chain* chain, BlockNumb
 typedef struct Place {
   Relation index;
   Layout layout;
-  BlockNumber pages_in_use; /* by the index, a moment ago */
   BlockNumber block;
   SlotPage ledger;
   int slot;
@@ -121,8 +120,8 @@ static int find_free_slot(const Place* place) {
   report_damage(place->index, "A page that is listed as having room is full.");
 }
 
-/* Lengthening the file would take most of the time for which a new page holds the metapage. So that
- * is done beforehand, by a few pages at a time, and not in a small index. */
+/* Writers take turns to lengthen the file, so that is done a few pages at a time, unless the index
+ * is small. */
 static void make_room_for_pages(Relation index, BlockNumber in_use) {
   enum { kPagesInUsePerSpare = 64, kMostSpare = 64, kLeastSpare = 8 };
   const int spare = (int)Min(in_use / kPagesInUsePerSpare, kMostSpare);
@@ -138,12 +137,31 @@ static void make_room_for_pages(Relation index, BlockNumber in_use) {
   UnlockRelationForExtension(index, ExclusiveLock);
 }
 
+/* Links the ledger to a new block. Getting a buffer for that may mean writing another, which is not
+ * to be done with the metapage locked. */
+static BlockNumber reserve_page(const Place* place, int number) {
+  Patch patch = {.index = place->index};
+  Meta* meta = &((MetaPage*)patch_page(&patch, kMetaBlock, PAGE_META))->meta;
+  BlockNumber* link = &((SlotPage*)patch_page(&patch, place->block, PAGE_LEDGER))->pages[number];
+  begin_patching();
+  const BlockNumber block = *link = meta->pages++;
+  note_patched(&patch, &meta->pages, sizeof meta->pages);
+  note_patched(&patch, link, sizeof *link);
+  finish_patch(&patch);
+  make_room_for_pages(place->index, block);
+  return block;
+}
+
+/* A writer that failed may have left the block reserved. */
 static void write_to_new_page(const Place* place, PageKind kind, Span span, const char* bytes) {
-  make_room_for_pages(place->index, place->pages_in_use);
+  BlockNumber block = place->ledger.pages[span.page];
+  if (block == kNoPage) {
+    block = reserve_page(place, span.page);
+  } else if (block <= place->block || block >= read_meta(place->index).pages) {
+    report_damage(place->index, "A page links to an impossible one.");
+  }
   Change change = begin_change(place->index);
-  change_meta(&change);
-  SlotPage* ledger = change_page(&change, place->block, PAGE_LEDGER);
-  RecordPage* page = add_page(&change, kind, &ledger->pages[span.page]);
+  RecordPage* page = renew_page(&change, block, kind);
   page->ledger = place->block;
   memcpy(page->bytes + span.offset, bytes, span.size);
   finish_change(&change);
@@ -159,9 +177,10 @@ static void write_to_old_page(const Place* place, PageKind kind, Span span, cons
 
 static void write_record(const Place* place, const Run* run, const void* record) {
   foreach_span(span, run, place->slot) {
-    const bool has_page = place->ledger.pages[span.page] != kNoPage;
-    (has_page ? write_to_old_page : write_to_new_page)(place, run->kind, span,
-                                                       (const char*)record + span.done);
+    /* Slots come into use in order, so no row has been on a page that such a one begins. */
+    const bool is_new = span.offset == 0 && place->ledger.slots[place->slot].clock == 0;
+    (is_new ? write_to_new_page : write_to_old_page)(place, run->kind, span,
+                                                     (const char*)record + span.done);
   }
 }
 
@@ -207,11 +226,9 @@ static void publish_row(const Place* place, ItemPointerData tid) {
 
 /* A vector can span more pages than a WAL record holds. Its slot stays free until the last record,
  * so a crash before that loses no space. */
-void insert_row(Relation index, const Meta* meta, const Row* row) {
+void insert_row(Relation index, const Shape* shape, const Row* row) {
   begin_writing(index);
-  Place place = {.index = index,
-                 .layout = layout_of(index, row->vector ? &meta->shape : NULL),
-                 .pages_in_use = meta->pages};
+  Place place = {.index = index, .layout = layout_of(index, row->vector ? shape : NULL)};
   if (!reclaim_ledger(&place)) {
     place.block = claim_ledger(index, &place.layout);
     read_ledger(index, place.block, &place.ledger);

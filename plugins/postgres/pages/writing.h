@@ -7,7 +7,7 @@
 
 #include "plugins/postgres/pages/page.h"
 
-void insert_row(Relation index, const Meta* meta, const Row* row);
+void insert_row(Relation index, const Shape* shape, const Row* row);
 
 /* Frees `count` slots of one ledger, for later rows to use. `shape` is NULL for blanks. */
 void remove_rows(Relation index, const Shape* shape, BlockNumber block, const int* slots,
