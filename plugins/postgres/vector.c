@@ -68,9 +68,24 @@ static const float* as_floats(const Shape* shape, const char* components, float*
   return room;
 }
 
-const char* components_of(const Shape* shape, Datum value) {
-  static float room[kMostDimensions];
+/* No sum of their squares can overflow, so their bits tell all. */
+static plugin_vector_fault check_halves(const Shape* shape, const uint16* halves) {
+  enum { kAllButSign = 0x7FFF, kInfinity = 0x7C00, kLanes = 16 };
+  int16 largest[kLanes] = {0}; /* side by side, so that the compiler can use SIMD */
+  int i = 0;
+  for (; i + kLanes <= shape->dimension; i += kLanes) {
+    for (int j = 0; j < kLanes; ++j)
+      largest[j] = Max(largest[j], (int16)(halves[i + j] & kAllButSign));
+  }
+  int of_all = 0;
+  for (; i < shape->dimension; ++i) of_all = Max(of_all, halves[i] & kAllButSign);
+  for (int j = 0; j < kLanes; ++j) of_all = Max(of_all, largest[j]);
+  if (of_all >= kInfinity) return PLUGIN_VECTOR_NOT_FINITE;
+  return of_all == 0 && shape->metric == GPUANN_METRIC_COSINE ? PLUGIN_VECTOR_ZERO
+                                                              : PLUGIN_VECTOR_GOOD;
+}
 
+const char* components_of(const Shape* shape, Datum value) {
   const StoredVector* vector = (const StoredVector*)PG_DETOAST_DATUM(value);
   if (vector->dimension != shape->dimension) {
     ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -80,8 +95,11 @@ const char* components_of(const Shape* shape, Datum value) {
     ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
             errmsg("a vector of %d dimensions has %u bytes", vector->dimension, VARSIZE(vector)));
   }
-  const plugin_vector_fault fault = plugin_check_vector(
-      shape->metric, as_floats(shape, vector->components, room), shape->dimension);
+  const void* components = vector->components;
+  const plugin_vector_fault fault =
+      shape->type == GPUANN_TYPE_F16
+          ? check_halves(shape, components)
+          : plugin_check_vector(shape->metric, components, shape->dimension);
   if (fault == PLUGIN_VECTOR_ZERO) return NULL;
   if (fault != PLUGIN_VECTOR_GOOD) {
     ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),

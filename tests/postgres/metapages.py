@@ -1,9 +1,10 @@
-"""Editing the metapage of `items_index`, to stand for what release 1.0 wrote."""
+"""Editing the metapage of `items_index`, as to stand for what release 1.0 wrote."""
 
 import numpy as np
 from pg_support import PAGE_WORDS
 
-PD_LOWER, VERSION, CLOCK, NOTE, BLANKS = 3, 7, 10, 548, 552  # as words of the page
+# As words of the page.
+PD_LOWER, VERSION, CLOCK, ROW_COUNT, PAGE_COUNT, NOTE, BLANKS = 3, 7, 10, 12, 17, 548, 552
 
 
 def rewrite_metapage(db, edit, index="items_index"):

@@ -82,8 +82,8 @@ def test_an_index_over_the_budget_is_answered_from_its_pages(db, catalogue, memo
 
 
 def test_codes_that_do_not_fit_the_gpu_are_searched_on_the_cpu(db, gpu, configure):
-    db.create_table(points(12 * TRAINING_ROWS, 256), persistence="UNLOGGED")
-    db.create_index(options="lists = 64, subquantizers = 256")  # 30 MB of codes
+    db.create_table(points(6 * TRAINING_ROWS, 512), persistence="UNLOGGED")
+    db.create_index(options="lists = 64, subquantizers = 512")  # 30 MB of codes
     configure(gpu_memory="40MB")
     check_index(db, queries=2)
     state = db.index_state()

@@ -1,7 +1,8 @@
 """The planner takes the index only when that is about the best that it can do."""
 
 import pytest
-from pg_support import ordered, points
+from metapages import PAGE_COUNT, ROW_COUNT, rewrite_metapage
+from pg_support import TRAINING_ROWS, ordered, points
 from processes import frozen, kill
 
 from bench.databases.postgres.server import wait_until
@@ -103,3 +104,20 @@ def test_a_filter_that_nothing_passes_costs_little_more_than_the_table(db, cold)
     work = db.work_of(ordered(QUERY, where="id + 0 < 0"))
     assert work.table_scans == 1
     assert work.buffers < 1.5 * db.value("SELECT pg_relation_size('items') / 8192")
+
+
+def test_a_query_waits_for_the_codes_of_a_table_that_is_slower_to_scan(db):
+    """Only the metapage knows how large it is."""
+
+    def claim_millions_of_rows(page):
+        page[ROW_COUNT], page[PAGE_COUNT] = 5_000_000, 2_000_000
+
+    db.create_table(points(TRAINING_ROWS, DIMENSIONS), persistence="UNLOGGED")
+    db.create_index()
+    db.run("ANALYZE items")
+    rewrite_metapage(db, claim_millions_of_rows)
+    db.run("RESET enable_seqscan")
+    assert "GpuannScan" in db.plan(STATEMENT)
+    assert "Seq Scan" in db.plan(ordered(QUERY, where="shop = 7"))
+    db.run("SET max_parallel_workers_per_gather = 8")
+    assert "Seq Scan" in db.plan(STATEMENT)

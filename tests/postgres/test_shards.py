@@ -218,7 +218,7 @@ def test_either_kind_of_connection_gives_the_rows_of_one_table(db, foreign, loca
         "SELECT array(SELECT id FROM TABLE ORDER BY embedding <-> asked.embedding LIMIT 3) "
         "FROM local AS asked WHERE id < 4 ORDER BY id",
     ]
-    db.run("SET datestyle = 'German, DMY'; SET timezone = 'Asia/Tokyo'")
+    db.run("SET datestyle = 'German, DMY'; SET timezone = 'JST-9'")
     for level, kind in ("READ COMMITTED", "gpuann"), ("REPEATABLE READ", "postgres_fdw"):
         with db.connection.transaction():
             db.run(f"SET TRANSACTION ISOLATION LEVEL {level}")
@@ -260,7 +260,7 @@ def test_a_connection_follows_its_mapping_and_lends_no_identity(db):
 def test_a_batch_goes_to_each_shard_whole_unless_it_cannot(db):
     create_looped_shards(db, 2, 1)
     db.run("CREATE INDEX local_index ON local USING gpuann (embedding, shop, due)")
-    db.run("SET timezone = 'Asia/Tokyo'")
+    db.run("SET timezone = 'JST-9'")
     queries = [None, *map(literal, points(4, seed=2))]
     filters = [
         "{}",

@@ -5,9 +5,9 @@
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "miscadmin.h"
-#include "storage/buf_internals.h"
 #include "utils/snapmgr.h"
 
+#include "plugins/postgres/pages/prefetch.h"
 #include "plugins/postgres/pages/reading.h"
 
 enum { kLookAhead = 4 };
@@ -47,14 +47,6 @@ static BlockNumber block_of(const Visit* visit) {
   return ItemPointerGetBlockNumber(&tid);
 }
 
-/* From the disk, or from memory into the processor's cache. */
-static void prefetch_block(Relation table, BlockNumber block) {
-  const Buffer buffer = PrefetchBuffer(table, MAIN_FORKNUM, block).recent_buffer;
-  if (buffer <= InvalidBuffer) return; /* not there yet, or of a temporary table */
-  __builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
-  __builtin_prefetch(BufferGetBlock(buffer));
-}
-
 void fetch_candidates(const Search* search, Relation table, const Columns* columns,
                       Candidate* candidates, int count) {
   Visit* visits = palloc_array(Visit, count);
@@ -74,7 +66,7 @@ void fetch_candidates(const Search* search, Relation table, const Columns* colum
     CHECK_FOR_INTERRUPTS();
     if (has_blocks && visits + count - visit > kLookAhead) {
       const BlockNumber coming = block_of(visit + kLookAhead);
-      if (coming != block_of(visit + kLookAhead - 1)) prefetch_block(table, coming);
+      if (coming != block_of(visit + kLookAhead - 1)) prefetch_page(table, coming);
     }
     Candidate* candidate = &candidates[visit->candidate];
     itemptr_decode(&candidate->tid, visit->place);

@@ -10,6 +10,7 @@
 #include "plugins/postgres/client/supervisor.h"
 #include "plugins/postgres/crew.h"
 #include "plugins/postgres/options.h"
+#include "plugins/postgres/pages/codes.h"
 #include "plugins/postgres/pages/model.h"
 #include "plugins/postgres/pages/reading.h"
 #include "plugins/postgres/scratch.h"
@@ -19,7 +20,10 @@ enum {
   kMostRemovedBytes = 1 << 20,
   kMostHelpers = 7,
   kScanSizesOfHelper = 64, /* a worker takes 32 MB, at the usual min_parallel_index_scan_size */
-  kLeastBytesAfterCodes = 32 << 20
+  kLeastBytesAfterCodes = 32 << 20,
+  /* The library adds large batches faster, and a large index can spare their memory. */
+  kLeastBatchesOfLoad = 128,
+  kMostBatchBytes = 32 << 20
 };
 
 static const Reply kDone = {.outcome = OUTCOME_OK};
@@ -34,6 +38,7 @@ typedef struct SharedSync {
   SyncProgress progress; /* as it began */
   Shape shape;
   uint32 model;
+  int batch_bytes;
   /* For each worker, a ledger after which come all those that it has taken and that are not yet
    * applied; or kNoPage. */
   pg_atomic_uint32 unapplied[kMostHelpers];
@@ -61,9 +66,7 @@ static bool takes_codes_first(Relation index, const Meta* meta, Purpose purpose)
       meta->rows * vector_bytes(&meta->shape) < kLeastBytesAfterCodes) {
     return false;
   }
-  MetaPage page;
-  read_meta_page(index, &page);
-  return page.review.models_begun == meta->models_begun;
+  return has_codes_in_pages(index);
 }
 
 static Reply begin_sync(Relation index, const Meta* meta, Purpose purpose) {
@@ -104,6 +107,7 @@ static Sender create_sender(Relation index, SharedSync* shared) {
       .plain = create_row_reader(index, &shared->shape, progress->clock, progress->goal),
       .coded = create_row_reader(index, &shared->shape, progress->clock, progress->goal)};
   if (progress->form == FORM_CODES) sender.coded.layout.vectors.bytes = 0;
+  sender.coded.batch_bytes = shared->batch_bytes;
   initStringInfo(&sender.removed);
   return sender;
 }
@@ -259,6 +263,8 @@ static Reply send_changes(Relation index, uint32 model, SyncProgress* progress) 
     progress->next_ledger = now.meta.first_ledger;
   }
   SharedSync shared = {.progress = *progress, .shape = now.meta.shape, .model = model};
+  const int64 share = (int64)now.meta.pages * BLCKSZ / kLeastBatchesOfLoad;
+  shared.batch_bytes = (int)Max(kBatchBytes, Min(share, kMostBatchBytes));
   begin_pass(&shared.pass, index, progress->next_ledger);
   for (int i = 0; i < kMostHelpers; ++i) pg_atomic_init_u32(&shared.unapplied[i], kNoPage);
   Sender sender = create_sender(index, &shared);

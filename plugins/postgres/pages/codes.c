@@ -13,6 +13,12 @@ int count_uncoded(const SlotPage* ledger, uint32 model) {
   return count;
 }
 
+bool has_codes_in_pages(Relation index) {
+  MetaPage page;
+  read_meta_page(index, &page);
+  return is_trained(&page.meta.model) && page.review.models_begun == page.meta.models_begun;
+}
+
 void mark_reviewed(Relation index, const Meta* meta) {
   Change change = begin_change(index);
   change_whole_meta_page(&change)->review = (CodeReview){meta->clock, meta->models_begun};

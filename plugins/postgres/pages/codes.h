@@ -11,6 +11,9 @@
 /* How many of its rows have no code under the model with this number. */
 int count_uncoded(const SlotPage* ledger, uint32 model);
 
+/* Whether most rows had codes under the present model, when that was last looked at. */
+bool has_codes_in_pages(Relation index);
+
 /* Records that few rows lacked codes as of `meta`. */
 void mark_reviewed(Relation index, const Meta* meta);
 

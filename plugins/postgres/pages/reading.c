@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 
 #include "plugins/postgres/pages/codes.h"
+#include "plugins/postgres/pages/prefetch.h"
 #include "plugins/postgres/vector.h"
 
 enum {
@@ -29,6 +30,7 @@ RowReader create_row_reader(Relation index, const Shape* shape, uint64 after, ui
                       .layout = layout_of(index, shape),
                       .after = after,
                       .until = until,
+                      .batch_bytes = kBatchBytes,
                       .strategy = GetAccessStrategy(BAS_BULKREAD)};
   initStringInfo(&reader.ids);
   initStringInfo(&reader.attributes);
@@ -176,7 +178,7 @@ void read_coded_rows(RowReader* reader, BlockNumber block, SlotPage* ledger, uin
 
 bool has_full_batch(const RowReader* reader) {
   return reader->ids.len + reader->attributes.len + reader->vectors.len + reader->codes.len >=
-         kBatchBytes;
+         reader->batch_bytes;
 }
 
 void clear_rows(RowReader* reader) {
@@ -185,6 +187,20 @@ void clear_rows(RowReader* reader) {
   resetStringInfo(&reader->attributes);
   resetStringInfo(&reader->vectors);
   resetStringInfo(&reader->codes);
+}
+
+/* With `run` NULL, only for the row's TID. */
+static void prefetch_slot(Relation index, const Run* run, int64 id) {
+  Page page = prefetch_page(index, (BlockNumber)(id / kLedgerSlots));
+  if (!page) return;
+  const SlotPage* ledger = (const SlotPage*)PageGetContents(page);
+  const int slot = (int)(id % kLedgerSlots);
+  __builtin_prefetch(&ledger->slots[slot]);
+  if (run) __builtin_prefetch(&ledger->pages[span_at(run, slot, 0).page]);
+}
+
+void prefetch_rows(Relation index, const int64* ids, int count) {
+  for (int i = 0; i < count; ++i) prefetch_slot(index, NULL, ids[i]);
 }
 
 void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids) {
@@ -207,7 +223,7 @@ typedef struct VectorPages {
   BlockNumber blocks[kMostPagesOfVector];
 } VectorPages;
 
-/* Also starts to read them from the disk. */
+/* Also asks for the vector ahead of its use. */
 static VectorPages locate_vector(Relation index, const Run* run, uint64 clock, int64 id) {
   VectorPages found = {0};
   int count = 0;
@@ -218,10 +234,12 @@ static VectorPages locate_vector(Relation index, const Run* run, uint64 clock, i
     foreach_span(span, run, slot) found.blocks[count++] = ledger->pages[span.page];
   }
   UnlockReleaseBuffer(buffer);
-  for (int i = 0; i < count; ++i) {
+  Span span = span_at(run, slot, 0);
+  for (int i = 0; i < count; ++i, span = span_at(run, slot, span.done + span.size)) {
     const BlockNumber block = found.blocks[i];
     if (block == kNoPage || !BlockNumberIsValid(block)) report_damage(index, "A row has no page.");
-    PrefetchBuffer(index, MAIN_FORKNUM, block);
+    Page page = prefetch_page(index, block);
+    if (page) prefetch_bytes(((RecordPage*)PageGetContents(page))->bytes + span.offset, span.size);
   }
   return found;
 }
@@ -246,6 +264,7 @@ void visit_vectors(Relation index, const Shape* shape, uint64 clock, const int64
   for (int first = 0; first < count; first += kVectorsAhead) {
     CHECK_FOR_INTERRUPTS();
     const int size = Min(kVectorsAhead, count - first);
+    for (int i = 0; i < size; ++i) prefetch_slot(index, &run, ids[first + i]);
     for (int i = 0; i < size; ++i) pages[i] = locate_vector(index, &run, clock, ids[first + i]);
     for (int i = 0; i < size; ++i) {
       if (pages[i].blocks[0] == kNoPage) continue;

@@ -17,6 +17,7 @@ typedef struct RowReader {
   const Filter* filter; /* that the rows must pass, or NULL */
   uint64 after;         /* it reads the rows that came after this time, */
   uint64 until;         /* and no later than this */
+  int batch_bytes;
   BufferAccessStrategy strategy;
   int count;          /* of the rows that it holds */
   StringInfoData ids; /* int64 */
@@ -44,6 +45,9 @@ void clear_rows(RowReader* reader);
 /* Gives the TID of each row that is there and has been since `clock`, and an invalid one for each
  * other. Sorted ids are quicker. */
 void find_rows(Relation index, uint64 clock, const int64* ids, int count, ItemPointer tids);
+
+/* Ahead of find_rows, for ids that are not sorted. */
+void prefetch_rows(Relation index, const int64* ids, int count);
 
 /* Calls `visit` with the place in `ids` and the vector of each row that is there and has been since
  * `clock`. The vector of a row that goes meanwhile may be wrong; find_rows then gives no TID. */

@@ -98,7 +98,20 @@ static const Demand* demand_on(const OrderedScan* self) {
   return settings.order == ORDER_RELAXED ? &kAnyOrder : NULL;
 }
 
+/* Few scans ever sort. */
+static void create_sort_slots(OrderedScan* self) {
+  EState* state = self->base.ss.ps.state;
+  MemoryContext outer = MemoryContextSwitchTo(state->es_query_cxt);
+  TupleDesc sorted = CreateTemplateTupleDesc(kSortedColumns);
+  TupleDescInitEntry(sorted, kSortedTid + 1, "tid", INT8OID, -1, 0);
+  TupleDescInitEntry(sorted, kSortedDistance + 1, "distance", FLOAT8OID, -1, 0);
+  self->into_sort = ExecInitExtraTupleSlot(state, sorted, &TTSOpsVirtual);
+  self->from_sort = ExecInitExtraTupleSlot(state, sorted, &TTSOpsMinimalTuple);
+  MemoryContextSwitchTo(outer);
+}
+
 static void begin_sort(OrderedScan* self) {
+  if (!self->into_sort) create_sort_slots(self);
   AttrNumber column = kSortedDistance + 1;
   Oid less = Float8LessOperator;
   Oid collation = InvalidOid;
@@ -323,16 +336,10 @@ static void begin_scan(CustomScanState* node, EState* state, int flags) {
   self->fetcher = table_index_fetch_begin(node->ss.ss_currentRelation);
   self->run_memory =
       AllocSetContextCreate(CurrentMemoryContext, "gpuann scan", ALLOCSET_DEFAULT_SIZES);
-
-  TupleDesc sorted = CreateTemplateTupleDesc(kSortedColumns);
-  TupleDescInitEntry(sorted, kSortedTid + 1, "tid", INT8OID, -1, 0);
-  TupleDescInitEntry(sorted, kSortedDistance + 1, "distance", FLOAT8OID, -1, 0);
-  self->into_sort = ExecInitExtraTupleSlot(state, sorted, &TTSOpsVirtual);
-  self->from_sort = ExecInitExtraTupleSlot(state, sorted, &TTSOpsMinimalTuple);
 }
 
 static void end_run(OrderedScan* self) {
-  ExecClearTuple(self->from_sort);
+  if (self->from_sort) ExecClearTuple(self->from_sort);
   if (self->run.table_scan) table_endscan(self->run.table_scan);
   if (self->run.sort) tuplesort_end(self->run.sort);
   MemoryContextReset(self->run_memory);

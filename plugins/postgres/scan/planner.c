@@ -33,12 +33,23 @@ static bool is_top_k_query(const PlannerInfo* root) {
          can_be_evaluated_twice(query->limitCount) && can_be_evaluated_twice(query->limitOffset);
 }
 
+/* Whether a plan without the index would have to read the whole table. */
+static bool has_no_short_cut(const PlannerInfo* root, const IndexOptInfo* index) {
+  foreach_node(IndexOptInfo, other, index->rel->indexlist) {
+    if (other != index && other->amcanorderbyop) return false;
+  }
+  return !index->rel->baserestrictinfo && bms_membership(root->all_baserels) == BMS_SINGLETON;
+}
+
 /* What a query must do before it can search at all. A load moves each page several times. */
-static Cost cost_of_getting_ready(const IndexOptInfo* index, bool is_exact) {
+static Cost cost_of_getting_ready(const PlannerInfo* root, const IndexOptInfo* index,
+                                  bool is_exact) {
   enum { kPassesOfLoad = 4 };
   const Cost pass =
       index->pages * seq_page_cost + index->tuples * (cpu_tuple_cost + cpu_operator_cost);
   switch (judge_readiness(index->indexoid)) {
+    case QUICK_TO_LOAD: /* the cost of a scan cannot be compared with, since it leaves out TOAST */
+      return !is_exact && has_no_short_cut(root, index) ? 0 : kPassesOfLoad * pass;
     case NOT_LOADED:
       return kPassesOfLoad * pass;
     case NOT_SERVED:
@@ -63,7 +74,7 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* start
   *pages = 0;
   const bool is_exact =
       settings.recall == 1 || (settings.order == ORDER_STRICT && !is_top_k_query(root));
-  *startup = random_page_cost + cost_of_getting_ready(index, is_exact);
+  *startup = random_page_cost + cost_of_getting_ready(root, index, is_exact);
   if (is_exact) *startup += rows * cpu_operator_cost;
   *total = *startup + rows * (cpu_index_tuple_cost + cpu_operator_cost);
 }

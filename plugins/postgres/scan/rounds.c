@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "access/tableam.h"
 #include "utils/float.h"
 
+#include "plugins/postgres/pages/prefetch.h"
 #include "plugins/postgres/pages/reading.h"
 #include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/search/exact.h"
@@ -147,13 +149,39 @@ bool take_bitmap(Rounds* self, const TidList* rows) {
   return true;
 }
 
+/* Takes as many of the answer's hits as are sure to be wanted. */
+static void look_ahead(Rounds* self) {
+  const int64 missing = self->demand ? self->demand->wanted - self->passed : 1;
+  const int most = (int)Max(1, Min(missing, kMostRowsAhead));
+  int64 ids[kMostRowsAhead];
+  int count = 0;
+  while (count < most && self->next < self->answer.count) {
+    ids[count] = self->answer.hits[self->next++].id;
+    count += add_key(self->offered, ids[count]);
+  }
+  RowsAhead* ahead = &self->ahead;
+  if (count > 1) prefetch_rows(self->search.index, ids, count);
+  find_rows(self->search.index, self->search.clock, ids, count, ahead->tids);
+
+  const bool prefetches = count > 1 && self->table->rd_tableam == GetHeapamTableAmRoutine();
+  ahead->count = ahead->next = 0;
+  for (const ItemPointerData* tid = ahead->tids; tid < ahead->tids + count; ++tid) {
+    if (!ItemPointerIsValid(tid)) continue;
+    ahead->pages[ahead->count] =
+        prefetches ? prefetch_page(self->table, ItemPointerGetBlockNumber(tid)) : NULL;
+    ahead->tids[ahead->count++] = *tid;
+  }
+}
+
 Offer next_offer(Rounds* self, ItemPointer tid) {
+  RowsAhead* ahead = &self->ahead;
   for (;;) {
-    while (self->next < self->answer.count) {
-      const int64 id = self->answer.hits[self->next++].id;
-      if (!add_key(self->offered, id)) continue;
-      find_rows(self->search.index, self->search.clock, &id, 1, tid);
-      if (ItemPointerIsValid(tid)) return OFFER_ROW;
+    while (ahead->next == ahead->count && self->next < self->answer.count) look_ahead(self);
+    if (ahead->next < ahead->count) {
+      *tid = ahead->tids[ahead->next++];
+      const int coming = ahead->next;
+      if (coming < ahead->count) prefetch_tuple(ahead->pages[coming], ahead->tids[coming].ip_posid);
+      return OFFER_ROW;
     }
     const Offer offer = prepare_round(self);
     if (offer != OFFER_ROW) return offer;

@@ -19,6 +19,16 @@ typedef struct Demand {
   bool has_second_key; /* so rows at the same distance must come together */
 } Demand;
 
+enum { kMostRowsAhead = 32 };
+
+/* The rows that are to be offered next, whose pages have been asked for. */
+typedef struct RowsAhead {
+  int count;
+  int next;
+  ItemPointerData tids[kMostRowsAhead];
+  Page pages[kMostRowsAhead]; /* from prefetch_page */
+} RowsAhead;
+
 typedef struct Rounds {
   Question question;
   const Demand* demand; /* NULL if the rounds are exact */
@@ -35,6 +45,7 @@ typedef struct Rounds {
   double horizon; /* no row that it left out is nearer, but for those that it missed */
   bool is_last;
   KeySet* offered;
+  RowsAhead ahead;
   int64 passed; /* of those, as the scan counts them */
 } Rounds;
 

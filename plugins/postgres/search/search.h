@@ -16,7 +16,7 @@
 
 enum {
   /* The same for every small LIMIT, so that the library can merge the searches. */
-  kFewestHits = 16,
+  kFewestHits = 12,
   kMostK = 1 << 16
 };
 

@@ -3,12 +3,14 @@
 #include "access/genam.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/timestamp.h"
 
 #include "plugins/postgres/client/supervisor.h"
 #include "plugins/postgres/client/sync.h"
+#include "plugins/postgres/pages/codes.h"
 #include "plugins/postgres/warm/warmer.h"
 
 enum {
@@ -57,6 +59,16 @@ static bool must_load_itself(Relation index, const Meta* meta) {
          GetCurrentTimestamp() < self_help_until;
 }
 
+/* The times are in bytes that one process could scan meanwhile. They were measured on 10 million
+ * rows with a GPU, whose start is the fixed part. */
+static bool is_quick_to_load(Relation index, const Meta* meta) {
+  const double rows = (double)meta->rows;
+  const double load = 200e6 + 200 * rows;
+  const double scan =
+      rows * (double)vector_bytes(&meta->shape) / (1 + max_parallel_workers_per_gather);
+  return load < scan && has_codes_in_pages(index);
+}
+
 static Readiness ask_for_readiness(Relation index) {
   const Meta meta = read_meta(index);
   CacheKey key = cache_key(index, &meta);
@@ -71,7 +83,7 @@ static Readiness ask_for_readiness(Relation index) {
   if (cache.state != CACHE_TOO_LARGE) {
     if (must_load_itself(index, &meta)) return READY;
     wish_for(index); /* also if it is loading, since whoever began that may have been cancelled */
-    return NOT_LOADED;
+    return is_quick_to_load(index, &meta) ? QUICK_TO_LOAD : NOT_LOADED;
   }
   if (GetCurrentTimestamp() >= next_retry && !RelationUsesLocalBuffers(index)) {
     next_retry = in_milliseconds(kRefusalPauseMs);

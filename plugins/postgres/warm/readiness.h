@@ -11,7 +11,8 @@ typedef enum Readiness {
   READY,
   READY_AS_CODES, /* so an exact search reads the pages */
   NOT_LOADED,
-  NOT_SERVED /* so every search reads the pages */
+  QUICK_TO_LOAD, /* it is not loaded, but its codes would be before the table had been scanned */
+  NOT_SERVED     /* so every search reads the pages */
 } Readiness;
 
 void install_readiness_hook(void);
