@@ -140,19 +140,31 @@ int64_t Index::add(const Rows& rows, const int64_t* ids, const AttributeInput& a
   return insert(rows, new_ids(ids, rows.count, buffer, call), attributes, known, call);
 }
 
+// Checking the rows is a third of the work, so concurrent callers do it before they take turns.
 int64_t Index::add(const EncodedInput& input, const int64_t* ids, const AttributeInput& attributes,
                    KnownIds known, Call& call) {
-  const auto turn = writers_.write(call);
+  std::vector<int64_t> buffer;
+  std::optional<View> view(std::in_place, *this, call);
   check_room(invlists_for_rows(), input.count);
   if (input.count == 0) return 0;
-  const Model& model = *invlists_->model();
-  const auto count = static_cast<size_t>(input.count);
-  const EncodedRows rows{{input.lists, count},
-                         required_bytes("codes", input.codes, count * model.code_bytes()),
-                         required_bytes("stored", input.vectors, count * model.vector_bytes())};
-  std::vector<int64_t> buffer;
-  const NewIds given = new_ids(ids, input.count, buffer, call);
-  check_encoded_rows(model, rows, given.of({0, input.count}, buffer), call);
+  const std::shared_ptr<const Model> model = invlists_->model();
+  NewIds given = new_ids(ids, input.count, buffer, call);
+  view.reset();
+
+  const auto checked_for = [&](const Model& held) {
+    const auto count = static_cast<size_t>(input.count);
+    const EncodedRows rows{{input.lists, count},
+                           required_bytes("codes", input.codes, count * held.code_bytes()),
+                           required_bytes("stored", input.vectors, count * held.vector_bytes())};
+    check_encoded_rows(held, rows, given.of({0, input.count}, buffer), call);
+    return rows;
+  };
+  EncodedRows rows = checked_for(*model);
+
+  const auto turn = writers_.write(call);
+  check_room(*invlists_, input.count);
+  if (ids == nullptr) given = new_ids(nullptr, input.count, buffer, call);
+  if (invlists_->model() != model) rows = checked_for(*invlists_->model());
   return insert(rows, given, attributes, known, call);
 }
 
