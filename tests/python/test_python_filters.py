@@ -77,6 +77,7 @@ def test_attributes_are_written_and_read() -> None:
     made.add(BASE[:2], attributes=[[2**63 - 1, None], [3, 4]])
     made.add(BASE[2])
     assert made.upsert(BASE[1], 1, attributes=[[5, 6]]) == 1
+    assert made.upsert(BASE[4], 0) == 1  # which keeps its attributes
     made.add_encoded(made.encode(BASE[3]), attributes=[[None, -1]])
     made.set_attributes([1, 2], pa.array([None, 9]), which=1)
     made.set_attributes([3], [[1, 0]], which=[1, 0])

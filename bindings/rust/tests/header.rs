@@ -72,6 +72,9 @@ fn function(result: &str, parameters: &str) -> String {
 
 fn directive(line: &str) -> String {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["#define", name, value] if value.ends_with('U') => {
+            format!("pub const {name}: u32 = {};\n", value.trim_end_matches('U'))
+        }
         ["#define", name, value] => {
             let kind = if value.starts_with('"') { "&str" } else { "i32" };
             format!("pub const {name}: {kind} = {};\n", value.trim_matches(|c| "()".contains(c)))
