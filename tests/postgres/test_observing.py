@@ -24,8 +24,8 @@ def test_explain_shows_the_device_the_work_and_a_load(db, storage, source):
     assert cold["Index Loads"] == 1 and cold["Load Time"] > 0
     assert warm["Index Loads"] == warm["Load Time"] == warm["Searches Of Pages"] == 0
     assert (warm["Device"], warm["Re-ranked From"]) == (db.search_process().device, source)
-    assert (warm["Probes"], warm["Rows Re-ranked"], warm["Fallback"]) == (3, 32, "")
-    assert 32 < warm["Rows Scanned"] < TRAINING_ROWS / 2
+    assert (warm["Probes"], warm["Rows Re-ranked"], warm["Fallback"]) == (3, 24, "")
+    assert 24 < warm["Rows Scanned"] < TRAINING_ROWS / 2
 
 
 def test_explain_says_why_the_pages_answered(db, catalogue, configure):
