@@ -11,6 +11,7 @@ endif
 
 # The demo compiles as little as it can: by units, and only for this machine's cards, with the PTX
 # that their code is made from. It has a folder of its own, lest `make install` take such a build.
+# Within a unit, one file's names shadow another's, so it asks for no warnings.
 DEMO_BUILD := $(BUILD)/demo
 NO_CARD := nvidia-smi shows no card from Ampere on
 for_archs = $(if $(1),CUDA_ARCHS='$(1)' PTX_ARCH=$(firstword $(1:89=80)),NVCC= WHY_NO_CUDA='$(NO_CARD)')
@@ -22,7 +23,8 @@ endif
 .PHONY: demo test lint
 demo:
 	@$(INSTALL_PACKAGES) build blas dataset
-	@$(MAKE) --silent library cli BUILD=$(DEMO_BUILD) AS_UNITS=1 SHOW_PROGRESS=1 $(DEMO_CUDA)
+	@$(MAKE) --silent library cli BUILD=$(DEMO_BUILD) AS_UNITS=1 WARNINGS= SHOW_PROGRESS=1 \
+	  $(DEMO_CUDA)
 	@scripts/demo.sh $(DEMO_BUILD)
 
 test:
