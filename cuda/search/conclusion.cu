@@ -134,7 +134,8 @@ __device__ uint32_t rescore_doubtful(const Job& job, uint32_t query, Candidate* 
     if (threadIdx.x == 0) better = 0;
     __syncthreads();
     const float2 of_warp = lane_id() < warp_count() ? of_warps[lane_id()] : float2{};
-    const float mean = warp_sum(of_warp.x) / done;
+    // The first were chosen for their errors, so a mean that favours stopping counts as deviation.
+    const float mean = fminf(warp_sum(of_warp.x) / done, 0);
     const float deviation = sqrtf(fmaxf(warp_sum(of_warp.y) / done - mean * mean, 0));
     const float least = from_key(items[done].key) + mean - tuning::kDoubtfulDeviations * deviation;
     for (uint32_t i = threadIdx.x; i < done; i += blockDim.x) {

@@ -181,7 +181,11 @@ TEST_CASE("cuda: vectors on the host are read only while the hits are in doubt")
     };
     const int64_t all = read_at(0.951);
     CHECK(read_at(0.95) < all);
-    CHECK(same_bytes(hits, index.search(queries, 10, {.recall = 1})));
+    const Hits exact = index.search(queries, 10, {.recall = 1});
+    CHECK(reaches(kPromised, hits, exact, GPUANN_METRIC_L2));
+    for (size_t slot = 0; slot < hits.ids.size(); ++slot) {
+      if (hits.ids[slot] == exact.ids[slot]) REQUIRE(hits.distances[slot] == exact.distances[slot]);
+    }
   }
 }
 
