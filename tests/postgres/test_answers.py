@@ -103,9 +103,9 @@ def test_random_queries(db, tables, seed):
     choose = random.Random(seed).choice
     plain = db.another()
     plain.run("RESET enable_seqscan; SET enable_indexscan = off")
-    db.run("SET gpuann.probes = 4")
+    db.run("SET gpuann.probes = 2")
     recalls, scans = [], 0
-    for number, (shape, may_miss) in enumerate(3 * list(SHAPES.items())):
+    for number, (shape, may_miss) in enumerate(6 * list(SHAPES.items())):
         query = np.random.default_rng([seed, number]).normal(size=DIMENSIONS)
         distance = f"(t.embedding {choose(OPERATORS)} '{literal(query)}')"
         where = choose(FILTERS).format(distance=distance)
@@ -131,7 +131,7 @@ def test_random_queries(db, tables, seed):
             ids = f"t.id = ANY('{{{','.join(str(row[1]) for row in found)}}}') AND {where}"
             true = comparable(plain.rows(SELECT.format(**parts | {"where": ids})))
             assert not Counter(found) - Counter(true), statement
-    assert scans > len(SHAPES) and 0.7 < np.mean(recalls) < 1
+    assert scans > 2 * len(SHAPES) and 0.7 < np.mean(recalls) < 1
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import numpy as np
+import psycopg
 import pytest
 from brute_force import check_index
 from pg_support import TRAINING_ROWS, ordered, points
@@ -108,3 +110,20 @@ def test_a_parallel_vacuum_of_two_indexes(db):
         state = db.index_state(index)
         assert (state.rows, state.trained) == (TRAINING_ROWS, True)
         check_index(db, operator=operator)
+
+
+def test_an_insert_that_finds_no_room_leaves_its_page_to_the_next(db):
+    """The table compresses these vectors, so only the index meets the limit."""
+    db.create_table(points(0, 1020), persistence="UNLOGGED")  # two vectors fill a page
+    db.run("ALTER TABLE items ALTER embedding SET STORAGE EXTENDED")
+    db.create_index()
+    db.add(np.arange(1, 101, dtype=np.float32).repeat(1020).reshape(100, -1), 0)
+    size, cramped = db.index_bytes(), db.another()
+    limit = f"--fsize={size}", f"--pid={cramped.pid}"
+    subprocess.run(["prlimit", *limit], check=True, **db.server.installation.as_owner)
+    with pytest.raises(psycopg.Error, match="could not extend file"):
+        cramped.add(np.ones((1, 1020), np.float32), 100)
+    assert db.index_bytes() == size
+    db.add(points(1, 1020, seed=1), 100)
+    assert db.index_bytes() == size + 8192
+    check_index(db, exact=True, queries=2)
