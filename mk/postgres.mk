@@ -10,7 +10,8 @@ PG_TEST_CONFIGS := $(if $(PG_CONFIG),,$(foreach major,$(PG_TEST_MAJORS),$(call t
 
 PG_CONFIG ?= pg_config
 ask_pg_config = $(shell '$(PG_CONFIG)' --$(1) 2>/dev/null)
-PG_MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/PostgreSQL \([0-9]*\).*/\1/')
+PG_RELEASE := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/PostgreSQL \([0-9.]*\).*/\1/')
+PG_MAJOR := $(basename $(PG_RELEASE))
 PG_BUILD := $(BUILD)/postgres/plugin$(PG_MAJOR)
 PG_OBJECT_FOLDER := $(BUILD)/obj/postgres$(PG_MAJOR)
 
@@ -77,7 +78,7 @@ stage-postgres:
 	@$(MAKE) install-postgres DESTDIR='$(PG_STAGED)'
 
 deb-postgres: stage-postgres
-	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) scripts/postgres.sh deb '$(PG_STAGED)' $(PG_MAJOR) $(VERSION) \
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) scripts/postgres.sh deb '$(PG_STAGED)' $(PG_RELEASE) $(VERSION) \
 	  $(call quoted,$(DIST_FOLDER))
 
 test-postgres:

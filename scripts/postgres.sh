@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Usage: postgres.sh check PG_CONFIG
 #        postgres.sh fetch STEM MAJOR...
-#        postgres.sh deb STAGED MAJOR VERSION FOLDER
+#        postgres.sh deb STAGED RELEASE VERSION FOLDER
 # `check` fails, with the reason, unless the plugin can be built for that server. `fetch` installs
 # each major version of PostgreSQL, with pgvector, from conda-forge into the folder STEM + MAJOR.
 # `deb` writes into FOLDER the package of STAGED, a DESTDIR of `make install-postgres`.
+# RELEASE is the server's, such as 18.6. A module may not load in an earlier one than its own.
 set -euo pipefail
 
 fail() {
@@ -32,7 +33,8 @@ fetch() {
 }
 
 deb() {
-  local name=postgresql-$2-gpuann architecture glibc package
+  local server=postgresql-${2%%.*}
+  local name=$server-gpuann architecture glibc package
   type -P dpkg-deb >/dev/null || fail "Making a .deb needs dpkg-deb, which was not found."
   architecture=$(dpkg --print-architecture)
   glibc=$(getconf GNU_LIBC_VERSION)
@@ -48,7 +50,7 @@ Version: $3
 Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-gpuann} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du --summarize --block-size=1K "$root" | cut -f1)
-Depends: postgresql-$2, postgresql-$2-pgvector (>= 0.7), libc6 (>= ${glibc#glibc })
+Depends: $server (>= $2), $server-pgvector (>= 0.7), libc6 (>= ${glibc#glibc })
 Section: database
 Priority: optional
 Description: vector index for PostgreSQL $2, searched on the GPU or the CPU

@@ -58,10 +58,13 @@ def test_a_server_that_cannot_take_the_plugin_is_explained(tmp_path, script, mes
 def test_the_deb_installs_a_plugin_that_works_and_is_removed_whole(tmp_path):
     """Into a root of its own, which has no server for the package to depend on."""
     pg_config, root = os.environ["GPUANN_PG_CONFIG"], tmp_path / "root"
-    major = re.findall(r"\d+", subprocess.check_output([pg_config, "--version"], text=True))[0]
+    release = re.findall(r"[\d.]+", subprocess.check_output([pg_config, "--version"], text=True))[0]
+    major = release.partition(".")[0]
     script = Path(__file__).parents[2] / "scripts/postgres.sh"
-    subprocess.run([script, "deb", STAGED, major, "1.1.0", tmp_path], check=True)
+    subprocess.run([script, "deb", STAGED, release, "1.1.0", tmp_path], check=True)
     [package] = tmp_path.glob(f"postgresql-{major}-gpuann_1.1.0_*.deb")
+    depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
+    assert depends.startswith(f"postgresql-{major} (>= {release}), postgresql-{major}-pgvector ")
     (tmp_path / "records").mkdir()
     root.mkdir()
     dpkg = ["dpkg", f"--instdir={root}", f"--admindir={tmp_path}/records", f"--log={tmp_path}/log"]
