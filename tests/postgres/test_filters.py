@@ -265,6 +265,15 @@ def search(db, filters, count, k=10, index="typed_index"):
     return [[id for query, id in hits if query == place + 1] for place in range(count)]
 
 
+def test_a_batch_refuses_a_type_that_compares_otherwise_than_its_text(db):
+    db.create_table(points(1))
+    db.run("CREATE EXTENSION citext SCHEMA scratch; ALTER TABLE items ADD who citext DEFAULT 'Ann'")
+    db.run("CREATE INDEX items_index ON items USING gpuann (embedding, who)")
+    assert db.nearest(QUERY, where="who = 'ann'") == [0]
+    with pytest.raises(errors.InvalidParameterValue, match="cannot compare its type"):
+        search(db, [{"who": "ann"}], 1, index="items_index")
+
+
 def test_a_batch_has_a_filter_for_each_query_or_one_for_all(db, typed):
     cases = {
         "true": {},

@@ -6,6 +6,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 #include "utils/uuid.h"
 
 #include "plugins/postgres/filter/attributes.h"
@@ -46,6 +47,13 @@ static Oid type_of_values(const Parser* parser) {
   const Oid type = parser->index->rd_opcintype[parser->column];
   if (type != ANYENUMOID) return type;
   return getBaseType(TupleDescAttr(RelationGetDescr(parser->index), parser->column)->atttypid);
+}
+
+/* A type that only casts to the operator class's may compare otherwise, as citext does. */
+static bool compares_as_its_class(const Parser* parser) {
+  const Oid own = TupleDescAttr(RelationGetDescr(parser->index), parser->column)->atttypid;
+  return lookup_type_cache(own, TYPECACHE_BTREE_OPFAMILY)->btree_opintype ==
+         parser->index->rd_opcintype[parser->column];
 }
 
 static Datum parse_value(const Parser* parser, Oid type, const JsonbValue* value) {
@@ -110,7 +118,8 @@ static void parse_condition(const Parser* parser, int32 comparison, const JsonbV
     return;
   }
   if (is_json_array(operand)) comparison = is_equality ? GPUANN_COMPARE_IN : GPUANN_COMPARE_NOT_IN;
-  if (!can_compare(type, parser->index->rd_indcollation[parser->column], comparison)) {
+  if (!compares_as_its_class(parser) ||
+      !can_compare(type, parser->index->rd_indcollation[parser->column], comparison)) {
     refuse_filter(parser, "the index cannot compare its type, or its collation, in that way");
   }
 
