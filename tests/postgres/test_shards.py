@@ -241,6 +241,56 @@ def test_postgres_fdw_is_used_wherever_its_transaction_matters(db):
     assert connections_of(db, ordered(QUERY)) == "postgres_fdw"
 
 
+def test_a_transaction_that_has_read_through_postgres_fdw_keeps_to_it(db):
+    create_looped_shards(db, 2)
+    db.run("CREATE FOREIGN TABLE alias (id bigint) SERVER here OPTIONS (table_name 'local')")
+    for session in db, db.another():  # which has yet to load the module
+        with session.connection.transaction():
+            session.run("SELECT FROM alias; LOAD 'gpuann'")
+            assert connections_of(session, ordered(QUERY)) == "postgres_fdw"
+        with session.connection.transaction():
+            assert [connections_of(session, ordered(QUERY)) for _ in range(2)] == ["gpuann"] * 2
+    db.run("ALTER FOREIGN TABLE items1 OPTIONS (use_remote_estimate 'on')")
+    assert connections_of(db, ordered(QUERY)) == "postgres_fdw"
+
+
+@pytest.mark.parametrize("connections", ["on", "off"])
+def test_a_search_runs_again_for_a_row_that_another_has_updated(db, connections):
+    create_looped_shards(db, 2)
+    db.run(f"ALTER SERVER here OPTIONS (keep_connections '{connections}')")
+    db.run("CREATE TABLE jobs AS SELECT embedding AS asked, id AS best FROM local WHERE id = 1")
+    waiter = db.another()
+    waiter.run("LOAD 'gpuann'")
+    update = "UPDATE jobs SET best = (SELECT id FROM items ORDER BY embedding <-> asked LIMIT 1)"
+    with db.connection.transaction():
+        db.run("UPDATE jobs SET asked = (SELECT embedding FROM local WHERE id = 2)")
+        best = waiter.meanwhile(Session.value, f"{update} RETURNING best")
+        db.wait_for("SELECT pg_blocking_pids(%s) <> '{}'", waiter.pid)
+    assert best.result() == 2
+
+
+def test_columns_of_other_types_on_shards_and_one_that_is_altered(db):
+    create_looped_shards(db, 1)
+    part = '"part ""0"", FROM ("'
+    db.run("CREATE TYPE mood AS ENUM ('calm'); CREATE DOMAIN temper AS mood")
+    for table in "items", part:
+        db.run(
+            f"ALTER TABLE {table} ADD code char(3) DEFAULT 'abc', ADD mood temper DEFAULT 'calm'"
+        )
+    db.run("CREATE INDEX mood_index ON items USING gpuann (embedding, mood)")
+    search = (
+        f"SELECT code FROM gpuann_search(%s, ARRAY['{literal(QUERY)}']::vector[], 1, %s::jsonb[])"
+    )
+    search += " AS (query integer, distance float8, code char(3))"
+    assert db.value(search, "items_index", ["{}"]) == "abc"
+    assert db.value(search, "mood_index", ['{"mood": "calm"}']) == "abc"
+
+    prepared = f"SELECT code FROM items ORDER BY embedding <-> (SELECT '{literal(QUERY)}'::vector)"
+    assert db.value(f"{prepared} LIMIT 1") == "abc"
+    db.run(f"ALTER TABLE {part} ALTER code TYPE text")
+    assert db.value(f"{prepared} LIMIT 1") == "abc"
+
+
 def test_a_connection_follows_its_mapping_and_lends_no_identity(db):
     create_looped_shards(db, 2)
     assert len(db.nearest(QUERY)) == 10

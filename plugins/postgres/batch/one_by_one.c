@@ -59,6 +59,11 @@ static const char* add_array_parameter(Statement* statement, const Condition* se
 static void append_condition(Statement* statement, Relation index, const Condition* condition) {
   StringInfo text = &statement->text;
   const char* column = write_column(index, condition->column);
+  if (type_is_enum(condition->type) &&
+      TupleDescAttr(RelationGetDescr(index), condition->column)->atttypid != condition->type) {
+    /* A domain over an enum has no operators. */
+    column = psprintf("%s::%s", column, format_type_be_qualified(condition->type));
+  }
   const int32 comparison = condition->comparison;
   if (comparison == GPUANN_COMPARE_IS_NULL) {
     appendStringInfo(text, " AND %s IS NULL", column);

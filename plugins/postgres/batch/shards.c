@@ -21,7 +21,7 @@ static const char kWriteCall[] =
     " AS (\"gpuann query\" integer, \"gpuann distance\" float8%s)',"
     " extnamespace::regnamespace, indexrelid, opcintype::regtype, wanted.list)"
     " FROM pg_extension, pg_index, pg_class t, pg_opclass c, pg_amop, pg_am am, LATERAL ("
-    "SELECT count(*), string_agg(format(', %I %s', attname, format_type(atttypid, NULL)), ''"
+    "SELECT count(*), string_agg(format(', %I %s', attname, format_type(atttypid, -1)), ''"
     " ORDER BY place) AS list FROM unnest($4::name[]) WITH ORDINALITY AS w (name, place)"
     " JOIN pg_attribute ON attrelid = indrelid AND attname = name AND attgenerated <> 'v') wanted"
     " WHERE extname = 'gpuann' AND extversion <> '1.0.0' AND indrelid = to_regclass($1)"

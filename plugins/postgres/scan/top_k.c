@@ -163,6 +163,7 @@ static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   self->keys = read_sort_keys(list_nth(details, kSortClauses), plan->custom_scan_tlist);
 
   PlanState* input = begin_input(self, state, flags);
+  if (state->es_epq_active) prepare_for_rechecks(input);
   node->custom_ps = list_make1(input);
   place_demand(input, list_nth(details, kScans), &self->demand);
 }

@@ -1,6 +1,5 @@
 #include "plugins/postgres/shards/direct_scan.h"
 
-#include "catalog/pg_class.h"
 #include "executor/execAsync.h"
 #include "executor/executor.h"
 #include "foreign/fdwapi.h"
@@ -9,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "plugins/postgres/server_versions.h"
+#include "plugins/postgres/shards/plans.h"
 #include "plugins/postgres/shards/query.h"
 
 typedef struct DirectScan {
@@ -28,11 +28,7 @@ static bool find_route_of(const ForeignScan* plan, EState* state, Route* route) 
 
 /* Any other scan of a shard would have another snapshot of it. */
 bool can_scan_directly(List* shards, EState* state) {
-  int foreign_tables = 0;
-  foreach_node(RangeTblEntry, entry, state->es_range_table) {
-    foreign_tables += entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_FOREIGN_TABLE;
-  }
-  if (foreign_tables != list_length(shards) || !may_bypass_transaction()) return false;
+  if (count_foreign_tables(state) != list_length(shards) || !may_bypass_transaction()) return false;
   foreach_node(ForeignScan, shard, shards) {
     Route route;
     if (shard->scan.scanrelid != 0 || !find_route_of(shard, state, &route)) return false;
@@ -120,4 +116,25 @@ static bool take_over_tree(PlanState* node, List* shards) {
   return planstate_tree_walker(node, take_over_tree, shards);
 }
 
-void take_over_scans(PlanState* node, List* shards) { take_over_tree(node, shards); }
+void take_over_scans(PlanState* node, List* shards) {
+  take_over_tree(node, shards);
+  note_bypass(node->state);
+}
+
+static bool recheck_by_scanning(ForeignScanState* node, TupleTableSlot* row) {
+  MemoryContext outer = MemoryContextSwitchTo(node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+  node->fdwroutine->IterateForeignScan(node);
+  MemoryContextSwitchTo(outer);
+  return !TupIsNull(row);
+}
+
+static bool prepare_tree_for_rechecks(PlanState* node, void* unused) {
+  if (is_shard(node->plan) && ((const Scan*)node->plan)->scanrelid == 0 && !outerPlanState(node)) {
+    ForeignScanState* scan = (ForeignScanState*)node;
+    scan->fdwroutine = memcpy(palloc_object(FdwRoutine), scan->fdwroutine, sizeof(FdwRoutine));
+    scan->fdwroutine->RecheckForeignScan = recheck_by_scanning;
+  }
+  return planstate_tree_walker(node, prepare_tree_for_rechecks, unused);
+}
+
+void prepare_for_rechecks(PlanState* node) { prepare_tree_for_rechecks(node, NULL); }

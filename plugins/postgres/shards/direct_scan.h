@@ -12,4 +12,9 @@ bool can_scan_directly(List* shards, EState* state);
 /* For a tree that was begun with EXEC_FLAG_EXPLAIN_ONLY, so that postgres_fdw did nothing. */
 void take_over_scans(PlanState* node, List* shards);
 
+/* For a tree that runs again because another transaction has updated a row. Older minor releases,
+ * such as 18.0, then take any scan of no table for a join that is to be rechecked, and postgres_fdw
+ * crashes for lack of a local plan. */
+void prepare_for_rechecks(PlanState* node);
+
 #endif

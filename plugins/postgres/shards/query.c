@@ -196,10 +196,25 @@ static void report_failure(const ShardQuery* query) {
           errcontext("on server \"%s\": %s", query->route.server->servername, query->statement));
 }
 
-int await_shard_rows(ShardQuery* query, int columns) {
+static void await_answer(ShardQuery* query) {
   while (!query->is_answered) {
     if (!is_unread(query)) send_shard_query(query);
     if (!read_result(query->link)) handle_breakage(query);
+  }
+}
+
+/* A prepared statement fails so once the shard has altered the type of one of its columns. */
+static bool may_be_outdated(const ShardQuery* query) {
+  if (!query->will_recur || !has_failed(query)) return false;
+  const char* state = libpq.PQresultErrorField(query->result, PG_DIAG_SQLSTATE);
+  return state && strcmp(state, unpack_sql_state(ERRCODE_FEATURE_NOT_SUPPORTED)) == 0;
+}
+
+int await_shard_rows(ShardQuery* query, int columns) {
+  await_answer(query);
+  if (may_be_outdated(query)) {
+    query->will_recur = query->is_answered = false;
+    await_answer(query);
   }
   if (has_failed(query)) report_failure(query);
   if (libpq.PQnfields(query->result) != columns) {

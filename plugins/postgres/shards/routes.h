@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "foreign/foreign.h"
+#include "nodes/execnodes.h"
 
 /* A foreign server, as one user reaches it. */
 typedef struct Route {
@@ -19,8 +20,15 @@ typedef struct Route {
 
 bool is_postgres_fdw(Oid server);
 
-/* Whether the transaction has written to no foreign table, and wants no lasting snapshot. */
+/* Whether the transaction has made no use of postgres_fdw's, and wants no lasting snapshot. */
 bool may_bypass_transaction(void);
+
+int count_foreign_tables(const EState* statement);
+
+/* For a statement that is starting, and leaves none of its foreign tables to postgres_fdw. */
+void note_bypass(const EState* statement);
+
+void install_route_hooks(void);
 
 /* Gives false if it is left to postgres_fdw to connect, or to refuse. */
 bool find_route(Oid server, Oid user, Route* route);
