@@ -7,16 +7,35 @@
 
 #include "libpq-fe.h"
 
-#define FOR_EACH_LIBPQ_FUNCTION(DO)                                                              \
-  DO(PQclear)                                                                                    \
-  DO(PQconndefaults)                                                                             \
-  DO(PQconnectPoll)                                                                              \
-  DO(PQconnectStartParams)                                                                       \
-  DO(PQconnectionUsedPassword) DO(PQconninfoFree) DO(PQconsumeInput) DO(PQenterPipelineMode)     \
-      DO(PQerrorMessage) DO(PQfinish) DO(PQflush) DO(PQgetResult) DO(PQgetisnull) DO(PQgetvalue) \
-          DO(PQisBusy) DO(PQnfields) DO(PQntuples) DO(PQpipelineSync) DO(PQresultErrorField)     \
-              DO(PQresultStatus) DO(PQsendPrepare) DO(PQsendQueryParams) DO(PQsendQueryPrepared) \
-                  DO(PQsetnonblocking) DO(PQsocket) DO(PQstatus)
+/* clang-format off */
+#define FOR_EACH_LIBPQ_FUNCTION(DO) \
+  DO(PQclear) \
+  DO(PQconndefaults) \
+  DO(PQconnectPoll) \
+  DO(PQconnectStartParams) \
+  DO(PQconnectionUsedPassword) \
+  DO(PQconninfoFree) \
+  DO(PQconsumeInput) \
+  DO(PQenterPipelineMode) \
+  DO(PQerrorMessage) \
+  DO(PQfinish) \
+  DO(PQflush) \
+  DO(PQgetResult) \
+  DO(PQgetisnull) \
+  DO(PQgetvalue) \
+  DO(PQisBusy) \
+  DO(PQnfields) \
+  DO(PQntuples) \
+  DO(PQpipelineSync) \
+  DO(PQresultErrorField) \
+  DO(PQresultStatus) \
+  DO(PQsendPrepare) \
+  DO(PQsendQueryParams) \
+  DO(PQsendQueryPrepared) \
+  DO(PQsetnonblocking) \
+  DO(PQsocket) \
+  DO(PQstatus)
+/* clang-format on */
 
 typedef struct Libpq {
 #define DECLARE_LIBPQ_FUNCTION(name) __typeof__(name)*(name);
