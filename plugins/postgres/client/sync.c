@@ -23,7 +23,7 @@ enum {
   kLeastBytesAfterCodes = 32 << 20,
   /* The library adds large batches faster, and a large index can spare their memory. */
   kLeastBatchesOfLoad = 128,
-  kMostBatchBytes = 32 << 20
+  kMostBatchBytes = 64 << 20
 };
 
 static const Reply kDone = {.outcome = OUTCOME_OK};

@@ -106,12 +106,13 @@ void put_rows(const Library& library, const Index& index, const Shape& shape, co
 }
 
 void put_coded_rows(const Library& library, const Index& index, const Shape& shape,
-                    int32_t stored_type, const Rows& rows) {
+                    int32_t stored_type, const Rows& rows, std::vector<uint8_t>& code_room) {
   const size_t count = rows.ids.size();
   if (count == 0) return;
   const size_t bytes = rows.codes.size() / count - kListBytes;
   std::vector<uint32_t> lists(count);
-  std::vector<uint8_t> codes(count * bytes);
+  code_room.resize(std::max(code_room.size(), count * bytes));
+  const std::span codes(code_room);
   for (size_t row = 0; row < count; ++row) {
     const std::byte* record = &rows.codes[row * (kListBytes + bytes)];
     std::memcpy(&lists[row], record, kListBytes);

@@ -20,10 +20,11 @@ struct Rows {
 // the inner product has any other use for it, so under the other metrics it is otherwise 0.
 float largest_component(Bytes vectors, const Shape& shape);
 
-// Each adds them, in place of any that have their ids. The second takes their codes.
+// Each adds them, in place of any that have their ids. The second takes their codes, and
+// copies those to `code_room`, which saves allocating so much for each batch.
 void put_rows(const Library& library, const Index& index, const Shape& shape, const Rows& rows);
 void put_coded_rows(const Library& library, const Index& index, const Shape& shape,
-                    int32_t stored_type, const Rows& rows);
+                    int32_t stored_type, const Rows& rows, std::vector<uint8_t>& code_room);
 
 // Of a code with its list; 0 if the index has no model.
 size_t code_bytes(const Library& library, const Index& index);

@@ -105,7 +105,7 @@ void Session::answer(Message& message) {
 void Session::abandon(const Failure& failure) {
   const Failure reply =
       lease_ && failure.outcome() == OUTCOME_TOO_LARGE ? lease_->give_up(failure) : failure;
-  lease_.reset();
+  end_sync();
   encoder_.reset();
   trainer_.forget();
   channel_.reply_failure(reply);
@@ -174,6 +174,11 @@ Caches::Lease& Session::lease() const {
   return *lease_;
 }
 
+void Session::end_sync() {
+  lease_.reset();
+  code_room_ = std::vector<uint8_t>();
+}
+
 void Session::set_model(Message& message) {
   const SyncRequest& cache = lease().description();
   const Bytes model = message.rest();
@@ -224,7 +229,7 @@ SyncProgress Session::apply(Caches::Lease& lease, Message& message) {
                     changes.removed, nullptr, nullptr);
     }
     put_rows(library_, cache.index, shape, plain);
-    put_coded_rows(library_, cache.index, shape, cache.options.vector_type, coded);
+    put_coded_rows(library_, cache.index, shape, cache.options.vector_type, coded, code_room_);
   });
   lease.count_encoded(changes.plain);
   return changes.progress;
@@ -233,7 +238,7 @@ SyncProgress Session::apply(Caches::Lease& lease, Message& message) {
 void Session::apply_changes(Message& message) {
   const SyncProgress progress = apply(lease(), message);
   lease().set_progress(progress);
-  if (progress.goal == 0) lease_.reset();
+  if (progress.goal == 0) end_sync();
   channel_.reply();
 }
 

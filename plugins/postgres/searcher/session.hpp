@@ -38,6 +38,7 @@ class Session {
   void report(Message& message);
 
   Caches::Lease& lease() const;
+  void end_sync();
 
   const Library& library_;
   Caches& caches_;
@@ -46,6 +47,7 @@ class Session {
   std::shared_ptr<Caches::Lease> lease_;
   std::optional<CacheKey> spare_;  // of the last model that it loaded before its use
   CacheKey checked_{};
+  std::vector<uint8_t> code_room_;  // while it syncs
   Index encoder_;
   Shape encoded_shape_{};
   Trainer trainer_{library_, call_};
