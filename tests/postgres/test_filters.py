@@ -189,6 +189,23 @@ def test_another_index_gives_a_bitmap_for_a_condition_that_ours_lacks(db):
         assert "by_range" in db.plan(check_rows(db, "id < 100 AND tenant = 1", "items"))
 
 
+@pytest.mark.parametrize(
+    ("index", "where"),
+    [
+        ("btree (id)", "id IN (n, n + 1, n + 2)"),
+        ("brin (id) WITH (pages_per_range = 1)", "id BETWEEN n AND n + 2"),
+        ("gin ((ARRAY[id]))", "ARRAY[id] && ARRAY[n, n + 1, n + 2]"),
+    ],
+)
+def test_a_bitmap_is_made_anew_for_each_outer_row(db, index, where):
+    db.create_items(3000)
+    db.run(f"CREATE INDEX other ON items USING {index}; ANALYZE items; SET enable_sort = off")
+    each = f"SELECT array({ordered(QUERY, where=where)}) FROM generate_series(0, 99::bigint) n"
+    plan = db.plan(each)
+    assert "GpuannScan" in plan and "Bitmap Index Scan on other" in plan, plan
+    assert [sorted(found) for found in db.column(each)] == [[n, n + 1, n + 2] for n in range(100)]
+
+
 def test_filters_follow_writes_vacuum_a_standby_and_a_crash(db, clone):
     standby = clone("standby", "--write-recovery-conf", port=5433)
     db.create_table(points(1000), clause="WITH (parallel_workers = 2)")

@@ -133,10 +133,9 @@ static Stage begin_table_stage(OrderedScan* self) {
 static Stage use_bitmap(OrderedScan* self) {
   ScanRun* run = &self->run;
   PlanState* bitmap = linitial(self->base.custom_ps);
-  if (self->has_used_bitmap) ExecReScan(bitmap);
-  self->has_used_bitmap = true;
   TidList rows;
-  if (list_bitmap(bitmap, &rows)) run->listed = rows;
+  if (list_bitmap(bitmap, self->has_used_bitmap, &rows)) run->listed = rows;
+  self->has_used_bitmap = true;
   return take_bitmap(&run->rounds, run->listed.tids ? &rows : NULL) ? STAGE_INDEX
                                                                     : begin_table_stage(self);
 }

@@ -53,10 +53,19 @@ Plan* bitmap_of_plan(Plan* plan) {
   return plan->lefttree;
 }
 
-/* A lossy page stands for every row that it could have. */
-bool list_bitmap(PlanState* bitmap, TidList* list) {
-  const int64 most = (int64)work_mem * 1024 / (int64)sizeof(int64);
+/* An index's scan allocates in the current context what it needs until it is ended. */
+static TIDBitmap* make_bitmap(PlanState* bitmap, bool has_run) {
+  MemoryContext outer = MemoryContextSwitchTo(bitmap->state->es_query_cxt);
+  if (has_run) ExecReScan(bitmap);
   TIDBitmap* rows = (TIDBitmap*)MultiExecProcNode(bitmap);
+  MemoryContextSwitchTo(outer);
+  return rows;
+}
+
+/* A lossy page stands for every row that it could have. */
+bool list_bitmap(PlanState* bitmap, bool has_run, TidList* list) {
+  const int64 most = (int64)work_mem * 1024 / (int64)sizeof(int64);
+  TIDBitmap* rows = make_bitmap(bitmap, has_run);
   BitmapIterator* pages = begin_bitmap_pages(rows);
   *list = create_list();
   BitmapPage page;

@@ -23,7 +23,7 @@ Path* find_bitmap_path(PlannerInfo* root, RelOptInfo* table);
 Plan* bitmap_of_plan(Plan* plan);
 
 /* Runs it, and lists its rows in ascending order. Gives false if they would outgrow work_mem. */
-bool list_bitmap(PlanState* bitmap, TidList* list);
+bool list_bitmap(PlanState* bitmap, bool has_run, TidList* list);
 
 /* Makes the search's later rounds find only those rows. This reads every ledger. */
 void allow_only(Search* search, const TidList* list);
