@@ -215,3 +215,17 @@ def test_the_pages_answer_a_batch_too(db, catalogue, configure):
     configure(devices="cuda:99")
     check_batch(db, Truth(db, catalogue), index="catalogue_index")
     assert FALLBACK_WARNING in db.take_warnings()
+
+
+def test_a_call_for_each_outer_row_and_one_with_ordinality(db, catalogue):
+    call = "gpuann_search('catalogue_index', ARRAY[embedding], 3)"
+    columns = "(query integer, distance float8, id bigint)"
+    for hits in (
+        f"{call} AS hits {columns}",
+        f"ROWS FROM ({call} AS {columns}) WITH ORDINALITY hits",
+    ):
+        found = db.rows(
+            f"SELECT asked.id, hits.id FROM catalogue AS asked, {hits} "
+            "WHERE asked.id < 20 AND distance < 0.01 ORDER BY 1"
+        )
+        assert found == [(id, id) for id in range(20)]

@@ -24,7 +24,7 @@ static void put_results(const ReturnSetInfo* result, QueryGroup group) {
 DECLARE_SQL_FUNCTION(gpuann_search);
 Datum gpuann_search(PG_FUNCTION_ARGS) {
   check_own_columns(fcinfo);
-  InitMaterializedSRF(fcinfo, 0);
+  InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC); /* a copy, since the executor frees it */
   const ReturnSetInfo* result = (const ReturnSetInfo*)fcinfo->resultinfo;
   const BatchSearch batch = begin_batch(fcinfo, result->setDesc);
 
