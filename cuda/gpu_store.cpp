@@ -117,8 +117,7 @@ class GpuBatch final : public Batch {
   void write(std::span<const Place> places, std::span<const int64_t> ids,
              std::span<const uint32_t> row_slots, const Attributes& attributes) override {
     const ContextScope scope = workspace_.reenter();
-    known_.note(attributes, paged_.statistics().rows / copies());
-    if (known_.first) known_.first->write(places, attributes);
+    known_.write(places, attributes, paged_.statistics().rows / copies());
     paged_.reach(workspace_, places, row_slots);
     workspace_.begin(Stage::encode);
     const PlacedRows rows{
@@ -179,7 +178,7 @@ class GpuMoves final : public PreparedChange {
     complete_or_give_up(workspace_.gpu(), [&] {
       make(moves_.of_row_slots, staged_.first);
       make(moves_.in_lists, staged_.second);
-      if (known_.first) known_.first->move(moves_.in_lists);
+      known_.move(moves_.in_lists);
       workspace_.finish();
     });
   }
@@ -210,10 +209,11 @@ class GpuMoves final : public PreparedChange {
 
 class NewAttributes final : public PreparedChange {
  public:
-  NewAttributes(Gpu& gpu, const PagedLists& lists, AttributePages& first,
+  NewAttributes(Gpu& gpu, const PagedLists& lists, KnownValues& known,
                 std::span<const Place> places, const Attributes& attributes, Call& call)
       : lists_(lists),
-        of_first_(first.prepare(places, attributes)),
+        known_(known),
+        of_first_(known.first->prepare(places, attributes)),
         places_(places),
         attributes_(attributes),
         workspace_(gpu, call),
@@ -227,6 +227,7 @@ class NewAttributes final : public PreparedChange {
     const ContextScope scope = workspace_.reenter();
     const int copies = lists_.layout().copies;
     of_first_->apply();
+    known_.sample.change(places_, attributes_);
     complete_or_give_up(workspace_.gpu(), [&] {
       for_each_piece(std::ssize(attributes_.nulls), kAtATime, [&](Piece rows) {
         write_attributes(
@@ -242,6 +243,7 @@ class NewAttributes final : public PreparedChange {
   static constexpr size_t kAtATime = size_t{1} << 15;
 
   const PagedLists& lists_;
+  KnownValues& known_;
   std::unique_ptr<PreparedChange> of_first_;
   std::span<const Place> places_;
   Attributes attributes_;
@@ -300,9 +302,8 @@ class GpuStore final : public Store {
   std::unique_ptr<PreparedChange> prepare_attributes(std::span<const Place> places,
                                                      const Attributes& attributes,
                                                      Call& call) override {
-    known_.note(attributes, lists_.statistics().rows / host_model_->copies());
-    known_.sample.settle();
-    return std::make_unique<NewAttributes>(gpu_, lists_, *known_.first, places, attributes, call);
+    known_.ranges.widen(attributes);
+    return std::make_unique<NewAttributes>(gpu_, lists_, known_, places, attributes, call);
   }
 
   void publish(std::span<const ListState> lists) override {
@@ -310,10 +311,7 @@ class GpuStore final : public Store {
     Workspace workspace(gpu_, call);
     complete_or_give_up(gpu_, [&] {
       lists_.publish(workspace, lists);
-      known_.sample.settle();
-      for (const ListState& state : lists) {
-        if (known_.first) known_.first->publish(state);
-      }
+      known_.publish(lists);
       workspace.finish();
     });
   }

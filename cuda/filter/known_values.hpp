@@ -2,55 +2,104 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "cuda/filter/value_ranges.hpp"
+#include "cuda/pages/paged_lists.hpp"
 #include "src/backend/attribute_pages.hpp"
 #include "src/base/random.hpp"
 
 namespace gpuann::cuda {
 
-// Those of some rows that were written, drawn evenly (Vitter's reservoir sampling). Later writes
-// displace them at the rate at which rows are replaced. Removals do not, so it only guides a plan.
+// Those of some rows, drawn evenly as they are written (Vitter's reservoir sampling). A row's entry
+// is found by a hash of the place of its first copy, so it follows the row and goes with it.
 class ValueSample {
  public:
-  static constexpr size_t kRows = 1024;
+  struct Count {
+    size_t rows = 0;
+    size_t passing = 0;
+  };
 
   explicit ValueSample(size_t attributes)
-      : each_(attributes), values_(kRows * each_), nulls_(each_ != 0 ? kRows : 0) {}
+      : entries_(attributes != 0 ? kEntries : 0), each_(attributes) {}
 
-  // The store `held` so many rows before these.
-  void offer(const Attributes& rows, uint64_t held) noexcept {
+  // As Batch::write(), in a store that has published so many rows.
+  void write(std::span<const Place> places, const Attributes& rows, uint64_t held) noexcept {
+    offered_ = std::max(offered_, held);
     for (size_t row = 0; row < rows.nulls.size(); ++row) {
-      offered_ = std::max(offered_, held);
-      const uint64_t at = filled_ < kRows ? filled_++ : random_.next() % ++offered_;
-      if (at >= kRows) continue;
-      std::copy_n(rows.of(row), each_, &values_[at * each_]);
-      nulls_[at] = rows.nulls[row];
+      const std::span copies =
+          rows_of(places, {static_cast<int64_t>(row), 1}, places.size() / rows.nulls.size());
+      for (const Place place : copies) drop(place);
+      if (random_.next() % ++offered_ < kEntries) take(copies[0], rows, row);
     }
   }
 
-  // A change is complete.
-  void settle() noexcept { offered_ = kRows; }
+  // As Store::prepare_attributes().
+  void change(std::span<const Place> places, const Attributes& rows) noexcept {
+    for (size_t row = 0; row < rows.nulls.size(); ++row) {
+      const Place place = places[row * (places.size() / rows.nulls.size())];
+      if (entry_for(place).is_at(place)) take(place, rows, row);
+    }
+  }
 
-  // How many of kRows pass.
-  size_t passing(const PredicateTable& table, uint32_t predicate) const {
-    size_t count = 0;
-    for (size_t row = 0; row < filled_; ++row)
-      count += table.passes(predicate, nulls_[row],
-                            [&](int32_t attribute) { return values_[row * each_ + attribute]; })
-                   ? 1
-                   : 0;
+  void move(std::span<const Move> moves) noexcept {
+    for (const Move& move : moves) {
+      const Place from{move.list, move.from};
+      const Place to{move.list, move.to};
+      drop(to);
+      if (!entry_for(from).is_at(from)) continue;
+      Entry moved = std::exchange(entry_for(from), {});
+      moved.place = to;
+      entry_for(to) = moved;
+    }
+  }
+
+  void publish() noexcept { offered_ = 0; }
+
+  Count count(const PagedLists& lists, const PredicateTable& table, uint32_t predicate) const {
+    Count count;
+    for (const Entry& entry : entries_) {
+      if (entry.place.slot >= lists.head(entry.place.list).rows) continue;
+      ++count.rows;
+      count.passing += table.passes(predicate, entry.nulls,
+                                    [&](int32_t attribute) { return entry.values[attribute]; })
+                           ? 1
+                           : 0;
+    }
     return count;
   }
 
  private:
+  static constexpr size_t kEntries = 1024;
+
+  struct Entry {
+    bool is_at(Place other) const { return place.list == other.list && place.slot == other.slot; }
+
+    Place place{0, UINT32_MAX};  // it is vacant if that is not published
+    uint8_t nulls = 0;
+    std::array<int64_t, kMaxAttributes> values{};
+  };
+
+  Entry& entry_for(Place place) {
+    return entries_[scramble(uint64_t{place.list} << 32U | place.slot) % kEntries];
+  }
+
+  void drop(Place place) {
+    if (entry_for(place).is_at(place)) entry_for(place) = {};
+  }
+
+  void take(Place place, const Attributes& rows, size_t row) {
+    Entry& entry = entry_for(place) = {place, rows.nulls[row]};
+    std::copy_n(rows.of(row), each_, entry.values.begin());
+  }
+
+  std::vector<Entry> entries_;
   size_t each_;
-  std::vector<int64_t> values_;
-  std::vector<uint8_t> nulls_;
-  size_t filled_ = 0;
-  uint64_t offered_ = kRows;
+  uint64_t offered_ = 0;  // the rows of the store, with those that are being written
   Random random_{1};
 };
 
@@ -60,9 +109,24 @@ struct KnownValues {
     if (options.attributes != 0) first.emplace(model.lists(), model.copies(), 1, host);
   }
 
-  void note(const Attributes& written, uint64_t rows_held) noexcept {
-    ranges.widen(written);
-    sample.offer(written, rows_held);
+  // These go with the changes of a Store.
+  void write(std::span<const Place> places, const Attributes& rows, uint64_t rows_held) {
+    if (!first) return;
+    ranges.widen(rows);
+    sample.write(places, rows, rows_held);
+    first->write(places, rows);
+  }
+
+  void move(std::span<const Move> moves) noexcept {
+    if (!first) return;
+    sample.move(moves);
+    first->move(moves);
+  }
+
+  void publish(std::span<const ListState> lists) noexcept {
+    if (!first) return;
+    sample.publish();
+    for (const ListState& state : lists) first->publish(state);
   }
 
   ValueRanges ranges;

@@ -168,7 +168,7 @@ bool GpuMatches::list_candidates(const AttributePages& first) {
   const bool all_pass = lists_.pages.allowed == nullptr && table_.clause_count == table_.count;
   if (!all_pass && !listed_.empty()) return false;
   largest_count_ = std::ranges::max(counts_);
-  if (table_.count == 1 && has_vectors) positions_ = listed_;
+  if (table_.count == 1 && has_vectors) std::swap(positions_, listed_);
   return true;
 }
 
@@ -176,15 +176,15 @@ bool GpuMatches::list_candidates(const AttributePages& first) {
 // others.
 bool GpuMatches::estimate_all(const ValueSample& sample) {
   constexpr uint32_t kMostPredicates = 16;
-  constexpr size_t kFewestPassing = 40;
+  constexpr size_t kFewestPassing = 24;
   if (table_.count > kMostPredicates || lists_.pages.allowed != nullptr || !listed_.empty() ||
       lists_.entries <= 4 * kSampledEntries)
     return false;
   std::vector<uint32_t> counts(table_.count);
   for (uint32_t predicate = 0; predicate < table_.count; ++predicate) {
-    const size_t passing = sample.passing(table_, predicate);
+    const auto [rows, passing] = sample.count(paged_, table_, predicate);
     if (passing < kFewestPassing) return false;
-    counts[predicate] = passing * lists_.allowed_rows / ValueSample::kRows;
+    counts[predicate] = passing * lists_.allowed_rows / rows;
   }
   counts_ = std::move(counts);
   is_estimate_.assign(table_.count, true);
@@ -290,6 +290,7 @@ double GpuMatches::mask_seconds() const {
 }
 
 double GpuMatches::finding_seconds() const {
+  if (!positions_.empty()) return 0;
   return tuning::attribute_pass_seconds(listed_.empty() ? lists_.statistics.rows : listed_.size());
 }
 

@@ -1,6 +1,5 @@
 // Finds the rows of thousands of predicates in one pass over the attributes: those of all rows, or
-// of the few that the host has listed. Nothing is kept between searches, so a write has nothing to
-// bring up to date.
+// of the few that the host has listed. The index is made anew for each search.
 //
 // The predicates are indexed, and each row looks up those that it may pass. A predicate is entered
 // under its narrowest clause, less the values that no row has. A level divides the values of one

@@ -242,7 +242,7 @@ double search_seconds(const Gpu& gpu, const GpuModel& model, SearchedLists lists
   if (search.probes != 0) {
     const int32_t probes = std::min<int64_t>(search.probes, lists.statistics.probed_lists);
     const double coarse = lists.statistics.lists * exact_pair_seconds(model.host.ivf->dimension);
-    const double read = Conclusion::stops_early(search, lists)
+    const double read = Conclusion::stops_early(search, lists) && model.host.codec->has_row_scales()
                             ? kShareInDoubt * search.rerank / keep
                             : search.rerank != 0;
     const double candidate = kSecondsPerCandidate + read * vector_seconds;

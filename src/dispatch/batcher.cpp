@@ -54,7 +54,8 @@ class Batcher::Group {
       search_.queries.data = queries_.data();
       search_.results = hits_.results();
       deferred_ = std::vector<std::atomic<bool>>(search_.queries.count);
-      search_.deferred = deferred_.data();
+      // A member starts again with all of its queries.
+      if (search_.queries.count <= 2 * members_) search_.deferred = deferred_.data();
       table_ = distinct_.table();
       if (search_.where) search_.where = {&table_, predicates_.data()};
       run(search_, call);

@@ -164,6 +164,27 @@ DEVICE_CASE("predicates hold the recall however few rows pass and however far th
   }
 }
 
+// So many rows are judged by a sample, which must hear of changes.
+TEST_CASE("cuda: a predicate that once passed many rows finds the few that are left") {
+  constexpr int64_t kRows = 150'000;
+  Service service("cuda", kRows, {.kind = GPUANN_KIND_AUTO, .lists = 64});
+  const Predicate wide{{2, GPUANN_COMPARE_LESS, kRows / 3}};
+  const Ids passed = passing(wide, service.ids, service.tuples);
+  const Matrix queries = clustered(300, Service::kDimension, 2, Service::kClusters);
+  CHECK(keeps_to(service.search(queries, 10, {wide}), {wide}, service.ids, service.tuples));
+  const auto middle = passed.begin() + std::ssize(passed) / 2;
+  service.index.remove({passed.begin() + 7, middle});
+  set_tuples(service.index, {middle, passed.end()}, Tuples(passed.end() - middle, {0, 0, kRows}),
+             0b100);
+  CHECK(same_bytes(service.search(queries, 10, {wide}, {.rerank = GPUANN_OFF}),
+                   service.search(queries, 10, {wide}, {.recall = 1})));
+  for (const int64_t count : {1, 300}) {
+    const Hits hits = service.search(queries.slice(0, count), 10, {wide});
+    for (int64_t query = 0; query < count; ++query)
+      REQUIRE(sorted(without(hits.ids_of(query), {-1})) == Ids(passed.begin(), passed.begin() + 7));
+  }
+}
+
 DEVICE_CASE("a small tenant costs only its own rows") {
   constexpr int64_t kRows = 10'000;
   const Service service(device, kRows, {.kind = GPUANN_KIND_AUTO, .lists = 32});
@@ -176,22 +197,6 @@ DEVICE_CASE("a small tenant costs only its own rows") {
 }
 
 // Progress and the limits of range search both cut a batch into pieces.
-// So many rows are judged by a sample, which does not hear of removals.
-TEST_CASE("cuda: a predicate that once passed many rows finds the few that are left") {
-  constexpr int64_t kRows = 150'000;
-  Service service("cuda", kRows, {.kind = GPUANN_KIND_AUTO, .lists = 64});
-  const Predicate wide{{2, GPUANN_COMPARE_LESS, kRows / 3}};
-  const Ids passed = passing(wide, service.ids, service.tuples);
-  const Matrix queries = clustered(300, Service::kDimension, 2, Service::kClusters);
-  CHECK(keeps_to(service.search(queries, 10, {wide}), {wide}, service.ids, service.tuples));
-  service.index.remove({passed.begin() + 7, passed.end()});
-  for (const int64_t count : {1, 300}) {
-    const Hits hits = service.search(queries.slice(0, count), 10, {wide});
-    for (int64_t query = 0; query < count; ++query)
-      REQUIRE(sorted(without(hits.ids_of(query), {-1})) == Ids(passed.begin(), passed.begin() + 7));
-  }
-}
-
 DEVICE_CASE("each query keeps its own predicate in a long batch and beside bad ones") {
   constexpr int64_t kQueries = 5000;
   const Service service(text(device, ",", device), 400,

@@ -77,7 +77,7 @@ EVERY_DEVICE_CASE("a small graph is exact, and no row is its own neighbour") {
 
 DEVICE_CASE("a large graph has its recall") {
   constexpr int64_t kNeighbours = 8;
-  constexpr int64_t kJudged = 500;
+  constexpr int64_t kJudged = 4000;
   const Context context(device);
   // From 32,000 rows on, a sample chooses the probes. The far rows are alone in their lists.
   for (const int64_t count : {12'000, 33'000}) {
