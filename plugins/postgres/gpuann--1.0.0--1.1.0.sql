@@ -58,3 +58,5 @@ CREATE OR REPLACE VIEW gpuann_indexes AS
     JOIN pg_catalog.pg_am am ON am.oid = c.relam
     CROSS JOIN LATERAL gpuann_index_details(c.oid) status
     WHERE am.amname = 'gpuann';
+
+DROP FUNCTION gpuann_index_status(regclass);

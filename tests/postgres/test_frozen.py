@@ -58,7 +58,10 @@ def test_the_sql_surface(db, catalogue):
     frozen = (FROZEN / "surface.txt").read_text()
     expected = frozen.replace("default relaxed_order", "default strict_order")
     expected = expected.replace('"device" and "host"', '"device", "host" and "pages"')
-    assert set(expected.splitlines()) <= set(found)
+    lost = set(expected.splitlines()) - set(found)
+    assert [line.partition("(")[0] for line in lost] == ["function gpuann_index_status"], (
+        "only that may go, since it was not for direct use"
+    )
 
 
 def test_the_sql_of_release_1_0_works_and_is_updated_in_place(db, catalogue):
