@@ -68,11 +68,10 @@ def test_a_parallel_load_misses_no_row_amid_writes_and_cancellations(db):
     with Writers(db, 1, DIMENSIONS) as writers:
         writers.wait_for_transactions(2)
         for milliseconds in range(4, 10_000, 4):
-            db.run(f"SET statement_timeout = {milliseconds}")
+            timeout = f"SET LOCAL statement_timeout = {milliseconds}"
             with contextlib.suppress(errors.QueryCanceled):
-                db.run("SELECT gpuann_prewarm('items_index')")
+                db.run(f"{timeout}; SELECT gpuann_prewarm('items_index')")
                 break
-    db.run("RESET statement_timeout")
     check_index(db, exact=True, queries=2)
     assert max(loaders) > 0
     db.run("SELECT gpuann_prewarm('items_index')")
