@@ -22,7 +22,8 @@
 static const float kTinyComponent = 1e-13F;
 
 /* In the data directory. For each index in use the search process keeps a file here, which is named
- * "<database>.<index>" by their OIDs, and has the path of the index's file. */
+ * "<database>.<index>" by their OIDs, and has the table's OID, a space, and the path of the index's
+ * file. */
 #define WARM_FOLDER "gpuann_warm"
 
 /* It is there while the search process starts, which takes a GPU a while. */

@@ -15,6 +15,7 @@ LOADED = (
     "SELECT loaded_rows = %s AND state = 'loaded' "
     "FROM gpuann_indexes WHERE index_name = %s::regclass"
 )
+NO_WARMER = "SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'gpuann warmer'"
 
 
 def listed(db):
@@ -51,7 +52,7 @@ def test_a_preloaded_server_loads_the_indexes_that_were_in_use_with_no_query(db,
     dropped = db.value("SELECT 'dropped_index'::regclass::oid")
     db.run("DROP TABLE dropped")
     of_no_database = db.server.data / "gpuann_warm/99.99"
-    of_no_database.write_text("base/99/99")
+    of_no_database.write_text("99 base/99/99")
     assert dropped in listed(db)
 
     copy = clone("preloaded", shared_preload_libraries="gpuann", **WARM)
@@ -81,3 +82,28 @@ def test_a_standby_stays_warm_through_writes_and_training(db, clone):
     catch_up(db, standby)
     standby.wait_for(LOADED, TRAINING_ROWS + 300, "items_index")
     assert standby.index_state().trained and standby.index_state().searches == 0
+
+    db.run("REINDEX INDEX CONCURRENTLY items_index")
+    catch_up(db, standby)
+    standby.wait_for(LOADED, TRAINING_ROWS + 300, "items_index")
+
+
+def test_a_primary_forgets_dropped_indexes_and_loads_rebuilt_ones(db, clone):
+    for table in "items", "dropped", "rebuilt":
+        db.create_items(300, table)
+    copy = clone("primary", **WARM)
+    with copy.another().connection as creator, creator.transaction():
+        creator.execute("CREATE INDEX unfinished ON items USING gpuann (embedding)")
+        names = "items_index", "rebuilt_index", "unfinished", "dropped_index"
+        *kept, dropped = [
+            creator.execute("SELECT %s::regclass::oid", [name]).fetchone()[0] for name in names
+        ]
+        for name in "items_index", "unfinished":
+            creator.execute("SELECT gpuann_prewarm(%s)", [name])
+        copy.run("SELECT gpuann_prewarm('dropped_index'), gpuann_prewarm('rebuilt_index')")
+        assert dropped in listed(copy)
+        copy.run("DROP TABLE dropped; REINDEX INDEX rebuilt_index")
+        copy.wait_for(LOADED, 300, "rebuilt_index")
+        wait_until(lambda: dropped not in listed(copy), "the dropped index to be forgotten")
+        copy.wait_for(NO_WARMER)
+    assert set(kept) <= listed(copy)

@@ -21,7 +21,7 @@ inline void list_as_warm(const SyncRequest& index) {
   if (index.oid == 0) return;
   mkdir(WARM_FOLDER, S_IRWXU | S_IRGRP | S_IXGRP);  // less the server's umask
   std::ofstream(warm_file_of(index))
-      << std::string_view(index.path, strnlen(index.path, sizeof index.path));
+      << index.table << ' ' << std::string_view(index.path, strnlen(index.path, sizeof index.path));
 }
 
 inline void unlist_as_warm(const SyncRequest& index) { std::remove(warm_file_of(index).c_str()); }

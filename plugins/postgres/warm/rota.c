@@ -14,17 +14,16 @@ static List* databases; /* that this pass has yet to visit */
 static BackgroundWorkerHandle* warmer;
 
 static bool is_pass_due(void) {
-  if (!pass_memory) return true;
-  return RecoveryInProgress() &&
-         GetCurrentTimestamp() - began_at >= settings.warm_seconds * USECS_PER_SEC;
+  return !pass_memory || GetCurrentTimestamp() - began_at >= settings.warm_seconds * USECS_PER_SEC;
 }
 
 static void begin_pass(void) {
+  const bool only_outdated = pass_memory && !RecoveryInProgress();
   if (pass_memory) MemoryContextDelete(pass_memory);
   pass_memory = AllocSetContextCreate(TopMemoryContext, "gpuann rota", ALLOCSET_SMALL_SIZES);
   began_at = GetCurrentTimestamp();
   MemoryContext outer = MemoryContextSwitchTo(pass_memory);
-  databases = list_databases();
+  databases = list_databases(only_outdated);
   MemoryContextSwitchTo(outer);
 }
 

@@ -1,6 +1,6 @@
 /* The supervisor's passes over the databases that have indexes in use, with one warmer at a time.
- * There is one when the search process starts, and on a standby one after each
- * gpuann.warm_interval. */
+ * There is one when the search process starts, and one after each gpuann.warm_interval. On a
+ * primary the later ones visit only databases in which such an index was dropped or rebuilt. */
 #ifndef GPUANN_PLUGINS_POSTGRES_WARM_ROTA_H
 #define GPUANN_PLUGINS_POSTGRES_WARM_ROTA_H
 

@@ -51,6 +51,7 @@ static bool warm_index(Oid id, Purpose purpose) {
   Relation index = try_relation_open(id, NoLock);
   if (!index) return false;
   const bool is_ours = is_gpuann_index(index);
+  if (is_ours && OidIsValid(table_if_outdated(MyDatabaseId, id))) relist_index(index);
   if (is_ours && has_readable_pages(index) && index->rd_index->indisvalid) {
     pgstat_report_activity(STATE_RUNNING, psprintf("loading %s", RelationGetRelationName(index)));
     load_index(index, purpose); /* the search process logs why it does not fit */
@@ -59,13 +60,28 @@ static bool warm_index(Oid id, Purpose purpose) {
   return is_ours;
 }
 
-/* A damaged index must not keep the others cold. */
-static void warm_in_transaction(Oid index, Purpose purpose) {
+/* Adds the indexes that may have taken its place to `due`, since REINDEX CONCURRENTLY gives a new
+ * OID. An index that is still being created is in no catalog either, but has its file. */
+static void forget_if_dropped(Oid index, List* due) {
+  const Oid id = table_if_outdated(MyDatabaseId, index);
+  if (!OidIsValid(id) || !ConditionalLockRelationOid(id, AccessShareLock)) return;
+  unlist_index(MyDatabaseId, index);
+  Relation table = try_relation_open(id, NoLock);
+  if (!table) return;
+  List* others = RelationGetIndexList(table);
+  foreach_oid(other, others) {
+    if (!list_member_oid(due, other)) due = lappend_oid(due, other);
+  }
+  relation_close(table, NoLock);
+}
+
+/* A damaged index must not keep the others cold. `due` holds it, and grows in place. */
+static void warm_in_transaction(Oid index, Purpose purpose, List* due) {
   MemoryContext memory = CurrentMemoryContext;
   PG_TRY();
   {
     StartTransactionCommand();
-    if (!warm_index(index, purpose)) unlist_index(MyDatabaseId, index);
+    if (!warm_index(index, purpose) && purpose == SYNC_IN_BACKGROUND) forget_if_dropped(index, due);
     CommitTransactionCommand();
   }
   PG_CATCH();
@@ -88,6 +104,6 @@ void gpuann_warm(Datum database) {
   List* given = indexes_given();
   List* indexes = given ? given : list_indexes(MyDatabaseId);
   foreach_oid(index, indexes) {
-    warm_in_transaction(index, given ? SYNC_FOR_LATER : SYNC_IN_BACKGROUND);
+    warm_in_transaction(index, given ? SYNC_FOR_LATER : SYNC_IN_BACKGROUND, indexes);
   }
 }
