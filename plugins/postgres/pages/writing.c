@@ -152,25 +152,35 @@ static BlockNumber reserve_page(const Place* place, int number) {
   return block;
 }
 
-/* A writer that failed may have left the block reserved. */
-static void write_to_new_page(const Place* place, PageKind kind, Span span, const char* bytes) {
-  BlockNumber block = place->ledger.pages[span.page];
+static PageHeader header_of(RecordPage* page) {
+  return (PageHeader)((char*)page - kPageHeaderBytes);
+}
+
+/* The page's room is left out of its image in the WAL, until write_span claims it. A writer that
+ * failed may have left the block reserved. */
+static BlockNumber begin_record_page(const Place* place, PageKind kind, int number) {
+  BlockNumber block = place->ledger.pages[number];
   if (block == kNoPage) {
-    block = reserve_page(place, span.page);
+    block = reserve_page(place, number);
   } else if (block <= place->block || block >= read_meta(place->index).pages) {
     report_damage(place->index, "A page links to an impossible one.");
   }
   Change change = begin_change(place->index);
   RecordPage* page = renew_page(&change, block, kind);
   page->ledger = place->block;
-  memcpy(page->bytes + span.offset, bytes, span.size);
+  header_of(page)->pd_lower = kPageHeaderBytes + offsetof(RecordPage, bytes);
   finish_change(&change);
+  return block;
 }
 
-static void write_to_old_page(const Place* place, PageKind kind, Span span, const char* bytes) {
-  Patch patch = {.index = place->index};
-  RecordPage* page = patch_page(&patch, place->ledger.pages[span.page], kind);
+static void write_span(Relation index, BlockNumber block, PageKind kind, Span span,
+                       const char* bytes) {
+  Patch patch = {.index = index};
+  RecordPage* page = patch_page(&patch, block, kind);
+  LocationIndex* end_of_data = &header_of(page)->pd_lower;
   begin_patching();
+  *end_of_data = BLCKSZ;
+  note_patched(&patch, end_of_data, sizeof *end_of_data);
   note_patched(&patch, memcpy(page->bytes + span.offset, bytes, span.size), span.size);
   finish_patch(&patch);
 }
@@ -179,8 +189,9 @@ static void write_record(const Place* place, const Run* run, const void* record)
   foreach_span(span, run, place->slot) {
     /* Slots come into use in order, so no row has been on a page that such a one begins. */
     const bool is_new = span.offset == 0 && place->ledger.slots[place->slot].clock == 0;
-    (is_new ? write_to_new_page : write_to_old_page)(place, run->kind, span,
-                                                     (const char*)record + span.done);
+    const BlockNumber block =
+        is_new ? begin_record_page(place, run->kind, span.page) : place->ledger.pages[span.page];
+    write_span(place->index, block, run->kind, span, (const char*)record + span.done);
   }
 }
 
