@@ -125,13 +125,14 @@ def test_rolled_back_ddl(db, statement):
 
 
 def test_dropped_and_rolled_back_indexes_are_unloaded(db, catalogue):
+    shared = db.search_process().loaded_indexes
     db.create_items(100)
     check_index(db)
     with db.connection.transaction(force_rollback=True):
         db.create_items(100, "abandoned")
         check_index(db, table="abandoned")
     db.run("DROP TABLE items; CHECKPOINT")
-    wait_until(lambda: db.search_process().loaded_indexes == 1, "the indexes to be unloaded")
+    wait_until(lambda: db.search_process().loaded_indexes == shared, "the indexes to be unloaded")
     assert db.index_state("catalogue_index").state == "loaded"
 
 
