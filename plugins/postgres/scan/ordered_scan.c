@@ -134,7 +134,8 @@ static Stage use_bitmap(OrderedScan* self) {
   ScanRun* run = &self->run;
   PlanState* bitmap = linitial(self->base.custom_ps);
   TidList rows;
-  if (list_bitmap(bitmap, self->has_used_bitmap, &rows)) run->listed = rows;
+  if (list_bitmap(bitmap, self->has_used_bitmap, &rows) && is_bitmap_narrow(&run->rounds, &rows))
+    run->listed = rows;
   self->has_used_bitmap = true;
   return take_bitmap(&run->rounds, run->listed.tids ? &rows : NULL) ? STAGE_INDEX
                                                                     : begin_table_stage(self);

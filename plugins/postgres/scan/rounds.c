@@ -24,8 +24,17 @@ enum {
   /* A hit costs about as much as this many rows of a bitmap, and a row of the table as this many
    * slots of a ledger, for each kilobyte of its vector and one more. */
   kBitmapRowsPerHit = 16,
-  kSlotsPerKilobyte = 40
+  kSlotsPerKilobyte = 40,
+  /* Any search costs about as much as this many rows of a bitmap, or slots of a ledger. */
+  kBitmapRowsPerSearch = 4096,
+  kSlotsPerSearch = 1 << 14,
+  /* A bitmap is likely to have far fewer rows than was expected if no hit has passed. */
+  kFruitlessDiscount = 16,
+  kLeastNarrowing = 3
 };
+
+/* Before any hit has passed. */
+static const double kPassesPresumed = 0.25;
 
 Rounds begin_rounds(Relation index, Relation table, Question question, const Demand* demand,
                     Reach reach) {
@@ -94,16 +103,24 @@ static bool may_owe_nan(const Rounds* self) {
                                            search->meta.shape.metric == GPUANN_METRIC_COSINE);
 }
 
-/* Rounds may cost as much as a scan of the table would, so that where they fail the query takes at
- * most twice as long as that scan. Its cost is mostly in the distances of the rows that pass, if
- * many do. */
+/* All the rounds together may cost as much as a scan of the table would, so that where they fail
+ * the query takes at most twice as long as that scan. Its cost is mostly in the distances of the
+ * rows that pass, if many do. */
 static bool is_worthwhile(const Rounds* self) {
   const double hits = self->search.k;
   if (self->search.uses_pages || hits * kFetchCost >= self->table_rows) return false;
+  const double offered = self->offered->members;
   const double passing =
-      self->table_rows * (double)(self->passed + 1) / (self->offered->members + 1);
+      self->table_rows * ((double)self->passed + kPassesPresumed) / (offered + 1);
   const double pages = RelationGetNumberOfBlocks(self->table);
-  return hits <= passing + pages / kPagesPerHit + self->table_rows / kRejectedRowsPerHit;
+  return offered + hits <= passing + pages / kPagesPerHit + self->table_rows / kRejectedRowsPerHit;
+}
+
+/* Whether the rounds so far, and the next, cost about as much. */
+static bool is_bitmap_due(const Rounds* self) {
+  const double searches = (self->count + 1.0) * kBitmapRowsPerSearch;
+  const double discount = self->count > 0 && self->passed == 0 ? kFruitlessDiscount : 1;
+  return searches * discount + (double)self->search.k * kBitmapRowsPerHit >= self->bitmap_rows;
 }
 
 static Offer widen_rounds(Rounds* self) {
@@ -111,9 +128,7 @@ static Offer widen_rounds(Rounds* self) {
   if (self->is_last) {
     return self->answer.is_complete && keeps_blanks(&search->meta) ? OFFER_BLANKS : OFFER_TABLE;
   }
-  if (!isinf(self->bitmap_rows) && (double)search->k * kBitmapRowsPerHit >= self->bitmap_rows) {
-    return OFFER_BITMAP;
-  }
+  if (is_bitmap_due(self)) return OFFER_BITMAP;
   widen_search(search);
   if (is_worthwhile(self)) return OFFER_ROW;
   return isinf(self->bitmap_rows) ? OFFER_TABLE : OFFER_BITMAP;
@@ -122,6 +137,7 @@ static Offer widen_rounds(Rounds* self) {
 /* Gives OFFER_ROW if the search is ready for another round. */
 static Offer prepare_round(Rounds* self) {
   Search* search = &self->search;
+  if (self->count == 0 && is_bitmap_due(self)) return OFFER_BITMAP;
   if (self->is_ready) return search->k <= kMostK ? OFFER_ROW : OFFER_TABLE;
   const bool has_passed_bound = self->horizon > self->reach.radius;
   if (!has_passed_bound) return widen_rounds(self);
@@ -136,12 +152,17 @@ static Offer prepare_round(Rounds* self) {
   return OFFER_ROW;
 }
 
+bool is_bitmap_narrow(const Rounds* self, const TidList* rows) {
+  return (double)rows->count * kLeastNarrowing <= self->table_rows;
+}
+
 bool take_bitmap(Rounds* self, const TidList* rows) {
   Search* search = &self->search;
   self->bitmap_rows = get_float8_infinity();
   if (!rows) return true;
   const int64 kilobytes = 1 + (int64)vector_bytes(&search->meta.shape) / 1024;
-  if (rows->count * kilobytes * kSlotsPerKilobyte <= search->meta.rows) return false;
+  if (rows->count * kilobytes * kSlotsPerKilobyte <= search->meta.rows + kSlotsPerSearch)
+    return false;
   allow_only(search, rows);
   search->k = self->first_k;
   search->uses_pages = false;

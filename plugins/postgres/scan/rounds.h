@@ -63,6 +63,9 @@ typedef enum Offer {
 
 Offer next_offer(Rounds* rounds, ItemPointer tid);
 
+/* Whether it leaves out enough of the table to be quicker than searching or scanning all of it. */
+bool is_bitmap_narrow(const Rounds* rounds, const TidList* rows);
+
 /* `rows` is NULL if the bitmap was too large. Gives false if they are so few that they are better
  * found in the table. */
 bool take_bitmap(Rounds* rounds, const TidList* rows);
