@@ -47,15 +47,17 @@ static Cost cost_of_getting_ready(const PlannerInfo* root, const IndexOptInfo* i
   enum { kPassesOfLoad = 4 };
   const Cost pass =
       index->pages * seq_page_cost + index->tuples * (cpu_tuple_cost + cpu_operator_cost);
+  /* Workers can share a scan of the table, but not this. The cost of that scan hardly shows it. */
+  const Cost lone_pass = pass * (1 + max_parallel_workers_per_gather);
   switch (judge_readiness(index->indexoid)) {
     case QUICK_TO_LOAD: /* the cost of a scan cannot be compared with, since it leaves out TOAST */
       return !is_exact && has_no_short_cut(root, index) ? 0 : kPassesOfLoad * pass;
     case NOT_LOADED:
       return kPassesOfLoad * pass;
     case NOT_SERVED:
-      return pass;
+      return lone_pass;
     case READY_AS_CODES:
-      return is_exact ? pass : 0;
+      return is_exact ? lone_pass : 0;
     default:
       return 0;
   }
