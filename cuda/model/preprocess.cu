@@ -13,20 +13,31 @@
 namespace gpuann::cuda {
 namespace {
 
-// By one warp: scales a row to unit length. Dividing by the largest component first keeps the
-// squares of a tiny row from vanishing. Zero stays zero.
-__device__ inline void normalise_row(const float* from, float* to, int dimension) {
-  float largest = 0;
-  for (int i = lane_id(); i < dimension; i += 32) largest = fmaxf(largest, fabsf(from[i]));
-  largest = warp_max(largest);
-  if (largest == 0) largest = 1;
-  float square = 0;
-  for (int i = lane_id(); i < dimension; i += 32) {
-    const float part = from[i] / largest;
-    square = fmaf(part, part, square);
+// A row's length in two factors. Dividing by the largest component first keeps the squares of a
+// tiny row from vanishing.
+struct Length {
+  // By one warp.
+  __device__ Length(const float* row, int dimension) {
+    for (int i = lane_id(); i < dimension; i += 32) largest = fmaxf(largest, fabsf(row[i]));
+    largest = warp_max(largest);
+    if (largest == 0) largest = 1;
+    float square = 0;
+    for (int i = lane_id(); i < dimension; i += 32) {
+      const float part = row[i] / largest;
+      square = fmaf(part, part, square);
+    }
+    rest = sqrtf(warp_sum(square));
   }
-  const float length = fmaxf(sqrtf(warp_sum(square)), 1);
-  for (int i = lane_id(); i < dimension; i += 32) to[i] = from[i] / largest / length;
+
+  float largest = 0;
+  float rest;
+};
+
+// By one warp: scales a row to unit length. Zero stays zero.
+__device__ inline void normalise_row(const float* from, float* to, int dimension) {
+  const Length length(from, dimension);
+  for (int i = lane_id(); i < dimension; i += 32)
+    to[i] = from[i] / length.largest / fmaxf(length.rest, 1);
 }
 
 // ---- Converting and checking
@@ -52,7 +63,6 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   };
   float square = 0;
   float largest = 0;
-  double fine_square = 0;  // which does not vanish for a tiny row
   bool finite = true;
   for (;; start += 32 * IN_FLIGHT) {
     T loaded[IN_FLIGHT];
@@ -63,8 +73,6 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
       largest = fmaxf(largest, fabsf(value));
       finite = finite && isfinite(value);
     });
-    if (lengths != nullptr)
-      for_run([&](int j, int) { fine_square += double{values[j]} * values[j]; });
     if (start + 32 * IN_FLIGHT >= dimension) break;
     for_run([&](int j, int i) { to[i] = values[j]; });
   }
@@ -75,10 +83,8 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   if (!isfinite(square)) fault = RowFault::overflows;
   if (!__all_sync(kAllLanes, finite)) fault = RowFault::not_finite;
   if (lane_id() == 0) faults[row] = static_cast<uint8_t>(fault);
-  if (lengths != nullptr) {
-    fine_square = warp_sum(fine_square);
-    if (lane_id() == 0) lengths[row] = fault == RowFault::none ? sqrt(fine_square) : 0;
-  }
+  if (lengths != nullptr && lane_id() == 0)
+    lengths[row] = fault == RowFault::none ? sqrtf(square) : 0;
   if (fault != RowFault::none) {
     for (int i = lane_id(); i < dimension; i += 32) to[i] = 0;
     if (lane_id() == 0) *any_fault = 1;
@@ -89,7 +95,12 @@ __global__ void convert_rows(const std::byte* input, int64_t count, int dimensio
   for_run([&](int j, int i) { to[i] = length != 1 ? values[j] / length : values[j]; });
 #pragma unroll 8
   for (int i = lane_id(); i < start && length != 1; i += 32) to[i] /= length;
-  if (normalise && is_tiny) normalise_row(to, to, dimension);
+  if (!is_tiny) return;
+  if (lengths != nullptr) {
+    const Length tiny(to, dimension);
+    if (lane_id() == 0) lengths[row] = tiny.largest * tiny.rest;
+  }
+  if (normalise) normalise_row(to, to, dimension);
 }
 
 __global__ void find_overflows(float* rows, int count, int dimension, uint8_t* faults,

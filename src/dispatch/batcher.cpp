@@ -18,6 +18,10 @@ namespace {
 // With two, the GPU works on one batch while the host starts or delivers the other.
 constexpr int32_t kMostRunning = 2;
 
+// A search in rounds leaves the GPU idle for longer: with four, 16 and 64 callers get 15% more.
+// Under predicates it may read many vectors instead, which a larger batch reads only once.
+constexpr int32_t kMostRunningInRounds = 4;
+
 constexpr int64_t kMostQueriesOfCaller = 16;
 constexpr int64_t kMostQueriesOfGroup = 512;
 constexpr int64_t kMostK = 1024;
@@ -95,7 +99,8 @@ class Batcher::Group {
   bool answered_ = false;
 };
 
-// One of the kMostRunning places of a queue, which passes to the waiting group when this ends.
+// One of the places in which a queue's searches run, which passes to the waiting group when this
+// ends.
 class Batcher::Turn {
  public:
   Turn(Batcher& batcher, Queues::iterator queue) : batcher_(batcher), queue_(queue) {}
@@ -127,7 +132,9 @@ void Batcher::search(const Search& search, const void* scope, Call& call, const 
   const auto queue =
       queue_for({scope, search.queries.type, search.results.k, search.probes, search.rerank,
                  search.scan, search.aim, static_cast<bool>(search.where)});
-  if (queue->running < kMostRunning || (queue->waiting && !queue->waiting->has_room())) {
+  const int32_t most =
+      search.aim.finds_probes && !search.where ? kMostRunningInRounds : kMostRunning;
+  if (queue->running < most || (queue->waiting && !queue->waiting->has_room())) {
     ++queue->running;
     lock.unlock();
     const Turn turn(*this, queue);
