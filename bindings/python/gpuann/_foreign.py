@@ -98,9 +98,10 @@ class _Torch(Framework):
         if like.is_cpu:  # NumPy allocates in half the time
             ids = torch.from_numpy(np.empty(shape, _INT64))
             distances = torch.from_numpy(np.empty(shape, _FLOAT32))
-        else:
-            ids = torch.empty(shape, dtype=torch.int64, device=(device := like.device))
-            distances = torch.empty(shape, dtype=torch.float32, device=device)
+        else:  # empty() takes longer to read its arguments
+            device = like.device
+            ids = torch.empty_strided(shape, (k, 1), dtype=torch.int64, device=device)
+            distances = torch.empty_strided(shape, (k, 1), dtype=torch.float32, device=device)
         return ids, distances, c_void_p(ids.data_ptr()), c_void_p(distances.data_ptr())
 
     def borrow(self, array: Any, gpu: int | None, stream: int | None) -> _dlpack.Borrowed:
