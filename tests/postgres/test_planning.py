@@ -2,7 +2,7 @@
 
 import pytest
 from metapages import PAGE_COUNT, ROW_COUNT, rewrite_metapage
-from pg_support import TRAINING_ROWS, ordered, points
+from pg_support import TRAINING_ROWS, literal, ordered, points
 from processes import frozen, kill
 
 from bench.databases.postgres.server import wait_until
@@ -121,3 +121,35 @@ def test_a_query_waits_for_the_codes_of_a_table_that_is_slower_to_scan(db):
     assert "Seq Scan" in db.plan(ordered(QUERY, where="shop = 7"))
     db.run("SET max_parallel_workers_per_gather = 8")
     assert "Seq Scan" in db.plan(STATEMENT)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_join_that_passes_little_gives_way_to_the_plan_without_the_index(db, workers):
+    db.create_table(points(20_000, 8), persistence="UNLOGGED")
+    db.create_index()
+    db.run("CREATE UNLOGGED TABLE acl AS SELECT id AS doc, id % 5000 AS usr FROM items")
+    db.run("CREATE INDEX ON acl (doc); ANALYZE items, acl; RESET enable_seqscan")
+    db.run(f"SET max_parallel_workers_per_gather = {workers}; SET min_parallel_table_scan_size = 0")
+    db.run("SET parallel_setup_cost = 0")
+    distance = f"embedding <-> '{literal(points(1, 8, seed=1)[0])}'"
+
+    def joined(last, order=distance):
+        """The planner expects a third of the rows to pass."""
+        condition = f"doc = id AND usr + 0 < {last}"
+        return f"SELECT id FROM items JOIN acl ON {condition} ORDER BY {order} LIMIT 5"
+
+    def explained(statement):
+        return "\n".join(db.column(f"EXPLAIN ANALYZE {statement}"))
+
+    assert "Fallbacks: 0" in explained(joined(4000))
+    for last in 0, 1, 2:
+        plan = explained(joined(last))
+        assert "Fallbacks: 1" in plan and "Rows From Table: 0" in plan
+        assert db.column(joined(last)) == db.column(joined(last, f"({distance}) + 0"))
+
+    lateral = "SELECT ARRAY({}) FROM unnest('{{2, 5000, 0, 1, 5000, 2}}'::int[]) AS last"
+    assert "Fallbacks: 4" in explained(lateral.format(joined("last")))
+    exact = db.column(lateral.format(joined("last", f"({distance}) + 0")))
+    found = db.column(lateral.format(joined("last")))
+    assert [found[i] for i in (0, 2, 3, 5)] == [exact[i] for i in (0, 2, 3, 5)]
+    assert len(found[1]) == 5 and found[1] == found[4]

@@ -69,7 +69,7 @@ typedef struct OrderedScan {
   bool has_used_bitmap;
   TupleTableSlot* into_sort;
   TupleTableSlot* from_sort;
-  const Demand* demand;
+  Demand* demand;
   MemoryContext run_memory;
   ScanRun run;
   Work work;
@@ -277,11 +277,21 @@ static bool step_through_sort(OrderedScan* self, TupleTableSlot* row) {
                                        row);
 }
 
+/* Before each step. */
+static bool gives_up(OrderedScan* self) {
+  Demand* demand = self->demand;
+  if (!demand || !demand->has_fallback) return false;
+  if (self->run.stage == STAGE_TABLE && self->run.has_distances) demand->allowance = -1;
+  if (self->run.stage == STAGE_INDEX) --demand->allowance;
+  return demand->allowance < 0;
+}
+
 static TupleTableSlot* next_row(ScanState* node) {
   OrderedScan* self = (OrderedScan*)node;
   TupleTableSlot* row = node->ss_ScanTupleSlot;
   for (bool has_row = false; !has_row;) {
     CHECK_FOR_INTERRUPTS();
+    if (gives_up(self)) return ExecClearTuple(row);
     switch (self->run.stage) {
       case STAGE_START:
         begin_run(self);
@@ -478,7 +488,7 @@ int number_of_scan(const Path* path) {
 
 typedef struct Placement {
   List* numbers;
-  const Demand* demand;
+  Demand* demand;
 } Placement;
 
 static bool place_in_tree(PlanState* node, Placement* placement) {
@@ -489,6 +499,6 @@ static bool place_in_tree(PlanState* node, Placement* placement) {
   return planstate_tree_walker(node, place_in_tree, placement);
 }
 
-void place_demand(PlanState* node, List* numbers, const Demand* demand) {
+void place_demand(PlanState* node, List* numbers, Demand* demand) {
   place_in_tree(node, &(Placement){numbers, demand});
 }

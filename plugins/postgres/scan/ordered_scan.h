@@ -3,7 +3,8 @@
  * It is a custom scan, since an index scan sees neither LIMIT nor WHERE, and has no way to the rows
  * that the index leaves out. Its order is exact, so any plan may rest on it, unless a GpuannTopK
  * above has undertaken to sort its rows, or the user has asked for relaxed_order. It is then only
- * roughly in order, but still gives every row if it is pulled to its end. */
+ * roughly in order, but still gives every row if it is pulled to its end, unless the TopK has a
+ * fallback. */
 #ifndef GPUANN_PLUGINS_POSTGRES_SCAN_ORDERED_SCAN_H
 #define GPUANN_PLUGINS_POSTGRES_SCAN_ORDERED_SCAN_H
 
@@ -25,6 +26,6 @@ Path* create_ordered_scan_path(const IndexPath* model, Expr* distance, const Ind
 int number_of_scan(const Path* path);
 
 /* Lets the scans with these numbers, in the tree of `node`, give their rows in rough order. */
-void place_demand(PlanState* node, List* numbers, const Demand* demand);
+void place_demand(PlanState* node, List* numbers, Demand* demand);
 
 #endif

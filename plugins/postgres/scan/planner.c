@@ -186,6 +186,24 @@ static bool has_shards(PlannerInfo* root, const Path* path) {
   return false;
 }
 
+/* A join may pass far fewer rows than was expected, and a scan below it cannot tell. This gives the
+ * cheapest plan that does not lead with one of ours, if the query can be run twice, and reads only
+ * local tables, which can be planned twice. */
+static Path* find_fallback(const PlannerInfo* root, const RelOptInfo* ordered) {
+  if (bms_membership(root->all_baserels) != BMS_MULTIPLE ||
+      contain_volatile_functions((Node*)root->parse))
+    return NULL;
+  for (int i = 1; i < root->simple_rel_array_size; ++i) {
+    const RelOptInfo* table = root->simple_rel_array[i];
+    if (table && (table->rtekind != RTE_RELATION || table->fdwroutine)) return NULL;
+  }
+  foreach_ptr(Path, path, ordered->pathlist) { /* the cheapest first */
+    if (!find_leading_scans(path) && pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
+      return path;
+  }
+  return NULL;
+}
+
 static void add_top_k_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input,
                             RelOptInfo* output, void* extra) {
   if (next_upper_hook) next_upper_hook(root, stage, input, output, extra);
@@ -195,7 +213,9 @@ static void add_top_k_paths(PlannerInfo* root, UpperRelationKind stage, RelOptIn
     LimitPath* limit = (LimitPath*)path;
     List* scans = find_leading_scans(limit->subpath);
     if (scans || has_shards(root, limit->subpath)) {
-      limit->subpath = create_top_k_path(output, limit->subpath, scans);
+      Path* fallback = scans ? find_fallback(root, input) : NULL;
+      limit->subpath = create_top_k_path(output, limit->subpath, scans, fallback);
+      limit->path.parallel_safe &= limit->subpath->parallel_safe;
     }
   }
 }

@@ -17,6 +17,10 @@
 typedef struct Demand {
   int64 wanted;
   bool has_second_key; /* so rows at the same distance must come together */
+  /* If it has another plan: the rows that its scans may yet give. They end, unfinished, once that
+   * is negative, which they also make it rather than read the whole table. */
+  bool has_fallback;
+  int64 allowance;
 } Demand;
 
 enum { kMostRowsAhead = 32 };

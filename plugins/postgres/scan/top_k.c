@@ -1,10 +1,13 @@
 #include "plugins/postgres/scan/top_k.h"
 
+#include <math.h>
+
 #include "commands/explain.h"
 #include "common/int.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/tuplesort.h"
@@ -16,7 +19,10 @@
 
 /* The plan's custom_private. In custom_exprs, a LIMIT that is also an output column would be
  * rewritten as a reference to that column. */
-enum { kScans, kSortClauses, kLimit, kOffset, kRole };
+enum { kScans, kSortClauses, kLimit, kOffset, kRole, kAllowance };
+
+/* Until a row has passed, the scans get only a part of their allowance. */
+enum { kFewestTried = 64, kFruitlessDiscount = 16 };
 
 typedef enum Role {
   ROLE_SORTING,
@@ -43,6 +49,8 @@ typedef struct TopK {
   Role role;
   bool asks_directly;
   bool has_used_input;
+  int allowance; /* see Demand */
+  int64 fallbacks;
 } TopK;
 
 static int64 evaluate_count(ExprState* count, ExprContext* context, int64 if_null) {
@@ -63,7 +71,11 @@ static int64 count_wanted(const TopK* self) {
 /* Gives how many of its rows to take. */
 static int64 start_input(TopK* self) {
   PlanState* input = linitial(self->base.custom_ps);
-  self->demand = (Demand){.wanted = count_wanted(self), .has_second_key = self->keys.count > 1};
+  self->demand = (Demand){
+      .wanted = count_wanted(self),
+      .has_second_key = self->keys.count > 1,
+      .has_fallback = list_length(self->base.custom_ps) > 1,
+      .allowance = Min(self->allowance, kFewestTried + self->allowance / kFruitlessDiscount)};
   if (self->has_used_input) ExecReScan(input);
   self->has_used_input = true;
   const int64 most = self->role == ROLE_OVER_SHARDS ? PG_INT64_MAX : self->demand.wanted;
@@ -71,10 +83,8 @@ static int64 start_input(TopK* self) {
   return most;
 }
 
-static void gather_rows(TopK* self) {
-  PlanState* input = linitial(self->base.custom_ps);
+static void sort_rows(TopK* self, PlanState* input, int64 most) {
   const SortKeys* keys = &self->keys;
-  const int64 most = start_input(self);
   self->sort =
       tuplesort_begin_heap(ExecGetResultType(input), keys->count, keys->columns, keys->operators,
                            keys->collations, keys->nulls_first, work_mem, NULL, TUPLESORT_NONE);
@@ -82,8 +92,22 @@ static void gather_rows(TopK* self) {
     TupleTableSlot* row = ExecProcNode(input);
     if (TupIsNull(row)) break;
     tuplesort_puttupleslot(self->sort, row);
+    if (held == 0 && self->demand.allowance >= 0) self->demand.allowance = self->allowance;
   }
   tuplesort_performsort(self->sort);
+}
+
+static void gather_rows(TopK* self) {
+  const int64 most = start_input(self);
+  sort_rows(self, linitial(self->base.custom_ps), most);
+  if (self->demand.allowance >= 0) return;
+
+  PlanState* fallback = lsecond(self->base.custom_ps);
+  tuplesort_end(self->sort);
+  self->sort = NULL;
+  if (self->fallbacks++ > 0) ExecReScan(fallback);
+  ExecSetTupleBound(most < PG_INT64_MAX ? most : -1, fallback);
+  sort_rows(self, fallback, most);
 }
 
 static bool next_sorted_row(TopK* self, TupleTableSlot* row) {
@@ -165,6 +189,11 @@ static void begin_top_k(CustomScanState* node, EState* state, int flags) {
   PlanState* input = begin_input(self, state, flags);
   if (state->es_epq_active) prepare_for_rechecks(input);
   node->custom_ps = list_make1(input);
+  if (list_length(plan->custom_plans) > 1) {
+    self->allowance = intVal(list_nth(details, kAllowance));
+    node->custom_ps =
+        lappend(node->custom_ps, ExecInitNode(lsecond(plan->custom_plans), state, flags));
+  }
   place_demand(input, list_nth(details, kScans), &self->demand);
 }
 
@@ -177,16 +206,19 @@ static void drop_rows(TopK* self) {
 
 static void restart_top_k(CustomScanState* node) {
   drop_rows((TopK*)node);
-  if (node->ss.ps.chgParam) UpdateChangedParamSet(linitial(node->custom_ps), node->ss.ps.chgParam);
+  if (!node->ss.ps.chgParam) return;
+  foreach_ptr(PlanState, child, node->custom_ps) UpdateChangedParamSet(child, node->ss.ps.chgParam);
 }
 
 static void end_top_k(CustomScanState* node) {
   drop_rows((TopK*)node);
-  ExecEndNode(linitial(node->custom_ps));
+  foreach_ptr(PlanState, child, node->custom_ps) ExecEndNode(child);
 }
 
 static void explain_top_k(CustomScanState* node, List* ancestors, ExplainState* output) {
   const TopK* self = (const TopK*)node;
+  if (output->analyze && list_length(node->custom_ps) > 1)
+    ExplainPropertyInteger("Fallbacks", NULL, self->fallbacks, output);
   if (!output->analyze || self->role != ROLE_OVER_SHARDS) return;
   ExplainPropertyText("Shard Connections", self->asks_directly ? "gpuann" : "postgres_fdw", output);
 }
@@ -231,6 +263,13 @@ static Plan* limit_partition(const Query* query, Plan* partition) {
   return plan;
 }
 
+/* To find, fetch and join a row costs about as much as a page at random. */
+static void add_fallback(CustomScan* plan, Plan* fallback) {
+  const double rows = fallback->total_cost / Max(random_page_cost, cpu_tuple_cost);
+  plan->custom_plans = lappend(plan->custom_plans, fallback);
+  plan->custom_private = lappend(plan->custom_private, makeInteger((int)fmin(rows, PG_INT32_MAX)));
+}
+
 static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* rel, CustomPath* path,
                                  List* targets, List* conditions, List* children) {
   Plan* input = linitial(children);
@@ -241,11 +280,13 @@ static Plan* create_plan_of_path(PlannerInfo* root, RelOptInfo* rel, CustomPath*
     if (is_shard(lfirst(partition))) continue;
     lfirst(partition) = limit_partition(root->parse, lfirst(partition));
   }
-  return create_plan(root->parse, input, targets, path->custom_private,
-                     append ? ROLE_OVER_SHARDS : ROLE_SORTING);
+  Plan* plan = create_plan(root->parse, input, targets, path->custom_private,
+                           append ? ROLE_OVER_SHARDS : ROLE_SORTING);
+  if (list_length(children) > 1) add_fallback((CustomScan*)plan, lsecond(children));
+  return plan;
 }
 
-Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans) {
+Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans, Path* fallback) {
   static const CustomPathMethods kPathMethods = {.CustomName = "GpuannTopK",
                                                  .PlanCustomPath = create_plan_of_path};
   CustomPath* path = makeNode(CustomPath);
@@ -255,6 +296,10 @@ Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans) {
   path->path.parent = final_rel;
   path->path.parallel_aware = false;
   path->custom_paths = list_make1(input);
+  if (fallback) {
+    path->custom_paths = lappend(path->custom_paths, fallback);
+    path->path.parallel_safe &= fallback->parallel_safe;
+  }
   path->custom_private = scans;
   path->methods = &kPathMethods;
   return &path->path;

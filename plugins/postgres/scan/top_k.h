@@ -11,7 +11,9 @@
 void register_top_k(void);
 
 /* `scans` has the numbers of the GpuannScans that give `input` its order. If foreign partitions
- * do, they are sent the LIMIT, and if possible all at once. */
-Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans);
+ * do, they are sent the LIMIT, and if possible all at once. `fallback`, unless it is NULL, gives
+ * the same rows without those scans, and takes over once they have cost about as much as it does.
+ */
+Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans, Path* fallback);
 
 #endif
