@@ -186,9 +186,15 @@ static bool has_shards(PlannerInfo* root, const Path* path) {
   return false;
 }
 
+/* Another index for the order, such as an hnsw, could leave the answer short. */
+static bool is_sorted_whole(const Path* path) {
+  while (IsA(path, ProjectionPath)) path = ((const ProjectionPath*)path)->subpath;
+  return IsA(path, SortPath) || IsA(path, GatherMergePath);
+}
+
 /* A join may pass far fewer rows than was expected, and a scan below it cannot tell. This gives the
- * cheapest plan that does not lead with one of ours, if the query can be run twice, and reads only
- * local tables, which can be planned twice. */
+ * cheapest plan that sorts the joined rows, if the query can be run twice, and reads only local
+ * tables, which can be planned twice. */
 static Path* find_fallback(const PlannerInfo* root, const RelOptInfo* ordered) {
   if (bms_membership(root->all_baserels) != BMS_MULTIPLE ||
       contain_volatile_functions((Node*)root->parse))
@@ -198,8 +204,7 @@ static Path* find_fallback(const PlannerInfo* root, const RelOptInfo* ordered) {
     if (table && (table->rtekind != RTE_RELATION || table->fdwroutine)) return NULL;
   }
   foreach_ptr(Path, path, ordered->pathlist) { /* the cheapest first */
-    if (!find_leading_scans(path) && pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
-      return path;
+    if (is_sorted_whole(path)) return path;
   }
   return NULL;
 }
