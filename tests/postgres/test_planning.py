@@ -141,19 +141,19 @@ def test_a_join_that_passes_little_gives_way_to_the_plan_without_the_index(db, w
     def explained(statement):
         return "\n".join(db.column(f"EXPLAIN ANALYZE {statement}"))
 
-    assert "Fallbacks: 0" in explained(joined(4000))
+    assert "Plan Switches: 0" in explained(joined(4000))
     for last in 0, 1, 2:
         plan = explained(joined(last))
-        assert "Fallbacks: 1" in plan and "Rows From Table: 0" in plan
+        assert "Plan Switches: 1" in plan and "Rows From Table: 0" in plan
         assert db.column(joined(last)) == db.column(joined(last, f"({distance}) + 0"))
 
     with db.connection.transaction(force_rollback=True):
         db.run("CREATE INDEX ON items USING ivfflat (embedding vector_l2_ops) WITH (lists = 4)")
-        assert "Fallbacks: 1" in explained(joined(1)), "an ivfflat would leave the answer short"
+        assert "Plan Switches: 1" in explained(joined(1)), "an ivfflat would leave the answer short"
         assert len(db.column(joined(1))) == 4
 
     lateral = "SELECT ARRAY({}) FROM unnest('{{2, 5000, 0, 1, 5000, 2}}'::int[]) AS last"
-    assert "Fallbacks: 4" in explained(lateral.format(joined("last")))
+    assert "Plan Switches: 4" in explained(lateral.format(joined("last")))
     exact = db.column(lateral.format(joined("last", f"({distance}) + 0")))
     found = db.column(lateral.format(joined("last")))
     assert [found[i] for i in (0, 2, 3, 5)] == [exact[i] for i in (0, 2, 3, 5)]

@@ -218,7 +218,7 @@ static void end_top_k(CustomScanState* node) {
 static void explain_top_k(CustomScanState* node, List* ancestors, ExplainState* output) {
   const TopK* self = (const TopK*)node;
   if (output->analyze && list_length(node->custom_ps) > 1)
-    ExplainPropertyInteger("Fallbacks", NULL, self->fallbacks, output);
+    ExplainPropertyInteger("Plan Switches", NULL, self->fallbacks, output);
   if (!output->analyze || self->role != ROLE_OVER_SHARDS) return;
   ExplainPropertyText("Shard Connections", self->asks_directly ? "gpuann" : "postgres_fdw", output);
 }
