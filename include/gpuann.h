@@ -52,7 +52,7 @@
 extern "C" {
 #endif
 
-#define GPUANN_VERSION "1.0.0"
+#define GPUANN_VERSION "1.1.0"
 #define GPUANN_API_VERSION 2 /* grows with each release that adds a function */
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
@@ -309,8 +309,8 @@ typedef struct gpuann_index_options {
   uint64_t seed;
 
   /* Since 1.1. For searches that give neither probes nor recall, as in gpuann_search_options. It is
-   * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. While it
-   * is not 0, `probes` shows a number that suits the lists, which only a Faiss file is given. */
+   * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. Unless
+   * it is 0, `probes` is ignored, and shows a number that suits the lists, for a Faiss file. */
   double recall;
 
   /* Since 1.1, and fixed as `lists` is. */
@@ -390,7 +390,7 @@ gpuann_status gpuann_index_create(const gpuann_context* context, int32_t dimensi
 void gpuann_index_destroy(gpuann_index* index);
 
 /* Describes the index. The options come with their defaults resolved; those that training chooses
- * are 0 until then.
+ * are 0 until then. gpuann_index_create takes them too, and then counts each as named.
  * Memory   Fills `info` and `options`, either of which may be NULL.
  * Threads  Reads the index.
  * Errors   The common ones. */
@@ -499,7 +499,7 @@ gpuann_status gpuann_index_read(const gpuann_index* index, const int64_t* ids, i
  * `lists`, `code_bytes` of `codes` and `vector_bytes` of `stored`; any of them may be NULL. Before
  * training, as in a flat index, a row is in list 0 and has no code. The bytes suit every device and
  * every later release, but only indexes with the same model, which GPUANN_FORMAT_MODEL carries and
- * training replaces. Keep its `model_fingerprint` beside them, and compare that before adding them.
+ * training replaces. Log its `model_fingerprint` too, for gpuann_index_add_encoded_checked.
  * Memory   GPU or host: `vectors`.
  * Threads  Reads the index.
  * Errors   GPUANN_INVALID_ARGUMENT: the index has yet to be trained, and has `refine` off. */
@@ -517,6 +517,21 @@ gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* list
                                        const uint8_t* codes, const uint8_t* stored, int64_t count,
                                        const int64_t* ids, int32_t replace,
                                        const gpuann_call_options* call, gpuann_error* error);
+
+/* Since 1.1. As gpuann_index_add_encoded, but only if the index has this `model_fingerprint`, or
+ * that is 0. `values`, unless it is NULL, and `nulls` are the rows' attributes, as below; they are
+ * no part of what gpuann_index_encode gives. `replaced` is as for gpuann_index_upsert.
+ * Memory   GPU or host: `ids`, `values`, `nulls`.
+ * Threads  Changes the index. Searches go on between its pieces.
+ * Errors   Those of gpuann_index_add_encoded and, with `values`, gpuann_index_add_with_attributes.
+ *          GPUANN_INVALID_ARGUMENT: the index has another model. */
+gpuann_status gpuann_index_add_encoded_checked(gpuann_index* index, uint64_t model_fingerprint,
+                                               const uint32_t* lists, const uint8_t* codes,
+                                               const uint8_t* stored, int64_t count,
+                                               const int64_t* ids, const int64_t* values,
+                                               const uint8_t* nulls, int32_t replace,
+                                               int64_t* replaced, const gpuann_call_options* call,
+                                               gpuann_error* error);
 
 /* ---- Attributes (since 1.1) ------------------------------------------------------------------ */
 
@@ -539,16 +554,6 @@ gpuann_status gpuann_index_add_with_attributes(gpuann_index* index, const void* 
                                                int32_t replace, int64_t* replaced,
                                                const gpuann_call_options* call,
                                                gpuann_error* error);
-
-/* As gpuann_index_add_encoded, for rows that have these attributes. They are no part of what
- * gpuann_index_encode gives, nor of the model's fingerprint.
- * Memory   GPU or host: `ids`, `values`, `nulls`.
- * Threads  Changes the index. Searches go on between its pieces.
- * Errors   Those of gpuann_index_add_encoded and of gpuann_index_add_with_attributes. */
-gpuann_status gpuann_index_add_encoded_with_attributes(
-    gpuann_index* index, const uint32_t* lists, const uint8_t* codes, const uint8_t* stored,
-    int64_t count, const int64_t* ids, const int64_t* values, const uint8_t* nulls, int32_t replace,
-    const gpuann_call_options* call, gpuann_error* error);
 
 /* Changes the attributes of the rows with these `count` ids, and leaves their vectors. Attribute a
  * is changed if bit a of `which` is set, or that is GPUANN_ALL_ATTRIBUTES; `values` has room for
@@ -723,7 +728,7 @@ gpuann_status gpuann_index_search_range(const gpuann_index* index, const void* q
  * with no re-ranking, and writes count x k `error_bounds` too: a row's true distance lies within
  * that of its estimate in `distances`, for all but about one hit in 1,000. So a hit need not be
  * scored if enough others are better than it could be. A bound is 0 in a spare slot or an exact
- * index, and infinite for a row that its code cannot describe.
+ * index, and infinite if none can be worked out: such a hit must always be scored.
  * Memory   GPU or host: `queries`, `ids`, `distances`, `error_bounds`, `hit_counts`.
  * Threads  As gpuann_index_search.
  * Errors   GPUANN_INVALID_ARGUMENT: the index is IVF-PQ, or `rerank` is above 0. */
@@ -1090,14 +1095,15 @@ typedef struct gpuann_api {
                                            int64_t, const gpuann_search_options*, int64_t*, float*,
                                            float*, int64_t*, const gpuann_call_options*,
                                            gpuann_error*);
+  gpuann_status (*index_add_encoded_checked)(gpuann_index*, uint64_t, const uint32_t*,
+                                             const uint8_t*, const uint8_t*, int64_t,
+                                             const int64_t*, const int64_t*, const uint8_t*,
+                                             int32_t, int64_t*, const gpuann_call_options*,
+                                             gpuann_error*);
   gpuann_status (*index_add_with_attributes)(gpuann_index*, const void*, int32_t, int64_t,
                                              const int64_t*, const int64_t*, const uint8_t*,
                                              int32_t, int64_t*, const gpuann_call_options*,
                                              gpuann_error*);
-  gpuann_status (*index_add_encoded_with_attributes)(gpuann_index*, const uint32_t*, const uint8_t*,
-                                                     const uint8_t*, int64_t, const int64_t*,
-                                                     const int64_t*, const uint8_t*, int32_t,
-                                                     const gpuann_call_options*, gpuann_error*);
   gpuann_status (*index_set_attributes)(gpuann_index*, const int64_t*, int64_t, const int64_t*,
                                         const uint8_t*, uint32_t, uint8_t*,
                                         const gpuann_call_options*, gpuann_error*);

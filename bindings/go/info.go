@@ -3,7 +3,7 @@ package gpuann
 // #include <gpuann.h>
 import "C"
 
-// Version returns that of the loaded library, such as "1.0.0".
+// Version returns that of the loaded library, such as "1.1.0".
 func Version() string { return C.GoString(C.gpuann_version()) }
 
 // Limits holds the largest sizes that the library takes.

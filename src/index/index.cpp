@@ -32,6 +32,12 @@ std::span<const uint8_t> required_bytes(const char* name, const uint8_t* data, s
   return {data, size};
 }
 
+void check_fingerprint(const InvertedLists& invlists, uint64_t fingerprint) {
+  if (fingerprint == 0 || fingerprint == invlists.fingerprint()) return;
+  refuse("the rows were encoded under another model: its fingerprint is ", fingerprint,
+         ", and the index's is ", invlists.fingerprint());
+}
+
 // ---- Reading
 
 constexpr int64_t kFloatsInPiece = 1 << 20;
@@ -145,7 +151,8 @@ int64_t Index::add(const EncodedInput& input, const int64_t* ids, const Attribut
                    KnownIds known, Call& call) {
   std::vector<int64_t> buffer;
   std::optional<View> view(std::in_place, *this, call);
-  check_room(invlists_for_rows(), input.count);
+  check_fingerprint(invlists_for_rows(), input.fingerprint);
+  check_room(*invlists_, input.count);
   if (input.count == 0) return 0;
   const std::shared_ptr<const Model> model = invlists_->model();
   NewIds given = new_ids(ids, input.count, buffer, call);
@@ -162,6 +169,7 @@ int64_t Index::add(const EncodedInput& input, const int64_t* ids, const Attribut
   EncodedRows rows = checked_for(*model);
 
   const auto turn = writers_.write(call);
+  check_fingerprint(*invlists_, input.fingerprint);
   check_room(*invlists_, input.count);
   if (ids == nullptr) given = new_ids(nullptr, input.count, buffer, call);
   if (invlists_->model() != model) rows = checked_for(*invlists_->model());

@@ -119,10 +119,14 @@ void InvertedLists::search(const Search& search, Masks masks, Call& call) const 
   search_batch(context_, stores, search, call);
 }
 
+uint64_t InvertedLists::fingerprint() const {
+  if (fingerprint_ == 0) fingerprint_ = model_->fingerprint();
+  return fingerprint_;
+}
+
 void InvertedLists::describe(gpuann_index_info& info) const {
   info.rows = rows();
-  if (fingerprint_ == 0) fingerprint_ = model_->fingerprint();
-  info.model_fingerprint = fingerprint_;
+  info.model_fingerprint = fingerprint();
   info.drift = drift_.read(*this);
   info.merged_searches = batcher_.merged();
   info.rotated = is_rotated(*model_) ? 1 : 0;

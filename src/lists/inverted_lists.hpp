@@ -95,6 +95,8 @@ class InvertedLists {
 
   void search(const Search& search, Masks masks, Call& call) const;
 
+  uint64_t fingerprint() const;  // of the model
+
   // Fills in all that does not follow from the settings of its index.
   void describe(gpuann_index_info& info) const;
 

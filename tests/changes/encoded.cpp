@@ -78,6 +78,28 @@ DEVICE_CASE("encoded rows replace others only if asked to") {
   CHECK(holds(device, index, contents));
 }
 
+DEVICE_CASE("encoded rows are refused by an index that has another fingerprint") {
+  const Matrix vectors = clustered(300, 16, 1);
+  Index index = Index::build(Context(device), vectors, {.kind = GPUANN_KIND_AUTO, .lists = 4});
+  const uint64_t fingerprint = index.info().model_fingerprint;
+  const Encoded rows = index.encode(vectors);
+  const Ids ids = sequence(300, 200);
+  int64_t replaced = -1;
+  const auto replay = [&](const uint8_t* nulls = nullptr) {
+    checked(gpuann_index_add_encoded_checked, index.get(), fingerprint, rows.lists.data(),
+            rows.codes.data(), rows.stored.data(), vectors.rows, ids.data(), nullptr, nulls,
+            GPUANN_ON, &replaced, nullptr);
+  };
+  CHECK(REFUSED(replay(Bytes(300).data()), "no attributes"));
+  replay();
+  CHECK(replaced == 100);
+
+  index.retrain({.seed = 5});
+  const Bytes saved = index.save();
+  CHECK(REFUSED(replay(), "another model"));
+  CHECK(index.save() == saved);
+}
+
 DEVICE_CASE("encoded rows are not trusted") {
   const Matrix vectors = clustered(300, 6, 1);
   Index index = Index::build(Context(device), vectors,

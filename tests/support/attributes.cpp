@@ -142,9 +142,9 @@ int64_t add_tuples(Index& index, const Matrix& vectors, const Ids& ids, const Tu
 void add_tuples(Index& index, const Encoded& rows, const Ids& ids, const Tuples& tuples,
                 int32_t replace) {
   const TupleBuffers given(tuples, Memory::host);
-  checked(gpuann_index_add_encoded_with_attributes, index.get(), rows.lists.data(),
-          rows.codes.data(), rows.stored.data(), std::ssize(ids), ids.data(),
-          given.values.data<int64_t>(), given.nulls.data<uint8_t>(), replace, nullptr);
+  checked(gpuann_index_add_encoded_checked, index.get(), index.info().model_fingerprint,
+          rows.lists.data(), rows.codes.data(), rows.stored.data(), std::ssize(ids), ids.data(),
+          given.values.data<int64_t>(), given.nulls.data<uint8_t>(), replace, nullptr, nullptr);
 }
 
 void set_tuples(Index& index, const Ids& ids, const Tuples& tuples, uint32_t which, Bytes* found,

@@ -179,15 +179,16 @@ class Changeable:
             for array, dtype in zip(encoded[:3], ("u4", "u1", "u1"), strict=True)
         ]
         given = None if ids is None else call.ids(ids, count)[0]
-        values = [] if attributes is None else self._attributes(attributes, count)
-        name = "index_add_encoded_with_attributes" if values else "index_add_encoded"
+        values = [None, None] if attributes is None else self._attributes(attributes, count)
         with self._training:
             info = self.info()
-            if encoded.model_fingerprint != info.model_fingerprint:
-                raise InvalidArgumentError("the rows were encoded under another model")
             code_bytes = info.code_bytes if info.trained else 0
             shapes = [(count,), (count, code_bytes), (count, info.vector_bytes)]
+            fingerprint = encoded.model_fingerprint
+            if fingerprint != info.model_fingerprint:
+                raise InvalidArgumentError("the rows were encoded under another model")
             if [array.shape for array in arrays] != shapes:
                 raise InvalidArgumentError(f"the encoded rows must have the shapes {shapes}")
-            rest = count, given, *values, _abi.ON if replace else _abi.OFF
-            call.run(name, self._handle, *map(pointer_to, arrays), *rest)
+            rest = count, given, *values, _abi.ON if replace else _abi.OFF, None
+            rows = map(pointer_to, arrays)
+            call.run("index_add_encoded_checked", self._handle, fingerprint, *rows, *rest)

@@ -143,7 +143,7 @@ report! {
     }
 }
 
-/// The version of the loaded library, such as "1.0.0".
+/// The version of the loaded library, such as "1.1.0".
 pub fn version() -> Result<String> {
     let mut version = String::new();
     call(|c| {

@@ -3,7 +3,7 @@
 
 use std::os::raw::{c_char, c_void};
 
-pub const GPUANN_VERSION: &str = "1.0.0";
+pub const GPUANN_VERSION: &str = "1.1.0";
 pub const GPUANN_API_VERSION: i32 = 2;
 pub const GPUANN_OK: i32 = 0;
 pub const GPUANN_INVALID_ARGUMENT: i32 = 1;
@@ -622,6 +622,21 @@ pub struct gpuann_api {
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,
+    pub index_add_encoded_checked: unsafe extern "C" fn(
+        *mut gpuann_index,
+        u64,
+        *const u32,
+        *const u8,
+        *const u8,
+        i64,
+        *const i64,
+        *const i64,
+        *const u8,
+        i32,
+        *mut i64,
+        *const gpuann_call_options,
+        *mut gpuann_error,
+    ) -> gpuann_status,
     pub index_add_with_attributes: unsafe extern "C" fn(
         *mut gpuann_index,
         *const c_void,
@@ -632,19 +647,6 @@ pub struct gpuann_api {
         *const u8,
         i32,
         *mut i64,
-        *const gpuann_call_options,
-        *mut gpuann_error,
-    ) -> gpuann_status,
-    pub index_add_encoded_with_attributes: unsafe extern "C" fn(
-        *mut gpuann_index,
-        *const u32,
-        *const u8,
-        *const u8,
-        i64,
-        *const i64,
-        *const i64,
-        *const u8,
-        i32,
         *const gpuann_call_options,
         *mut gpuann_error,
     ) -> gpuann_status,

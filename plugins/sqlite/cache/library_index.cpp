@@ -75,13 +75,11 @@ class LibraryIndex::Loader {
     const auto& [ids, vectors, attributes] = coded_;
     const auto* stored = reinterpret_cast<const uint8_t*>(vectors.data());
     try {
-      if (attributes.values.empty()) {
-        return call(&gpuann_api::index_add_encoded, index_, lists_.data(), codes_.data(), stored,
-                    std::ssize(ids), ids.data(), GPUANN_ON, nullptr);
-      }
-      call(&gpuann_api::index_add_encoded_with_attributes, index_, lists_.data(), codes_.data(),
-           stored, std::ssize(ids), ids.data(), attributes.values.data(), attributes.nulls.data(),
-           GPUANN_ON, nullptr);
+      const bool plain = attributes.values.empty();
+      call(&gpuann_api::index_add_encoded_checked, index_, info_.model_fingerprint, lists_.data(),
+           codes_.data(), stored, std::ssize(ids), ids.data(),
+           plain ? nullptr : attributes.values.data(), plain ? nullptr : attributes.nulls.data(),
+           GPUANN_ON, nullptr, nullptr);
     } catch (const LibraryError& error) {
       if (error.status() == GPUANN_CORRUPT_DATA) storage_.damaged(error.what());
       throw;

@@ -218,7 +218,7 @@ void write_index(Writer& out, const Snapshot& snapshot, Call& call) {
       kind != GPUANN_KIND_IVF_PQ && kind != GPUANN_KIND_FLAT) {
     fail(GPUANN_UNAVAILABLE, "a Faiss file cannot hold an index of ",
          kind == GPUANN_KIND_AUTO ? "GPUANN_KIND_AUTO" : "GPUANN_KIND_IVF_SCALAR",
-         ", since Faiss has no such scalar codes; only IVF-PQ and flat indexes can be exported");
+         ", since Faiss has no such scalar codes; retrain it, or a copy, with the kind IVF-PQ");
   }
   if (const int32_t attributes = snapshot.settings().attributes; attributes != 0) {
     fail(GPUANN_UNAVAILABLE, "a Faiss file cannot hold attributes, and the index has ", attributes,
