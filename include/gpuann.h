@@ -289,7 +289,9 @@ typedef struct gpuann_index_options {
   int32_t subquantizers; /* 1 to the dimension; default: one for every 2 to 8 components */
   int32_t bits;          /* of each sub-quantizer, 4 to 8, default 8; or see `components` */
   int32_t refine;        /* a switch: store the vectors and re-rank from them; default by kind */
-  int32_t vector_type;   /* of stored vectors: GPUANN_TYPE_F32, the default, _F16 or (1.1) _I8 */
+  /* What vectors are rounded to when stored: GPUANN_TYPE_F32, the default; _F16; or since 1.1 _I8,
+   * which is a byte for each component and a scale for each vector. */
+  int32_t vector_type;
 
   /* How it is held and searched. These are saved, and loading or copying may change them. */
   int32_t probes;            /* for searches that give neither probes nor recall; see `recall` */
@@ -309,8 +311,9 @@ typedef struct gpuann_index_options {
   uint64_t seed;
 
   /* Since 1.1. For searches that give neither probes nor recall, as in gpuann_search_options. It is
-   * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. Unless
-   * it is 0, `probes` is ignored, and shows a number that suits the lists, for a Faiss file. */
+   * saved, and loading or copying may change it. Default: 0.95, or 0 if `probes` is given. While it
+   * is not 0, gpuann_index_get_info shows `probes` that suit the `lists`, for a Faiss file. Given
+   * back beside `recall`, those are ignored; any other `probes` are used in its place. */
   double recall;
 
   /* Since 1.1, and fixed as `lists` is. */
@@ -352,17 +355,14 @@ typedef struct gpuann_index_info {
    * trained; see gpuann_index_search. Always 0 on the CPU. */
   int64_t merged_searches;
 
-  /* Since 1.1. A hash of the model, never 0: encoded rows suit exactly the indexes that have the
-   * fingerprint of the one that encoded them. Training changes it; saving, loading, copying, the
-   * device and the release do not. */
+  /* Since 1.1. A hash of the model, never 0, which a flat or untrained index has too: encoded rows
+   * suit exactly the indexes that have the fingerprint of the one that encoded them. Training
+   * changes it. The device, the release, saving, loading and a copy that keeps `refine` do not. */
   uint64_t model_fingerprint;
 
-  /* Since 1.1. How unlike the rows that it was trained on its rows are: 1 or a little more if they
-   * are alike. From 2 up, in an index of 10,000 rows or more, training is due, and it clears this.
-   * It is the larger of two ratios to what training saw: how uneven the lists are, and, if vectors
-   * are stored, how far rows lie from their centroids, which is sampled anew when 1 in 32 has come
-   * or gone. A model from 1.0 or Faiss is judged by its lists alone. It does not grow with the
-   * rows, so a host can judge a model by adding a random sample of 1,000 rows to an empty copy. */
+  /* Since 1.1. How unlike the rows that it was trained on its rows are: about 1 if they are alike,
+   * and 2 or more if it needs training. How that is measured may be retuned. It does not grow with
+   * the rows, so a host can judge a model by adding a random 1,000 of them to an empty copy. */
   double drift;
 } gpuann_index_info;
 
@@ -518,9 +518,9 @@ gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* list
                                        const int64_t* ids, int32_t replace,
                                        const gpuann_call_options* call, gpuann_error* error);
 
-/* Since 1.1. As gpuann_index_add_encoded, but only if the index has this `model_fingerprint`, or
- * that is 0. `values`, unless it is NULL, and `nulls` are the rows' attributes, as below; they are
- * no part of what gpuann_index_encode gives. `replaced` is as for gpuann_index_upsert.
+/* Since 1.1. As gpuann_index_add_encoded, but reads no row unless the index has this
+ * `model_fingerprint`. `values`, unless it is NULL, and `nulls` are the rows' attributes, as below;
+ * they are no part of what gpuann_index_encode gives. `replaced` is as for gpuann_index_upsert.
  * Memory   GPU or host: `ids`, `values`, `nulls`.
  * Threads  Changes the index. Searches go on between its pieces.
  * Errors   Those of gpuann_index_add_encoded and, with `values`, gpuann_index_add_with_attributes.
@@ -536,9 +536,9 @@ gpuann_status gpuann_index_add_encoded_checked(gpuann_index* index, uint64_t mod
 /* ---- Attributes (since 1.1) ------------------------------------------------------------------ */
 
 /* In these calls `values` is count x the index's `attributes`, and any int64_t is a value. `nulls`
- * has (attributes + 7) / 8 bytes for each row, in which bit a says that attribute a is null; its
- * value is then ignored, and reads as 0. `nulls` may be NULL if there are none. A row that any
- * other call writes keeps those of the row that it replaces, and else has them all null. */
+ * has (attributes + 7) / 8 bytes for each row. Bit a % 8 of byte a / 8 says that attribute a is
+ * null; its value is then ignored, and reads as 0. `nulls` may be NULL if there are none. A row
+ * that comes with no `values` keeps those of the row that it replaces, or else has only nulls. */
 #define GPUANN_MAX_ATTRIBUTES 8
 #define GPUANN_ALL_ATTRIBUTES 0xffffffffU /* for `which` */
 
@@ -610,10 +610,10 @@ typedef struct gpuann_condition {
 typedef struct gpuann_predicates gpuann_predicates;
 
 /* Makes `count` predicates. Predicate i has the `conditions` from offsets[i] to before
- * offsets[i + 1]; the offsets go from 0 to `condition_count`. With `offsets` NULL each has an equal
- * share of them. The sets of GPUANN_COMPARE_IN and _NOT_IN lie end to end in `members`, in the
- * order of their conditions; a set may be in any order, have repeats, or be empty. `count`,
- * `condition_count` and `member_count` are each at most 2^24.
+ * offsets[i + 1]; the count + 1 `offsets` go from 0 to `condition_count`. With `offsets` NULL each
+ * has an equal share of them. The sets of GPUANN_COMPARE_IN and _NOT_IN lie end to end in
+ * `members`, in the order of their conditions; a set may be in any order, have repeats, or be
+ * empty. `count`, `condition_count` and `member_count` are each at most 2^24.
  * Memory   The three arrays are copied. The caller destroys `*predicates`.
  * Threads  No restriction. Any number of searches may use the predicates at once.
  * Errors   GPUANN_INVALID_ARGUMENT: a condition is malformed, and the message names it; or the
@@ -933,8 +933,7 @@ typedef struct gpuann_kmeans_options {
   uint32_t struct_size;
   /* GPUANN_METRIC_L2, the default; or _COSINE, for which rows and centroids are normalised. */
   int32_t metric;
-  /* Most of Lloyd's steps, the first third on part of the sample; default 18. A few more come
-   * before them, to choose where the centroids start, and after, to move those that are stuck. */
+  /* Most of Lloyd's steps, besides a few that place the centroids. Default: about 18. */
   int32_t iterations;
   uint32_t reserved;
   /* Rows, drawn at random, that the centroids are fitted to; at least `clusters`. Default: 256 for

@@ -23,6 +23,14 @@ void check_values(const Index& index, const int64_t* values, int64_t count) {
   check_buffer("values", values, {count, index.attributes()});
 }
 
+int64_t add_encoded(Index& target, const EncodedInput& rows, const int64_t* ids,
+                    const AttributeInput& attributes, int32_t replace, Call& call) {
+  check_not_negative("count", rows.count);
+  const KnownIds known = checked_replace(replace, ids, rows.count);
+  check_buffer("lists", rows.lists, {rows.count});
+  return target.add(rows, ids, attributes, known, call);
+}
+
 }  // namespace
 
 gpuann_status gpuann_index_add(gpuann_index* index, const void* vectors, int32_t type,
@@ -85,8 +93,9 @@ gpuann_status gpuann_index_add_encoded(gpuann_index* index, const uint32_t* list
                                        const uint8_t* codes, const uint8_t* stored, int64_t count,
                                        const int64_t* ids, int32_t replace,
                                        const gpuann_call_options* call, gpuann_error* error) {
-  return gpuann_index_add_encoded_checked(index, 0, lists, codes, stored, count, ids, nullptr,
-                                          nullptr, replace, nullptr, call, error);
+  return guarded(call, error, [&](Call& this_call) {
+    add_encoded(index_of(index), {count, lists, codes, stored}, ids, {}, replace, this_call);
+  });
 }
 
 gpuann_status gpuann_index_add_encoded_checked(gpuann_index* index, uint64_t model_fingerprint,
@@ -98,12 +107,9 @@ gpuann_status gpuann_index_add_encoded_checked(gpuann_index* index, uint64_t mod
                                                gpuann_error* error) {
   return guarded(call, error, [&](Call& this_call) {
     Index& target = index_of(index);
-    check_not_negative("count", count);
-    const KnownIds known = checked_replace(replace, ids, count);
-    check_buffer("lists", lists, {count});
     if (values != nullptr || nulls != nullptr) check_values(target, values, count);
     const EncodedInput rows{count, lists, codes, stored, model_fingerprint};
-    set_if_wanted(replaced, target.add(rows, ids, {values, nulls}, known, this_call));
+    set_if_wanted(replaced, add_encoded(target, rows, ids, {values, nulls}, replace, this_call));
   });
 }
 

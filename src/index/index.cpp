@@ -32,9 +32,9 @@ std::span<const uint8_t> required_bytes(const char* name, const uint8_t* data, s
   return {data, size};
 }
 
-void check_fingerprint(const InvertedLists& invlists, uint64_t fingerprint) {
-  if (fingerprint == 0 || fingerprint == invlists.fingerprint()) return;
-  refuse("the rows were encoded under another model: its fingerprint is ", fingerprint,
+void check_fingerprint(const InvertedLists& invlists, std::optional<uint64_t> fingerprint) {
+  if (!fingerprint || fingerprint == invlists.fingerprint()) return;
+  refuse("the rows were encoded under another model: its fingerprint is ", *fingerprint,
          ", and the index's is ", invlists.fingerprint());
 }
 
@@ -51,7 +51,7 @@ std::span<Element> optional_buffer(Element* data, size_t size) {
 
 Index::Index(std::shared_ptr<Context> context, int32_t dimension,
              const gpuann_index_options& options)
-    : Index(std::move(context), dimension, resolve_settings(dimension, options), nullptr) {}
+    : Index(std::move(context), dimension, new_settings(dimension, options), nullptr) {}
 
 Index::Index(std::shared_ptr<Context> context, int32_t dimension, const Settings& settings,
              std::shared_ptr<const Model> model)

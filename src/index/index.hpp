@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <span>
 
@@ -24,7 +25,7 @@ struct EncodedInput {
   const uint32_t* lists = nullptr;
   const uint8_t* codes = nullptr;
   const uint8_t* vectors = nullptr;
-  uint64_t fingerprint = 0;  // of that model, or 0 if the caller vouches for it
+  std::optional<uint64_t> fingerprint = {};  // of that model, unless the caller vouches for it
 };
 
 // Thread-safe. Sizes, types and pointers have been validated; options and ids are checked here. Ids

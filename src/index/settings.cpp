@@ -115,6 +115,14 @@ void fill_defaults(int32_t dimension, Settings& settings) {
   if (settings.precomputed_terms == 0) settings.precomputed_terms = GPUANN_ON;
 }
 
+// A caller may give back what gpuann_index_get_info() showed, which has both probes and a recall.
+// If it has changed the probes, it means them.
+gpuann_index_options as_meant(gpuann_index_options options, int32_t lists) {
+  check_recall(options.recall);
+  if (options.probes != 0 && options.probes != default_probes(lists)) options.recall = 0;
+  return options;
+}
+
 void apply_overrides(const gpuann_index_options& overrides, Settings& settings) {
   for (const Field& field : kFields) {
     const int32_t wanted = overrides.*field.member;
@@ -166,9 +174,14 @@ Settings resolve_settings(int32_t dimension, const gpuann_index_options& options
   return settings;
 }
 
+Settings new_settings(int32_t dimension, const gpuann_index_options& options) {
+  check_options(dimension, options);
+  return resolve_settings(dimension, as_meant(options, options.lists));
+}
+
 Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides) {
   Settings changed = settings;
-  apply_overrides(overrides, changed);
+  apply_overrides(as_meant(overrides, settings.lists), changed);
   return revised(changed);
 }
 
@@ -206,7 +219,7 @@ Settings settings_for_retraining(int32_t dimension, const Settings& settings, bo
     wanted.lists = overrides.lists;
   if (trained) wanted.probes = 0;
   reshape(overrides, wanted);
-  apply_overrides(overrides, wanted);
+  apply_overrides(as_meant(overrides, settings.lists), wanted);
   return resolve_settings(dimension, wanted);
 }
 

@@ -13,6 +13,9 @@ namespace gpuann {
 // `dimension` is that of the vectors that are encoded.
 Settings resolve_settings(int32_t dimension, const gpuann_index_options& options);
 
+// As gpuann_index_create() describes.
+Settings new_settings(int32_t dimension, const gpuann_index_options& options);
+
 // As gpuann_index_copy() describes.
 Settings with_overrides(const Settings& settings, const gpuann_index_options& overrides);
 

@@ -81,7 +81,7 @@ DEVICE_CASE("encoded rows replace others only if asked to") {
 DEVICE_CASE("encoded rows are refused by an index that has another fingerprint") {
   const Matrix vectors = clustered(300, 16, 1);
   Index index = Index::build(Context(device), vectors, {.kind = GPUANN_KIND_AUTO, .lists = 4});
-  const uint64_t fingerprint = index.info().model_fingerprint;
+  uint64_t fingerprint = index.info().model_fingerprint;
   const Encoded rows = index.encode(vectors);
   const Ids ids = sequence(300, 200);
   int64_t replaced = -1;
@@ -96,6 +96,8 @@ DEVICE_CASE("encoded rows are refused by an index that has another fingerprint")
 
   index.retrain({.seed = 5});
   const Bytes saved = index.save();
+  CHECK(REFUSED(replay(), "another model"));
+  fingerprint = 0;
   CHECK(REFUSED(replay(), "another model"));
   CHECK(index.save() == saved);
 }

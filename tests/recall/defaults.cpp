@@ -53,6 +53,29 @@ DEVICE_CASE("named probes stay as they are even if they suit the lists") {
   }
 }
 
+DEVICE_CASE("options that are given back keep their recall, unless the probes were changed") {
+  const Context context(device);
+  const Matrix vectors = normal(1000, 8, 1);
+  Index index = index_with_defaults(context, 0, 0);
+  index.add(vectors);
+  index.retrain();
+  gpuann_index_options options = index.options();
+  CHECK(Index(context, 8, options).options().recall == kPromised);
+
+  options.probes = 3;
+  CHECK(is_fixed_at(Index::build(context, vectors, options), 3));
+  CHECK(is_fixed_at(index.copy_to(context, options), 3));
+  CHECK(is_fixed_at(Index::load(context, index.save(), options), 3));
+
+  options.lists = 2 * kListsOfDefaults;
+  options.probes = kProbesThatSuit;
+  index.retrain(options);
+  CHECK(index.options().recall == kPromised);
+  options.probes = 3;
+  index.retrain(options);
+  CHECK(is_fixed_at(index, 3));
+}
+
 DEVICE_CASE("a recall stays until probes or another are given") {
   const Context context(device);
   for (const double recall : {0.0, 0.9, 1.0}) {

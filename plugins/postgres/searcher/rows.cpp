@@ -126,9 +126,10 @@ void put_coded_rows(const Library& library, const Index& index, const Shape& sha
                         stored, count, rows.ids.data(), GPUANN_ON, nullptr);
   }
   const SplitAttributes attributes(rows);
-  library.call(&gpuann_api::index_add_encoded_checked, index.get(), 0, lists.data(), codes.data(),
-               stored, count, rows.ids.data(), attributes.values.data(), attributes.nulls.data(),
-               GPUANN_ON, nullptr, nullptr);
+  library.call(&gpuann_api::index_add_encoded_checked, index.get(),
+               library.index_info(index).model_fingerprint, lists.data(), codes.data(), stored,
+               count, rows.ids.data(), attributes.values.data(), attributes.nulls.data(), GPUANN_ON,
+               nullptr, nullptr);
 }
 
 size_t code_bytes(const Library& library, const Index& index) {
