@@ -59,7 +59,37 @@ def fewest_probes(prepare: Callable[..., Call], data: Data, most: int, goal: flo
 class SmallBatches(Enum):
     NOT_RUN = auto()
     TUNED = auto()  # each size has the settings that are best for it
-    AS_LARGE = auto()  # each has the index and the settings that are best for large batches
+    AS_LARGE = auto()  # each has the indexes and the settings that are best for large batches
+
+
+class _Small:
+    """The curve of one small batch, made of the settings of the large batch's."""
+
+    def __init__(self, large: Frontier, cell: Cell) -> None:
+        self._large, self._cell = large, cell
+        self._points: dict[Point, Point] = {}  # by the large batch's
+
+    def explore(self, family: Family) -> None:
+        """The large batch has just explored it."""
+        for point in self._large.curve():
+            if point not in self._points:
+                self._points[point] = family.measure(self._large.efforts[point], self._cell)
+
+    def best(self, recall: float) -> Point | None:
+        best = self._large.best(recall)
+        return self._points.get(best) if best else None
+
+    def curve(self) -> list[Point]:
+        return [self._points[point] for point in self._large.curve() if point in self._points]
+
+
+class _TunedSmall(Frontier):
+    def __init__(self, cell: Cell) -> None:
+        super().__init__([cell.amount / 100])
+        self._cell = cell
+
+    def explore(self, family: Family) -> None:
+        super().explore(family._replace(measure=functools.partial(family.measure, cell=self._cell)))
 
 
 class Curves:
@@ -74,51 +104,37 @@ class Curves:
         self._traced = functools.cache(self._trace)
 
     def measure(self, cell: Cell) -> Result:
-        frontier, small, failure = self._traced(cell.workload)
-        curve = [point.reported() for point in frontier.curve()]
+        frontiers, failure = self._traced(cell.workload)
+        frontier = frontiers[cell.batch]
+        curve = sorted(point.reported() for point in frontier.curve())
         if not curve:
             return Result(note=failure)
-        if cell.batch != QUERIES:
-            best, curve = small.get(cell), []
-        else:
-            best = frontier.best(cell.amount / 100)
-        if best is None:
-            return Result(0, frontier.curve()[-1].held_out, f"not reached{failure}", curve=curve)
+        if (best := frontier.best(cell.amount / 100)) is None:
+            return Result(0, curve[-1].recall, f"not reached{failure}", curve=curve)
         return Result(best.rate, best.held_out, best.settings + failure, curve=curve)
 
-    def _trace(self, workload: str) -> tuple[Frontier, dict[Cell, Point | None], str]:
-        """Settings that fail cost only their own points. Also describes the first failure."""
+    def _trace(self, workload: str) -> tuple[dict[int, Frontier | _Small], str]:
+        """By batch. Settings that fail cost only their own points. Also describes the first."""
         cells = [cell for cell in GOALS if (cell.part, cell.workload) == ("curves", workload)]
         recalls = sorted({cell.amount / 100 for cell in cells})
-        frontier = Frontier(recalls) if len(recalls) > 1 else Frontier(recalls, recalls[0])
-        tuned = {
-            cell: Frontier([cell.amount / 100], cell.amount / 100)
-            for cell in cells
-            if cell.batch != QUERIES and self._small_batches != SmallBatches.NOT_RUN
-        }
-        small: dict[Cell, Point | None] = {}
-
-        def explore(each: Family) -> None:
-            before = {cell: frontier.best(cell.amount / 100) for cell in tuned}
-            frontier.explore(each)
-            for cell, own in tuned.items():
-                recall = cell.amount / 100
-                if self._small_batches == SmallBatches.TUNED:
-                    own.explore(each._replace(measure=functools.partial(each.measure, cell=cell)))
-                    small[cell] = own.best(recall)
-                elif (best := frontier.best(recall)) and best != before[cell]:
-                    small[cell] = each.measure(frontier.efforts[best], cell)
+        large = Frontier(recalls) if len(recalls) > 1 else Frontier(recalls, recalls[0])
+        frontiers: dict[int, Frontier | _Small] = {QUERIES: large}
+        for cell in cells:
+            if cell.batch != QUERIES and self._small_batches != SmallBatches.NOT_RUN:
+                tuned = self._small_batches == SmallBatches.TUNED
+                frontiers[cell.batch] = _TunedSmall(cell) if tuned else _Small(large, cell)
 
         errors = []
         try:
             for each in self._families(self._workloads.data(workload)):
                 try:
-                    explore(each)
+                    for frontier in frontiers.values():
+                        frontier.explore(each)
                 except Exception as error:
                     errors.append(error)
         except Exception as error:
-            if not frontier.curve():
+            if not large.curve():
                 raise
             errors.append(error)
         failure = f"; {len(errors)} failed, as {describe_error(errors[0])}" if errors else ""
-        return frontier, small, failure
+        return frontiers, failure

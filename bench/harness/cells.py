@@ -360,6 +360,10 @@ GOALS = {
         )
         for batch, times in ((1, 2.5), (16, 2), (256, 2))
     },
+    **{
+        Cell("curves", "text384", batch, 10, "host", amount=95): _curve_goal(95, None, None)
+        for batch in (1, 256)
+    },
     Cell("curves", "text3072", amount=95): _curve_goal(95, None, 8, ("cuvs-cagra", "flashlib")),
     Cell("scale", "embed100m", amount=100): Goal(None, 25, 0.95),
     **{

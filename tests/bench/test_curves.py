@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from bench.curves.frontier import Family, Frontier, least_effort
-from bench.curves.plot import draw
+from bench.curves.plot import draw, read_curves
 from bench.harness.results import Point
 
 EFFORTS = (4, 8, 16, 32, 64, 128, 256, 512)
@@ -53,8 +53,15 @@ def test_no_effort_past_the_most_is_tried():
     assert least_effort(lambda effort: effort > 100, 100) is None
 
 
-def test_the_picture_says_which_workload_is_a_stand_in():
-    assert "text1536 (stand-in)" in draw({"text1536": {"cuvs-rabitq": [Point(0.9, 1, "")]}}, "")
+def test_each_batch_has_a_panel_that_says_whether_its_workload_is_a_stand_in():
+    results = {"gpuann": {"curve": [[0.9, 1, ""]]}, "cuvs": {"curve": []}}
+    cells = [
+        {"cell": {"workload": workload, "batch": batch}, "results": results}
+        for workload, batch in (("text1536", 10000), ("text768", 10000), ("text768", 1))
+    ]
+    panels = read_curves({"cells": cells}, ["text768", "text1536"], [1, 256, 10000])
+    titles = ["text768, batch 1", "text768, batch 10,000", "text1536 (stand-in), batch 10,000"]
+    assert list(panels.items()) == [(title, {"gpuann": [Point(0.9, 1, "")]}) for title in titles]
 
 
 def test_the_picture_puts_faster_points_higher_and_survives_a_perfect_recall():
