@@ -13,7 +13,13 @@ RELEASE = Path(__file__).parent / "release-1.0"
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "scripts/check_abi.py"
 HEADER = (RELEASE / "gpuann.h").read_text()
-FUNCTIONS = sorted(set(re.findall(r" (gpuann_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER))))
+
+
+def functions_of(header):
+    return sorted(set(re.findall(r" (gpuann_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", header))))
+
+
+FUNCTIONS = functions_of(HEADER)
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
 
@@ -137,7 +143,8 @@ def test_make_fails_in_a_checkout_with_a_break(tmp_path, library, complaint):
     assert complaint in broken.stderr
 
 
-def test_the_client_calls_every_function():
-    client = (RELEASE / "client.c").read_text()
-    called = set(re.findall(r"(?:CALL\(|api->|\(gpuann_(?=get_api))(\w+)", client))
-    assert {name.removeprefix("gpuann_") for name in FUNCTIONS} <= called
+def test_the_clients_call_every_function():
+    clients = "".join(path.read_text() for path in RELEASE.parent.glob("release-*/client.c"))
+    called = set(re.findall(r"(?:CALL\(|api->|\(gpuann_(?=get_api))(\w+)", clients))
+    for header in RELEASE.parent.glob("release-*/gpuann.h"):
+        assert {name.removeprefix("gpuann_") for name in functions_of(header.read_text())} <= called

@@ -1,28 +1,39 @@
 // Files that were made by a release, and that every later one must read. They are never made again.
-// release-1.0/make.py says what they hold.
+// The make.py beside them says what they hold.
 #include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <iterator>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "tests/format/support.hpp"
+#include "tests/support/attributes.hpp"
 
 namespace gpuann::test {
 namespace {
 
-constexpr const char* kReleaseFolder = "tests/format/release-1.0/";  // tests run from the root
-constexpr std::initializer_list<const char*> kKeptWithRows = {
-    "flat-l2",         "flat-product-f16", "flat-cosine",
-    "l2-8-bits",       "product-5-bits",   "cosine-7-bits",
-    "rotated-6-bits",  "refine-f32",       "refine-f16-cosine-rotated",
-    "search-defaults", "from-faiss",       "untrained-with-rows"};
+constexpr const char* kReleaseFolders = "tests/format/release-";  // tests run from the root
+constexpr std::initializer_list<const char*> kKeptByFirstRelease = {
+    "1.0/flat-l2",         "1.0/flat-product-f16", "1.0/flat-cosine",
+    "1.0/l2-8-bits",       "1.0/product-5-bits",   "1.0/cosine-7-bits",
+    "1.0/rotated-6-bits",  "1.0/refine-f32",       "1.0/refine-f16-cosine-rotated",
+    "1.0/search-defaults", "1.0/from-faiss",       "1.0/untrained-with-rows"};
+constexpr std::initializer_list<const char*> kKeptSince = {"1.1/scalar-1-bit",
+                                                           "1.1/scalar-4-bits-two-lists",
+                                                           "1.1/scalar-5-bits-product",
+                                                           "1.1/scalar-8-bits-cosine",
+                                                           "1.1/auto",
+                                                           "1.1/auto-int8-recall",
+                                                           "1.1/auto-untrained-with-rows",
+                                                           "1.1/pq-two-lists",
+                                                           "1.1/flat-attributes"};
 
-// One index of the release, and what was written down of it before it was saved.
+// One index of a release, and what was written down of it before it was saved.
 class Kept {
  public:
-  explicit Kept(const std::string& name) : stem_(kReleaseFolder + name) {
+  explicit Kept(const std::string& name) : stem_(kReleaseFolders + name) {
     std::ifstream file(stem_ + ".txt");
     if (!file) throw std::runtime_error("cannot read " + stem_ + ".txt");
     std::string key;
@@ -53,6 +64,17 @@ class Kept {
   Encoded encoded() const {
     return {numbers<uint32_t>("lists_of_rows"), numbers<uint8_t, uint32_t>("codes"),
             numbers<uint8_t, uint32_t>("stored")};
+  }
+
+  Tuples tuples() const {
+    const Ids values = numbers<int64_t>("values");
+    const Ids nulls = numbers<int64_t>("nulls");
+    Tuples tuples(ids().size());
+    for (size_t at = 0; at < values.size(); ++at) {
+      auto& value = tuples[at / number("attributes")].emplace_back();
+      if (nulls[at] == 0) value = values[at];
+    }
+    return tuples;
   }
 
  private:
@@ -115,11 +137,42 @@ void check_kept_rows(const Index& index, const Kept& kept) {
   CHECK(are_near(hits.distances, kept.numbers<float>("distances"), 0.02F));
 }
 
+void check_kept_additions(const Index& index, const Kept& kept) {
+  const gpuann_index_options options = index.options();
+  CHECK(options.recall == kept.number<double>("recall"));
+  CHECK(options.components == kept.number("components"));
+  CHECK(options.second_list == kept.number("second_list"));
+  CHECK(options.attributes == kept.number("attributes"));
+  CHECK(index.info().model_fingerprint == kept.number<uint64_t>("fingerprint"));
+  if (options.attributes != 0) CHECK((read_tuples(index, kept.ids()) == kept.tuples()));
+}
+
 TEST_SUITE_BEGIN("released");
+
+EVERY_DEVICE_CASE("an index from a later release is whole, also from its model and encoded rows") {
+  const Context context(device);
+  for (const char* name : kKeptSince) {
+    NOTE(name);
+    const Kept kept(name);
+    const Index loaded = load_file(context, kept.index_path());
+    Index rebuilt = load_file(context, kept.model_path());
+    if (kept.number("attributes") != 0) {
+      add_tuples(rebuilt, kept.encoded(), kept.ids(), kept.tuples());
+    } else {
+      rebuilt.add_encoded(kept.encoded(), kept.ids());
+    }
+    for (const Index* index : {&loaded, &std::as_const(rebuilt)}) {
+      check_kept_options(*index, kept);
+      check_kept_rows(*index, kept);
+      check_kept_additions(*index, kept);
+      CHECK(index->save() == read_file(kept.index_path()));
+    }
+  }
+}
 
 EVERY_DEVICE_CASE("an index from release 1.0 has its options and rows and answers") {
   const Context context(device);
-  for (const char* name : kKeptWithRows) {
+  for (const char* name : kKeptByFirstRelease) {
     NOTE(name);
     const Kept kept(name);
     const Index index = load_file(context, kept.index_path());
@@ -131,7 +184,7 @@ EVERY_DEVICE_CASE("an index from release 1.0 has its options and rows and answer
 
 EVERY_DEVICE_CASE("a model and encoded rows from release 1.0 rebuild their index") {
   const Context context(device);
-  for (const char* name : kKeptWithRows) {
+  for (const char* name : kKeptByFirstRelease) {
     NOTE(name);
     const Kept kept(name);
     Index index = load_file(context, kept.model_path());
@@ -145,7 +198,7 @@ EVERY_DEVICE_CASE("a model and encoded rows from release 1.0 rebuild their index
 
 EVERY_DEVICE_CASE("vectors that release 1.0 stored in fp32 give the answers of brute force") {
   const Context context(device);
-  for (const char* name : {"flat-l2", "flat-cosine", "refine-f32"}) {
+  for (const char* name : {"1.0/flat-l2", "1.0/flat-cosine", "1.0/refine-f32"}) {
     NOTE(name);
     const Kept kept(name);
     const Matrix queries = kept.matrix("queries");
@@ -157,11 +210,11 @@ EVERY_DEVICE_CASE("vectors that release 1.0 stored in fp32 give the answers of b
 
 TEST_CASE("an index from release 1.0 gains the default recall unless its owner named probes") {
   const Context context("cpu");
-  for (const char* name : kKeptWithRows) {
+  for (const char* name : kKeptByFirstRelease) {
     NOTE(name);
     CHECK(load_file(context, Kept(name).index_path()).options().recall == 0);
   }
-  const Kept kept("untrained");
+  const Kept kept("1.0/untrained");
   const Index index = load_file(context, kept.index_path());
   CHECK(index.options().recall == 0.95);
   CHECK(index.save() == read_file(kept.index_path()));
@@ -172,15 +225,15 @@ TEST_CASE("the fingerprints that hosts have stored stay the same") {
   const auto fingerprint = [&](const char* name) {
     return load_file(context, Kept(name).model_path()).info().model_fingerprint;
   };
-  CHECK(fingerprint("flat-product-f16") == 0x6f23c85c55e6c22eU);
-  CHECK(fingerprint("product-5-bits") == 0xed315510f6ea4a9eU);
-  CHECK(fingerprint("refine-f16-cosine-rotated") == 0xf40ab0c86f54654dU);
-  CHECK(fingerprint("from-faiss") == 0xe998d4c3aeb603dbU);
+  CHECK(fingerprint("1.0/flat-product-f16") == 0x6f23c85c55e6c22eU);
+  CHECK(fingerprint("1.0/product-5-bits") == 0xed315510f6ea4a9eU);
+  CHECK(fingerprint("1.0/refine-f16-cosine-rotated") == 0xf40ab0c86f54654dU);
+  CHECK(fingerprint("1.0/from-faiss") == 0xe998d4c3aeb603dbU);
 }
 
 TEST_CASE("a model from release 1.0 encodes a vector as it did then") {
   const Context context("cpu:reference");
-  for (const char* name : kKeptWithRows) {
+  for (const char* name : kKeptByFirstRelease) {
     NOTE(name);
     const Kept kept(name);
     const Encoded rows = load_file(context, kept.model_path()).encode(kept.matrix("given"));
@@ -192,7 +245,7 @@ TEST_CASE("a model from release 1.0 encodes a vector as it did then") {
 }
 
 EVERY_DEVICE_CASE("an untrained index from release 1.0 can be trained and filled") {
-  const Kept kept("untrained");
+  const Kept kept("1.0/untrained");
   Index index = load_file(Context(device), kept.index_path());
   check_kept_options(index, kept);
   CHECK(index.save() == read_file(kept.index_path()));
