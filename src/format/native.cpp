@@ -62,7 +62,8 @@ constexpr std::array kLaterOptions = {&Settings::components, &Settings::second_l
 // What a file means if it has no section for the recall. Probes that nobody chose are saved as the
 // default for the lists, which therefore must not change.
 double implied_recall(const Settings& saved) {
-  return !is_flat(saved) && saved.probes == default_probes(saved.lists) ? kDefaultRecall : 0;
+  constexpr double kImpliedRecall = 0.95;  // whatever the default for new indexes becomes
+  return !is_flat(saved) && saved.probes == default_probes(saved.lists) ? kImpliedRecall : 0;
 }
 
 uint64_t row_bytes(const Model& model, const Settings& settings) {
@@ -248,6 +249,11 @@ void read_ivf(Reader& in, const Settings& settings, Model& model) {
   ivf.spills = spills(settings);
   ivf.probes_by_product = in.flag("the flag for probing by product");
   ivf.by_residual = in.flag("the flag for residuals");
+  const bool plain = model.transforms.empty() && ivf.transforms.empty() && ivf.by_residual &&
+                     ivf.probes_by_product == traits_of(model.metric).inner_product;
+  if (!plain && settings.kind != GPUANN_KIND_IVF_PQ) {
+    corrupt("scalar codes must be of residuals, with no transform, and be probed by their metric");
+  }
   ivf.centroids = in.array<float>(int64_t{ivf.lists} * ivf.dimension, "the centroids");
   model.codec = codec_kind_of(settings).read(in, ivf.dimension, settings);
 }

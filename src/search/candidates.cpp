@@ -121,20 +121,13 @@ void bound_errors(const InvertedLists& invlists, const Rows& queries, const Host
   });
 }
 
-// Training gives no other kind of scalar model, but a file could.
-bool has_error_bounds(const Model& model) {
-  return dynamic_cast<const ScalarQuantizer*>(model.codec.get()) != nullptr &&
-         model.transforms.empty() && model.ivf->transforms.empty() && model.ivf->by_residual;
-}
-
 }  // namespace
 
 void search_candidates(const View& view, const Rows& queries, SearchOptions options,
                        const Results& results, float* errors, Call& call) {
   const Model* coded =
       view.trained() && !is_flat(view.settings()) ? view.invlists()->model().get() : nullptr;
-  if (view.settings().kind == GPUANN_KIND_IVF_PQ ||
-      (coded != nullptr && !has_error_bounds(*coded))) {
+  if (view.settings().kind == GPUANN_KIND_IVF_PQ) {
     refuse("the index has no error bounds: they need GPUANN_KIND_IVF_SCALAR or GPUANN_KIND_AUTO");
   }
   if (options.given.rerank > 0)

@@ -166,6 +166,8 @@ struct HandmadeScalar {
   int32_t components = 1;
   int32_t bits = 4;
   Floats projection = {0, 1};
+  uint8_t probes_by_product = 0;
+  uint8_t by_residual = 1;
   float most_dropped = 100;
   uint32_t fields = 1;  // which stands for 24
   float scale = 0.125F;
@@ -179,8 +181,8 @@ struct HandmadeScalar {
     options.i32(GPUANN_IDS_DEVICE_64).i32(GPUANN_VECTORS_DEVICE).i32(GPUANN_DISTRIBUTION_REPLICAS);
     options.i32(0).i64(1000).i64(42).i32(components);
     Fields model;
-    model.i32(0).u8(1).i32(0).u8(0).u8(1).array(Floats{1, 2}).array(projection);
-    model.array(Floats{most_dropped});
+    model.i32(0).u8(1).i32(0).u8(probes_by_product).u8(by_residual);
+    model.array(Floats{1, 2}).array(projection).array(Floats{most_dropped});
     Fields rows;
     rows.i64(1).i64(7).array(std::vector<uint32_t>{fields, 0, 0, 0}).f32(scale).f32(9);
     rows.f32(vector_scale).u8(4).u8(20).u8(0).u8(vector_padding);
@@ -206,6 +208,8 @@ TEST_CASE("a damaged native file of scalar codes is refused") {
       {[](auto& f) { f.bits = 0; }, "bits is 0"},
       {[](auto& f) { f.projection[0] = kNaN; }, "the projection"},
       {[](auto& f) { f.projection[1] = 1e30F; }, "the projection"},
+      {[](auto& f) { f.probes_by_product = 1; }, "by their metric"},
+      {[](auto& f) { f.by_residual = 0; }, "of residuals"},
       {[](auto& f) { f.most_dropped = -1; }, "what a code drops"},
       {[](auto& f) { f.fields = 0x101; }, "id 7 has a spare bit"},
       {[](auto& f) { f.scale = kInfinity; }, "bad scale"},
