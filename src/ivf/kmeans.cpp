@@ -174,11 +174,12 @@ struct Fit {
 };
 
 // Leaves the second of the pair empty. Gives false if even that pair would cost too much.
-bool merge_cheapest_pair(Centres& centres) {
+bool merge_cheapest_pair(Centres& centres, const Call& call) {
   double least = kMostLossOfSplitError * std::ranges::max(centres.errors);
   int32_t kept = -1;
   int32_t freed = -1;
   for (int32_t a = 0; a < centres.count; ++a) {
+    call.checkpoint();
     for (int32_t b = 0; b < a; ++b) {
       const double weight = static_cast<double>(centres.sizes[a]) * centres.sizes[b] /
                             std::max<double>(centres.sizes[a] + centres.sizes[b], 1);
@@ -205,7 +206,7 @@ void relocate_centres(Sample& sample, Centres& centres, Random& random, Call& ca
   if (centres.count > kMostCentres) return;
   while (true) {
     Centres trial = centres;
-    if (!merge_cheapest_pair(trial) || !reseed_centres(trial, 0, random)) return;
+    if (!merge_cheapest_pair(trial, call) || !reseed_centres(trial, 0, random)) return;
     for (int32_t step = 0; step < kTrialSteps; ++step) {
       call.checkpoint();
       sample.improve(trial, call);

@@ -33,7 +33,8 @@ std::vector<float> find_centroids(Context& context, const Clustering& job, Call&
   const int64_t count =
       std::min({job.rows.count, job.sample_rows != 0 ? job.sample_rows : usual, kMaxRows});
   TrainingSample sample = draw_rows(context, job.rows, count, job.metric, job.seed, call);
-  const int32_t steps = job.iterations != 0 ? job.iterations : kClusteringSteps;
+  const int32_t steps =
+      job.iterations != 0 ? std::min(job.iterations, INT32_MAX - kGrowingSteps) : kClusteringSteps;
   const KmeansParams params{.shape = {.dimension = job.rows.dimension, .subquantizers = 1},
                             .centres = job.clusters,
                             .iterations = kGrowingSteps + steps,

@@ -132,6 +132,7 @@ EVERY_DEVICE_CASE("k-means takes one cluster, one for each row, and rows that ar
   const Context context(device);
   const Matrix line{4, 1, {0, 1, 5, 14}};
   CHECK(clusters_of(context, line, 1).centroids.values == Floats{5});
+  CHECK(clusters_of(context, line, 1, {.iterations = INT32_MAX}).centroids.values == Floats{5});
   CHECK(clusters_of(context, line, 4, {.iterations = 1}).distances == Floats(4, 0));
   CHECK(clusters_of(context, filled(50, 3, 2), 9).distances == Floats(50, 0));
   const Matrix opposites{2, 1, {1, -1}};
