@@ -147,6 +147,12 @@ DEVICE_CASE("an estimate is on the high side and near") {
   }
 }
 
+TEST_CASE("the automatic kind chooses nothing that would lower the limit on rows") {
+  constexpr int64_t kMostRows = 1 << 30;
+  CHECK(estimate_of(Context("cpu"), 8, {.kind = GPUANN_KIND_AUTO}, kMostRows).host_bytes >
+        kMostRows);
+}
+
 DEVICE_CASE("a budget of the estimate is enough to build and search") {
   const Matrix vectors = clustered(30'000, 64, 1);
   const gpuann_index_options options{.bits = 4, .refine = GPUANN_ON};
