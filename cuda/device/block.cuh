@@ -120,8 +120,8 @@ __device__ Bound<Key> block_bound(EachKey each_key, uint32_t k, uint32_t most) {
 
 // Sorts items in shared or global memory, which a barrier must already have made visible. This form
 // of the bitonic network only ever moves the lesser item down, so any count works without padding.
-template <class WorkItem, class Less>
-__device__ void block_sort(WorkItem* items, uint32_t count, Less less) {
+template <class Item, class Less>
+__device__ void block_sort(Item* items, uint32_t count, Less less) {
   for (uint32_t half = 1; half < count; half *= 2) {
     for (uint32_t stride = half; stride > 0; stride /= 2) {
       const uint32_t flip = stride == half ? 2 * half - 1 : stride;
@@ -130,8 +130,8 @@ __device__ void block_sort(WorkItem* items, uint32_t count, Less less) {
         const uint32_t high = low ^ flip;
         if (low >= count) break;
         if (high >= count) continue;
-        const WorkItem first = items[low];
-        const WorkItem second = items[high];
+        const Item first = items[low];
+        const Item second = items[high];
         if (less(second, first)) items[low] = second, items[high] = first;
       }
       __syncthreads();
@@ -141,19 +141,19 @@ __device__ void block_sort(WorkItem* items, uint32_t count, Less less) {
 
 // The same for items of which no two are equal. If they are few, counting the lesser ones for each
 // takes far fewer instructions and barriers.
-template <class WorkItem, class Less>
-__device__ void block_sort_distinct(WorkItem* items, uint32_t count, Less less) {
+template <class Item, class Less>
+__device__ void block_sort_distinct(Item* items, uint32_t count, Less less) {
   constexpr uint32_t kMostCounted = 256;
   if (count > min(2 * blockDim.x, kMostCounted)) return block_sort(items, count, less);
   const uint32_t first = 2 * threadIdx.x;
-  WorkItem mine[2];
+  Item mine[2];
   uint32_t ranks[2] = {};
   if (first < count) {
     mine[0] = items[first];
     mine[1] = items[min(first + 1, count - 1)];
 #pragma unroll 4
     for (uint32_t i = 0; i < count; ++i) {
-      const WorkItem other = items[i];
+      const Item other = items[i];
       if (less(other, mine[0])) ++ranks[0];
       if (less(other, mine[1])) ++ranks[1];
     }

@@ -62,7 +62,7 @@ __device__ __forceinline__ uint32_t warp_sum(uint32_t x) { return __reduce_add_s
 __device__ __forceinline__ uint32_t warp_min(uint32_t x) { return __reduce_min_sync(kAllLanes, x); }
 __device__ __forceinline__ uint32_t warp_max(uint32_t x) { return __reduce_max_sync(kAllLanes, x); }
 
-// Accumulators each of N values over the warp, pairing lanes as warp_sum() does, but with half of
+// Sums each of N values over the warp, pairing lanes as warp_sum() does, but with half of
 // the values going each way at every step. Lane l gets sum number l * N / 32. Lanes that are less
 // than NEAREST apart are not summed together.
 template <int NEAREST = 1, int N>

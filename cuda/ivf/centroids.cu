@@ -15,7 +15,7 @@ namespace {
 constexpr int kBlockComponents = 8;  // a cache sector
 constexpr int kMeasuringThreads = 1024;
 
-// Accumulators over the threads that have the same component, always in the same order.
+// Sums over the threads that have the same component, always in the same order.
 __device__ double component_sum(double value) {
   __shared__ double of_warps[kMeasuringThreads / 32][kBlockComponents];
   for (int distance = kBlockComponents; distance < 32; distance *= 2)

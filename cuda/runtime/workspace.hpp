@@ -80,7 +80,7 @@ class Workspace {
     return std::pair{items, divide_scratch([&](Arena& arena) { return divide(arena, items); })};
   }
 
-  // QueuedHit on the stream. Both buffers must last until the next wait.
+  // Queued on the stream. Both buffers must last until the next wait.
   void copy(void* to, const void* from, size_t bytes) const;
   void zero(void* memory, size_t bytes) const;
 

@@ -49,7 +49,7 @@ class BlockTopK {
                        Candidate* hits, uint32_t room)
       : row_(row), rescorer_(rescorer), query_(query), keep_(keep), hits_(hits), room_(room) {}
 
-  // Returns false, having given up, if `may_fail` and the scores are too close to rescore_boundary.
+  // Returns false, having given up, if `may_fail` and the scores are too close to rank.
   __device__ bool find(bool may_fail) {
     const auto minima = [&](auto visit) { row_.each_minimum(keep_, visit); };
     const Bound<uint32_t> bound = block_bound<uint32_t>(minima, keep_, keep_ + keep_ / 8 + 2);

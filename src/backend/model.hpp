@@ -76,8 +76,9 @@ struct Ivf {
   std::vector<float> centroids;  // [lists][dimension]
   std::vector<float> spreads;    // [lists], or empty: mean squared distance from the centroid
 
-  // What rows like those of training give, for src/ivf/drift.hpp; 0 if that is not known. No Store
-  // reads it, so retraining may raise it until the index takes the model.
+  // What rows like those of training give, for src/ivf/drift.hpp; 0 if that is not known.
+  // Retraining may raise it until the index takes the model; its stores then keep the stricter
+  // blind spots.
   struct Baseline {
     double imbalance = 0;
     double error = 0;

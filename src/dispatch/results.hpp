@@ -64,8 +64,6 @@ class Hits {
 void write_no_hits(Context& context, Metric metric, int64_t queries, const Results& results,
                    Call& call);
 
-class Context;
-
 // The results of several searches for the same queries, as a merge reads them.
 struct Parts {
   Parts(int64_t part_count, int64_t query_count, int64_t slots);
