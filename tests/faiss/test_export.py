@@ -48,9 +48,10 @@ def test_faiss_gives_our_hits(context: gpuann.Context, path: str, shape: str, me
     ours.add(BASE, IDS)
     theirs = exported(ours, path)
     assert (theirs.ntotal, theirs.d, theirs.is_trained) == (len(BASE), DIMENSION, True)
-    ours.set_search_defaults(probes=ours.options["probes"])  # Faiss is given these, and keeps them
+    reloaded = gpuann.load(path, device=context)
+    ours.set_search_defaults(probes=reloaded.options["probes"])  # Faiss was given these
     assert_same_hits(ours, theirs, distance_scale=2 if metric == "cosine" else 1)
-    assert_same_hits(gpuann.load(path, device=context), theirs)
+    assert_same_hits(reloaded, theirs)
 
 
 def test_faiss_re_ranks_to_the_depth_of_the_index(context: gpuann.Context, path: str) -> None:

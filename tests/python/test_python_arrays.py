@@ -1,6 +1,7 @@
 """Every form of the same numbers gives the same answer, and what is no matrix an error."""
 
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import gpuann
@@ -106,8 +107,9 @@ def test_forms_of_ids(ids: Any) -> None:
         (SMALL.reshape(50, 2, 3), r"shape \(50, 2, 3\)"),
         ([], "the dimension of vectors is 0"),
         (ExportedFromGpu(FLOATS), "vectors is on cuda:0, but the work is on cpu"),
+        (SimpleNamespace(__cuda_array_interface__={}), "wrap it by cupy.asarray"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_bad_vectors(vectors: Any, words: str) -> None:
@@ -143,8 +145,11 @@ def test_pandas() -> None:
     assert index.read_attributes([0, 1]).tolist() == [[None, 2**60 + 1], [2**60 + 1, None]]
 
 
-@pytest.mark.parametrize(("stream", "told"), [(None, 1), (0, 1), (2, 2), (0xABC0, 0xABC0)])
-def test_producers_are_told_the_stream(stream: int | None, told: int) -> None:
+STREAM = SimpleNamespace(__cuda_stream__=lambda: (0, 0xABC0))
+
+
+@pytest.mark.parametrize(("stream", "told"), [(None, 1), (0, 1), (2, 2), (STREAM, 0xABC0)])
+def test_producers_are_told_the_stream(stream: Any, told: int) -> None:
     """The CPU ignores streams, so it can stand in for the GPU that the arrays claim to be on."""
     context = gpuann.Context("cpu")
     context._gpus = {0}

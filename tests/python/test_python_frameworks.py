@@ -154,6 +154,21 @@ def test_jax(platform: str) -> None:
         assert (first.ids.device, first.ids.dtype) == (place, np.int32)
         assert first.ids.tolist() == second.ids[::-1].tolist() == TRUTH.tolist()
     assert index.search_range(rows[3], 0).ids.tolist() == [3]
+    numbers, of_rows = first.ids[:, 0], {"device": device}
+    for result in (
+        *first,
+        index.read(numbers),
+        *index.search_range(rows, 9)[1:],
+        *index.search_candidates(rows, 2),
+        *gpuann.knn(SMALL, rows, **of_rows),
+        *gpuann.knn_graph(rows, 2, **of_rows),
+        *gpuann.kmeans(rows, 2, **of_rows),
+        *gpuann.select(rows, 2, **of_rows),
+        *gpuann.merge(first.distances[None], first.ids[None], **of_rows),
+    ):
+        assert isinstance(result, jax.Array) and result.device == place
+    with jax.enable_x64(True):
+        assert index.search(rows, 4).ids.dtype == np.int64
     with pytest.raises(TypeError, match="outside jax.jit"):
         jax.jit(index.search)(rows)
     index.add(SMALL[0], [2**40])

@@ -3,6 +3,7 @@
 import copy
 import io
 import itertools
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -106,12 +107,18 @@ def test_candidates_tuning_and_stats(index: gpuann.Index) -> None:
 def test_encoded_rows_suit_only_their_model(index: gpuann.Index) -> None:
     replica = gpuann.load(index.to_bytes("model"), device=DEVICE)
     replica.add_encoded(encoded := index.encode(BASE[:50]), IDS[:50])
-    replica.add_encoded(encoded, IDS[:50], replace=True)
+    assert replica.add_encoded(encoded, IDS[:50], replace=True) == 50
     assert np.array_equal(replica.search(BASE[:50], 1).ids[:, 0], IDS[:50])
     with pytest.raises(ValueError, match="must have the shapes"):
         replica.add_encoded(encoded._replace(codes=encoded.codes[:-1]))
     with pytest.raises(ValueError, match="another model"):
         gpuann.Index(16, device=DEVICE).add_encoded(encoded)
+    shape: Any = {name: index.options[name] for name in ("second_list", "components", "bits")}
+    other = gpuann.build(BASE[::-1] + 1, device=DEVICE, **shape)
+    assert other.info().code_bytes == index.info().code_bytes
+    with pytest.raises(ValueError, match="model") as refusal:
+        other.add_encoded(encoded)
+    assert "shapes" not in str(refusal.value) and len(other) == len(BASE)
 
 
 def test_every_way_of_keeping_an_index(index: gpuann.Index, tmp_path: Path) -> None:
@@ -125,6 +132,18 @@ def test_every_way_of_keeping_an_index(index: gpuann.Index, tmp_path: Path) -> N
         copy.deepcopy(index),
     ):
         assert np.array_equal(kept.search(QUERIES, probes=4), index.search(QUERIES, probes=4))
+
+
+def test_a_full_pipe_is_not_taken_for_written(index: gpuann.Index) -> None:
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    with open(reading), open(writing, "wb", 0) as pipe, pytest.raises(OSError, match="is full"):
+        index.save(pipe)
+
+
+def test_the_cpu_is_not_pickled_as_auto(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(gpuann._context, "_shared", {})
+    assert b"auto" in pickle.dumps(gpuann.Index(2).context)
+    assert b"auto" not in pickle.dumps(gpuann.Index(2, device="cpu").context)
 
 
 def test_a_pickle_keeps_its_budget_and_opens_without_its_gpu() -> None:
@@ -202,6 +221,9 @@ MISUSES: list[tuple[Callable[[Any], object], type[Exception], str]] = [
     (lambda i: i.search(QUERIES, nprobe=3), TypeError, "no option 'nprobe' here; there are probes"),
     (lambda i: i.search(QUERIES, probes=2**32 + 1), ValueError, "probes is 4294967297"),
     (lambda i: i.search(QUERIES, recall=95), ValueError, "recall is 95"),
+    (lambda i: i.copy(**i.options | {"probes": 3}), ValueError, "finds its own"),
+    (lambda i: setattr(i, "dimension", 3), AttributeError, "no setter"),
+    (lambda i: i.retrain(progress=lambda *_: i.encode(BASE)), RuntimeError, "may not call"),
     (lambda i: i.search(QUERIES.T), ValueError, "the dimension is 16"),
     (lambda i: i.add(BASE[:2], [1]), ValueError, "one id for each of the 2 vectors"),
     (lambda i: i.add(BASE[:1], [7]), ValueError, "id 7 is in the index already"),

@@ -53,9 +53,18 @@ def test_a_feature_far_from_zero_keeps_its_differences() -> None:
     assert np.array_equal(found, nearest(ROWS, ASKED, 5))
 
 
+def test_a_fitted_model_outlives_its_rows_and_a_failed_fit() -> None:
+    fitted = NearestNeighbors(device=DEVICE).fit(rows := BASE[:300].copy())
+    wanted = fitted.kneighbors()
+    rows[:] = 0
+    with pytest.raises(ValueError, match="zero"):
+        fitted.set_params(metric="cosine").fit(rows[:99])
+    assert np.array_equal(fitted.kneighbors(), wanted)
+
+
 def test_many_rows_are_indexed() -> None:
     fitted = NearestNeighbors(n_neighbors=10, device=DEVICE).fit(rows := clustered(10_001, 5))
-    assert fitted.index_.options["kind"] == "auto"
+    assert fitted._index.options["kind"] == "auto"
     assert recall(fitted.kneighbors(QUERIES)[1], nearest(rows, QUERIES, 10)) >= 0.95
 
 

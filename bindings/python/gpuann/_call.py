@@ -3,7 +3,7 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from ctypes import addressof, byref
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -40,7 +40,7 @@ class CancelToken:
         return bool(self._triggered.value)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Stats:
     """Calls that are given this add to it. The counts are of searches, summed over queries."""
 
@@ -68,7 +68,7 @@ class CallOptions(TypedDict, total=False):
     progress: bool | Callable[[str, int, int], object] | None  # a bar; or (task, done, total)
     cancel: CancelToken | None
     stats: Stats | None
-    stream: Any  # PyTorch's or CuPy's, or a cudaStream_t; by default the arrays' current one
+    stream: Any  # an object, or a cudaStream_t; by default the arrays' current one
 
 
 class _Frame:
@@ -115,6 +115,14 @@ def checked_k(k: Any, most: int = MAX_K) -> int:
     return k if type(k) is int and 0 < k <= most else _abi.integer("k", k, 1, most)
 
 
+def _stream_number(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        _, number = stream.__cuda_stream__()
+    else:  # PyTorch's and CuPy's from before that protocol
+        number = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    return _abi.integer("stream", number, 0, 2**64 - 1)
+
+
 class Call:
     """Takes the call options out of `options`, and leaves the rest.
 
@@ -139,8 +147,7 @@ class Call:
             self._cancel = options.pop("cancel", None)
             self._stats = options.pop("stats", None)
             if (stream := options.pop("stream", None)) is not None:
-                number = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-                self._stream = _abi.integer("stream", number, 0, 2**64 - 1)
+                self._stream = _stream_number(stream)
 
     @classmethod
     def alone(cls, context: Context, options: Any) -> "Call":
@@ -261,13 +268,13 @@ class Call:
         self._first, self._framework = True, None
 
     def start_of(self, result: Any, length: int) -> Any:
-        """As finished(), for a result that is only partly filled."""
-        if self._framework is None:
-            return result[:length].copy()
-        return self.finished(self._framework.start_of(result, length))
+        """The part of a result that was filled."""
+        return result[:length].copy() if isinstance(result, np.ndarray) else result[:length]
 
-    def finished(self, result: Any) -> Any:
-        return result if self._framework is None else self._framework.finished(result)
+    def finished(self, *results: Any) -> Sequence[Any]:
+        if (framework := self._framework) is None:
+            return results
+        return [framework.finished(self._like, result) for result in results]
 
     # ---- Calling
 

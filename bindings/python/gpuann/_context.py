@@ -10,7 +10,7 @@ from ._errors import UnavailableError
 from ._options import to_record, to_struct
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     max_dimension: int
     max_lists: int
@@ -19,7 +19,7 @@ class Limits:
     max_rows: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GpuInfo:
     name: str
     compute_capability: int
@@ -28,7 +28,7 @@ class GpuInfo:
     memory_bytes_per_second: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ContextInfo:
     devices: str
     device_count: int
@@ -121,7 +121,8 @@ def context_for(device: Device, array: Any = None) -> Context:
     if name not in _shared:
         made = Context(name)
         same = (each for each in list(_shared.values()) if each.devices == made.devices)
-        _shared[name] = made if name == "auto" else next(same, made)
+        # Two names of a GPU share its scratch. "cpu" stays apart, or it would pickle as "auto".
+        _shared[name] = next(same, made) if made._gpus and name != "auto" else made
     return _shared[name]
 
 

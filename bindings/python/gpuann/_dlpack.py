@@ -1,6 +1,7 @@
 """Borrowing an array's memory through DLPack: https://dmlc.github.io/dlpack/latest/
 
 The capsule is never marked as used, so it stays the producer's, which frees it when it is dropped.
+No flag matters: the memory is only read, but for new results of PyTorch's and CuPy's.
 """
 
 import ctypes

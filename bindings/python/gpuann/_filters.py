@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,13 +96,19 @@ class _Condition(NamedTuple):
 
 
 class Predicate(_Kept):
-    """Conditions that a row must all meet. Compare an Attribute to get one, and join them by &."""
+    """Conditions that a row must all meet. Compare an Attribute to get one, and join them by &.
+
+    Predicate() has none, so every row passes it.
+    """
 
     _field = "predicates"
+    _conditions: tuple[_Condition, ...] = ()
+    _queries: int | None = None  # None if it is the same for all
 
-    def __init__(self, conditions: Sequence[_Condition] = ()) -> None:
-        self._conditions = tuple(conditions)
-        self._queries: int | None = None
+    @classmethod
+    def _of(cls, *conditions: _Condition) -> "Predicate":
+        self = cls()
+        self._conditions = conditions
         for _, _, values, _ in conditions:
             if isinstance(values, int):
                 continue
@@ -113,11 +118,12 @@ class Predicate(_Kept):
                     f"{len(values)}"
                 )
             self._queries = len(values)
+        return self
 
     def __and__(self, other: "Predicate") -> "Predicate":
         if not isinstance(other, Predicate):
             return NotImplemented
-        return Predicate(self._conditions + other._conditions)
+        return Predicate._of(*self._conditions, *other._conditions)
 
     def __bool__(self) -> bool:
         raise TypeError("join conditions with &, as in (a >= 1) & (a < 5), and not with `and`")
@@ -198,11 +204,11 @@ class Attribute:
     __array_ufunc__ = None  # so that an array on the left defers to these operators
 
     def __init__(self, number: int) -> None:
-        self.number = _abi.integer("the attribute's number", number, 0, MAX_ATTRIBUTES - 1)
+        self._number = _abi.integer("the attribute's number", number, 0, MAX_ATTRIBUTES - 1)
 
     def _compared(self, comparison: int, value: Any) -> Predicate:
         if type(value) is int and abs(value) <= _host.INT64_MAX:
-            return Predicate([_Condition(self.number, comparison, value)])
+            return Predicate._of(_Condition(self._number, comparison, value))
         if value is None:
             raise TypeError("test for a null with is_null() or is_not_null()")
         given = _host.to_numpy("the value", value)
@@ -212,7 +218,7 @@ class Attribute:
                 f"the value has shape {values.shape}, not one for each query"
             )
         own = values.copy() if values.ndim else int(values)
-        return Predicate([_Condition(self.number, comparison, own)])
+        return Predicate._of(_Condition(self._number, comparison, own))
 
     def _among(self, comparison: int, values: Any) -> Predicate:
         is_nested = isinstance(values, list | tuple) and any(
@@ -226,7 +232,7 @@ class Attribute:
             members = np.concatenate([np.empty(0, np.int64), *sets])
         else:
             sizes, members = values.size, values.flatten()
-        return Predicate([_Condition(self.number, comparison, sizes, members)])
+        return Predicate._of(_Condition(self._number, comparison, sizes, members))
 
     def __eq__(self, value: Any) -> Predicate:  # type: ignore[override]
         return self._compared(EQUAL, value)

@@ -55,10 +55,8 @@ class Framework:
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
 
-    def start_of(self, result: Any, length: int) -> Any:
-        return result[:length]
-
-    def finished(self, result: Any) -> Any:
+    def finished(self, like: Any, result: Any) -> Any:
+        """What empty() gave, now filled, as the caller gets it."""
         return result
 
 
@@ -152,7 +150,7 @@ class _CuPy(Framework):
 
 
 class _Jax(Framework):
-    """Its arrays never change once they are handed out, so a result is written into a new one."""
+    """Writing into one of its arrays is undefined, so results come through the host."""
 
     def __init__(self) -> None:
         self._jax: Any = sys.modules["jax"]
@@ -173,22 +171,12 @@ class _Jax(Framework):
     def to_numpy(self, array: Any) -> Any:
         return np.asarray(array)
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        with self._with_int64():
-            return self._jax.numpy.zeros(shape, dtype, device=like.device).block_until_ready()
-
-    def start_of(self, result: Any, length: int) -> Any:
-        with self._with_int64():
-            return result[:length]
-
-    def finished(self, result: Any) -> Any:
-        """Unless 64 bits are enabled, JAX would cut ids to 32 in silence at their first use."""
-        if result.dtype != np.int64 or self._jax.config.jax_enable_x64:
-            return result
-        with self._with_int64():
-            if result.size and int(result.max()) >= 2**31:
-                raise InvalidArgumentError("the ids need 64 bits; turn on JAX's jax_enable_x64")
-            return result.astype(np.int32)
+    def finished(self, like: Any, result: Any) -> Any:
+        """Unless 64 bits are enabled, JAX would cut ids to 32 in silence."""
+        is_cut = result.dtype == _INT64 and not self._jax.config.jax_enable_x64
+        if is_cut and result.max(initial=0) >= 2**31:
+            raise InvalidArgumentError("the ids need 64 bits; turn on JAX's jax_enable_x64")
+        return self._jax.device_put(result, like.device)
 
 
 @functools.cache

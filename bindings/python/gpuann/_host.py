@@ -66,6 +66,8 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
             return _from_arrow(name, value)
         if hasattr(value, "toarray"):
             raise TypeError(f"{name} is a sparse matrix; call .toarray()")
+        if hasattr(value, "__cuda_array_interface__") and not hasattr(value, "__array__"):
+            raise TypeError(f"{name} has no __dlpack__; wrap it by cupy.asarray or torch.as_tensor")
         if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
             raise InvalidArgumentError(f"{name} has masked elements; fill them")
         if isinstance(value, Set | KeysView | Iterator):

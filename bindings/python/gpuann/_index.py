@@ -1,6 +1,7 @@
 """Indexes: making, training, copying, saving and loading them."""
 
 import ctypes
+import io
 import os
 import threading
 from typing import Any, BinaryIO, Self, Unpack
@@ -10,7 +11,7 @@ import numpy as np
 from . import _abi, _host
 from ._call import Call, CallOptions, pointer_to
 from ._context import Context, Device, context_for
-from ._errors import InvalidArgumentError
+from ._errors import FileError, InvalidArgumentError
 from ._foreign import framework_of
 from ._options import (
     CodeOptions,
@@ -37,6 +38,8 @@ class _Overrides(CodeOptions, CallOptions, total=False):
 
 
 def _overrides(options: Any) -> Any:
+    if options.get("probes") is not None and options.get("recall") is not None:
+        raise InvalidArgumentError("probes is given, but an index that has a recall finds its own")
     return ctypes.byref(to_struct(_abi.IndexOptions, options))
 
 
@@ -72,11 +75,19 @@ class Index(Searchable, Changeable):
         self._adopt(context, made)
 
     def _adopt(self, context: Context, handle: _abi.Handle) -> Self:
-        self.context, self._handle = context, handle
-        self.dimension = self.info().dimension
+        self._context, self._handle = context, handle
+        self._dimension = self.info().dimension
         self._attribute_count = self.options["attributes"] or 0
-        self._training = threading.Lock()
+        self._training = threading.RLock()
         return self
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    @property
+    def dimension(self) -> int:
+        return self._dimension
 
     @property
     def options(self) -> IndexOptions:
@@ -84,24 +95,26 @@ class Index(Searchable, Changeable):
         found = _abi.IndexOptions()
         _abi.check("index_get_info", self._handle, None, ctypes.byref(found))
         options: IndexOptions = from_struct(found)
+        if options["recall"]:  # the probes that the library shows are only for Faiss's files
+            options["probes"] = None
         return options
 
     def train(self, vectors: Array, **options: Unpack[CallOptions]) -> None:
         """Learns the lists and the code of an empty index from a sample of these, and adds none."""
-        call = Call.alone(self.context, options)
-        rows = call.rows("vectors", vectors, self.dimension)[:3]
+        call = Call.alone(self._context, options)
+        rows = call.rows("vectors", vectors, self._dimension)[:3]
         with self._training:
             call.run("index_train", self._handle, *rows)
 
     def retrain(self, **options: Unpack[_Overrides]) -> None:
         """Trains it from its own rows, while searches go on. info().training_due says when to."""
-        call = Call(self.context, options)
+        call = Call(self._context, options)
         with self._training:
             call.run("index_retrain", self._handle, _overrides(options))
 
     def copy(self, device: Device = None, **options: Unpack[_Overrides]) -> "Index":
         """An independent copy, on another device or the same."""
-        context = self.context if device is None else context_for(device)
+        context = self._context if device is None else context_for(device)
         call, made = Call(context, options), _abi.Handle("index")
         call.run("index_copy", self._handle, context._handle, _overrides(options), made.out)
         return Index.__new__(Index)._adopt(context, made)
@@ -117,16 +130,18 @@ class Index(Searchable, Changeable):
             unwritten = self._serialized(format, options).data
             while unwritten:  # a raw file may take only a part
                 written = file.write(unwritten)
+                if written is None and isinstance(file, io.RawIOBase):  # it took nothing
+                    raise FileError("the file does not block, and is full")
                 unwritten = unwritten[len(unwritten) if written is None else written :]
         else:
-            call = Call.alone(self.context, options)
+            call = Call.alone(self._context, options)
             call.run("index_save_file", self._handle, number_for("format", format), _c_path(file))
 
     def to_bytes(self, format: Format = "gpuann", **options: Unpack[CallOptions]) -> bytes:
         return self._serialized(format, options).tobytes()
 
     def _serialized(self, format: Format, options: Any) -> Any:
-        call, size = Call.alone(self.context, options), ctypes.c_uint64()
+        call, size = Call.alone(self._context, options), ctypes.c_uint64()
         what = self._handle, number_for("format", format)
         call.run("index_save_memory", *what, None, 0, ctypes.byref(size))
         while True:  # the index may grow meanwhile
@@ -146,7 +161,7 @@ class Index(Searchable, Changeable):
         self.close()
 
     def __getstate__(self) -> tuple[bytes, Context]:
-        return self.to_bytes(), self.context
+        return self.to_bytes(), self._context
 
     def __setstate__(self, state: tuple[bytes, Context]) -> None:
         data, context = state
@@ -161,8 +176,8 @@ class Index(Searchable, Changeable):
         if self._handle is _CLOSED:
             return "<gpuann.Index, closed>"
         options = self.options
-        shape = f"{len(self)} x {self.dimension}, {options['metric']}, {options['kind']}"
-        return f"<gpuann.Index of {shape}, on {self.context.devices}>"
+        shape = f"{len(self)} x {self._dimension}, {options['metric']}, {options['kind']}"
+        return f"<gpuann.Index of {shape}, on {self._context.devices}>"
 
 
 def build(
@@ -176,7 +191,8 @@ def build(
     """An index that is trained on the vectors, and holds them. `metric` is "l2" unless given.
 
     With no ids, rows are numbered from 0. With no device, it is on the GPU that holds the vectors,
-    or else on the first GPU, or else on the CPU.
+    or else on the first GPU, or else on the CPU. `attributes` is as for Index.add(); or their
+    number, to leave them null.
     """
     context = context_for(device, vectors)
     given: dict[str, Any] = dict(options)
@@ -192,7 +208,9 @@ def build(
             ids = _host.as_integers("ids", ids)
         probe.ids(ids, count)
     del probe
-    if attributes is not None:
+    if type(attributes) is int:  # a count, as in Index.options
+        given["attributes"], attributes = attributes, None
+    elif attributes is not None:
         attributes = np.ma.MaskedArray(*_host.as_attributes(attributes, count))
         given["attributes"] = attributes.shape[1]
 
@@ -235,7 +253,7 @@ def estimate_memory(
     return to_record(MemoryEstimate, found)
 
 
-def is_training_due(rows: int, dimension: int, options: IndexOptions, trained: bool) -> bool:
+def is_training_due(rows: int, dimension: int, options: IndexOptions, *, trained: bool) -> bool:
     """For a host that keeps only counts: info().training_due at so many rows, less the drift."""
     rows, due = _abi.integer("rows", rows, 0, 2**63 - 1), ctypes.c_int32()
     state = _dimension(dimension), _overrides(options), int(trained), rows

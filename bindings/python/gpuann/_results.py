@@ -53,7 +53,7 @@ class Encoded(NamedTuple):
     model_fingerprint: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class IndexInfo:
     dimension: int
     rows: int
@@ -74,7 +74,7 @@ class IndexInfo:
     model_fingerprint: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MemoryEstimate:
     gpu_bytes: int
     host_bytes: int
@@ -82,7 +82,7 @@ class MemoryEstimate:
     scratch_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tuning:
     """`probes` and `rerank` are for a search, or Index.set_search_defaults; None if it is exact."""
 

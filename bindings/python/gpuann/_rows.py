@@ -16,10 +16,11 @@ from ._results import Array, Encoded, IndexInfo
 
 
 class Changeable:
-    context: Context
-    dimension: int
+    _context: Context
+    _dimension: int
     _handle: _abi.Handle
     _attribute_count: int
+    _training: Any  # a lock, by which encode() keeps the model that sized its results
 
     def info(self) -> IndexInfo:
         _abi.check("index_get_info", self._handle, ctypes.byref(info := _abi.IndexInfo()), None)
@@ -43,8 +44,8 @@ class Changeable:
     def _write(
         self, vectors: Array, ids: Array, attributes: Array, replace: int, options: Any
     ) -> int:
-        call = Call.alone(self.context, options)
-        rows = call.rows("vectors", vectors, self.dimension)[:3]
+        call = Call.alone(self._context, options)
+        rows = call.rows("vectors", vectors, self._dimension)[:3]
         given = None if ids is None else call.ids(ids, rows[2])[0]
         to_replaced = ctypes.byref(replaced := ctypes.c_int64())
         if attributes is not None:
@@ -83,26 +84,26 @@ class Changeable:
 
     def remove(self, ids: Array, **options: Unpack[CallOptions]) -> int:
         """Gives how many rows went. An id that is absent is no error."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         removed = ctypes.c_int64()
         call.run("index_remove", self._handle, *call.ids(ids), ctypes.byref(removed))
         return removed.value
 
     def read(self, ids: Array, **options: Unpack[CallOptions]) -> Array:
         """The stored vectors, or else the decoded ones. Under cosine they were normalised."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         given, count = call.ids(ids)
-        vectors, to_vectors = call.empty((count, self.dimension), "float32")
+        vectors, to_vectors = call.empty((count, self._dimension), "float32")
         call.run("index_read", self._handle, given, count, to_vectors, None)
-        return vectors
+        return call.finished(vectors)[0]
 
     def contains(self, ids: Array, **options: Unpack[CallOptions]) -> NDArray[np.bool_]:
         """Whether each id is in the index."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         wanted = _host.as_integers("ids", ids)
         found = np.empty(wanted.size, bool)
-        step = max(1, (1 << 22) // self.dimension)
-        unused = pointer_to(np.empty((min(step, wanted.size), self.dimension), np.float32))
+        step = max(1, (1 << 22) // self._dimension)
+        unused = pointer_to(np.empty((min(step, wanted.size), self._dimension), np.float32))
         for start in range(0, wanted.size, step):
             some = call.ids(wanted.ravel()[start : start + step])
             call.run("index_read", self._handle, *some, unused, pointer_to(found[start:]))
@@ -123,7 +124,7 @@ class Changeable:
         **options: Unpack[CallOptions],
     ) -> None:
         """Changes the attributes of these rows: all, or only those numbered `which`."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         _host.refuse_unordered(ids)
         given, count = call.ids(ids)
         numbers = None
@@ -138,7 +139,7 @@ class Changeable:
 
     def read_attributes(self, ids: Array, **options: Unpack[CallOptions]) -> np.ma.MaskedArray:
         """ids x the index's attributes, with the nulls masked."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         given, count = call.ids(ids)
         values, bits = np.empty((count, self._attribute_count), np.int64), np.empty(count, np.uint8)
         room = pointer_to(values), pointer_to(bits), None
@@ -146,13 +147,10 @@ class Changeable:
         nulls = np.unpackbits(bits[:, None], axis=1, count=values.shape[1], bitorder="little")
         return np.ma.MaskedArray(values, nulls.astype(bool))
 
-    # The sizes of encoded rows follow the model, so these two exclude training by this lock.
-    _training: Any
-
     def encode(self, vectors: Array, **options: Unpack[CallOptions]) -> Encoded:
         """The rows as adding would encode them, for a host with a log of its own."""
-        call = Call.alone(self.context, options)
-        rows, element, count, _ = call.rows("vectors", vectors, self.dimension)
+        call = Call.alone(self._context, options)
+        rows, element, count, _ = call.rows("vectors", vectors, self._dimension)
         with self._training:
             info = self.info()
             lists = np.zeros(count, np.uint32)
@@ -170,9 +168,9 @@ class Changeable:
         attributes: Array = None,
         replace: bool = False,
         **options: Unpack[CallOptions],
-    ) -> None:
+    ) -> int:
         """Adds what encode() gave, as add() does, or with `replace` as upsert() does."""
-        call = Call.alone(self.context, options)
+        call = Call.alone(self._context, options)
         count = len(encoded.lists)
         arrays = [
             np.require(array, dtype, ("C", "A"))
@@ -180,15 +178,16 @@ class Changeable:
         ]
         given = None if ids is None else call.ids(ids, count)[0]
         values = [None, None] if attributes is None else self._attributes(attributes, count)
-        with self._training:
-            info = self.info()
-            code_bytes = info.code_bytes if info.trained else 0
-            shapes = [(count,), (count, code_bytes), (count, info.vector_bytes)]
-            fingerprint = encoded.model_fingerprint
-            if fingerprint != info.model_fingerprint:
-                raise InvalidArgumentError("the rows were encoded under another model")
-            if [array.shape for array in arrays] != shapes:
-                raise InvalidArgumentError(f"the encoded rows must have the shapes {shapes}")
-            rest = count, given, *values, _abi.ON if replace else _abi.OFF, None
-            rows = map(pointer_to, arrays)
-            call.run("index_add_encoded_checked", self._handle, fingerprint, *rows, *rest)
+        model = _abi.integer("model_fingerprint", encoded.model_fingerprint, 1, 2**64 - 1)
+        info = self.info()
+        code_bytes = info.code_bytes if info.trained else 0
+        shapes = [(count,), (count, code_bytes), (count, info.vector_bytes)]
+        if [array.shape for array in arrays] != shapes:
+            raise InvalidArgumentError(
+                f"the encoded rows must have the shapes {shapes}; they may be of another model"
+            )
+        # If training changes those shapes now, the library reads no row.
+        rows = *map(pointer_to, arrays), count, given, *values
+        how = _abi.ON if replace else _abi.OFF, ctypes.byref(replaced := ctypes.c_int64())
+        call.run("index_add_encoded_checked", self._handle, model, *rows, *how)
+        return replaced.value

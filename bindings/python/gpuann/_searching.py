@@ -2,9 +2,8 @@
 
 import ctypes
 import threading
-from collections.abc import Iterator
 from ctypes import c_int64
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -68,10 +67,14 @@ def search_options(context: Context, options: Any, queries: int) -> Any:
 class Cursor:
     """The neighbours of one query, each once. Iterating gives (distance, id) until none is left."""
 
-    def __init__(self, context: Context, handle: _abi.Handle) -> None:
+    def __init__(self) -> None:
+        raise TypeError("a Cursor is made by Index.cursor()")
+
+    def _adopt(self, context: Context, handle: _abi.Handle) -> Self:
         self._context, self._handle = context, handle
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._fetched: list[tuple[float, int]] = []  # for iterating, the best last
+        return self
 
     def next(self, k: int, **options: Unpack[CallOptions]) -> Hits:
         """Up to k more hits, as NumPy arrays of one axis."""
@@ -87,19 +90,22 @@ class Cursor:
                 distances[slot], ids[slot] = self._fetched.pop()
         return Hits(distances[: held + count.value], ids[: held + count.value])
 
-    def __iter__(self) -> Iterator[tuple[float, int]]:
-        while True:
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> tuple[float, int]:
+        with self._lock:
             if not self._fetched:
                 distances, ids = self.next(64)
                 self._fetched = list(zip(distances.tolist(), ids.tolist(), strict=True))[::-1]
             if not self._fetched:
-                return
-            yield self._fetched.pop()
+                raise StopIteration
+            return self._fetched.pop()
 
 
 class Searchable:
-    context: Context
-    dimension: int
+    _context: Context
+    _dimension: int
     _handle: _abi.Handle
 
     def search(self, queries: Array, k: int = 10, **options: Unpack[_Search]) -> Hits:
@@ -111,16 +117,16 @@ class Searchable:
         if is_plain and (hits := self._search_plainly(queries, k, options)):
             return hits
 
-        call = Call(self.context, options)
-        rows, element, count, _ = call.rows("queries", queries, self.dimension)
+        call = Call(self._context, options)
+        rows, element, count, _ = call.rows("queries", queries, self._dimension)
         shape = count, checked_k(k)
         ids, to_ids = call.empty(shape, "int64")
         distances, to_distances = call.empty(shape, "float32")
-        how = search_options(self.context, options, count)
+        how = search_options(self._context, options, count)
         call.run(
             "index_search", self._handle, rows, element, *shape, how, to_ids, to_distances, None
         )
-        return Hits(distances, call.finished(ids))
+        return Hits(*call.finished(distances, ids))
 
     def _search_plainly(self, queries: Array, k: int, options: Any) -> Hits | None:
         """The commonest searches may take only microseconds, so they make no Call.
@@ -137,13 +143,13 @@ class Searchable:
         elif (framework := framework_of(kind)) and (plain := framework.plain(queries)):
             rows, element, gpu = plain
             if gpu is not None:
-                if gpu not in self.context._gpus:
+                if gpu not in self._context._gpus:
                     return None
                 stream = framework.stream_of(gpu) or None
         else:
             return None
         shape = queries.shape
-        if not 0 < len(shape) <= 2 or shape[-1] != self.dimension:
+        if not 0 < len(shape) <= 2 or shape[-1] != self._dimension:
             return None
 
         count, k = shape[0] if len(shape) == 2 else 1, checked_k(k)
@@ -152,7 +158,7 @@ class Searchable:
             to_ids, to_distances = writable_pointer(ids), writable_pointer(distances)
         else:
             ids, distances, to_ids, to_distances = framework.plain_hits(queries, count, k)
-        how = search_options(self.context, options, count) if options else None
+        how = search_options(self._context, options, count) if options else None
         handle = self._handle  # which close() cannot pull away
         asked = handle._as_parameter_, rows, element, c_int64(count), c_int64(k), how
         run_plainly(_SEARCH, (*asked, to_ids, to_distances, None), stream)
@@ -160,9 +166,9 @@ class Searchable:
 
     def search_range(self, queries: Array, radius: float, **options: Unpack[_Search]) -> RangeHits:
         """The rows at most `radius` from each query; under "ip", at least. "l2" is squared."""
-        call = Call(self.context, options)
-        rows, element, count, _ = call.rows("queries", queries, self.dimension)
-        asked = rows, element, count, float(radius), search_options(self.context, options, count)
+        call = Call(self._context, options)
+        rows, element, count, _ = call.rows("queries", queries, self._dimension)
+        asked = rows, element, count, float(radius), search_options(self._context, options, count)
         offsets = np.zeros(count + 1, np.int64)
         capacity = max(64 * count, 1 << 16)
         while True:  # the index may grow meanwhile
@@ -174,28 +180,27 @@ class Searchable:
             )
             capacity = int(offsets[-1])
             if not short:
-                return RangeHits(
-                    offsets, call.start_of(distances, capacity), call.start_of(ids, capacity)
-                )
+                filled = call.start_of(distances, capacity), call.start_of(ids, capacity)
+                return RangeHits(offsets, *call.finished(*filled))
 
     def search_candidates(self, queries: Array, k: int, **options: Unpack[_Search]) -> Candidates:
         """Hits by their codes alone, for a caller that keeps the vectors and re-ranks them."""
-        call = Call(self.context, options)
-        rows, element, count, _ = call.rows("queries", queries, self.dimension)
+        call = Call(self._context, options)
+        rows, element, count, _ = call.rows("queries", queries, self._dimension)
         shape = count, checked_k(k)
         ids, to_ids = call.empty(shape, "int64")
         distances, to_distances = call.empty(shape, "float32")
         bounds, to_bounds = call.empty(shape, "float32")
-        asked = rows, element, *shape, search_options(self.context, options, count)
+        asked = rows, element, *shape, search_options(self._context, options, count)
         call.run(
             "index_search_candidates", self._handle, *asked, to_ids, to_distances, to_bounds, None
         )
-        return Candidates(distances, call.finished(ids), bounds)
+        return Candidates(*call.finished(distances, ids, bounds))
 
     def cursor(self, query: Array, **options: Unpack[_Search]) -> Cursor:
         """The neighbours of one query, for as long as more are wanted."""
-        call = Call(self.context, options)
-        row, element, count, _ = call.rows("the query", query, self.dimension)
+        call = Call(self._context, options)
+        row, element, count, _ = call.rows("the query", query, self._dimension)
         if count != 1:
             raise InvalidArgumentError(f"a cursor takes one query, and was given {count}")
         made = _abi.Handle("cursor")
@@ -204,14 +209,14 @@ class Searchable:
             self._handle,
             row,
             element,
-            search_options(self.context, options, 1),
+            search_options(self._context, options, 1),
             made.out,
         )
-        return Cursor(self.context, made)
+        return Cursor.__new__(Cursor)._adopt(self._context, made)
 
     def tune(
         self,
-        queries: Array = None,
+        queries: Array,
         k: int = 10,
         recall: float = 0.95,
         *,
@@ -220,11 +225,14 @@ class Searchable:
         filter: Any = None,
         **options: Unpack[CallOptions],
     ) -> Tuning:
-        """The fastest fixed probes and depth that reach `recall` on a sample of real queries."""
-        call = Call.alone(self.context, options)
+        """The fastest fixed probes and depth that reach `recall` on a sample of real queries.
+
+        With None for `queries` stored rows stand in, and the recall holds only for their like.
+        """
+        call = Call.alone(self._context, options)
         k = checked_k(k)
         sample = (
-            (None, 0, 0) if queries is None else call.rows("queries", queries, self.dimension)[:3]
+            (None, 0, 0) if queries is None else call.rows("queries", queries, self._dimension)[:3]
         )
         truth = None
         if true_ids is not None:
@@ -233,7 +241,7 @@ class Searchable:
                 raise InvalidArgumentError(f"true_ids has shape {shape}, not {(sample[2], k)}")
         how = to_struct(_abi.TuningOptions, {"batch": batch})
         if filter is not None:
-            how.filter = (allowed := _filter_handle(filter, self.context)).address
+            how.filter = (allowed := _filter_handle(filter, self._context)).address
             call.kept.append(allowed)
         found = _abi.Tuning()
         goal = truth, k, checked_recall(recall), ctypes.byref(how)
@@ -249,6 +257,6 @@ class Searchable:
 
     def set_search_defaults(self, **options: Unpack[_Defaults]) -> None:
         """For searches that give none; saved with the index. What is left out is as at first."""
-        call = Call(self.context, options)
+        call = Call(self._context, options)
         defaults = ctypes.byref(to_struct(_abi.SearchOptions, options))
         call.run("index_set_search_defaults", self._handle, defaults)

@@ -36,7 +36,7 @@ def knn(
     distances, to_distances = call.empty(shape, "float32")
     rest = shape[1], _options(_abi.KnnOptions, metric=metric), to_ids, to_distances, None
     call.run("knn", context._handle, dimension, *base, *asked, *rest)
-    return Hits(distances, call.finished(ids))
+    return Hits(*call.finished(distances, ids))
 
 
 def knn_graph(
@@ -57,7 +57,7 @@ def knn_graph(
     distances, to_distances = call.empty(shape, "float32")
     how = _options(_abi.KnnGraphOptions, metric=metric, recall=recall, seed=seed)
     call.run("knn_graph", context._handle, dimension, *rows, shape[1], how, to_ids, to_distances)
-    return Hits(distances, call.finished(ids))
+    return Hits(*call.finished(distances, ids))
 
 
 def kmeans(
@@ -83,7 +83,7 @@ def kmeans(
     call.run(
         "kmeans", context._handle, dimension, *rows, clusters, how, to_centroids, to_labels, None
     )
-    return Clusters(centroids, call.finished(labels))
+    return Clusters(*call.finished(centroids, labels))
 
 
 def select(
@@ -105,7 +105,7 @@ def select(
     call.run(
         "select", context._handle, elements, rows, columns, shape[1], how, to_positions, to_values
     )
-    return Selection(values, call.finished(positions))
+    return Selection(*call.finished(values, positions))
 
 
 def merge(
@@ -126,4 +126,4 @@ def merge(
     best, to_best = call.empty(shape[1:], "float32")
     parts = number_for("metric", metric), part_ids, part_distances, *shape
     call.run("merge", context._handle, *parts, to_ids, to_best, None)
-    return Hits(best, call.finished(best_ids))
+    return Hits(*call.finished(best, best_ids))

@@ -34,6 +34,10 @@ def _checked_mode(mode: str) -> str:
     return mode
 
 
+def _shifted(X: NDArray[Any], origin: NDArray[Any]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(X - origin if origin.any() else X, np.float32)
+
+
 class _Neighbors(BaseEstimator):
     n_neighbors: int
     metric: str
@@ -46,32 +50,31 @@ class _Neighbors(BaseEstimator):
             raise ValueError(f"metric is {self.metric!r}, but must be one of {_METRICS}")
         exact = checked_recall(self.recall) == 1
         X = validate_data(self, X, dtype=[np.float32, np.float64])
-        self.effective_metric_ = "euclidean" if self.metric in _METRICS[:3] else self.metric
-        self.n_samples_fit_ = len(X)
 
         # In float32, a feature such as a time would lose its differences to its size.
-        self._origin = np.zeros(X.shape[1], X.dtype)
+        origin = np.zeros(X.shape[1], X.dtype)
         if X.dtype == np.float64 and self.metric != "cosine":
             low, high = X.min(axis=0), X.max(axis=0)
-            self._origin = np.where(np.abs(low) > high - low, low, 0)
-        self._rows = self._shifted(X)
-        self.index_ = build(
-            self._rows,
+            origin = np.where(np.abs(low) > high - low, low, 0)
+        self._index = build(
+            _shifted(X, origin),
             kind="flat" if exact or len(X) <= _MOST_EXACT_ROWS else "auto",
             metric="cosine" if self.metric == "cosine" else "l2",
             recall=self.recall,
             device=self.device,
         )
+        self._origin = origin
+        self.effective_metric_ = "euclidean" if self.metric in _METRICS[:3] else self.metric
+        self.effective_metric_params_: dict[str, Any] = {}
+        self.n_samples_fit_ = len(X)
         return self
 
-    def _shifted(self, X: NDArray[Any]) -> NDArray[np.float32]:
-        return np.ascontiguousarray(X - self._origin if self._origin.any() else X, np.float32)
-
-    def _queries(self, X: Any) -> NDArray[np.float32]:
-        check_is_fitted(self)
+    def _queries(self, X: Any) -> Any:
+        check_is_fitted(self, "n_samples_fit_")
         if X is None:
-            return self._rows
-        queries = self._shifted(validate_data(self, X, dtype=[np.float32, np.float64], reset=False))
+            return self._index.read(np.arange(self.n_samples_fit_))
+        X = validate_data(self, X, dtype=[np.float32, np.float64], reset=False)
+        queries = _shifted(X, self._origin)
         with np.errstate(over="ignore"):
             bad = ~np.isfinite(np.einsum("ij,ij->i", queries, queries))
         if self.effective_metric_ == "cosine":
@@ -101,7 +104,7 @@ class _Neighbors(BaseEstimator):
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors "
                 f"= {k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {len(queries)}"
             )
-        distances, ids = self.index_.search(queries, k + (X is None))
+        distances, ids = self._index.search(queries, k + (X is None))
         if X is None:
             others = ids != np.arange(len(ids))[:, None]
             others[others.all(axis=1), -1] = False  # copies of a row may crowd it out
@@ -140,7 +143,7 @@ class NearestNeighbors(_Neighbors):
         if not radius >= 0:
             raise ValueError(f"radius is {radius}, but must be 0 or more")
         bound = radius * radius if self.effective_metric_ == "euclidean" else radius
-        offsets, distances, ids = self.index_.search_range(queries, bound)
+        offsets, distances, ids = self._index.search_range(queries, bound)
         if X is None:
             others = ids != np.repeat(np.arange(len(queries)), np.diff(offsets))
             offsets = np.concatenate([[0], np.cumsum(others)])[offsets]
