@@ -15,19 +15,45 @@ const MaxAttributes = C.GPUANN_MAX_ATTRIBUTES
 type Attributes struct {
 	_      struct{}
 	Values []int64 // all of the index's attributes, for each row in turn
-	Nulls  []uint8 // a byte for each row, with bit a set if attribute a is null; may be nil
+	Nulls  []bool  // whether each of Values is null; nil if none is
 }
 
-// attributes gives the addresses of the values and the nulls of so many rows.
-func (a *arguments) attributes(x *Index, given Attributes, rows int) (*C.int64_t, *C.uint8_t) {
-	if x != nil && len(given.Values) != rows*x.attributes {
-		a.fail(invalid("there are %d Values for %d rows of %d attributes",
-			len(given.Values), rows, x.attributes))
+// attributes checks that given has width of them for each row, and lays them out for the library
+// as those from first on: all the values of each row, and a byte with a bit for each null.
+func (a *arguments) attributes(
+	x *Index, given Attributes, rows, first, width int,
+) (*C.int64_t, *C.uint8_t) {
+	if len(given.Values) != rows*width {
+		a.fail(invalid("there are %d Values for %d rows of %d each", len(given.Values), rows, width))
 	}
-	if given.Nulls != nil && len(given.Nulls) != rows {
-		a.fail(invalid("there are %d Nulls for %d rows", len(given.Nulls), rows))
+	if given.Nulls != nil && len(given.Nulls) != len(given.Values) {
+		a.fail(invalid("there are %d Nulls for %d Values", len(given.Nulls), len(given.Values)))
 	}
-	return (*C.int64_t)(address(given.Values)), (*C.uint8_t)(address(given.Nulls))
+	values, nulls := given.Values, allocate[uint8](a, rows, 1)
+	if width != x.AttributeCount() {
+		values = allocate[int64](a, rows, x.AttributeCount())
+	}
+	if a.err != nil {
+		return nil, nil
+	}
+	for i, value := range given.Values {
+		row, attribute := i/width, first+i%width
+		if width != x.attributes {
+			values[row*x.attributes+attribute] = value
+		}
+		if given.Nulls != nil && given.Nulls[i] {
+			nulls[row] |= 1 << attribute
+		}
+	}
+	return (*C.int64_t)(address(values)), (*C.uint8_t)(address(nulls))
+}
+
+// AttributeCount is the number of attributes of each row.
+func (x *Index) AttributeCount() int {
+	if x == nil {
+		return 0
+	}
+	return x.attributes
 }
 
 // AddWithAttributes is Add, for rows that have these attributes. A row that is written without
@@ -56,7 +82,7 @@ func (x *Index) writeWithAttributes(
 	if ids != nil || replace == C.GPUANN_ON {
 		given = a.ids(ids, v)
 	}
-	values, nulls := a.attributes(x, attributes, int(v.count))
+	values, nulls := a.attributes(x, attributes, int(v.count), 0, x.AttributeCount())
 	var replaced C.int64_t
 	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
 		return C.gpuann_index_add_with_attributes(index, unsafe.Pointer(&v.data[0]), v.kind, v.count,
@@ -68,24 +94,32 @@ func (x *Index) writeWithAttributes(
 	return int(replaced), nil
 }
 
-// SetAttributes changes the attributes of the rows with these ids, and returns how many of the ids
-// are in the index. If only names some attributes by number, the rest are left as they are.
-func (x *Index) SetAttributes(
-	ctx context.Context, ids []int64, attributes Attributes, only ...int,
+// SetAttributes changes all the attributes of the rows with these ids, and returns how many of the
+// ids are in the index.
+func (x *Index) SetAttributes(ctx context.Context, ids []int64, attributes Attributes) (int, error) {
+	return x.setAttributes(ctx, ids, attributes, 0, x.AttributeCount())
+}
+
+// SetAttribute is SetAttributes for one attribute, so values has one for each id.
+func (x *Index) SetAttribute(
+	ctx context.Context, ids []int64, attribute int, values Attributes,
+) (int, error) {
+	if attribute < 0 || attribute >= x.AttributeCount() {
+		return 0, invalid("attribute is %d, but the index has %d", attribute, x.AttributeCount())
+	}
+	return x.setAttributes(ctx, ids, values, attribute, 1)
+}
+
+func (x *Index) setAttributes(
+	ctx context.Context, ids []int64, attributes Attributes, first, width int,
 ) (int, error) {
 	var a arguments
 	defer a.release()
 	index, _ := a.index(x)
-	values, nulls := a.attributes(x, attributes, len(ids))
-	var which C.uint32_t
-	if only == nil {
-		which = C.GPUANN_ALL_ATTRIBUTES
-	}
-	for _, attribute := range only {
-		if a.err == nil && (attribute < 0 || attribute >= x.attributes) {
-			a.fail(invalid("only has attribute %d, but the index has %d", attribute, x.attributes))
-		}
-		which |= 1 << uint(attribute)
+	values, nulls := a.attributes(x, attributes, len(ids), first, width)
+	var which C.uint32_t = C.GPUANN_ALL_ATTRIBUTES
+	if width == 1 {
+		which = 1 << first
 	}
 	found := allocate[uint8](&a, len(ids), 1)
 	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
@@ -111,16 +145,19 @@ func (x *Index) ReadAttributes(ctx context.Context, ids []int64) (Attributes, []
 	var read Attributes
 	if a.err == nil && x.attributes > 0 {
 		read.Values = allocate[int64](&a, len(ids), x.attributes)
+		read.Nulls = allocate[bool](&a, len(ids), x.attributes)
 	}
-	read.Nulls = allocate[uint8](&a, len(ids), 1)
-	found := allocate[bool](&a, len(ids), 1)
+	nulls, found := allocate[uint8](&a, len(ids), 1), allocate[bool](&a, len(ids), 1)
 	err := a.run(ctx, func(call *C.bridge_call, cause *C.gpuann_error) C.gpuann_status {
 		return C.gpuann_index_read_attributes(index, (*C.int64_t)(address(ids)), C.int64_t(len(ids)),
-			(*C.int64_t)(address(read.Values)), (*C.uint8_t)(address(read.Nulls)),
+			(*C.int64_t)(address(read.Values)), (*C.uint8_t)(address(nulls)),
 			(*C.uint8_t)(address(found)), &call.options, cause)
 	})
 	if err != nil {
 		return Attributes{}, nil, err
+	}
+	for i := range read.Nulls {
+		read.Nulls[i] = nulls[i/x.attributes]>>(i%x.attributes)&1 == 1
 	}
 	return read, found, nil
 }

@@ -43,7 +43,7 @@ type IndexOptions struct {
 
 	// These are saved, and loading or copying may change them.
 	Recall           float64       // for searches that give none; default 0.95, unless Probes is set
-	Probes           int           // likewise, if Recall is 0
+	Probes           int           // likewise, in place of a Recall
 	Rerank           int           // likewise; default: as needed, with Refine on
 	ScoringType      Precision     // Float16, the default, allows tensor cores
 	PrecomputedTerms Switch        // 4 bytes a row that speed up small batches; usually On

@@ -30,10 +30,12 @@ func (x *Index) Search(
 	return out.byQuery(k), nil
 }
 
-// A Candidate is a Hit whose Distance is an estimate.
+// A Candidate is a row that a search found by its code.
 type Candidate struct {
-	Hit
-	Error float32 // how far its true distance may be from that
+	_          struct{}
+	ID         int64
+	Distance   float32 // an estimate
+	ErrorBound float32 // how far its true distance may be from that
 }
 
 // SearchCandidates is for a caller that keeps the vectors and re-ranks for itself. It returns the
@@ -58,7 +60,8 @@ func (x *Index) SearchCandidates(
 	for query, hits := range out.byQuery(k) {
 		start, end := query*k, query*k+len(hits)
 		for i, hit := range hits {
-			all[start+i] = Candidate{hit, float32(bounds[start+i])}
+			bound := float32(bounds[start+i])
+			all[start+i] = Candidate{ID: hit.ID, Distance: hit.Distance, ErrorBound: bound}
 		}
 		results[query] = all[start:end:end]
 	}

@@ -39,7 +39,7 @@ func TestScalarCodesGiveCandidatesWithTheirErrors(t *testing.T) {
 	equal(t, []int{len(found[0]), len(found[1])}, []int{0, 5})
 	for _, each := range found[1] {
 		off := math.Abs(float64(each.Distance) - float64(each.ID*each.ID))
-		equal(t, each.Error > 0 && off <= float64(each.Error), true)
+		equal(t, each.ErrorBound > 0 && off <= float64(each.ErrorBound), true)
 	}
 	refused(t, failure(trained(cpu(t), 200).SearchCandidates(background, origin, 5, nil)), "bounds")
 	refused(t, failure(index.SearchCandidates(background, origin, -1, nil)), "k is")

@@ -2,7 +2,7 @@
 //!
 //!     cargo run --example quickstart
 
-use gpuann::{Context, Filter, Format, Index, IndexOptions, Metric, SearchOptions};
+use gpuann::{Context, Filter, Format, Index, IndexOptions, Kind, Metric, SearchOptions};
 
 const ROWS: usize = 5000;
 const DIMENSION: usize = 16;
@@ -18,7 +18,7 @@ fn main() -> gpuann::Result<()> {
         println!("no GPU: {}", info.fallback_reason);
     }
 
-    let index = Index::with_options(&context, DIMENSION, &IndexOptions::new().refine(true))?;
+    let index = Index::with_options(&context, DIMENSION, &IndexOptions::new().kind(Kind::Auto))?;
     index.train(&vectors)?;
     index.add(&vectors)?; // The rows are numbered from 0.
 

@@ -11,7 +11,7 @@ struct Packed {
     nulls: Vec<u8>,
 }
 
-/// In these methods, `attributes` has all of the index's [`attributes`](Index::attributes) for each
+/// In these methods, `attributes` has [`attribute_count`](Index::attribute_count) values for each
 /// row in turn. They are `i64`, or `Option<i64>` if some are null.
 impl Index {
     /// As [`add_with_ids`](Self::add_with_ids), for rows that have these attributes. A row that is
@@ -42,7 +42,7 @@ impl Index {
         ids: &[i64],
         attributes: &[A],
     ) -> Result<usize> {
-        let packed = self.pack(ids.len(), 0, self.attributes(), attributes)?;
+        let packed = self.pack(ids.len(), 0, self.attribute_count(), attributes)?;
         self.set_packed(ids, &packed, sys::GPUANN_ALL_ATTRIBUTES)
     }
 
@@ -53,9 +53,9 @@ impl Index {
         attribute: usize,
         values: &[A],
     ) -> Result<usize> {
-        if attribute >= self.attributes() {
+        if attribute >= self.attribute_count() {
             let message =
-                format!("attribute is {attribute}, but the index has {}", self.attributes());
+                format!("attribute is {attribute}, but the index has {}", self.attribute_count());
             return Err(Error::invalid(message));
         }
         self.set_packed(ids, &self.pack(ids.len(), attribute, 1, values)?, 1 << attribute)
@@ -64,7 +64,7 @@ impl Index {
     /// The attributes of the row with each id, or `None` if it is absent.
     pub fn read_attributes(&self, ids: &[i64]) -> Result<Vec<Option<Vec<Option<i64>>>>> {
         let (rows, count) = (ids.len(), ids.len().to_raw("ids")?);
-        let mut values = buffer(rows, self.attributes())?;
+        let mut values = buffer(rows, self.attribute_count())?;
         let (mut nulls, mut found) = (buffer(rows, 1)?, buffer(rows, 1)?);
         // SAFETY: each output has a row for each id.
         call(|c| unsafe {
@@ -86,7 +86,7 @@ impl Index {
                 .map(|(i, &value)| (nulls >> i & 1 == 0).then_some(value))
                 .collect()
         };
-        let all = values.chunks(self.attributes()).zip(nulls).zip(found);
+        let all = values.chunks(self.attribute_count()).zip(nulls).zip(found);
         Ok(all
             .map(|((values, nulls), found)| (found != 0).then(|| unpack(values, nulls)))
             .collect())
@@ -106,11 +106,11 @@ impl Index {
             return Err(Error::invalid(message));
         }
         let mut packed =
-            Packed { values: buffer(rows, self.attributes())?, nulls: buffer(rows, 1)? };
+            Packed { values: buffer(rows, self.attribute_count())?, nulls: buffer(rows, 1)? };
         for (i, &value) in given.iter().enumerate() {
             let (row, attribute) = (i / width, first + i % width);
             match value.into() {
-                Some(value) => packed.values[row * self.attributes() + attribute] = value,
+                Some(value) => packed.values[row * self.attribute_count() + attribute] = value,
                 None => packed.nulls[row] |= 1 << attribute,
             }
         }
@@ -126,7 +126,8 @@ impl Index {
     ) -> Result<usize> {
         let rows = self.rows("vectors", vectors)?;
         let (Rows { data, element, count }, ids) = (rows, rows.ids(ids)?);
-        let Packed { values, nulls } = self.pack(rows.len(), 0, self.attributes(), attributes)?;
+        let Packed { values, nulls } =
+            self.pack(rows.len(), 0, self.attribute_count(), attributes)?;
         let mut replaced = 0;
         // SAFETY: each slice holds `count` rows.
         call(|c| unsafe {

@@ -14,6 +14,18 @@ pub struct Hit {
     pub distance: f32,
 }
 
+/// A row that [`Index::search_candidates`](crate::Index::search_candidates) found by its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The row's id.
+    pub id: i64,
+    /// An estimate of its distance from the query.
+    pub distance: f32,
+    /// How far its true distance may be from that.
+    pub error_bound: f32,
+}
+
 /// The hits of a batch of queries. `hits[i]` is those of query `i`: best first, with ties going to
 /// the lower id. A query that is not finite, or is zero under cosine, has none.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -57,7 +57,7 @@ impl Index {
     }
 
     /// The number of attributes of each row.
-    pub fn attributes(&self) -> usize {
+    pub fn attribute_count(&self) -> usize {
         self.attributes
     }
 

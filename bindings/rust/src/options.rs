@@ -77,7 +77,7 @@ options! {
         refine: bool,
         /// The precision of stored vectors. Fixed for life. Default: single.
         vector_type: Precision,
-        /// Lists to scan in a search that does not say, if there is no `recall`.
+        /// Lists to scan in a search that does not say, in place of a `recall`.
         probes: usize,
         /// Re-ranking in a search that does not say. Default: as needed, with `refine` on.
         rerank: Rerank,

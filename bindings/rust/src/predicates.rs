@@ -65,11 +65,11 @@ pub struct Predicates(pub(crate) Handle<sys::gpuann_predicates>);
 impl Predicates {
     /// One predicate, for any number of queries.
     pub fn for_all(context: &Context, conditions: &[Condition<'_>]) -> Result<Self> {
-        Self::for_each(context, [conditions])
+        Self::per_query(context, [conditions])
     }
 
     /// A predicate for each query of a search, in their order.
-    pub fn for_each<'a, P: AsRef<[Condition<'a>]>>(
+    pub fn per_query<'a, P: AsRef<[Condition<'a>]>>(
         context: &Context,
         predicates: impl IntoIterator<Item = P>,
     ) -> Result<Self> {

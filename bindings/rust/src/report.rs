@@ -8,7 +8,7 @@ use crate::convert::{blank, FromRaw};
 use crate::sys;
 
 thread_local! {
-    /// The sums of the innermost `with_report`.
+    /// The sums of the innermost `with_search_report`.
     static SUMS: Cell<Option<SearchReport>> = const { Cell::new(None) };
 }
 
@@ -28,14 +28,14 @@ pub struct SearchReport {
 
 /// Runs `work`, and gives its result with the sum of what the calls that it made on this thread
 /// did. A GPU does not merge those searches with others. Of nested scopes, the innermost counts.
-pub fn with_report<R>(work: impl FnOnce() -> R) -> (R, SearchReport) {
+pub fn with_search_report<R>(work: impl FnOnce() -> R) -> (R, SearchReport) {
     scoped(&SUMS, Some(SearchReport::default()), || {
         let result = work();
         (result, SUMS.with(Cell::get).unwrap_or_default())
     })
 }
 
-/// The report of one call, if it is made within `with_report`.
+/// The report of one call, if it is made within `with_search_report`.
 pub struct Tally(Option<sys::gpuann_search_report>);
 
 impl Tally {

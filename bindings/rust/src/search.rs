@@ -5,7 +5,7 @@ use std::ptr::null;
 use crate::call::call;
 use crate::convert::{buffer, FromRaw, ToRaw};
 use crate::hits::nearest;
-use crate::{sys, Element, Filter, Hit, Hits, Index, Predicates, Rerank, Result};
+use crate::{sys, Candidate, Element, Filter, Hit, Hits, Index, Predicates, Rerank, Result};
 
 /// Room for the hits of a range search, at its first try.
 const FIRST_CAPACITY: usize = 4096;
@@ -102,13 +102,13 @@ impl Index {
     }
 
     /// For a caller that keeps the vectors and re-ranks for itself: the best `k` rows by their
-    /// scalar codes, each with how far its true distance may be from that of its [`Hit`].
+    /// scalar codes.
     pub fn search_candidates<T: Element>(
         &self,
         queries: &[T],
         k: usize,
         options: &SearchOptions<'_>,
-    ) -> Result<Vec<Vec<(Hit, f32)>>> {
+    ) -> Result<Vec<Vec<Candidate>>> {
         let (queries, options) = (self.rows("queries", queries)?, options.raw()?);
         let mut errors = Vec::new();
         let hits = nearest(queries.len(), k, |slots| {
@@ -131,10 +131,14 @@ impl Index {
                 )
             })
         })?;
-        let pair = |(hits, errors): (&[Hit], &[f32])| {
-            hits.iter().copied().zip(errors.iter().copied()).collect()
+        let candidate = |(&Hit { id, distance }, &error_bound): (&Hit, &f32)| Candidate {
+            id,
+            distance,
+            error_bound,
         };
-        Ok(hits.iter().zip(errors.chunks(k)).map(pair).collect())
+        let of_query =
+            |(hits, errors): (&[Hit], &[f32])| hits.iter().zip(errors).map(candidate).collect();
+        Ok(hits.iter().zip(errors.chunks(k)).map(of_query).collect())
     }
 
     /// Finds the rows whose distance from each of `queries` is at most `radius`, or under inner

@@ -51,7 +51,7 @@ func main() {
 		fmt.Println("no GPU:", info.FallbackReason)
 	}
 
-	index := must(devices.NewIndex(dimension, &gpuann.IndexOptions{Refine: gpuann.On}))
+	index := must(devices.NewIndex(dimension, &gpuann.IndexOptions{Kind: gpuann.Auto}))
 	defer index.Close()
 	check(index.Train(ctx, vectors))
 	check(index.Add(ctx, vectors, nil)) // The rows are numbered from 0.

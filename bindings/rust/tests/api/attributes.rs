@@ -42,7 +42,7 @@ fn each_query_has_its_own_predicate() {
         (&[IsNotNull(1)], &[0, 1, 2, 3, 4]),
         (&[], &[0, 1, 2, 3, 4, 5]),
     ];
-    let predicates = Predicates::for_each(&cpu(), cases.map(|case| case.0)).unwrap();
+    let predicates = Predicates::per_query(&cpu(), cases.map(|case| case.0)).unwrap();
     let options = SearchOptions::new().predicates(&predicates);
     let hits = tagged().search_with(&[0.0; 11 * DIMENSION], 6, &options).unwrap();
     assert_eq!(hits.iter().map(ids).collect::<Vec<_>>(), cases.map(|case| case.1));
@@ -60,7 +60,7 @@ fn bad_attributes_and_predicates_are_refused() {
     assert_invalid(index.set_attribute(&[0], 2, &[1]), "attribute is 2");
     assert_invalid(flat(1).read_attributes(&[0]), "no attributes");
     assert_invalid(Predicates::for_all(&cpu(), &[IsNull(8)]), "attribute 8");
-    let two = Predicates::for_each(&cpu(), [[IsNull(0)], [IsNull(1)]]).unwrap();
+    let two = Predicates::per_query(&cpu(), [[IsNull(0)], [IsNull(1)]]).unwrap();
     assert_invalid(
         index.search_with(&line(3), 1, &SearchOptions::new().predicates(&two)),
         "2 predicates",

@@ -40,7 +40,7 @@ fn probes_and_reranking_reach_the_library() {
 fn a_recall_reaches_the_library_and_a_report_comes_back() {
     let index = trained(200);
     let search = |options: SearchOptions| index.search_with(&ORIGIN, 5, &options);
-    let (hits, report) = with_report(|| {
+    let (hits, report) = with_search_report(|| {
         search(SearchOptions::new().probes(4).rerank(Rerank::Candidates(20))).unwrap();
         search(SearchOptions::new().recall(1.0)).unwrap()
     });
@@ -69,8 +69,9 @@ fn scalar_codes_give_candidates_with_their_errors() {
     let queries = [[f32::NAN; 4], ORIGIN].concat();
     let found = index.search_candidates(&queries, 5, &SearchOptions::new()).unwrap();
     assert_eq!((found[0].len(), found[1].len()), (0, 5));
-    for (hit, error) in &found[1] {
-        assert!(*error > 0.0 && (hit.distance - (hit.id * hit.id) as f32).abs() <= *error);
+    for each in &found[1] {
+        let off = (each.distance - (each.id * each.id) as f32).abs();
+        assert!(each.error_bound > 0.0 && off <= each.error_bound);
     }
     assert_invalid(trained(200).search_candidates(&ORIGIN, 5, &SearchOptions::new()), "bounds");
 }
