@@ -19,7 +19,8 @@ int main(void) {
   void* model = allocate(size);
   check(gpuann_index_save_memory(encoder, GPUANN_FORMAT_MODEL, model, size, &size, NULL, &error));
 
-  /* A row is an id, a list and a code. With `refine` on it would have a stored vector too. */
+  /* A row is an id, a list and a code. With `refine` on it would have a stored vector too.
+   * The log also has the model's fingerprint, so that an index with another refuses the rows. */
   gpuann_index_info info = {.struct_size = sizeof info};
   check(gpuann_index_get_info(encoder, &info, NULL, &error));
   static int64_t ids[ROWS];
@@ -34,7 +35,8 @@ int main(void) {
   gpuann_index* index;
   check(gpuann_index_load_memory(context, model, size, NULL, &index, NULL, &error));
   for (int replay = 0; replay < 2; ++replay) {
-    check(gpuann_index_add_encoded(index, lists, codes, NULL, ROWS, ids, GPUANN_ON, NULL, &error));
+    check(gpuann_index_add_encoded_checked(index, info.model_fingerprint, lists, codes, NULL, ROWS,
+                                           ids, NULL, NULL, GPUANN_ON, NULL, NULL, &error));
   }
   check(gpuann_index_get_info(index, &info, NULL, &error));
   expect(info.rows == ROWS, "each row is there once");

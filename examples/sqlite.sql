@@ -16,11 +16,11 @@ INSERT INTO docs(rowid, embedding, topic, title) VALUES
 
 -- The two nearest articles.
 SELECT title, round(distance, 3) FROM docs
-WHERE embedding MATCH '[1, 0.2, 0]' AND k = 2 ORDER BY distance;
+WHERE embedding MATCH '[1, 0.2, 0]' ORDER BY distance LIMIT 2;
 
 -- The nearest of one topic.
 SELECT title, round(distance, 3) FROM docs
-WHERE embedding MATCH '[1, 0.2, 0]' AND k = 1 AND topic = 'science';
+WHERE embedding MATCH '[1, 0.2, 0]' AND topic = 'science' ORDER BY distance LIMIT 1;
 
 -- Many queries in one batch.
 SELECT query, rowid FROM gpuann_search('docs', '[[1, 0, 0.1], [0, 0, 1]]', 1);

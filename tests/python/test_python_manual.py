@@ -1,4 +1,4 @@
-"""The examples of docs/python.md run, one after another."""
+"""The examples of docs/python.md and its reference run, one after another."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,12 @@ import pytest
 
 
 def test_examples_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    blocks = re.findall(r"(?s)```python\n(.*?)```", page)
+    pages = sorted(Path(__file__).parents[2].glob("docs/python*.md"), key=lambda page: page.stem)
+    blocks = re.findall(r"(?s)```python\n(.*?)```", "".join(page.read_text() for page in pages))
     monkeypatch.chdir(tmp_path)
     names: dict[str, object] = {}
     for block in blocks:
         if not re.search(r"import (torch|umap|sqlite3)", block):  # these have tests of their own
             exec(block, names)
-    assert len(blocks) > 5
+    assert len(blocks) > 8
     assert (tmp_path / "docs.gpuann").exists()
