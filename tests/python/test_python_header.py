@@ -14,6 +14,7 @@ LETTERS = dict(zip("int32_t uint32_t int64_t uint64_t float double".split(), "iI
 
 # Files are read and written whole, and errors are classes; the rest are reached by name.
 NOT_IN_THE_TABLES = {"index_save", "index_load", "status_name", "get_api", "version", "cancel"}
+NOT_IN_THE_TABLES |= {"index_add_encoded"}  # its checked twin does all that it does
 
 
 def test_functions() -> None:
