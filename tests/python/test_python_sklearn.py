@@ -53,6 +53,32 @@ def test_a_feature_far_from_zero_keeps_its_differences() -> None:
     assert np.array_equal(found, nearest(ROWS, ASKED, 5))
 
 
+@pytest.mark.filterwarnings("error")
+def test_large_integers_keep_their_differences() -> None:
+    rows = (ROWS * 1000).astype(int)
+    found = NearestNeighbors(device=DEVICE).fit(rows + 10**12).kneighbors(rows + 10**12)[1]
+    assert np.array_equal(found, nearest(rows, rows, 5))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+@pytest.mark.parametrize(
+    ("metric", "radius", "power"), [("l2", 5, 1), ("sqeuclidean", 25, 2), ("cosine", 0.2, 0)]
+)
+def test_any_unit_will_do(unit: float, metric: str, radius: float, power: int) -> None:
+    ours = NearestNeighbors(metric=metric, device=DEVICE).fit(ROWS * unit)
+    theirs = sklearn.neighbors.NearestNeighbors(metric=metric).fit(ROWS)
+    assert_same_graph(
+        ours.radius_neighbors_graph(ASKED * unit, radius * unit**power, "distance") / unit**power,
+        theirs.radius_neighbors_graph(ASKED, radius, "distance"),
+    )
+
+
+def test_rows_that_float32_cannot_tell_apart_are_warned_of() -> None:
+    with pytest.warns(RuntimeWarning, match="float32 cannot tell"):
+        NearestNeighbors(device=DEVICE).fit(ROWS + 1e9 * (np.arange(300) % 3 == 1)[:, None])
+
+
 def test_a_fitted_model_outlives_its_rows_and_a_failed_fit() -> None:
     fitted = NearestNeighbors(device=DEVICE).fit(rows := BASE[:300].copy())
     wanted = fitted.kneighbors()

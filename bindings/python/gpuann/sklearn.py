@@ -3,7 +3,9 @@
 Distances are scikit-learn's, so "euclidean" is not squared. They are worked out in float32.
 """
 
+import math
 import numbers
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +22,7 @@ __all__ = ["KNeighborsTransformer", "NearestNeighbors"]
 
 _METRICS = "euclidean", "l2", "minkowski", "sqeuclidean", "cosine"
 _MOST_EXACT_ROWS = 10_000  # up to here an exact search is about as fast
+_DTYPES = [np.float64, np.float32]  # integers become the first
 
 
 def _checked_count(n_neighbors: Any) -> int:
@@ -34,8 +37,24 @@ def _checked_mode(mode: str) -> str:
     return mode
 
 
-def _shifted(X: NDArray[Any], origin: NDArray[Any]) -> NDArray[np.float32]:
-    return np.ascontiguousarray(X - origin if origin.any() else X, np.float32)
+def _frame_of(X: NDArray[Any], metric: str) -> tuple[NDArray[Any], float]:
+    """An origin, and a power of two to scale by, with which float32 suits the rows.
+
+    Otherwise a feature such as a time would lose its differences to its size, and the squares of
+    very small or large ones would leave float32's range.
+    """
+    low, high = X.min(axis=0), X.max(axis=0)
+    origin = np.zeros_like(low)
+    if X.dtype == np.float64 and metric != "cosine":
+        origin = np.where(np.abs(low) > high - low, low, 0)
+    _, exponent = math.frexp(np.abs([low - origin, high - origin]).max())
+    return origin, 1.0 if abs(exponent) < 20 else math.ldexp(1, -max(exponent, -1000))
+
+
+def _in_frame(X: NDArray[Any], origin: NDArray[Any], scale: float) -> NDArray[np.float32]:
+    if origin.any() or scale != 1:
+        X = (X.astype(np.float64, copy=False) - origin) * scale
+    return np.ascontiguousarray(X, np.float32)
 
 
 class _Neighbors(BaseEstimator):
@@ -49,32 +68,39 @@ class _Neighbors(BaseEstimator):
         if self.metric not in _METRICS:
             raise ValueError(f"metric is {self.metric!r}, but must be one of {_METRICS}")
         exact = checked_recall(self.recall) == 1
-        X = validate_data(self, X, dtype=[np.float32, np.float64])
-
-        # In float32, a feature such as a time would lose its differences to its size.
-        origin = np.zeros(X.shape[1], X.dtype)
-        if X.dtype == np.float64 and self.metric != "cosine":
-            low, high = X.min(axis=0), X.max(axis=0)
-            origin = np.where(np.abs(low) > high - low, low, 0)
+        X = validate_data(self, X, dtype=_DTYPES)
+        frame = _frame_of(X, self.metric)
         self._index = build(
-            _shifted(X, origin),
+            _in_frame(X, *frame),
             kind="flat" if exact or len(X) <= _MOST_EXACT_ROWS else "auto",
             metric="cosine" if self.metric == "cosine" else "l2",
             recall=self.recall,
             device=self.device,
         )
-        self._origin = origin
+        self._origin, self._scale = frame
         self.effective_metric_ = "euclidean" if self.metric in _METRICS[:3] else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
         self.n_samples_fit_ = len(X)
+        if X.dtype == np.float64 and self.metric != "cosine":
+            self._warn_if_rounded_away(X)
         return self
+
+    def _warn_if_rounded_away(self, X: NDArray[np.float64]) -> None:
+        """Compares some rows' distances to their farthest neighbours with the true ones."""
+        rows = X[np.random.default_rng(0).integers(len(X), size=100)]
+        queries = _in_frame(rows, self._origin, self._scale)
+        found, ids = self._index.search(queries, min(self.n_neighbors + 1, len(X), 100))
+        true = (((X[ids[:, -1]] - rows) * self._scale) ** 2).sum(axis=1)
+        if np.mean(np.abs(found[:, -1] - true) > 0.1 * true) > 0.1:
+            message = "float32 cannot tell the rows of X from their neighbours; scale its features"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self, "n_samples_fit_")
         if X is None:
             return self._index.read(np.arange(self.n_samples_fit_))
-        X = validate_data(self, X, dtype=[np.float32, np.float64], reset=False)
-        queries = _shifted(X, self._origin)
+        X = validate_data(self, X, dtype=_DTYPES, reset=False)
+        queries = _in_frame(X, self._origin, self._scale)
         with np.errstate(over="ignore"):
             bad = ~np.isfinite(np.einsum("ij,ij->i", queries, queries))
         if self.effective_metric_ == "cosine":
@@ -85,7 +111,13 @@ class _Neighbors(BaseEstimator):
 
     def _true_distances(self, found: NDArray[np.float32]) -> NDArray[np.float64]:
         distances = np.maximum(found, 0, dtype=np.float64)
-        return np.sqrt(distances) if self.effective_metric_ == "euclidean" else distances
+        if self.effective_metric_ == "euclidean":
+            return np.sqrt(distances) / self._scale
+        return (
+            distances
+            if self.effective_metric_ == "cosine"
+            else distances / self._scale / self._scale
+        )
 
     def _graph(self, mode: str, distances: Any, columns: Any, offsets: Any) -> csr_matrix:
         weights = distances if _checked_mode(mode) == "distance" else np.ones(len(columns))
@@ -142,7 +174,9 @@ class NearestNeighbors(_Neighbors):
         radius = float(self.radius if radius is None else radius)
         if not radius >= 0:
             raise ValueError(f"radius is {radius}, but must be 0 or more")
-        bound = radius * radius if self.effective_metric_ == "euclidean" else radius
+        bound = radius if self.effective_metric_ == "cosine" else radius * self._scale
+        if self.effective_metric_ != "cosine":
+            bound *= bound if self.effective_metric_ == "euclidean" else self._scale
         offsets, distances, ids = self._index.search_range(queries, bound)
         if X is None:
             others = ids != np.repeat(np.arange(len(queries)), np.diff(offsets))
