@@ -81,6 +81,18 @@ def test_an_index_over_the_budget_is_answered_from_its_pages(db, catalogue, memo
     check_index(db, table=catalogue)
 
 
+def test_a_training_that_cannot_fit_leaves_the_indexes_in_use_alone(
+    db, catalogue, memory, configure
+):
+    configure(**{f"{memory}_memory": "32MB"})
+    db.create_table(points(TRAINING_ROWS, 1024), persistence="UNLOGGED")
+    check_index(db, queries=2, table=catalogue)
+    db.create_index(options=f"lists = {TRAINING_ROWS}")  # 41 MB of centroids
+    assert "could not be trained" in db.take_warnings()
+    state = db.index_state("catalogue_index")
+    assert (state.state, state.evictions) == ("loaded", 0)
+
+
 def test_codes_that_do_not_fit_the_gpu_are_searched_on_the_cpu(db, gpu, configure):
     db.create_table(points(6 * TRAINING_ROWS, 512), persistence="UNLOGGED")
     db.create_index(options="lists = 64, subquantizers = 512")  # 30 MB of codes

@@ -1,30 +1,14 @@
 #include "plugins/postgres/searcher/caches.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstring>
-#include <thread>
 #include <utility>
 #include <vector>
 
-#include "plugins/postgres/searcher/held_file.hpp"
+#include "plugins/postgres/searcher/cache.hpp"
 #include "plugins/postgres/searcher/warm_list.hpp"
 
 namespace searcher {
 namespace {
-
-using namespace std::chrono_literals;
-
-// A load that runs out of memory has pushed every other index out, so it is not tried again soon.
-constexpr auto kRefusalTime = 30s;
-constexpr auto kIdleTime = 60s;  // after which an index is no longer in use
-constexpr auto kGivingWayTime = 1s;
-constexpr auto kLongestWaitForLoads = 10s;
-constexpr auto kLongestWaitForSearches = 1s;
-constexpr auto kCheckInterval = 100ms;
-
-constexpr const char* kHeldAsCodes =
-    "is held as codes alone, since there is no room for its vectors";
 
 bool is_same_file(const CacheKey& a, const CacheKey& b) {
   return a.file == b.file && a.database == b.database && a.tablespace == b.tablespace;
@@ -39,110 +23,12 @@ bool replaces(const CacheKey& current, const CacheKey& other) {
          (is_same_file(current, other) && current.build != other.build);
 }
 
-bool has_codes(const gpuann_index_options& options) { return options.kind != GPUANN_KIND_FLAT; }
-
-Form smallest_form(const gpuann_index_options& options) {
-  return has_codes(options) ? FORM_CODES : FORM_VECTORS;
-}
-
-// Before its model is sent. Throws OUTCOME_TOO_LARGE if no form of it could fit.
-void check_least_need(const Library& library, const SyncRequest& index) {
-  const auto need = [&](Place place) {
-    return library.estimate(index.shape.dimension, index.options, smallest_form(index.options),
-                            place, index.rows);
-  };
-  if (library.has_gpu() && has_codes(index.options) && library.fits(need(Place::cpu))) return;
-  library.check_fit(need(Place::usual));
-}
-
 CacheKey successor_of(CacheKey key) {
   key.stage = 1;
   return key;
 }
 
-Notice notice_of(const SyncRequest& index, bool is_loaded) {
-  return {index.key.database, index.table, index.oid, is_loaded ? 1U : 0U};
-}
-
-void log_event(const SyncRequest& index, const std::string& event) {
-  std::fprintf(stderr, "gpuann_searcher: index \"%.*s\" of database %u %s\n",
-               static_cast<int>(sizeof index.name), index.name, index.key.database, event.c_str());
-}
-
 }  // namespace
-
-// What the caches of one index share, whatever their models.
-struct Caches::History {
-  Clock::time_point codes_until;      // since its vectors outgrew the memory
-  Clock::time_point cpu_until;        // since its codes outgrew the GPU
-  Clock::time_point displaced_until;  // since it was pushed out, or kept out, while in use
-  int64_t loads = 0;
-  int64_t evictions = 0;
-  std::string logged_refusal;
-};
-
-struct Caches::Cache {
-  Cache(const SyncRequest& request, std::shared_ptr<History> shared)
-      : description(request),
-        file({request.path, strnlen(request.path, sizeof request.path)}),
-        history(std::move(shared)),
-        rows(request.rows) {}
-
-  CacheState state() const {
-    if (progress.clock > 0) return CACHE_LOADED;
-    if (contents.index || is_leased) return CACHE_LOADING;
-    return refusal.empty() ? CACHE_UNLOADED : CACHE_TOO_LARGE;
-  }
-
-  SyncProgress progress_for_reply() const {
-    SyncProgress reply = progress;
-    reply.form = contents.index ? contents.form : FORM_NONE;
-    reply.code_bytes = contents.code_bytes;
-    reply.lease = leased_at.time_since_epoch().count();
-    return reply;
-  }
-
-  Memory memory_in(Form form, const Library& library, Place place = Place::usual) const {
-    return library.estimate(description.shape.dimension, contents.options, form, place, rows);
-  }
-
-  bool is_successor() const { return description.key.stage != 0; }
-  bool is_in_use() const { return is_leased || Clock::now() < in_use_until; }
-  bool can_shrink() const { return contents.form == FORM_VECTORS && has_codes(contents.options); }
-
-  void refuse(const std::string& reason) {
-    refusal = reason;
-    if (std::exchange(history->logged_refusal, reason).empty()) {
-      log_event(description, "is not loaded: " + reason);
-    }
-  }
-
-  // Gives the index, to be freed once the mutex is released.
-  Index empty() {
-    progress = {};
-    is_provisional = false;
-    searches = encoded_rows = 0;
-    return std::exchange(contents, {}).index;
-  }
-
-  SyncRequest description;  // never changes, but for its key's stage
-  HeldFile file;
-  std::shared_ptr<History> history;
-  int64_t rows;  // in the pages, when a sync last began
-  Contents contents;
-  SyncProgress progress{};
-  float largest_component = 0;
-  bool is_current = false;  // its model is known to be in use
-  bool is_provisional = false;
-  bool is_leased = false;
-  std::weak_ptr<Lease> lease;
-  Clock::time_point leased_at;
-  Clock::time_point in_use_until;
-  int64_t searches = 0;
-  int64_t encoded_rows = 0;
-  std::string refusal;  // why it is too large
-  Clock::time_point refused_until;
-};
 
 Caches::Lease::Lease(Caches& caches, std::shared_ptr<Cache> cache, bool in_background)
     : caches_(caches), cache_(std::move(cache)), in_background_(in_background) {
@@ -162,86 +48,6 @@ const SyncRequest& Caches::Lease::description() const { return cache_->descripti
 Caches::Contents Caches::Lease::contents() const {
   const std::lock_guard lock(caches_.mutex_);
   return cache_->contents;
-}
-
-// What the others would need if they gave up all that is within `reach`.
-Memory Caches::memory_beside(const Cache& cache, Reach reach) const {
-  Memory memory;
-  for (const auto& other : caches_) {
-    if (other.get() == &cache || other->contents.form == FORM_NONE) continue;
-    if (reach != Reach::none && !other->is_in_use()) continue;
-    const bool shrinks = reach == Reach::shrinkable && other->can_shrink();
-    memory = memory + other->memory_in(shrinks ? FORM_CODES : other->contents.form, library_,
-                                       other->contents.place);
-  }
-  return memory;
-}
-
-bool Caches::can_hold_vectors(const Cache& cache, Reach reach, Memory extra) const {
-  return cache.description.prefers_codes == 0 && Clock::now() >= cache.history->codes_until &&
-         library_.fits(cache.memory_in(FORM_VECTORS, library_) + memory_beside(cache, reach) +
-                       extra);
-}
-
-bool Caches::can_hold_codes(const Cache& cache, Place place, Reach reach) const {
-  const bool is_open =
-      place == Place::cpu ? library_.has_gpu() : Clock::now() >= cache.history->cpu_until;
-  return is_open && has_codes(cache.contents.options) &&
-         library_.fits(cache.memory_in(FORM_CODES, library_, place) + memory_beside(cache, reach));
-}
-
-// Whether it would now be loaded in a faster form, or place.
-bool Caches::would_improve(const Cache& cache) const {
-  if (cache.contents.place == Place::cpu) return can_hold_codes(cache, Place::usual, Reach::idle);
-  return cache.contents.form == FORM_CODES && can_hold_vectors(cache, Reach::idle);
-}
-
-// If it has none, the codes are there to stay.
-bool Caches::has_room_for_successor(Cache& cache, Reach reach) const {
-  cache.is_provisional = can_hold_vectors(cache, reach, cache.memory_in(FORM_CODES, library_));
-  return cache.is_provisional;
-}
-
-Caches::Reach Caches::Lease::reach() const {
-  const std::lock_guard lock(caches_.mutex_);
-  if (in_background_) return Reach::none;
-  if (cache_->can_shrink() || cache_->is_successor()) return Reach::idle;
-  return Clock::now() < cache_->history->displaced_until ? Reach::shrinkable : Reach::all;
-}
-
-void Caches::Lease::choose_form(const gpuann_index_options& options) {
-  const Reach most = reach();
-  const Library& library = caches_.library_;
-  const std::lock_guard lock(caches_.mutex_);
-  Cache& cache = *cache_;
-  cache.contents.options = options;
-  cache.contents.place = Place::usual;
-  const Reach gentle = std::min(most, Reach::idle);
-  if (cache.is_successor() || (cache.description.takes_codes_first != 0 && has_codes(options) &&
-                               caches_.has_room_for_successor(cache, gentle))) {
-    cache.contents.form = cache.is_successor() ? FORM_VECTORS : FORM_CODES;
-    return;
-  }
-  const bool has_room = caches_.can_hold_vectors(cache, gentle);
-  if (!has_room &&
-      !caches_.can_hold_codes(cache, Place::usual, std::min(most, Reach::shrinkable)) &&
-      caches_.can_hold_codes(cache, Place::cpu, gentle)) {
-    log_event(cache.description, "is searched on the CPU, since the GPU has no room for its codes");
-    cache.contents.form = FORM_CODES;
-    cache.contents.place = Place::cpu;
-    return;
-  }
-  const Form form = has_room ? FORM_VECTORS : smallest_form(options);
-  const Memory need = cache.memory_in(form, library);
-  library.check_fit(need);
-  if (most != Reach::all && !library.fits(need + caches_.memory_beside(cache, most))) {
-    if (!in_background_) cache.history->displaced_until = Clock::now() + kIdleTime;
-    throw Failure(OUTCOME_TOO_LARGE, "there is no room for it beside the indexes that are in use");
-  }
-  if (form == FORM_CODES && cache.description.prefers_codes == 0) {
-    log_event(cache.description, kHeldAsCodes);
-  }
-  cache.contents.form = form;
 }
 
 SyncProgress Caches::Lease::set_contents(Contents contents) {
@@ -276,46 +82,6 @@ void Caches::Lease::set_progress(const SyncProgress& progress) {
   lock.unlock();
   list_as_warm(cache_->description);
   caches_.notify_(notice_of(cache_->description, true));
-}
-
-// Of several loads that do not fit together the earliest waits, and the others give way.
-bool Caches::Lease::await_other_loads() {
-  std::unique_lock lock(caches_.mutex_);
-  const auto now = Clock::now();
-  if (!short_since_) short_since_ = now;
-  if (rank_among_loads() != Rank::first || now > *short_since_ + kLongestWaitForLoads) return false;
-  caches_.lease_ended_.wait_for(lock, kCheckInterval);
-  return true;
-}
-
-Caches::Lease::Rank Caches::Lease::rank_among_loads() const {
-  Rank rank = Rank::alone;
-  for (const auto& other : caches_.caches_) {
-    if (other == cache_ || !other->is_leased) continue;
-    if (other->leased_at < cache_->leased_at) return Rank::later;
-    rank = Rank::first;
-  }
-  return rank;
-}
-
-Failure Caches::Lease::give_up(const Failure& failure) {
-  Index emptied;
-  const std::lock_guard lock(caches_.mutex_);
-  const bool can_shrink = cache_->can_shrink() || cache_->is_successor();
-  const Contents& held = cache_->contents;
-  const bool can_move = caches_.library_.has_gpu() && held.form == FORM_CODES &&
-                        held.place == Place::usual && Clock::now() >= cache_->history->cpu_until;
-  emptied = cache_->empty();
-  if (can_shrink || can_move) {
-    cache_->history->codes_until = Clock::now() + kRefusalTime;
-    if (can_move) cache_->history->cpu_until = cache_->history->codes_until;
-    return {OUTCOME_BEHIND, failure.what()};
-  }
-  if (in_background_) return failure;  // a query may still make room for it
-  cache_->refuse(failure.what());
-  cache_->refused_until =
-      Clock::now() + (rank_among_loads() == Rank::later ? kGivingWayTime : kRefusalTime);
-  return failure;
 }
 
 Caches::List::iterator Caches::position_of(const CacheKey& key) {
@@ -457,7 +223,7 @@ Caches::Sync Caches::begin_sync(SyncRequest request, const gpuann_cancel_token& 
   if (!cache->contents.index) {
     if (Clock::now() < cache->refused_until) throw Failure(OUTCOME_TOO_LARGE, cache->refusal);
     try {
-      check_least_need(library_, request);
+      check_least_need(request);
     } catch (const Failure& failure) {
       if (failure.outcome() == OUTCOME_TOO_LARGE) cache->refuse(failure.what());
       throw;
@@ -478,43 +244,6 @@ std::shared_ptr<Caches::Lease> Caches::find_lease(uint64_t number) {
     if (auto lease = cache->lease.lock()) return lease;
   }
   throw Failure(OUTCOME_FAILED, "the sync has ended");
-}
-
-// The one that was used longest ago, of the nearest reach that has any.
-Caches::List::reverse_iterator Caches::find_victim(const Index& needed, Reach reach) {
-  for (const Reach step : {Reach::idle, Reach::shrinkable, Reach::all}) {
-    if (step > reach) break;
-    const auto oldest = std::find_if(caches_.rbegin(), caches_.rend(), [&](const auto& cache) {
-      if (!cache->contents.index || cache->contents.index == needed || cache->is_leased) {
-        return false;
-      }
-      return step == Reach::all ||
-             (step == Reach::idle ? !cache->is_in_use() : cache->can_shrink());
-    });
-    if (oldest != caches_.rend()) return oldest;
-  }
-  return caches_.rend();
-}
-
-bool Caches::unload_oldest(const Index& needed, Reach reach) {
-  std::unique_lock lock(mutex_);
-  const auto position = find_victim(needed, reach);
-  if (position == caches_.rend()) return false;
-  const std::shared_ptr<Cache> victim = *position;
-  const bool is_in_use = victim->is_in_use();
-  if (is_in_use) victim->history->displaced_until = Clock::now() + kIdleTime;
-  ++victim->history->evictions;
-  const Index index = victim->empty();
-  lock.unlock();
-  log_event(victim->description, is_in_use ? "is unloaded to make room, though it is in use"
-                                           : "is unloaded to make room");
-  if (!is_in_use) unlist_as_warm(victim->description);
-  notify_(notice_of(victim->description, false));
-
-  // It frees nothing until its searches have ended.
-  const auto deadline = Clock::now() + kLongestWaitForSearches;
-  while (index.use_count() > 1 && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
-  return true;
 }
 
 void Caches::unload_unless_current(const CacheKey& key) {

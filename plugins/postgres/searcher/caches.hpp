@@ -132,8 +132,16 @@ class Caches {
   // Runs `action`, and whenever it lacks memory unloads a cache and
   // tries again. Leased caches stay, and so does the one that holds `needed`.
   template <class Action>
-  auto making_room(const Action& action, const Index& needed = nullptr) {
+  auto making_room(const Action& action, const Index& needed) {
     return retry_while_short(action, [&] { return unload_oldest(needed, Reach::all); });
+  }
+
+  // The same for work that no query waits for. If its `need` is more than the whole budget it may
+  // well fail anyway, so it then takes the room of idle caches only.
+  template <class Action>
+  auto making_room_for(const Memory& need, const Action& action) {
+    const Reach reach = library_.fits(need) ? Reach::all : Reach::idle;
+    return retry_while_short(action, [&] { return unload_oldest(nullptr, reach); });
   }
 
   // For the cache of a model that a trainer may have abandoned.
@@ -157,6 +165,9 @@ class Caches {
     }
     bool operator()(const CacheKey& a, const CacheKey& b) const { return fields(a) < fields(b); }
   };
+
+  // Before its model is sent. Throws OUTCOME_TOO_LARGE if no form of it could fit.
+  void check_least_need(const SyncRequest& index) const;
 
   // These need the mutex held.
   static CacheReport describe(const Cache& cache);

@@ -188,6 +188,13 @@ Memory Library::estimate(int32_t dimension, gpuann_index_options options, Form f
   return {need.gpu_bytes, need.host_bytes};
 }
 
+Memory Library::estimate_training(const TrainingRequest& request) const {
+  auto need = sized<gpuann_memory_estimate>();
+  call(&gpuann_api::estimate_memory, context_, request.shape.dimension, &request.options,
+       request.rows, &need);
+  return on_device(need.training_bytes);
+}
+
 bool Library::fits(const Memory& memory) const {
   const Memory all = memory + scratch_;
   return all.gpu <= gpu_budget_bytes_ && all.host <= host_budget_bytes_;

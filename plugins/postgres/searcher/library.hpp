@@ -84,6 +84,12 @@ class Library {
   Memory estimate(int32_t dimension, gpuann_index_options options, Form form, Place place,
                   int64_t rows) const;
 
+  // On the high side.
+  Memory estimate_training(const TrainingRequest& request) const;
+
+  // So many bytes of the device that is searched.
+  Memory on_device(uint64_t bytes) const { return has_gpu() ? Memory{bytes, 0} : Memory{0, bytes}; }
+
   // Whether the budgets hold so much, beside the scratch. The second throws OUTCOME_TOO_LARGE if
   // not.
   bool fits(const Memory& memory) const;

@@ -245,20 +245,23 @@ void Session::apply_changes(Message& message) {
 void Session::judge_model(Message& message) {
   const auto& request = message.take<TrainingRequest>();
   const Bytes model = message.rest();
-  const TrainingPlan plan = caches_.making_room([&] { return trainer_.judge(request, model); });
+  const TrainingPlan plan = caches_.making_room_for(library_.estimate_training(request),
+                                                    [&] { return trainer_.judge(request, model); });
   channel_.reply({bytes_of(plan)});
 }
 
 void Session::train(Message& message) {
   const auto& request = message.take<TrainingRequest>();
-  const Trainer::Result result = caches_.making_room([&] { return trainer_.train(request); });
+  const Trainer::Result result = caches_.making_room_for(library_.estimate_training(request),
+                                                         [&] { return trainer_.train(request); });
   channel_.reply({bytes_of(result.summary), result.model});
 }
 
 void Session::begin_encoding(Message& message) {
   encoded_shape_ = message.take<Shape>();
-  encoder_ =
-      caches_.making_room([&] { return library_.load_model(message.rest(), encoded_shape_, 0); });
+  const Bytes model = message.rest();
+  encoder_ = caches_.making_room_for(library_.on_device(model.size()),
+                                     [&] { return library_.load_model(model, encoded_shape_, 0); });
   channel_.reply({bytes_of(uint64_t{code_bytes(library_, encoder_)})});
 }
 
@@ -269,8 +272,9 @@ void Session::encode_rows(Message& message) {
     return channel_.reply();
   }
   if (!encoder_) throw Failure(OUTCOME_FAILED, "no encoding has begun");
-  channel_.reply({caches_.making_room(
-      [&] { return encode(library_, encoder_, encoded_shape_, vectors, call_); })});
+  channel_.reply({caches_.making_room_for(library_.on_device(vectors.size()), [&] {
+    return encode(library_, encoder_, encoded_shape_, vectors, call_);
+  })});
 }
 
 void Session::report(Message& message) {
