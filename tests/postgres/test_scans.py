@@ -236,9 +236,16 @@ def test_a_second_sort_key(db, catalogue, tie_break):
     assert Truth(db, catalogue).recall(QUERY, found) >= 0.9
 
 
-def test_a_scan_in_a_parallel_worker(db, catalogue):
-    statement = ordered(QUERY, 100, catalogue)
-    alone = db.column(statement)
+def test_a_parallel_plan_leaves_the_scan_to_its_leader_which_counts_it(db, catalogue):
     db.run("SET debug_parallel_query = on")
-    assert "Gather" in db.plan(statement) and "Order By:" in db.plan(statement)
-    assert db.column(statement) == alone
+    assert db.work_of(ordered(QUERY, table=catalogue)).searches == 1
+
+
+def test_a_function_scans_in_a_parallel_worker(db, catalogue):
+    db.run(
+        "CREATE FUNCTION nearest() RETURNS bigint[] STABLE PARALLEL SAFE LANGUAGE plpgsql "
+        f"AS $$ BEGIN RETURN ARRAY({ordered(QUERY, 100, catalogue)}); END $$"
+    )
+    alone = db.value("SELECT nearest()")
+    db.run("SET debug_parallel_query = on")
+    assert "Gather" in db.plan("SELECT nearest()") and db.value("SELECT nearest()") == alone

@@ -472,10 +472,10 @@ Path* create_ordered_scan_path(const IndexPath* model, Expr* distance, const Ind
   path->path.pathtype = T_CustomScan;
   path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
   path->custom_private = list_make2(list_make2(oids, clauses->tests), expressions);
-  if (bitmap) {
-    path->custom_paths = list_make1(bitmap);
-    path->path.parallel_safe &= bitmap->parallel_safe;
-  }
+  /* Workers that each searched could find different rows, and could not give EXPLAIN their counts.
+   */
+  path->path.parallel_safe = false;
+  if (bitmap) path->custom_paths = list_make1(bitmap);
   path->methods = &kPathMethods;
   return &path->path;
 }

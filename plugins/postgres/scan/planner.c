@@ -108,7 +108,6 @@ static void add_scan_path(PlannerInfo* root, IndexOptInfo* index, PathKey* key) 
   IndexPath* model =
       create_index_path(root, index, NIL, list_make1(distance), list_make1_int(0), list_make1(key),
                         ForwardScanDirection, false, index->rel->lateral_relids, 1, false);
-  model->path.parallel_safe &= is_parallel_safe(root, (Node*)distance);
   const IndexClauses clauses = find_index_clauses(index);
   const bool has_others = list_length(clauses.conditions) < list_length(index->indrestrictinfo);
   Path* bitmap = has_others && enable_bitmapscan ? find_bitmap_path(root, index->rel) : NULL;
@@ -220,7 +219,6 @@ static void add_top_k_paths(PlannerInfo* root, UpperRelationKind stage, RelOptIn
     if (scans || has_shards(root, limit->subpath)) {
       Path* fallback = scans ? find_fallback(root, input) : NULL;
       limit->subpath = create_top_k_path(output, limit->subpath, scans, fallback);
-      limit->path.parallel_safe &= limit->subpath->parallel_safe;
     }
   }
 }

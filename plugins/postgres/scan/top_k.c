@@ -296,10 +296,7 @@ Path* create_top_k_path(RelOptInfo* final_rel, Path* input, List* scans, Path* f
   path->path.parent = final_rel;
   path->path.parallel_aware = false;
   path->custom_paths = list_make1(input);
-  if (fallback) {
-    path->custom_paths = lappend(path->custom_paths, fallback);
-    path->path.parallel_safe &= fallback->parallel_safe;
-  }
+  if (fallback) path->custom_paths = lappend(path->custom_paths, fallback);
   path->custom_private = scans;
   path->methods = &kPathMethods;
   return &path->path;
