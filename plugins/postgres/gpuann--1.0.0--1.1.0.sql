@@ -44,19 +44,21 @@ CREATE FUNCTION gpuann_prewarm(index regclass) RETURNS bigint
 
 -- The view is replaced and not dropped, since other views may rest on it.
 
-CREATE FUNCTION gpuann_index_details(index regclass)
+ALTER FUNCTION gpuann_index_status(regclass) RENAME TO gpuann_index_status_1_0;
+
+CREATE FUNCTION gpuann_index_status(index regclass)
     RETURNS TABLE (rows bigint, trained boolean, lists integer, probes integer, state text,
                    device text, loaded_rows bigint, gpu_bytes bigint, host_bytes bigint,
                    searches bigint, merged_searches bigint, holds text, encoded_rows bigint,
                    loads bigint, evictions bigint)
-    AS 'MODULE_PATHNAME', 'gpuann_index_status' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED ROWS 1;
 
 CREATE OR REPLACE VIEW gpuann_indexes AS
     SELECT i.indexrelid::regclass AS index_name, i.indrelid::regclass AS table_name, status.*
     FROM pg_catalog.pg_index i
     JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
     JOIN pg_catalog.pg_am am ON am.oid = c.relam
-    CROSS JOIN LATERAL gpuann_index_details(c.oid) status
+    CROSS JOIN LATERAL gpuann_index_status(c.oid) status
     WHERE am.amname = 'gpuann';
 
-DROP FUNCTION gpuann_index_status(regclass);
+DROP FUNCTION gpuann_index_status_1_0(regclass);

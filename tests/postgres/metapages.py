@@ -4,7 +4,7 @@ import numpy as np
 from pg_support import PAGE_WORDS
 
 # As words of the page.
-PD_LOWER, VERSION, CLOCK, ROW_COUNT, PAGE_COUNT, NOTE, BLANKS = 3, 7, 10, 12, 17, 548, 552
+VERSION, ROW_COUNT, PAGE_COUNT, BLANKS = 7, 12, 17, 548
 
 
 def rewrite_metapage(db, edit, index="items_index"):

@@ -1,14 +1,11 @@
 #include "plugins/postgres/index/row.h"
 
 #include "plugins/postgres/filter/attributes.h"
-#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/vector.h"
 
 bool form_row(Relation index, const Meta* meta, const ItemPointerData* tid, const Datum* values,
               const bool* nulls, Row* row) {
   const char* vector = nulls[0] ? NULL : components_of(&meta->shape, values[0]);
   *row = (Row){*tid, vector, attributes_of(index, values, nulls)};
-  if (vector || keeps_blanks(meta)) return true;
-  if (!nulls[0]) note_zero(index, tid);
-  return false;
+  return vector || keeps_blanks(meta);
 }

@@ -7,7 +7,7 @@
 #include "plugins/postgres/pages/page.h"
 
 /* Makes the row from the values of the index's columns. Gives false if the index has no place for
- * it, and then notes a zero vector. */
+ * it. */
 bool form_row(Relation index, const Meta* meta, const ItemPointerData* tid, const Datum* values,
               const bool* nulls, Row* row);
 

@@ -4,7 +4,6 @@
 
 #include "plugins/postgres/index/methods.h"
 #include "plugins/postgres/index/training.h"
-#include "plugins/postgres/index/zero_search.h"
 #include "plugins/postgres/pages/writing.h"
 #include "plugins/postgres/server_versions.h"
 
@@ -44,7 +43,6 @@ IndexBulkDeleteResult* delete_rows(IndexVacuumInfo* vacuum, IndexBulkDeleteResul
 IndexBulkDeleteResult* finish_vacuum(IndexVacuumInfo* vacuum, IndexBulkDeleteResult* result) {
   maintain_index(vacuum->index);
   if (vacuum->analyze_only) return result; /* ANALYZE has no use for the counts */
-  review_zeros(vacuum);
   if (!result) result = palloc0_object(IndexBulkDeleteResult);
   result->num_index_tuples =
       (double)(read_meta(vacuum->index).rows + read_blanks(vacuum->index).rows);

@@ -18,7 +18,6 @@ static PGIOAlignedBlock* allocate_pages(size_t count) {
 void create_empty_index(Relation index, ForkNumber fork, const Shape* shape) {
   PGIOAlignedBlock* page = allocate_pages(1);
   MetaPage* contents = init_page(page->data, PAGE_META);
-  contents->zeros.none_at = kFirstTime;
   Meta* meta = &contents->meta;
   meta->version = kFormatVersion;
   meta->clock = kFirstTime;

@@ -89,15 +89,6 @@ static inline int64 writes_under(const Meta* meta) {
   return (int64)(meta->clock - model->clock) + model->rows - model->rows_left;
 }
 
-/* Under cosine version 1 has no row for a zero vector, so it notes whether there are any. With
- * neither field current, that is unknown. Release 1.0 keeps no note, and voids one by advancing the
- * clock, which it does for every row but one with a zero or NULL vector. */
-typedef struct ZeroNote {
-  uint64 none_at;          /* equal to the clock for as long as the table is known to have none */
-  ItemPointerData example; /* a row that may have one, which VACUUM looks at first; or invalid */
-  uint16 unused;
-} ZeroNote;
-
 /* The rows that have no distances: their vector is NULL, or zero under cosine. They have ledgers of
  * their own, with attributes and no vectors, and their changes leave the clock alone. */
 typedef struct Blanks {
@@ -117,7 +108,6 @@ typedef struct CodeReview {
 typedef struct MetaPage {
   Meta meta;
   BlockNumber recent[kRecentChanges]; /* the ledger that changed at time t, at t % kRecentChanges */
-  ZeroNote zeros;
   Blanks blanks;
   CodeReview review;
 } MetaPage;
@@ -176,6 +166,8 @@ typedef struct ModelPage {
 } ModelPage;
 
 StaticAssertDecl(sizeof(Meta) == 120 && sizeof(Slot) == 16, "version 1 is frozen");
+StaticAssertDecl(sizeof(Blanks) == 16 && sizeof(CodeReview) == 16 && sizeof(Codes) == 16,
+                 "version 2 is frozen");
 StaticAssertDecl(sizeof(MetaPage) <= kPageRoom && sizeof(SlotPage) <= kPageRoom, "pages too small");
 
 StaticAssertDecl(sizeof(Attributes) * kLedgerSlots <= (size_t)kAttributePages * kRecordRoom,

@@ -12,7 +12,6 @@ static void end_writing(Relation index) { UnlockPage(index, kMetaBlock, RowExclu
 
 /* Gives the new time. */
 static uint64 advance_clock(MetaPage* page, BlockNumber block, SlotPage* ledger) {
-  if (page->zeros.none_at == page->meta.clock) ++page->zeros.none_at;
   ledger->clock = ++page->meta.clock;
   page->recent[ledger->clock % kRecentChanges] = block;
   return ledger->clock;
@@ -216,7 +215,7 @@ static bool publish_by_patch(const Place* place, ItemPointerData tid) {
   fill_slot(place, page, ledger, tid);
   note_patched(&patch, &page->meta, offsetof(Meta, shape));
   note_patched(&patch, &page->recent[page->meta.clock % kRecentChanges], sizeof(BlockNumber));
-  note_patched(&patch, &page->zeros, offsetof(MetaPage, review) - offsetof(MetaPage, zeros));
+  note_patched(&patch, &page->blanks, sizeof page->blanks);
   note_patched(&patch, ledger, offsetof(SlotPage, next));
   note_patched(&patch, &ledger->slots[place->slot], sizeof(Slot));
   finish_patch(&patch);

@@ -7,7 +7,6 @@
 
 #include "plugins/postgres/pages/prefetch.h"
 #include "plugins/postgres/pages/reading.h"
-#include "plugins/postgres/pages/zeros.h"
 #include "plugins/postgres/search/exact.h"
 #include "plugins/postgres/vector.h"
 
@@ -96,11 +95,11 @@ static void run_round(Rounds* self) {
   }
 }
 
-/* Only the table has the zero vectors. A search of the pages puts the NaN of a tiny one last. */
+/* Version 1 has no rows for zero vectors. A search of the pages puts the NaN of a tiny one last. */
 static bool may_owe_nan(const Rounds* self) {
   const Search* search = &self->search;
-  return may_have_zeros(search->index) || (search->uses_pages && !self->answer.is_complete &&
-                                           search->meta.shape.metric == GPUANN_METRIC_COSINE);
+  return search->meta.shape.metric == GPUANN_METRIC_COSINE &&
+         (!keeps_blanks(&search->meta) || (search->uses_pages && !self->answer.is_complete));
 }
 
 /* All the rounds together may cost as much as a scan of the table would, so that where they fail
