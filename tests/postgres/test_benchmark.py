@@ -52,11 +52,19 @@ def test_a_tiny_run(tmp_path):
     assert "| fashion | gpuann_search | hnsw |" in ratios
 
 
+def run_service(folder, *flags):
+    np.savez(folder / "vectors.npz", base=points(200), queries=points(8, seed=1))
+    report = run("bench.databases.postgres.service", folder / "vectors.npz", "--tiny", *flags)
+    return {tuple(line[2:].split(" | ")[:2]): line for line in report.splitlines()[2:]}
+
+
 def test_a_tiny_run_of_the_service(tmp_path):
-    np.savez(tmp_path / "vectors.npz", base=points(200), queries=points(8, seed=1))
-    report = run(
-        "bench.databases.postgres.service", tmp_path / "vectors.npz", "--tiny", "--rows=300"
-    )
-    figures = {tuple(line.split(" | ")[:2]): line for line in report.splitlines()}
-    assert "recall 1.000" in figures["| queries", "gpuann: a far tenant of 10.0%"]
-    assert {part for part, _ in figures} >= {"| restart", "| writers", "| shards"}
+    figures = run_service(tmp_path, "--rows=300")
+    for name in "a far tenant of 10.0%, 16 clients", "gpuann_search, one client":
+        assert "recall 1.000" in figures["queries", name]
+    assert {part for part, _ in figures} == {"queries", "restart", "loading", "shards", "writers"}
+
+
+def test_a_tiny_run_of_the_service_under_hnsw(tmp_path):
+    figures = run_service(tmp_path, "--rows=150", "--index=hnsw", "--parts=queries")
+    assert "recall 1.000, ef_search 10" in figures["queries", "LIMIT 10, one client"]

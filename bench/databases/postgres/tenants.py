@@ -3,17 +3,19 @@
 import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.databases.postgres.loading import copy_vectors
 from bench.databases.postgres.server import Server
-from bench.databases.postgres.trial import PROCESSORS, pgbench
+from bench.databases.postgres.trial import pgbench
 
 # Tenant n has the share SHARES[n] of the rows, and tenant 0 the rest.
 SHARES = {1: 0.1, 2: 0.01, 3: 0.001}
+HELD_OUT = 10_000  # passages, and as many questions, which end a file of the cache
 RECALL_QUERIES = 100
 PIECE_ROWS = 50_000
 NOISE = 0.3  # of a row's copies, over its length
@@ -21,57 +23,87 @@ NOISE_ROWS = 2 * PIECE_ROWS
 ROUNDING = 1e-6  # of a cosine
 
 
+class Case(NamedTuple):
+    limit: int = 10
+    where: str = "true"
+
+
+def read_vectors(file: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The rows and the queries."""
+    found = np.load(file, mmap_mode="r")
+    if file.suffix == ".npz":
+        return found["base"], found["queries"]
+    return found[: -2 * HELD_OUT], found[-2 * HELD_OUT : -HELD_OUT]
+
+
+def lengths(vectors: NDArray[Any]) -> Any:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+def unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
+    result = np.array(vectors, np.float32)
+    result /= lengths(result)[:, None]
+    return result
+
+
 class Tenants:
     """`near` gives each tenant rows at random, and `far` those farthest from the queries."""
 
-    def __init__(
-        self, server: Server, flags: argparse.Namespace, base: NDArray[Any], queries: NDArray[Any]
-    ) -> None:
+    def __init__(self, server: Server, flags: argparse.Namespace) -> None:
         self.server, self.flags = server, flags
         self.element = np.float16 if flags.halves else np.float32
-        self.base = base.astype(np.float32, copy=False)
-        self.rows = flags.rows or len(base)
+        self._base, queries = read_vectors(flags.vectors)
+        self.rows: int = flags.rows or len(self._base)
+        dimensions = self._base.shape[1]
+        if self.rows > len(self._base):  # each will be read several times
+            self._base = unit(self._base)
+            shape = min(NOISE_ROWS, self.rows), dimensions
+            self._noise = np.random.default_rng(0).standard_normal(shape, np.float32)
+            self._noise *= NOISE / dimensions**0.5
         # The quarter that lies most along one direction, so that a tenant can be far from them all.
-        self.direction = queries[0].astype(np.float32)
-        chosen = np.argsort(-(queries @ self.direction))[: len(queries) // 4]
+        queries = unit(queries)
+        self._direction = queries[0]
+        chosen = np.argsort(-(queries @ self._direction))[: len(queries) // 4]
         self.queries = queries[np.sort(chosen)].astype(self.element)
-        self.cosines = np.empty((min(RECALL_QUERIES, len(chosen)), self.rows), np.float32)
+        self._cosines = np.empty((min(RECALL_QUERIES, len(chosen)), self.rows), np.float32)
+        self._truths: dict[Case, tuple[NDArray[Any], int]] = {}
         kind = "halfvec" if flags.halves else "vector"
-        self.column = f"embedding {kind}({base.shape[1]}) STORAGE PLAIN"
+        self.column = f"embedding {kind}({dimensions}) STORAGE PLAIN"
         self.key = f"embedding {kind}_cosine_ops"
         self.connection = server.connect()
 
     def value(self, statement: str) -> Any:
         return self.connection.execute(statement).fetchall()[0][0]
 
+    def vectors(self, ids: NDArray[Any]) -> NDArray[Any]:
+        """Fewer rows than the file has are spread over it. More are copies, each with its noise."""
+        if self.rows <= len(self._base):
+            piece = unit(self._base[ids * len(self._base) // self.rows])
+        else:
+            copies, originals = np.divmod(ids, len(self._base))
+            noises = (originals + 7919 * copies)[copies > 0] % len(self._noise)
+            piece = self._base[originals]
+            piece[copies > 0] += self._noise[noises]
+        return piece.astype(self.element, copy=False)
+
     def _copy_rows(self) -> None:
-        """Rows past those of `base` are copies of them, each with another row of noise."""
-        spread = NOISE * float(np.sqrt(np.mean(np.square(self.base[:1000]))))
-        shape = min(NOISE_ROWS, self.rows), self.base.shape[1]
-        noise = spread * np.random.default_rng(0).standard_normal(shape, np.float32)
-        asked = self.queries[: len(self.cosines)].astype(np.float32)
-        asked /= np.linalg.norm(asked, axis=1, keepdims=True)
+        asked = unit(self.queries[: len(self._cosines)])
 
         def copy_piece(first: int) -> None:
-            ids = np.arange(first, min(first + PIECE_ROWS, self.rows))
-            copies, originals = np.divmod(ids, len(self.base))
-            piece = self.base[originals]
-            if copies.any():
-                piece[copies > 0] += noise[(originals + 7919 * copies)[copies > 0] % len(noise)]
-            stored = piece.astype(self.element, copy=False)
+            stored = self.vectors(np.arange(first, min(first + PIECE_ROWS, self.rows)))
             piece = stored.astype(np.float32, copy=False)
-            lengths = np.sqrt(np.einsum("ij,ij->i", piece, piece))
-            self.cosines[:, first : first + len(ids)] = asked @ piece.T / lengths
+            self._cosines[:, first : first + len(piece)] = asked @ piece.T / lengths(piece)
             with self.server.connect() as connection:
                 copy_vectors(connection, "items", stored, first)
 
-        with ThreadPoolExecutor(PROCESSORS) as pool:
+        with ThreadPoolExecutor(self.flags.processors) as pool:
             list(pool.map(copy_piece, range(0, self.rows, PIECE_ROWS)))
 
     def _tenant_columns(self) -> str:
-        along = f"embedding <#> '{self.direction.tolist()}'"
+        along = f"embedding <#> '{self._direction.tolist()}'"
         cuts = np.cumsum(list(SHARES.values())[::-1])
-        limits = -np.quantile(self.base[: self.rows] @ self.direction, cuts)
+        sample = self.vectors(np.arange(0, self.rows, 1 + self.rows // (4 * PIECE_ROWS)))
+        limits = -np.quantile(sample @ self._direction, cuts)
         tests = {
             "far": [f"{along} > {limit}" for limit in limits],
             "near": [f"id * 7919 % 10000 < {10_000 * cut:.0f}" for cut in cuts],
@@ -83,11 +115,12 @@ class Tenants:
             columns += f", {name} integer GENERATED ALWAYS AS (CASE {cases} ELSE 0 END) STORED"
         return columns
 
-    def load(self, with_tenants: bool) -> None:
+    def load(self) -> None:
         execute = self.connection.execute
-        execute("CREATE EXTENSION gpuann CASCADE")
-        self.further = ", far, near" if with_tenants else ""
-        tenants = self._tenant_columns() if with_tenants else ""
+        execute("CREATE EXTENSION gpuann CASCADE; CREATE EXTENSION pg_prewarm")
+        has_tenants = "queries" in self.flags.parts
+        self._further = ", far, near" if has_tenants else ""
+        tenants = self._tenant_columns() if has_tenants else ""
         execute(f"CREATE TABLE items (id bigint, {self.column}{tenants})")
         self._copy_rows()
         execute(f"CREATE TABLE queries (id bigint PRIMARY KEY, {self.column})")
@@ -99,8 +132,8 @@ class Tenants:
         execute = self.connection.execute
         execute("DROP INDEX IF EXISTS contender")
         execute("CHECKPOINT")
-        execute(f"ALTER TABLE items SET (parallel_workers = {PROCESSORS - 1})")
-        ours = f"{self.further}) WITH (vector_storage = {self.flags.storage}"
+        execute(f"ALTER TABLE items SET (parallel_workers = {self.flags.processors - 1})")
+        ours = f"{self._further}) WITH (vector_storage = {self.flags.storage}"
         began = time.perf_counter()
         execute(
             f"CREATE INDEX contender ON items USING {method} "
@@ -110,38 +143,47 @@ class Tenants:
         execute("ALTER TABLE items RESET (parallel_workers)")
         return seconds
 
-    def statement(self, limit: int = 10, where: str = "true", source: str = "items") -> str:
-        query = "(SELECT embedding FROM queries WHERE id = :n::int)"
-        return f"SELECT id FROM {source} WHERE {where} ORDER BY embedding <=> {query} LIMIT {limit}"
+    def statement(self, case: Case, source: str = "items") -> str:
+        order = "embedding <=> (SELECT embedding FROM queries WHERE id = :n::int)"
+        return f"SELECT id FROM {source} WHERE {case.where} ORDER BY {order} LIMIT {case.limit}"
 
     def rate(self, statement: str, clients: int) -> float:
-        seconds = 0 if self.flags.tiny else self.flags.seconds
+        """One client is warm at once, and goes without the second that is left out of a run."""
+        seconds = 0 if self.flags.tiny else max(1, self.flags.seconds - (clients == 1))
         return pgbench(self.server, statement, len(self.queries), clients, seconds)
 
-    def sample(self, statement: str) -> list[str]:
-        return [statement.replace(":n", str(number)) for number in range(len(self.cosines))]
+    def sample(self, case: Case) -> list[str]:
+        return [self.statement(case).replace(":n", str(n)) for n in range(len(self._cosines))]
 
-    def truth(self, limit: int = 10, where: str = "true") -> tuple[NDArray[Any], int]:
+    def truth(self, case: Case) -> tuple[NDArray[Any], int]:
         """The cosine of each sampled query's last true row, and the number of its true rows."""
-        ids: Any = slice(None)
-        if where != "true":
-            ids = self.value(f"SELECT coalesce(array_agg(id), '{{}}') FROM items WHERE {where}")
-        count = min(limit, len(self.cosines[0, ids]))
-        last = [np.partition(each[ids], -count)[-count] if count else 1 for each in self.cosines]
-        return np.array(last), count
+        if case not in self._truths:
+            passing = f"SELECT coalesce(array_agg(id), '{{}}') FROM items WHERE {case.where}"
+            ids: Any = slice(None) if case.where == "true" else np.array(self.value(passing), int)
+            count = min(case.limit, len(self._cosines[0, ids]))
+            last = [np.partition(row[ids], -count)[-count] if count else 1 for row in self._cosines]
+            self._truths[case] = np.array(last), count
+        return self._truths[case]
 
-    def recall(self, statement: str, truth: tuple[NDArray[Any], int]) -> float:
-        lasts, count = truth
-        found = 0
-        with self.server.connect() as connection:
-            for each, cosines, last in zip(
-                self.sample(statement), self.cosines, lasts, strict=True
-            ):
-                ids = [row for (row,) in connection.execute(each)]
-                found += int(np.count_nonzero(cosines[ids] >= last - ROUNDING))
+    def recall_of(self, case: Case, answers: list[list[int]]) -> float:
+        """Of the ids that the sampled queries found."""
+        lasts, count = self.truth(case)
+        found = sum(
+            int(np.count_nonzero(cosines[ids] >= last - ROUNDING))
+            for ids, cosines, last in zip(answers, self._cosines, lasts, strict=True)
+        )
         return found / (count * len(lasts)) if count else 1
 
-    def buffers(self, statement: str) -> float:
+    def recall(self, case: Case) -> float:
+        def ask(share: NDArray[Any]) -> list[list[int]]:
+            with self.server.connect() as connection:
+                return [[row for (row,) in connection.execute(each)] for each in share.tolist()]
+
+        with ThreadPoolExecutor(self.flags.processors) as pool:
+            shares = pool.map(ask, np.array_split(self.sample(case), self.flags.processors))
+            return self.recall_of(case, [answer for share in shares for answer in share])
+
+    def buffers(self, case: Case) -> float:
         explain = "EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) "
-        plans = [self.value(explain + each)[0]["Plan"] for each in self.sample(statement)]
+        plans = [self.value(explain + each)[0]["Plan"] for each in self.sample(case)[::5]]
         return float(np.mean([p["Shared Hit Blocks"] + p["Shared Read Blocks"] for p in plans]))
