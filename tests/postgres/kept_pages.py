@@ -47,7 +47,10 @@ KEPT = [
     Kept("untrained_vector", "vector", 700, "<#>", "", 50, 14),
     Kept("untrained_halfvec", "halfvec", 3, "<->", "", 1000, 288),
 ]
-RELATIONS = [name for kept in KEPT for name in (kept.table, f"{kept.table}_index")]
+
+
+def relations(tables):
+    return [name for kept in tables for name in (kept.table, f"{kept.table}_index")]
 
 
 def fill(db, kept):
@@ -65,7 +68,7 @@ def fill(db, kept):
     db.run(f"VACUUM FREEZE {kept.table}")
 
 
-def main(pg_config, staged, archive_path):
+def main(pg_config, staged, archive_path, tables=KEPT, fill=fill):
     with (
         private_installation(pg_config, Path(staged)) as installation,
         Server(installation, "keeper", {"autovacuum": "off"}) as server,
@@ -73,11 +76,11 @@ def main(pg_config, staged, archive_path):
         zipfile.ZipFile(archive_path, "x", zipfile.ZIP_DEFLATED, compresslevel=9) as archive,
     ):
         db.run("CREATE EXTENSION gpuann CASCADE")
-        for kept in KEPT:
+        for kept in tables:
             fill(db, kept)
         assert not db.warnings
-        with db.files_at_rest(*RELATIONS) as files:
-            for name, file in zip(RELATIONS, files, strict=True):
+        with db.files_at_rest(*relations(tables)) as files:
+            for name, file in zip(relations(tables), files, strict=True):
                 archive.writestr(name, file.read_bytes())
 
 

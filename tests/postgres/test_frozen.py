@@ -1,17 +1,18 @@
-"""What release 1.0 fixed for good: its SQL, and the pages that it wrote."""
+"""What each release fixed for good: its SQL, and the pages that it wrote."""
 
 import contextlib
 import zipfile
 from pathlib import Path
 
+import kept_pages_1_1
 import pytest
 from brute_force import Truth, check_index, mean_recall
-from kept_pages import KEPT, RELATIONS
-from pg_support import points
+from kept_pages import KEPT, relations
+from pg_support import ordered, points
 from processes import kill
 from psycopg import errors
 
-FROZEN = Path(__file__).with_name("release-1.0")
+RELEASE_1_0, RELEASE_1_1 = (Path(__file__).with_name(f"release-1.{minor}") for minor in (0, 1))
 
 SURFACE = """
     WITH members AS (
@@ -29,6 +30,9 @@ SURFACE = """
         opcname, amopstrategy, amopopr::regoperator, opcdefault)
     FROM members JOIN pg_opclass AS class ON class.oid = objid AND classid = class.tableoid
     JOIN pg_amop ON amopfamily = opcfamily
+  UNION ALL
+    SELECT format('operator class %s: for %s, default %s', opcname, opcintype::regtype, opcdefault)
+    FROM members JOIN pg_opclass ON oid = objid AND classid = tableoid
   UNION ALL
     SELECT format('view %s, column %s: %s %s, public %s', attrelid::regclass,
         to_char(attnum, 'FM00'), attname, atttypid::regtype,
@@ -50,18 +54,33 @@ def describe_option(db, name):
     return f"option {name}: {refusal.value.diag.message_detail}"
 
 
-def test_the_sql_surface(db, catalogue):
-    """A later release may add lines and widen a range. One default differs: it broke ORDER BY."""
+def surface(db):
     db.create_table(points(0))
     options = "lists", "subquantizers", "bits", "vector_storage"
-    found = db.column(SURFACE) + [describe_option(db, name) for name in options]
-    frozen = (FROZEN / "surface.txt").read_text()
-    expected = frozen.replace("default relaxed_order", "default strict_order")
-    expected = expected.replace('"device" and "host"', '"device", "host" and "pages"')
-    lost = set(expected.splitlines()) - set(found)
-    assert [line.partition("(")[0] for line in lost] == ["function gpuann_index_status"], (
-        "only that may go, since it was not for direct use"
-    )
+    return {*db.column(SURFACE), *(describe_option(db, name) for name in options)}
+
+
+def test_the_sql_surface(db, catalogue):
+    """A later release may add lines, values and columns. One default differs: it broke ORDER BY."""
+    older = (RELEASE_1_0 / "surface.txt").read_text()
+    older = older.replace("default relaxed_order", "default strict_order")
+    older = older.replace('"device" and "host"', '"device", "host" and "pages"')
+    added = "holds text, encoded_rows bigint, loads bigint, evictions bigint"
+    older = older.replace("merged_searches bigint)", f"merged_searches bigint, {added})")
+    expected = older + (RELEASE_1_1 / "surface.txt").read_text()
+    assert set(expected.splitlines()) - surface(db) == set()
+
+
+def test_the_sql_of_release_1_1_makes_the_objects_that_it_did_and_no_others(db):
+    def objects(lines):
+        return {line for line in lines if not line.startswith(("setting", "option", "wait event"))}
+
+    db.run("CREATE DATABASE pinned")
+    with contextlib.closing(db.another(database="pinned")) as pinned:
+        pinned.run("CREATE EXTENSION gpuann VERSION '1.1.0' CASCADE")
+        found = pinned.column(SURFACE)
+    db.run("DROP DATABASE pinned")
+    assert objects(found) == objects((RELEASE_1_1 / "surface.txt").read_text().splitlines())
 
 
 def test_the_sql_of_release_1_0_works_and_is_updated_in_place(db, catalogue):
@@ -114,12 +133,57 @@ def check_kept(db, kept):
     check(kept.final_rows + added - gone, False)
 
 
-def test_pages_of_format_version_1(db):
-    for kept in KEPT:
+def restore(db, release, tables):
+    for kept in tables:
         kept.create_table(db)
         kept.create_index(db)
-    with zipfile.ZipFile(FROZEN / "pages.zip") as archive, db.files_at_rest(*RELATIONS) as files:
-        for name, file in zip(RELATIONS, files, strict=True):
+    names = relations(tables)
+    with zipfile.ZipFile(release / "pages.zip") as archive, db.files_at_rest(*names) as files:
+        for name, file in zip(names, files, strict=True):
             file.write_bytes(archive.read(name))
+
+
+def test_pages_of_format_version_1(db):
+    restore(db, RELEASE_1_0, KEPT)
     for kept in KEPT:
         check_kept(db, kept)
+
+
+def check_kept_1_1(db, kept):
+    scope = {"table": kept.table, "operator": kept.operator}
+    index, is_trained = f"{kept.table}_index", kept.table != "untrained"
+    conditions = [kept_pages_1_1.COLUMNS[name][2] for name in kept.columns]
+
+    def check(trained):
+        for where in "true", *conditions:
+            check_index(db, exact=not trained, queries=5, where=where, **scope)
+        state = db.index_state(index)
+        assert (state.loaded_rows, state.trained) == (len(Truth(db, **scope).ids), trained)
+
+    check(is_trained)
+    for where in conditions:
+        assert "Index Cond" in db.plan(ordered([1] * kept.dimensions, where=where, **scope))
+    if is_trained:
+        state = db.index_state(index)
+        assert state.holds == ("codes" if kept.options == "pages" else "vectors")
+        assert state.encoded_rows == kept_pages_1_1.LATE_ROWS, "the others have their kept codes"
+        truth = Truth(db, **scope)
+        with db.connection.transaction():  # those alone must now find the rows
+            db.run(f"SET LOCAL gpuann.probes = {state.lists}; SET LOCAL gpuann.rerank_factor = 1")
+            assert mean_recall(db, truth, truth.queries(10), **scope) > 0.6
+
+    size = db.index_bytes(index)
+    db.add(kept.vectors(kept.built_rows // 10, seed=2), 2 * kept.built_rows, kept.table)
+    kept_pages_1_1.add_blanks(db, kept, -200)
+    assert db.index_bytes(index) == size, "the freed slots take the rows"
+    check(is_trained)
+
+    db.run(f"DELETE FROM {kept.table} WHERE id / 100 % 2 = 1 OR id % 11 < 4")
+    db.run(f"VACUUM {kept.table}")
+    check(False)
+
+
+def test_pages_of_format_version_2(db):
+    restore(db, RELEASE_1_1, kept_pages_1_1.KEPT)
+    for kept in kept_pages_1_1.KEPT:
+        check_kept_1_1(db, kept)
