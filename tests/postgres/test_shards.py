@@ -341,3 +341,18 @@ def test_a_batch_goes_to_each_shard_whole_unless_it_cannot(db):
     check(is_whole=True)
     db.run("DROP INDEX part1_index")
     check(is_whole=False)
+
+
+def test_a_shard_that_writes_no_call_is_asked_query_by_query(db):
+    """An overload on the shard turns the text of its call into NULL."""
+    create_looped_shards(db, 2)
+    overload = "pg_catalog.format(text, regnamespace, oid, regtype, text)"
+    db.run(f"CREATE FUNCTION {overload} RETURNS text RETURN NULL")
+    try:
+        found = db.column(
+            f"SELECT id FROM gpuann_search('items_index', ARRAY['{literal(QUERY)}'::vector], 10) "
+            "AS (query integer, distance float8, id bigint)"
+        )
+    finally:
+        db.run(f"DROP FUNCTION {overload}")
+    assert Truth(db, "local").recall(QUERY, found) == 1

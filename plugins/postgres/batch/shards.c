@@ -171,7 +171,9 @@ List* send_to_shards(const BatchOptions* options, const Target* target,
   const int keys = count_needed_keys(queries, count);
   foreach_ptr(Shard, shard, shards) ask_for_call(shard, options, target->index, keys);
   bool have_calls = shards != NIL;
-  foreach_ptr(Shard, shard, shards) have_calls &= await_shard_rows(shard->query, 1) == 1;
+  foreach_ptr(Shard, shard, shards) {
+    have_calls &= await_shard_rows(shard->query, 1) == 1 && shard_text(shard->query, 0, 0);
+  }
   if (!have_calls) return NIL;
 
   const Oid type = target->index->rd_opcintype[0];
