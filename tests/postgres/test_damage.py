@@ -10,7 +10,7 @@ from psycopg import DatabaseError, InternalError, NotSupportedError
 
 QUERY = points(1, seed=1)[0]
 HEADER_WORDS = 6
-KIND, VERSION, DIMENSION = (HEADER_WORDS + word for word in (0, 1, 8))  # in the first page
+KIND, VERSION, ROWS, DIMENSION = (HEADER_WORDS + word for word in (0, 1, 6, 8))  # in the first page
 BATCH = (
     f"SELECT * FROM gpuann_search('items_index', ARRAY['{literal(QUERY)}'::vector], 1) "
     "AS (query integer, distance float8)"
@@ -47,6 +47,16 @@ def test_a_batch_refuses_an_index_of_other_vectors_than_its_column(db):
         pages[0, DIMENSION] = 16_000
     with pytest.raises(InternalError, match="corrupted"):
         db.run(BATCH)
+    db.take_warnings()
+
+
+def test_a_count_of_rows_that_is_too_low_is_refused(db):
+    """No round would ever have all the rows."""
+    db.create_items(100)
+    with pages_of(db, "items_index") as [pages]:
+        pages[0, ROWS] = 0
+    with pytest.raises(InternalError, match="corrupted"):
+        db.run(BATCH.replace(", 1) ", ", 10) "))
     db.take_warnings()
 
 

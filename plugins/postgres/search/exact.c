@@ -64,6 +64,9 @@ Answer search_pages(Relation index, const Meta* meta, Question question, int64 m
   offer_rows(index, meta, question, &list);
   end_scratch(outer);
   thin(&list);
+  if (!list.answer.is_complete && most > meta->rows) {
+    report_damage(index, "It has more rows than its metapage counts.");
+  }
   return list.answer;
 }
 
