@@ -53,14 +53,12 @@ def test_a_feature_far_from_zero_keeps_its_differences() -> None:
     assert np.array_equal(found, nearest(ROWS, ASKED, 5))
 
 
-@pytest.mark.filterwarnings("error")
 def test_large_integers_keep_their_differences() -> None:
     rows = (ROWS * 1000).astype(int)
     found = NearestNeighbors(device=DEVICE).fit(rows + 10**12).kneighbors(rows + 10**12)[1]
     assert np.array_equal(found, nearest(rows, rows, 5))
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("unit", [1e-25, 1e25])
 @pytest.mark.parametrize(
     ("metric", "radius", "power"), [("l2", 5, 1), ("sqeuclidean", 25, 2), ("cosine", 0.2, 0)]
@@ -74,9 +72,14 @@ def test_any_unit_will_do(unit: float, metric: str, radius: float, power: int) -
     )
 
 
-def test_rows_that_float32_cannot_tell_apart_are_warned_of() -> None:
-    with pytest.warns(RuntimeWarning, match="float32 cannot tell"):
+def test_rows_that_float32_cannot_tell_apart_are_refused() -> None:
+    with pytest.raises(ValueError, match="float32 cannot tell"):
         NearestNeighbors(device=DEVICE).fit(ROWS + 1e9 * (np.arange(300) % 3 == 1)[:, None])
+
+
+def test_copies_of_rows_are_not_taken_for_a_loss_of_precision() -> None:
+    rows = np.repeat(ROWS[:20], 10, axis=0)
+    assert not NearestNeighbors(device=DEVICE).fit(rows).kneighbors(rows)[0].any()
 
 
 def test_a_fitted_model_outlives_its_rows_and_a_failed_fit() -> None:

@@ -5,7 +5,6 @@ Distances are scikit-learn's, so "euclidean" is not squared. They are worked out
 
 import math
 import numbers
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._context import Device
-from ._index import build
+from ._index import Index, build
 from ._options import checked_recall
 
 __all__ = ["KNeighborsTransformer", "NearestNeighbors"]
@@ -57,6 +56,20 @@ def _in_frame(X: NDArray[Any], origin: NDArray[Any], scale: float) -> NDArray[np
     return np.ascontiguousarray(X, np.float32)
 
 
+def _check_precision(
+    index: Index, X: NDArray[np.float64], frame: tuple[NDArray[Any], float], k: int
+) -> None:
+    """Compares some rows' distances to their k-th neighbours with the true ones."""
+    rows = X[np.random.default_rng(0).integers(len(X), size=100)]
+    found, ids = index.search(_in_frame(rows, *frame), k)
+    true = (((X[ids[:, -1]] - rows) * frame[1]) ** 2).sum(axis=1)
+    if np.mean(np.abs(found[:, -1] - true) > 0.1 * true) > 0.1:
+        raise ValueError(
+            "float32 cannot tell the rows of X from their neighbours: "
+            "scale its features, or convert it to float32 if those differences do not matter"
+        )
+
+
 class _Neighbors(BaseEstimator):
     n_neighbors: int
     metric: str
@@ -70,30 +83,20 @@ class _Neighbors(BaseEstimator):
         exact = checked_recall(self.recall) == 1
         X = validate_data(self, X, dtype=_DTYPES)
         frame = _frame_of(X, self.metric)
-        self._index = build(
+        index = build(
             _in_frame(X, *frame),
             kind="flat" if exact or len(X) <= _MOST_EXACT_ROWS else "auto",
             metric="cosine" if self.metric == "cosine" else "l2",
             recall=self.recall,
             device=self.device,
         )
-        self._origin, self._scale = frame
+        if X.dtype == np.float64 and self.metric != "cosine":
+            _check_precision(index, X, frame, min(self.n_neighbors + 1, len(X), 100))
+        self._index, (self._origin, self._scale) = index, frame
         self.effective_metric_ = "euclidean" if self.metric in _METRICS[:3] else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
         self.n_samples_fit_ = len(X)
-        if X.dtype == np.float64 and self.metric != "cosine":
-            self._warn_if_rounded_away(X)
         return self
-
-    def _warn_if_rounded_away(self, X: NDArray[np.float64]) -> None:
-        """Compares some rows' distances to their farthest neighbours with the true ones."""
-        rows = X[np.random.default_rng(0).integers(len(X), size=100)]
-        queries = _in_frame(rows, self._origin, self._scale)
-        found, ids = self._index.search(queries, min(self.n_neighbors + 1, len(X), 100))
-        true = (((X[ids[:, -1]] - rows) * self._scale) ** 2).sum(axis=1)
-        if np.mean(np.abs(found[:, -1] - true) > 0.1 * true) > 0.1:
-            message = "float32 cannot tell the rows of X from their neighbours; scale its features"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self, "n_samples_fit_")
