@@ -84,19 +84,25 @@ def build_gpuann(service: Tenants) -> str:
 
 
 def build_hnsw(service: Tenants) -> str:
-    """It then lies in the buffers with its table, and may scan iteratively."""
+    """It then lies in the buffers with its table."""
     processes = service.server.process.pid, service.value(BACKEND)
     before = processor_seconds(*processes)
     seconds = service.build("hnsw")
     spent = processor_seconds(*processes) - before
     service.connection.execute("SELECT pg_prewarm('items'), pg_prewarm('contender')")
-    service.connection.execute("ALTER DATABASE postgres SET hnsw.iterative_scan = relaxed_order")
     return f"{seconds:.1f} s on {service.flags.processors} processors, and {spent:.0f} s of theirs"
+
+
+def configure_hnsw(service: Tenants, case: Case, breadth: int) -> None:
+    """It scans iteratively only where its answer would otherwise be short."""
+    order = "off" if case.where == "true" and breadth >= case.limit else "relaxed_order"
+    for setting in f"ef_search = {breadth}", f"iterative_scan = {order}":
+        service.connection.execute(f"ALTER DATABASE postgres SET hnsw.{setting}")
 
 
 @cache
 def recall_of_hnsw(service: Tenants, case: Case, breadth: int) -> float:
-    service.connection.execute(f"ALTER DATABASE postgres SET hnsw.ef_search = {breadth}")
+    configure_hnsw(service, case, breadth)
     return service.recall(case)
 
 
@@ -112,7 +118,7 @@ def tune_hnsw(service: Tenants, case: Case) -> int:
 def time_hnsw(service: Tenants, case: Case, clients: int) -> str:
     breadth = tune_hnsw(service, case)
     recall = recall_of_hnsw(service, case, breadth)
-    service.connection.execute(f"ALTER DATABASE postgres SET hnsw.ef_search = {breadth}")
+    configure_hnsw(service, case, breadth)
     rate = service.rate(service.statement(case), clients)
     return f"{rate:,.0f} a second, recall {recall:.3f}, ef_search {breadth}"
 
