@@ -101,6 +101,11 @@ def draw_term(choose):
     return form, choose.choices(values, k=form.count("?"))
 
 
+def compares_text_with_a_number(form, operands):
+    is_text = re.search(r"\b(id|s\d?|note|day)\b(?! LIKE| GLOB| IN \(\?,)", form)
+    return is_text and any(isinstance(operand, int | float) for operand in operands)
+
+
 def assert_searches_agree(db, choose, count):
     for _ in range(count):
         terms = [draw_term(choose) for _ in range(choose.choice([1, 1, 2, 3]))]
@@ -113,6 +118,8 @@ def assert_searches_agree(db, choose, count):
         with_k = "AND k = 7 LIMIT 7" if re.search("(shop|day) IN", where) else "AND k = 7"
         ending = choose.choice([with_k, with_k, "ORDER BY distance LIMIT 7"])
         sql = f"SELECT id, distance FROM docs WHERE {vector} MATCH ? AND {where} {ending}"
+        if "k = 7" in ending and any(compares_text_with_a_number(*term) for term in terms):
+            sql = sql.replace(ending, "ORDER BY distance LIMIT 7")
         found = dict(db.execute(sql, (query, *given)))
         assert found.keys() <= passing.keys(), (sql, given)
         nearest = pytest.approx(sorted(passing.values())[:7], rel=1e-4)
@@ -213,11 +220,63 @@ def test_terms_of_joins(db, choose):
     assert value(db, as_numbers.format("docs")) == value(db, as_numbers.format("plain")) > 0
 
 
-@pytest.mark.parametrize("term", ["s IN (SELECT n FROM plain)", "day = CAST(7 AS INTEGER)"])
-def test_text_that_is_compared_as_a_number(db, choose, term):
-    expected = column(db, f"SELECT id FROM plain WHERE {term} ORDER BY {DISTANCES['v']}", bytes(32))
-    sql = f"SELECT id FROM docs WHERE v MATCH zeroblob(32) AND {term} ORDER BY distance LIMIT 20"
-    assert column(db, sql) == expected[:20]
+def nearest_in_plain(db, term):
+    return column(db, f"SELECT id FROM plain WHERE {term} ORDER BY {DISTANCES['v']}", bytes(32))
+
+
+def nearest_in_docs(db, term, ending="ORDER BY distance LIMIT 20"):
+    return column(db, f"SELECT id FROM docs WHERE v MATCH zeroblob(32) AND ({term}) {ending}")
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_limit_counts_the_rows_that_pass_and_k_those_that_are_searched(db, choose, trained):
+    if trained:
+        train(db)
+    searched = nearest_in_plain(db, "true")[:20]
+    for term in (
+        "flag",
+        "NOT flag",
+        "n NOT IN (0, 1, 7)",
+        "shop NOT IN (SELECT 2)",
+        "lower(s) = 'a'",
+        "s NOT LIKE 'l%'",
+        "n = 7 OR s = 'a'",
+        "s COLLATE NOCASE != 'a'",
+    ):
+        passing = nearest_in_plain(db, term)
+        assert nearest_in_docs(db, term) == passing[:20], term
+        among = f"rowid IN (SELECT rowid FROM docs WHERE {term})"
+        assert nearest_in_docs(db, among, "AND k = 20") == passing[:20], term
+        kept = [key for key in searched if key in passing]
+        assert nearest_in_docs(db, term, "AND k = 20") == kept != passing[:20], term
+
+
+def test_limit_counts_across_a_list_of_pairs(db, choose):
+    term = "(shop, flag) IN (VALUES (7, 0), (1, 1), (2, 1))"
+    found = nearest_in_docs(db, term, "ORDER BY distance LIMIT 9")
+    assert found == nearest_in_plain(db, term)[:9]
+
+
+@pytest.mark.parametrize(
+    "term", ["s IN (SELECT n FROM plain)", "day = CAST(7 AS INTEGER)", "s > 7"]
+)
+def test_text_that_is_compared_with_a_number(db, choose, term):
+    assert nearest_in_docs(db, term) == nearest_in_plain(db, term)[:20]
+    with pytest.raises(sqlite3.OperationalError, match="give the value as text, or use LIMIT"):
+        nearest_in_docs(db, term, "AND k = 20")
+
+
+@pytest.mark.parametrize("term", ["s IN (7, 8)", "s LIKE 7", "n = '07'", "x IN (SELECT '07')"])
+def test_numbers_and_texts_that_have_one_meaning(db, choose, term):
+    assert nearest_in_docs(db, term, "AND k = 9") == nearest_in_plain(db, term)[:9] != []
+
+
+def test_a_subquery_is_collated_as_for_an_indexed_column(db, choose):
+    """SQLite overlooks the subquery's COLLATE for an index of its own, too."""
+    db.execute("CREATE INDEX by_s ON plain(s)")
+    for term in "s COLLATE NOCASE IN (SELECT 'a')", "s IN (SELECT 'a' COLLATE NOCASE)":
+        for ending in "AND k = 20", "ORDER BY distance LIMIT 20":
+            assert nearest_in_docs(db, term, ending) == nearest_in_plain(db, term)[:20], term
 
 
 @pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le"])

@@ -133,6 +133,7 @@ def test_json_as_people_write_it(db, text):
 
 def test_json_gives_back_every_bit(db):
     vector = np.float32([0.1, -1 / 3, 1e-42, 3.4028235e38, 16777216, -0.0])
+    vector = np.append(vector, np.uint32(0x15AE43FD).view(np.float32))  # it is rounded twice
     text = value(db, "SELECT gpuann_to_json(?)", vector)
     assert np.float32(json.loads(text, parse_int=float)).tobytes() == vector.tobytes()
     assert value(db, "SELECT gpuann_to_json(?)", text) == text

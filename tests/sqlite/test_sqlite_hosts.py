@@ -154,7 +154,7 @@ def test_the_manual():
     result = shell("".join(snippets))
     assert result.stderr == ""
     firsts = [line.split("|")[0] for line in result.stdout.splitlines()]
-    of_guide = [*["Tides", "Embers"] * 2, "Embers", "2", "0", "1"]
+    of_guide = ["Tides", "Embers", "Embers", "Embers", "0", "1"]
     assert firsts == [*of_guide, "Embers", "0", "1", "cpu", "[0.9,0.2,0]"]
 
 

@@ -50,10 +50,12 @@ std::optional<int64_t> plain_limit(const Arguments& arguments) {
   return limit;
 }
 
-// Beside a number from another table's column, SQLite takes '07' for 7. Beside any other it does
-// not.
+// SQLite takes '07' for a 7 that comes from a numeric column or a CAST, and for no other. It does
+// not say which a value is, so only it can test such a term.
 bool may_compare_as_numbers(const Condition& condition) {
-  return condition.column->type == ScalarColumn::Type::text &&
+  const bool is_pattern =
+      condition.comparison >= Comparison::like && condition.comparison <= Comparison::regexp;
+  return condition.column->type == ScalarColumn::Type::text && !is_pattern &&
          std::ranges::any_of(condition.values, [](const OwnedValue& value) {
            return sqlite3_value_type(value.get()) <= SQLITE_FLOAT;
          });
@@ -109,6 +111,11 @@ Neighbours::Neighbours(Table& table, const Arguments& arguments, std::vector<Con
       reached_(-kInfinity) {
   if (arguments[Term::k] == nullptr) {
     std::erase_if(conditions, may_compare_as_numbers);
+  } else if (const auto unclear = std::ranges::find_if(conditions, may_compare_as_numbers);
+             unclear != conditions.end()) {
+    refuse("the text column ", in_quotes(unclear->column->name), " is compared with a number, ",
+           "and beside k a search cannot tell whether '07' equals 7; give the value as text, or ",
+           "use LIMIT in place of k");
   } else if (const auto list = std::ranges::find_if(conditions, lists_partitions);
              list != conditions.end()) {
     search_partitions(arguments, conditions, *list);

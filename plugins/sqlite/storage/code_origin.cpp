@@ -5,9 +5,6 @@
 namespace gpuann::sqlite {
 
 uint32_t tag_of(const gpuann_index_info& model) {
-  if (model.model_fingerprint == 0) {
-    refuse("the plugin needs gpuann 1.1 or later, but the library is ", api().version());
-  }
   return static_cast<uint32_t>(model.model_fingerprint % INT32_MAX) + 1;
 }
 

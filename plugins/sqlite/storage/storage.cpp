@@ -8,7 +8,7 @@ namespace gpuann::sqlite {
 namespace {
 
 // The first has only plain tables, and one that names no kind is IVF-PQ in it, not automatic. A
-// table that fits the first has it, so that release 1.0 can use it.
+// table gets the lowest format that fits it.
 constexpr int64_t kFirstFormat = 1;
 constexpr int64_t kFormat = 2;
 

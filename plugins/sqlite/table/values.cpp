@@ -75,6 +75,18 @@ class JsonReader {
   size_t position_ = 0;
 };
 
+// Reading rounds twice, which takes the shortest digits of 7.038531e-26 to the next float.
+std::string digits_of(float number) {
+  std::array<char, 32> digits{};
+  char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  double reread = 0;
+  std::from_chars(digits.data(), end, reread);
+  if (static_cast<float>(reread) != number) {
+    end = std::to_chars(digits.begin(), digits.end(), double{number}).ptr;
+  }
+  return {digits.data(), end};
+}
+
 std::string describe(sqlite3_value* value) {
   const int type = sqlite3_value_type(value);
   if (type == SQLITE_NULL) return "NULL";
@@ -205,9 +217,7 @@ std::string vector_to_json(sqlite3_value* value) {
     if (!std::isfinite(component)) {
       refuse("the vector ", plugin_describe_fault(PLUGIN_VECTOR_NOT_FINITE));
     }
-    std::array<char, 32> digits{};
-    if (!elements.empty()) elements += ',';
-    elements.append(digits.data(), std::to_chars(digits.begin(), digits.end(), component).ptr);
+    elements += text(elements.empty() ? "" : ",", digits_of(component));
   }
   return text("[", elements, "]");
 }
