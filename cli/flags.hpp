@@ -45,8 +45,8 @@ class Flags {
     return string(name, name.starts_with('-') ? "FILE" : "", target, help);
   }
 
-  // A file of vectors or ids. The flags that describe the command's first are --format and
-  // --column, and those of a later one start with its name.
+  // A file of vectors or ids. The flags that describe the command's first are --format, --column
+  // and --header, and those of a later one start with its name.
   CLI::Option* source(const std::string& name, Source& target, const std::string& help) {
     const std::string group = "Reading files";
     CLI::Option* file = path(name, target.path, help);
@@ -59,15 +59,16 @@ class Flags {
            set_format)
         ->group(group)
         ->needs(file);
-    string(text(target.flags, "column,", target.flags, "array"), "NAME", target.column,
+    string(target.flags + "column", "NAME", target.column,
            text("the column, FIRST:LAST, field or array of ", name))
         ->group(group)
         ->needs(file);
+    choice(target.flags + "header", target.header, kSwitch,
+           text("whether a first row of numbers names the columns of ", name))
+        ->group(group)
+        ->needs(file);
     if (sources_.empty()) {
-      choice("--header", target.conventions.header, kSwitch,
-             "whether a first row of 0, 1, 2 ... names the columns")
-          ->group(group);
-      choice("--decimal", target.conventions.decimal, kDecimalMarks, "the decimal mark of tables")
+      choice("--decimal", target.decimal, kDecimalMarks, "the decimal mark of tables")
           ->group(group);
     }
     sources_.push_back(&target);
@@ -77,8 +78,10 @@ class Flags {
   // Once the arguments are parsed, passes what was said of the first file on to the others.
   void settle_sources() const {
     for (Source* source : sources_) {
-      source->conventions = sources_[0]->conventions;
-      if (!holds_ids(source->role)) source->usual_format = sources_[0]->format;
+      const Source& first = *sources_[0];
+      source->decimal = first.decimal;
+      if (source->header == 0 && source->path == first.path) source->header = first.header;
+      if (!holds_ids(source->role)) source->usual_format = first.format;
     }
     if (std::ranges::count(sources_, "-", &Source::path) > 1) {
       throw UsageError("only one file can be standard input");

@@ -159,11 +159,14 @@ const Format* evident_format(const Source& source, std::string_view start) {
   for (const auto& [signature, description] : kForeignFormats) {
     if (start.starts_with(signature)) fail("this is ", description);
   }
-  for (const std::string_view word : {"npy", "npz", "safetensors", "hdf5"}) {
+  for (const std::string_view word : {"npy", "npz", "hdf5"}) {
     if (has_extension(name, text('.', word)))
       fail("the file does not start as .", word, " files do");
   }
-  if (has_extension(name, ".jsonl")) return &format_called("jsonl");
+  // These have no signature that every file must start with.
+  for (const std::string_view word : {"safetensors", "jsonl"}) {
+    if (has_extension(name, text('.', word))) return &format_called(word);
+  }
   if (!looks_like_text(start) && !has_extension(name, ".csv") && !has_extension(name, ".tsv")) {
     return nullptr;
   }

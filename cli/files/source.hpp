@@ -11,12 +11,6 @@ enum class Role : uint8_t { base, queries, row_ids, truth };
 
 constexpr bool holds_ids(Role role) { return role == Role::row_ids || role == Role::truth; }
 
-// What the user says of text that could be read in two ways. Each is 0 if nothing was said.
-struct Conventions {
-  int32_t header = 0;   // a switch: whether a first row of 0, 1, 2 ... names the columns
-  int32_t decimal = 0;  // '.' or ','
-};
-
 // Fails if the caller cannot take a matrix of this shape. It is asked before the elements are read,
 // and may be asked again: `rows` is too few while only the end of a stream can tell them.
 using ShapeCheck = std::function<void(uint64_t rows, uint64_t columns)>;
@@ -29,7 +23,8 @@ struct Source {
   std::string format = {};
   std::string usual_format = {};  // for a file whose name and contents tell none
   std::string column = {};        // or array, or field
-  Conventions conventions = {};
+  int32_t header = 0;             // a switch: whether a first row of numbers names the columns
+  int32_t decimal = 0;            // '.' or ',', if it was given
 
   std::string name() const { return path == "-" ? "standard input" : path; }
 };

@@ -1,6 +1,7 @@
 """Files of several arrays, standard input, and files whose names tell nothing."""
 
 import io
+import json
 import os
 import subprocess
 import zipfile
@@ -65,10 +66,10 @@ def test_types(save: Saver, dtype: str) -> None:
 def test_a_flag_picks_among_several(save: Saver) -> None:
     save("base", a=ROWS + 1, b=ROWS, year=np.arange(30), ids=np.arange(30) + 50)
     assert "'a', 'b'; pick one with --column" in refusal("build", "base", "-o", "index")
-    assert "'c', but has" in refusal("build", "base", "-o", "index", "--array", "c")
-    knn = "knn", "base", "base", "-k", 1, "--array", "a"
+    assert "'c', but has" in refusal("build", "base", "-o", "index", "--column", "c")
+    knn = "knn", "base", "base", "-k", 1, "--column", "a"
     assert "pick one with --queries-column" in refusal(*knn)
-    assert gpuann(*knn, "--queries-array", "b").stdout.startswith("0\t0\t0\t8\n")
+    assert gpuann(*knn, "--queries-column", "b").stdout.startswith("0\t0\t0\t8\n")
     gpuann("build", "base", "-o", "index", "--column", "b", "--row-ids", "base")
     found = gpuann("search", "index", "base", "-k", 1, "--column", "b")
     assert found.stdout.startswith("0\t0\t50\t0\n")
@@ -92,6 +93,25 @@ def test_bfloat16() -> None:
     header = contents[8:end].replace(b"U16", b"BF16")
     Path("base").write_bytes(len(header).to_bytes(8, "little") + header + contents[end:])
     assert np.array_equal(read_back("base", 8), ROWS)
+
+
+def write_safetensors(**changed: object) -> str:
+    tensor = {"dtype": "F32", "shape": ROWS.shape, "data_offsets": [0, ROWS.nbytes]} | changed
+    header = json.dumps({"rows": tensor}, indent=1).encode() + b"   "
+    contents = len(header).to_bytes(8, "little") + header + ROWS.tobytes()
+    Path("base.safetensors").write_bytes(contents)
+    return "base.safetensors"
+
+
+def test_a_safetensors_header_may_have_spaces() -> None:
+    assert np.array_equal(read_back(write_safetensors(), 8), ROWS)
+
+
+@pytest.mark.parametrize("key", ["shape", "data_offsets"])
+@pytest.mark.parametrize("sizes", [[30.5, 960], [0, 1e300], [-1, 8], [True, 8]])
+def test_safetensors_sizes_are_integers(key: str, sizes: list[float]) -> None:
+    line = refusal("build", write_safetensors(**{key: sizes}), "-o", "index")
+    assert f"its {key} must be a list of integers" in line
 
 
 def test_npz_checksum_and_strings() -> None:
@@ -140,22 +160,22 @@ def test_hdf5_reads_only_what_the_file_holds() -> None:
         file.create_dataset("outside", ROWS.shape, "f4", external=[("raw", 0, ROWS.nbytes)])
         file.create_dataset("hollow", (2**29, 1024), "f4", compression="gzip")
         file.create_dataset("half", ROWS.shape, "f4", chunks=(5, 8), compression="gzip")[:15] = 1
-    assert np.array_equal(read_back("base", 8, "--array", "/group/rows"), ROWS)
+    assert np.array_equal(read_back("base", 8, "--column", "/group/rows"), ROWS)
     for name, cause in (
         ("link", "no data set"),
         ("outside", "other files"),
         ("hollow", "never written"),
         ("half", "never written"),
     ):
-        assert cause in refusal("build", "base", "-o", "index", "--array", name)
+        assert cause in refusal("build", "base", "-o", "index", "--column", name)
 
 
 def test_hdf5_with_h5pys_options() -> None:
     with h5py.File("base", "w", userblock_size=1024) as file:
         file["rows"] = ROWS
         file.create_dataset("packed", data=np.zeros((64, 8), "f4"), compression="lzf")
-    assert np.array_equal(read_back("base", 8, "--array", "rows"), ROWS)
-    assert "filter 'lzf'" in refusal("build", "base", "-o", "index", "--array", "packed")
+    assert np.array_equal(read_back("base", 8, "--column", "rows"), ROWS)
+    assert "filter 'lzf'" in refusal("build", "base", "-o", "index", "--column", "packed")
 
     with h5py.File("base", "w", libver="latest") as file:
         file.create_dataset("rows", data=ROWS, chunks=(5, 8), compression="gzip")

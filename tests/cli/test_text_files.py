@@ -152,6 +152,17 @@ def test_other_ambiguities(contents: str, way_out: str, rows: list[list[float]])
     assert read_back("base", len(rows[0]), *way_out.split()).tolist() == rows
 
 
+def test_header_is_obeyed_and_is_of_one_file() -> None:
+    Path("base").write_text("400,450,500\n0,1,2\n5,3,4\n")
+    Path("queries").write_text("0,1,2\n5,3,4\n")
+    knn = "knn", "base", "queries", "-k", 1, "--header", "on"
+    assert "--queries-header on or --queries-header off" in refusal(*knn)
+    assert hits(gpuann(*knn, "--queries-header", "off"), 1)[0].tolist() == [[0], [1]]
+    assert hits(gpuann(*knn, "--queries-header", "on"), 1)[0].tolist() == [[1]]
+    same = gpuann("knn", "base", "base", "-k", 1, "--header", "on")
+    assert hits(same, 1)[0].tolist() == [[0], [1]]
+
+
 LATE = "1.5,2.5\n" * 1500
 BAD_TEXTS = {
     "1,2,3\n4,5\n": "line 2 has 2 cells, but others have 3",

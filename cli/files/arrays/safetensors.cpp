@@ -1,5 +1,7 @@
 // safetensors: a uint64, a header of that many bytes, and the tensors. The header is JSON:
 // {"name": {"dtype": "F32", "shape": [100, 8], "data_offsets": [0, 3200]}, "__metadata__": ...}
+#include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <vector>
@@ -20,17 +22,28 @@ std::optional<Scalar> tensor_scalar(const nlohmann::json& tensor) {
   return static_cast<Scalar>(known - kNames.begin());
 }
 
+// The JSON library would turn a fraction or a negative number into a size without a word.
+std::vector<uint64_t> sizes_in(const nlohmann::json& tensor, const char* key) {
+  const nlohmann::json& sizes = tensor.at(key);
+  if (!sizes.is_array() ||
+      !std::all_of(sizes.begin(), sizes.end(), std::mem_fn(&nlohmann::json::is_number_unsigned))) {
+    fail("its ", key, " must be a list of integers from 0");
+  }
+  return sizes.get<std::vector<uint64_t>>();
+}
+
 Layout tensor_layout(const nlohmann::json& tensor, size_t data_start, size_t file_bytes) {
   const std::optional<Scalar> scalar = tensor_scalar(tensor);
   if (!scalar) {
     fail("its dtype is ", excerpt(tensor.at("dtype").get<std::string>()),
          "; it must be F16, BF16, F32, F64 or an integer");
   }
-  const auto [start, end] = tensor.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (start > end || end > file_bytes - data_start) fail("the file is cut short");
-  const Layout layout = shaped({.scalar = *scalar, .offset = data_start + start},
-                               tensor.at("shape").get<std::vector<uint64_t>>());
-  check_size(layout, end - start);
+  const std::vector<uint64_t> ends = sizes_in(tensor, "data_offsets");
+  if (ends.size() != 2 || ends[0] > ends[1]) fail("its data_offsets must be a start and an end");
+  if (ends[1] > file_bytes - data_start) fail("the file is cut short");
+  const Layout layout =
+      shaped({.scalar = *scalar, .offset = data_start + ends[0]}, sizes_in(tensor, "shape"));
+  check_size(layout, ends[1] - ends[0]);
   return layout;
 }
 

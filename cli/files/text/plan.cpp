@@ -55,6 +55,7 @@ bool counts_words(const Record& record, size_t width) {
 // pandas names columns 0, 1, 2 ..., and such a row could be a vector as well.
 bool is_numbered_header(Records records, size_t usual_values, const Source& source) {
   constexpr int64_t kPastChance = 4;  // columns
+  if (source.header != 0) return source.header == GPUANN_ON;
   std::vector<std::string> numbers;
   std::ranges::copy_if(records[0].cells, std::back_inserter(numbers),
                        [](const std::string& cell) { return is_value(classify(cell)); });
@@ -63,7 +64,6 @@ bool is_numbered_header(Records records, size_t usual_values, const Source& sour
   for (int64_t i = 0; i < count; ++i) {
     if (numbers[i] != text(start + i)) return false;
   }
-  if (source.conventions.header != 0) return source.conventions.header == GPUANN_ON;
   if (records.size() == 1) return false;
   const bool names_others = numbers.size() < usual_values;  // as in id,0,1,2
   if (names_others && (start == 0 || count >= kPastChance)) return true;
@@ -74,7 +74,7 @@ bool is_numbered_header(Records records, size_t usual_values, const Source& sour
   if (fractions_follow && count >= kPastChance) return true;
   if (start == 1) return false;
   fail("line ", records[0].line, " counts from 0, so it could be a vector or the names of the ",
-       "columns; give --header on or --header off");
+       "columns; give ", source.flags, "header on or ", source.flags, "header off");
 }
 
 }  // namespace

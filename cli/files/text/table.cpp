@@ -16,7 +16,7 @@ class DecimalMark {
  public:
   DecimalMark(const Source& source, Dialect dialect)
       : usual_(dialect.delimiter == ';' && !holds_ids(source.role) ? ',' : '.'),
-        mark_(static_cast<char>(source.conventions.decimal)),
+        mark_(static_cast<char>(source.decimal)),
         certain_(mark_ != 0),
         of_ids_(holds_ids(source.role)) {}
 
