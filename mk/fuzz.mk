@@ -1,7 +1,7 @@
 # libFuzzer programs for the parsers. `make fuzz` builds them with Clang, in a folder of their own.
 # Each also has a twin with a plain main, which replays the seeds in the address sanitizer's build.
 
-FUZZERS ?= native faiss vectors predicates
+FUZZERS ?= native faiss encoded predicates vectors sqlite
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
 FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
@@ -9,6 +9,9 @@ FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-
 INDEX_FUZZER_INPUTS := $(call objects,tests/fuzz/loading.cpp) $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) -ldl
 FUZZ_INPUTS_native := $(call objects,tests/fuzz/native.cpp) $(INDEX_FUZZER_INPUTS)
 FUZZ_INPUTS_faiss := $(call objects,tests/fuzz/faiss.cpp) $(INDEX_FUZZER_INPUTS)
+FUZZ_INPUTS_encoded := $(call objects,tests/fuzz/encoded.cpp) $(INDEX_FUZZER_INPUTS)
+FUZZ_INPUTS_sqlite := $(call objects,tests/fuzz/sqlite.cpp) $(HOST_OBJECTS) $(NO_CUDA_OBJECTS) \
+  $(filter-out %/library.c.o,$(SQLITE_OBJECTS)) -lsqlite3 -ldl
 FUZZ_INPUTS_vectors := $(call objects,tests/fuzz/vectors.cpp $(call units,cli/files)) $(READER_LIBS)
 FUZZ_SUPPORT := $(patsubst %,tests/support/%.cpp,attributes buffer data driver handles verdict)
 FUZZ_INPUTS_predicates := $(call objects,tests/fuzz/predicates.cpp $(FUZZ_SUPPORT)) \

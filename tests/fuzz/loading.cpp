@@ -4,23 +4,10 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <vector>
-
-#include "gpuann.h"
 
 namespace gpuann::fuzz {
 namespace {
-
-using Index = std::unique_ptr<gpuann_index, decltype(&gpuann_index_destroy)>;
-
-gpuann_error error;
-
-void require(bool holds, const char* claim) {
-  if (holds) return;
-  std::fprintf(stderr, "it is not true that %s; the last message was: %s\n", claim, error.message);
-  std::abort();
-}
 
 gpuann_context* make_context() {
   gpuann_context_options options{};
@@ -28,11 +15,6 @@ gpuann_context* make_context() {
   options.threads = 1;
   gpuann_context* context = nullptr;
   require(gpuann_context_create("cpu", &options, &context, &error) == GPUANN_OK, "the CPU works");
-  return context;
-}
-
-const gpuann_context* the_context() {
-  static const gpuann_context* const context = make_context();
   return context;
 }
 
@@ -47,7 +29,7 @@ Index load(std::span<const uint8_t> file) {
 }
 
 // Gives the number of hits.
-int64_t search(const Index& index, const gpuann_predicates* predicates = nullptr) {
+int64_t search(const Index& index, gpuann_search_options options = {}) {
   gpuann_index_info info{};
   info.struct_size = sizeof(info);
   require(gpuann_index_get_info(index.get(), &info, nullptr, &error) == GPUANN_OK, "it has info");
@@ -57,9 +39,7 @@ int64_t search(const Index& index, const gpuann_predicates* predicates = nullptr
   std::array<int64_t, kHits> ids{};
   std::array<float, kHits> distances{};
   int64_t count = 0;
-  gpuann_search_options options{};
   options.struct_size = sizeof(options);
-  options.predicates = predicates;
   require(gpuann_index_search(index.get(), query.data(), GPUANN_TYPE_F32, 1, kHits, &options,
                               ids.data(), distances.data(), &count, nullptr, &error) == GPUANN_OK,
           "it can be searched");
@@ -81,7 +61,9 @@ void search_by_attribute(const Index& index) {
     require(gpuann_predicates_create(the_context(), 1, &condition, 1, nullptr, nullptr, 0,
                                      &predicate, nullptr, &error) == GPUANN_OK,
             "a predicate can be made");
-    hits += search(index, predicate);
+    gpuann_search_options filtered{};
+    filtered.predicates = predicate;
+    hits += search(index, filtered);
     gpuann_predicates_destroy(predicate);
   }
   require(hits >= search(index), "each row is null, negative or neither");
@@ -102,12 +84,28 @@ std::vector<uint8_t> save(const Index& index) {
 
 }  // namespace
 
-void load_and_use(std::span<const uint8_t> file) {
-  const Index index = load(file);
-  if (!index) return;
+void require(bool holds, const char* claim) {
+  if (holds) return;
+  std::fprintf(stderr, "it is not true that %s; the last message was: %s\n", claim, error.message);
+  std::abort();
+}
+
+const gpuann_context* the_context() {
+  static const gpuann_context* const context = make_context();
+  return context;
+}
+
+void use(const Index& index) {
   search(index);
+  gpuann_search_options by_codes{};  // so few rows might otherwise be scanned exactly
+  by_codes.probes = 2;
+  search(index, by_codes);
   search_by_attribute(index);
   require(load(save(index)) != nullptr, "what was saved loads again");
+}
+
+void load_and_use(std::span<const uint8_t> file) {
+  if (const Index index = load(file)) use(index);
 }
 
 }  // namespace gpuann::fuzz

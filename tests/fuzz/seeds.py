@@ -1,5 +1,6 @@
 """Writes the fuzzers' first inputs to a folder for each in FOLDER. Usage: seeds.py FOLDER"""
 
+import base64
 import functools
 import gzip
 import io
@@ -10,11 +11,13 @@ from pathlib import Path
 
 import faiss
 import gpuann
+import h5py
 import numpy as np
 
 DIMENSION = 4
 VECTORS = np.random.default_rng(1).normal(size=(64, DIMENSION)).astype(np.float32)
 ROWS = VECTORS[:5]
+ENCODED_MODELS = 8  # in encoded.cpp
 
 FAISS_RECIPES = (
     "Flat IDMap,Flat IDMap2,Flat PCA2,Flat L2norm,Flat IVF2,PQ2x4np IVF3,PQ1x5np IDMap,IVF2,PQ2x4np"
@@ -29,6 +32,15 @@ TABLES = (
     "7\t[1,2,3]\n8\t{4,5,6}\n(2 rows)\n",
     '{"id": 1, "a": {"v": [1, 2.5]}}\n{"id": "2", "a": {"v": "[3,4]"}}\n',
     "[[1, 2], [3, 4]]",
+)
+
+
+DECLARATIONS = (
+    "v float[4], label integer",
+    "id text primary key, v float[4] distance_metric=cosine not null, +note blob, recall=0.9",
+    "v f32[4] kind=ivf_pq bits=4 lists=2 subquantizers=2 refine=off, probes=1, chunk_size=8",
+    "id integer not null primary key autoincrement, t text partition key, i int8[4], b bit[8]",
+    '"a ""b""" float[ 4 ] /* c */ distance=l1, `probes` boolean null, [x y] double -- d\n',
 )
 
 
@@ -64,6 +76,22 @@ def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
             index.train(VECTORS)
             index.add(ROWS)
             yield index
+    for attributes, options in (
+        (1, {"kind": "flat"}),
+        (8, {"lists": 2, "bits": 4, "recall": 0.5}),
+        (2, {"kind": "ivf-scalar", "lists": 3, "bits": 8, "second_list": True, "probes": 1}),
+        (3, {"kind": "auto", "metric": "ip"}),
+    ):
+        index = create(attributes=attributes, **options)
+        index.train(VECTORS)
+        values = np.arange(len(ROWS) * attributes).reshape(len(ROWS), -1) - 2
+        index.add(ROWS, attributes=np.ma.masked_where(values % 3 == 0, values))
+        yield index
+    wide = np.random.default_rng(2).normal(size=(64, 34)).astype(np.float32)
+    index = gpuann.Index(34, device=context, kind="ivf-scalar", lists=2, bits=1, components=33)
+    index.train(wide)  # its codes have two groups of fields
+    index.add(wide[:3])
+    yield index
     for path in sorted(faiss_seeds.iterdir()):  # these have transforms
         try:
             yield gpuann.load(path, device=context)
@@ -71,27 +99,17 @@ def own_indexes(faiss_seeds: Path) -> Iterator[gpuann.Index]:
             continue  # a record that is not supported seeds only the Faiss fuzzer
 
 
-def body_with_attributes(attributes: int) -> bytes:
-    """A flat index under L2, whose row i has its attribute 0 null if i is odd."""
-    flat, l2, off, float32 = 2, 1, -1, 1
-    shape = DIMENSION, flat, l2, 0, 0, 0, off, float32
-    rows = struct.pack("<Q", len(ROWS)) + b"".join(
-        struct.pack(f"<q{DIMENSION}fB{attributes}q", i, *row, i % 2, *range(attributes))
-        for i, row in enumerate(ROWS)
-    )
-    sections = {
-        b"OPTS": struct.pack("<8i48x3i", *shape, 0, 0, attributes),
-        b"MODL": bytes(5),
-        b"ROWS": rows,
-    }
-    return b"".join(tag + struct.pack("<Q", len(body)) + body for tag, body in sections.items())
-
-
 def native_files(faiss_seeds: Path) -> Iterator[bytes]:
     files = [index.to_bytes() for index in own_indexes(faiss_seeds)]
     yield files[0]
     yield from (file[32:-8] for file in files)  # the bodies, each of one block
-    yield from map(body_with_attributes, (1, 8))
+
+
+def row_patches() -> Iterator[bytes]:
+    for model in range(ENCODED_MODELS):
+        yield bytes([model])
+        for number in np.nan, 1e30, 1e-40:
+            yield bytes([model]) + struct.pack("<HfHf", 20, number, 28, 0.5)
 
 
 def named_vector_files() -> Iterator[tuple[str, bytes]]:
@@ -115,6 +133,11 @@ def named_vector_files() -> Iterator[tuple[str, bytes]]:
         yield "a.npz", file.getvalue()
     header = b'{"a":{"dtype":"BF16","shape":[1,2],"data_offsets":[0,4]},"__metadata__":{}}'
     yield "a\ta", struct.pack("<Q", len(header)) + header + bytes(4)
+    for options in {}, {"compression": "gzip"}:
+        with h5py.File(file := io.BytesIO(), "w") as hdf5:
+            hdf5.create_dataset("rows", data=ROWS, **options)
+            hdf5.attrs["distance"] = "angular"
+        yield "a", file.getvalue()
     for table in TABLES:
         yield "a", table.encode()
     yield "a\t1,x0:", TABLES[0].encode("utf-16")
@@ -138,6 +161,16 @@ def predicate_inputs() -> Iterator[bytes]:
             yield bytes([2, 1, 2, 0, 0, 2]) + rest
 
 
+def sqlite_inputs() -> Iterator[bytes]:
+    yield from (b"d" + declaration.encode() for declaration in DECLARATIONS)
+    texts = b"[1, -2.5e1, +.5, 3.,]", b"[1,0,0,1,1,0,1,0]", b"[[1,2,3,4], [5,6,7,-128]]"
+    blobs = [VECTORS[:16].astype(dtype).tobytes() for dtype in "f2 f4 f8 i4 i8".split()]
+    np.save(npy := io.BytesIO(), ROWS)
+    jsonb = b"\x8b" + b"\x131" * 4
+    for value in *texts, *blobs, ROWS[0].tobytes(), npy.getvalue(), jsonb, base64.b64encode(ROWS):
+        yield b"v" + value
+
+
 def write(folder: Path, files: Iterator[bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, contents in enumerate(files):
@@ -149,5 +182,7 @@ if __name__ == "__main__":
     seeds = Path(sys.argv[1])
     write(seeds / "faiss", faiss_files())
     write(seeds / "native", native_files(seeds / "faiss"))
+    write(seeds / "encoded", row_patches())
+    write(seeds / "sqlite", sqlite_inputs())
     write(seeds / "vectors", vector_files())
     write(seeds / "predicates", predicate_inputs())
