@@ -109,7 +109,7 @@ def test_a_row_of_the_view_looks_at_no_other_index(db):
         db.nearest(QUERY, table="other")
         file.rename(aside)
         try:
-            db.run("SELECT gpuann_index_details('items_index')")
+            db.run("SELECT gpuann_index_status('items_index')")
         finally:
             aside.rename(file)
         return db.index_state("other_index").state == "loaded"
