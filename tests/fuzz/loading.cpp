@@ -101,7 +101,9 @@ void use(const Index& index) {
   by_codes.probes = 2;
   search(index, by_codes);
   search_by_attribute(index);
-  require(load(save(index)) != nullptr, "what was saved loads again");
+  const bool repeats_ids =  // as a Faiss file may; then it can be neither changed nor saved
+      gpuann_index_remove(index.get(), nullptr, 0, nullptr, nullptr, &error) == GPUANN_UNAVAILABLE;
+  require(repeats_ids || load(save(index)) != nullptr, "what was saved loads again");
 }
 
 void load_and_use(std::span<const uint8_t> file) {
