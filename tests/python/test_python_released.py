@@ -1,8 +1,10 @@
 """The program and the pickles that each release kept still work. Never edit their folders."""
 
 import inspect
+import os
 import re
-import runpy
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,9 +16,10 @@ PROGRAMS = sorted(Path(__file__).parent.glob("release-*/program.py"))
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.parent.name)
-def test_the_program_runs(program: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(program), run_name="__main__")
+def test_the_program_runs(program: Path, tmp_path: Path) -> None:
+    """In a process of its own, since the plugin serves one copy of SQLite in each."""
+    environment = os.environ | {"PYTHONPATH": str(Path(gpuann.__file__).parents[1])}
+    subprocess.run([sys.executable, program], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / "index.gpuann").exists()
 
 
