@@ -65,6 +65,8 @@ def test_a_tiny_run_of_the_service(tmp_path):
     assert {part for part, _ in figures} == {"queries", "restart", "loading", "shards", "writers"}
 
 
-def test_a_tiny_run_of_the_service_under_hnsw(tmp_path):
+def test_a_tiny_run_of_the_service_under_hnsw(db, tmp_path):
+    if db.column("SELECT 1 FROM pg_extension WHERE extname = 'vector' AND extversion LIKE '0.7.%'"):
+        pytest.skip("hnsw scans iteratively from pgvector 0.8 on")
     figures = run_service(tmp_path, "--rows=150", "--index=hnsw", "--parts=queries")
     assert "recall 1.000, ef_search 10" in figures["queries", "LIMIT 10, one client"]

@@ -122,6 +122,8 @@ def test_what_the_search_applies_loosely_or_not_at_all(db, typed, where):
 
 
 def test_a_collation_under_which_unlike_texts_are_equal(db, typed):
+    if not db.column("SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'"):
+        pytest.skip("this server has no ICU")
     db.run(
         "CREATE COLLATION any_case "
         "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"

@@ -42,9 +42,8 @@ SURFACE = """
     SELECT format('setting %s: %s, context %s, default %s', name,
         concat_ws(' ', vartype, unit, min_val || ' to ' || max_val, enumvals), context, boot_val)
     FROM pg_settings WHERE name LIKE 'gpuann.%'
-  UNION ALL
-    SELECT 'wait event ' || name FROM pg_wait_events WHERE name LIKE 'Gpuann%'
 """
+WAIT_EVENTS = "SELECT 'wait event ' || name FROM pg_wait_events WHERE name LIKE 'Gpuann%'"
 
 
 def describe_option(db, name):
@@ -68,7 +67,11 @@ def test_the_sql_surface(db, catalogue):
     added = "holds text, encoded_rows bigint, loads bigint, evictions bigint"
     older = older.replace("merged_searches bigint)", f"merged_searches bigint, {added})")
     expected = older + (RELEASE_1_1 / "surface.txt").read_text()
-    assert set(expected.splitlines()) - surface(db) == set()
+    missing = set(expected.splitlines()) - surface(db)
+    if db.connection.info.server_version >= 170000:
+        assert missing - set(db.column(WAIT_EVENTS)) == set()
+    else:  # which names no extension's wait events
+        assert missing == {"wait event GpuannSearchProcess"}
 
 
 def test_the_sql_of_release_1_1_makes_the_objects_that_it_did_and_no_others(db):
