@@ -25,6 +25,11 @@ _STYLES = {
     "faiss": ("Faiss IVF", "#777777", "none"),
 }
 _RECALL_TICKS = (0.8, 0.9, 0.95, 0.99, 0.999)
+_TITLES = {
+    "sift1m": "sift1m (not SIFT1M)",
+    "deep20m": "deep20m (synthetic)",
+    "embed1m": "embed1m (synthetic)",
+}
 _FEWEST_MISSES = 1e-5  # one neighbour of one query, which stands in for none
 
 # In pixels. A panel is the area within the axes.
@@ -45,7 +50,7 @@ def read_curves(
                 key = row["cell"]["workload"], row["cell"]["batch"]
                 found.setdefault(key, {})[engine] = curve
     return {
-        f"{label(workload)}, batch {batch:,}": found[workload, batch]
+        f"{_TITLES.get(workload, label(workload))}, batch {batch:,}": found[workload, batch]
         for workload, batch in itertools.product(workloads, batches)
         if (workload, batch) in found
     }

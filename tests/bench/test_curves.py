@@ -64,6 +64,12 @@ def test_each_batch_has_a_panel_that_says_whether_its_workload_is_a_stand_in():
     assert list(panels.items()) == [(title, {"gpuann": [Point(0.9, 1, "")]}) for title in titles]
 
 
+def test_a_panel_says_that_its_data_is_synthetic():
+    cell = {"workload": "deep20m", "batch": 1}
+    cells = [{"cell": cell, "results": {"gpuann": {"curve": [[0.9, 1, ""]]}}}]
+    assert list(read_curves({"cells": cells}, ["deep20m"], [1])) == ["deep20m (synthetic), batch 1"]
+
+
 def test_the_picture_puts_faster_points_higher_and_survives_a_perfect_recall():
     curves = {
         "gpuann": [Point(0.8, 10, ""), Point(1.0, 1, "")],
